@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.25)
+include(cmake/Toolchain.cmake)
+project(tensorspool VERSION 0.1.0 LANGUAGES C CXX)
+
+option(TENSORSPOOL_TESTS "Build the C++ tests" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
+                    -Wno-missing-designated-field-initializers -ffunction-sections -fdata-sections)
+add_link_options(-fuse-ld=lld LINKER:--gc-sections)
+
+# Binaries land inside the Python package, so that a checkout is importable as it stands.
+set(TENSORSPOOL_PACKAGE_DIR "${PROJECT_SOURCE_DIR}/python/tensorspool" CACHE PATH "Where binaries are put")
+
+include(cmake/Mlir.cmake)
+
+add_subdirectory(runtime)
+add_subdirectory(lib)
+add_subdirectory(tools)
+add_subdirectory(python)
+if(TENSORSPOOL_TESTS)
+  add_subdirectory(test)
+endif()

@@ -1,0 +1,56 @@
+# MLIR and LLVM, linked statically and with hidden symbols: TensorFlow carries copies of its own.
+find_package(MLIR CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
+if(NOT MLIR_FOUND OR NOT LLVM_VERSION_MAJOR EQUAL 22)
+  message(FATAL_ERROR "tensorspool needs MLIR 22. On Debian 12, install the packages that "
+                      "${PROJECT_SOURCE_DIR}/cmake/debian-packages.txt lists.")
+endif()
+
+# The exported targets would pull in the shared libLLVM, so name the archives. The linker takes only what is used.
+file(GLOB archives "${LLVM_LIBRARY_DIR}/libMLIR*.a" "${LLVM_LIBRARY_DIR}/libLLVM*.a")
+list(FILTER archives EXCLUDE REGEX "Test|CAPI|TableGen|Tblgen|Fuzz|Exegesis|AMDGPU[A-CE-Z]")
+add_library(tensorspool_mlir INTERFACE)
+target_include_directories(tensorspool_mlir SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS}
+                                                             "${PROJECT_BINARY_DIR}/include")
+target_include_directories(tensorspool_mlir INTERFACE "${PROJECT_SOURCE_DIR}/include")
+target_compile_definitions(tensorspool_mlir INTERFACE LLVM_BUILD_STATIC)
+target_link_libraries(tensorspool_mlir INTERFACE ${archives} z zstd)
+target_link_options(tensorspool_mlir INTERFACE LINKER:--exclude-libs,ALL)
+# The compiler's own code is glue around MLIR and LLVM, where -O2 costs build time and gains nothing.
+target_compile_options(tensorspool_mlir INTERFACE -O1 "SHELL:-Xclang -fno-pch-timestamp")
+
+file(GENERATE OUTPUT "${PROJECT_BINARY_DIR}/empty.cpp" CONTENT "")
+add_library(tensorspool_pch OBJECT "${PROJECT_BINARY_DIR}/empty.cpp")
+target_link_libraries(tensorspool_pch PRIVATE tensorspool_mlir)
+target_precompile_headers(tensorspool_pch PRIVATE
+  <mlir/Dialect/Arith/IR/Arith.h> <mlir/Dialect/Func/IR/FuncOps.h> <mlir/Dialect/SCF/IR/SCF.h>
+  <mlir/IR/Builders.h> <mlir/IR/BuiltinOps.h> <mlir/IR/DialectImplementation.h> <mlir/IR/IRMapping.h>
+  <mlir/IR/Matchers.h> <mlir/IR/PatternMatch.h> <mlir/IR/TypeUtilities.h> <mlir/Pass/Pass.h>
+  <mlir/Pass/PassManager.h> <llvm/ADT/StringMap.h> <llvm/ADT/StringSet.h> <llvm/ADT/TypeSwitch.h>
+  <llvm/IR/IRBuilder.h> <llvm/IR/Module.h> <llvm/Support/FormatVariadic.h>)
+
+add_custom_target(tensorspool_generated)
+
+# Runs mlir-tblgen on include/<source>, and writes include/<output> in the build folder.
+function(tensorspool_tablegen source output)
+  set(input "${PROJECT_SOURCE_DIR}/include/${source}")
+  set(result "${PROJECT_BINARY_DIR}/include/${output}")
+  cmake_path(GET result PARENT_PATH folder)
+  file(MAKE_DIRECTORY "${folder}")
+  list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
+  cmake_path(GET input FILENAME name)
+  cmake_path(GET input PARENT_PATH from)
+  add_custom_command(OUTPUT "${result}" DEPENDS "${input}" WORKING_DIRECTORY "${from}"
+    COMMAND "${LLVM_TOOLS_BINARY_DIR}/mlir-tblgen" ${ARGN} ${includes} "${name}" -o "${result}")
+  string(MAKE_C_IDENTIFIER "${output}" target)
+  add_custom_target(${target} DEPENDS "${result}")
+  add_dependencies(tensorspool_generated ${target})
+endfunction()
+
+# A library of the compiler, made of the sources under the current folder and linked to the libraries named.
+function(tensorspool_library name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC ${ARGN} tensorspool_mlir)
+  target_precompile_headers(${name} REUSE_FROM tensorspool_pch)
+  add_dependencies(${name} tensorspool_generated)
+endfunction()

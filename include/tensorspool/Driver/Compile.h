@@ -1,0 +1,77 @@
+// From a module of the tf dialect to machine code.
+#pragma once
+
+#include "tensorspool/runtime/Program.h"
+
+#include <map>
+#include <mlir/IR/BuiltinOps.h>
+
+namespace tensorspool {
+
+/// A context with our dialects loaded.
+std::unique_ptr<mlir::MLIRContext> makeContext();
+
+struct CompileOptions {
+  /// Whether ops that we do not compile go to the runtime::Host, or are an UnsupportedOps error.
+  bool fallback = false;
+  /// An LLVM CPU name; empty for this machine's.
+  std::string cpu;
+  /// Keep the IR of each stage in the report.
+  bool keepStages = false;
+};
+
+/// What the program does with an argument, and so what the caller must pass.
+enum class ArgumentUse {
+  Value,           ///< A tensor.
+  ReadVariable,    ///< A runtime::Variable that is never assigned.
+  WrittenVariable, ///< A runtime::Variable to store back afterwards.
+  HostHandle,      ///< A resource that an op left to TensorFlow uses, or a result: a runtime::HostObject.
+};
+
+struct ArrayReport {
+  runtime::Origin origin; ///< The op that creates the array.
+  runtime::TensorType element;
+  std::string storage; ///< "none", "dense" or "general"
+  std::optional<int64_t> length;
+  /// Each update that must copy the array, with the later use of the old version that forces it to.
+  std::vector<std::pair<runtime::Origin, runtime::Origin>> copies;
+};
+
+struct CompileReport {
+  std::vector<ArgumentUse> arguments;
+  std::vector<runtime::Origin> hostOps;
+  std::vector<ArrayReport> arrays;
+  std::vector<std::pair<std::string, std::string>> stages; ///< Name and IR.
+  double seconds = 0;
+  bool fromCache = false;
+};
+
+/// Thrown when ops are not compiled and may not be left to TensorFlow.
+struct UnsupportedOps : runtime::Error {
+  explicit UnsupportedOps(std::vector<runtime::Origin> ops);
+  std::vector<runtime::Origin> ops;
+};
+
+/// A relocatable object whose one exported symbol, kEntrySymbol, is the image's Program::Entry.
+struct CompiledObject {
+  runtime::ProgramImage image;
+  std::string object;
+  CompileReport report;
+};
+inline constexpr char kEntrySymbol[] = "tensorspool_entry";
+
+/// Code loaded into this process.
+struct Executable {
+  std::shared_ptr<void> code;
+  runtime::Program program;
+  CompileReport report;
+};
+
+/// These consume the module, may run on several threads at once, and throw runtime::Error.
+CompiledObject compileToObject(mlir::ModuleOp module, const CompileOptions& options);
+std::unique_ptr<Executable> compileToMemory(mlir::ModuleOp module, const CompileOptions& options);
+
+/// The names of the TensorFlow ops that are compiled, by family.
+std::map<std::string, std::vector<std::string>> supportedOps();
+
+} // namespace tensorspool

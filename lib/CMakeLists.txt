@@ -1,0 +1,6 @@
+file(GLOB_RECURSE libraries CONFIGURE_DEPENDS */CMakeLists.txt)
+list(REMOVE_ITEM libraries "${CMAKE_CURRENT_LIST_FILE}")
+foreach(library IN LISTS libraries)
+  cmake_path(GET library PARENT_PATH folder)
+  add_subdirectory("${folder}")
+endforeach()

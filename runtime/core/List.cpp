@@ -1,0 +1,175 @@
+#include "tensorspool/runtime/List.h"
+
+#include <cstring>
+#include <typeinfo>
+
+namespace tensorspool::runtime {
+namespace {
+
+/// From this size on, a reference to an element is cheaper than a copy of it.
+constexpr int64_t kLargeElementBytes = 8192;
+/// Room for the first elements of a growing list.
+constexpr int64_t kFirstBytes = 1024;
+/// The most to reserve on the guess that all elements will be like the first.
+constexpr double kGuessedBytes = 1 << 30;
+
+} // namespace
+
+List::List(DType dtype, const Shape& declaredShape, int64_t length, int64_t maxLength)
+    : dtype_(dtype), declaredShape_(declaredShape), length_(length), maxLength_(maxLength) {}
+
+List::List(const List& other)
+    : Object(other), dtype_(other.dtype_), declaredShape_(other.declaredShape_), length_(other.length_),
+      maxLength_(other.maxLength_), denseShape_(other.denseShape_), data_(other.data_), isSet_(other.isSet_),
+      elementBytes_(other.elementBytes_), items_(other.items_) {
+  if (isDense())
+    moveToFreshStorage(length_);
+}
+
+Ref<List> List::ofRows(Tensor rows, const Shape& declaredShape) {
+  Ref<List> list = make<List>(rows.dtype(), declaredShape, rows.dim(0));
+  Shape shape = rows.shape().from(1);
+  if (holdsObjects(rows.dtype())) {
+    for (int64_t index = 0; index < rows.dim(0); ++index)
+      list->set(index, rows.view(shape, index * shape.size()));
+    return list;
+  }
+  if (!rows.owner())
+    rows = rows.clone();
+  list->denseShape_ = shape;
+  list->elementBytes_ = shape.size() * sizeOf(rows.dtype());
+  list->capacity_ = rows.isWritable() ? rows.dim(0) : 0;
+  list->storage_ = Ref<Object>::share(rows.owner());
+  list->data_ = rows.data();
+  list->flags_ = make<Buffer>(DType::Bool, rows.dim(0));
+  list->isSet_ = reinterpret_cast<bool*>(list->flags_->data());
+  std::fill_n(list->isSet_, rows.dim(0), true);
+  return list;
+}
+
+Tensor List::get(int64_t index) const {
+  if (!isDense())
+    return items_[index];
+  // A view would make the next write copy the whole list.
+  return Tensor(dtype_, denseShape_, {}, data_ + index * elementBytes_).clone();
+}
+
+void List::set(int64_t index, const Tensor& item) {
+  if (!isDense() && items_.empty() && suitsDenseStorage(item))
+    becomeDense(item.shape());
+  if (isDense() && item.shape() != denseShape_)
+    becomeGeneral();
+  if (!isDense()) {
+    Tensor kept = item;
+    items_.resize(length_);
+    items_[index] = std::move(kept);
+    return;
+  }
+  if (index >= capacity_ || !storage_->isUnique()) {
+    ++counters().listCopies;
+    moveToFreshStorage(std::max(length_, capacity_));
+  }
+  copyElements(dtype_, data_ + index * elementBytes_, item.data(), item.size());
+  isSet_[index] = true;
+}
+
+void List::push(const Tensor& item) {
+  if (length_ == 0 && !isDense() && item.owner() && item.bytes() >= kLargeElementBytes) {
+    items_.push_back(item);
+    length_ = 1;
+    return;
+  }
+  resize(length_ + 1);
+  set(length_ - 1, item);
+}
+
+void List::resize(int64_t length) {
+  if (isDense() && length > length_) {
+    if (length > capacity_)
+      moveToFreshStorage(std::max(length, 2 * length_));
+  } else if (isDense()) {
+    std::fill(isSet_ + length, isSet_ + length_, false);
+  } else if (!items_.empty()) {
+    items_.resize(length);
+  }
+  length_ = length;
+}
+
+bool List::anySet() const {
+  if (isDense())
+    return std::memchr(isSet_, true, length_) != nullptr;
+  return std::ranges::any_of(items_, &Tensor::hasValue);
+}
+
+Tensor List::denseRows() const {
+  Tensor rows(dtype_, Shape{length_}.append(denseShape_), storage_, data_);
+  const auto* unset = static_cast<const bool*>(std::memchr(isSet_, false, length_));
+  if (!unset)
+    return rows;
+  rows = rows.clone();
+  for (int64_t index = unset - isSet_; index < length_; ++index)
+    if (!isSet_[index])
+      std::memset(rows.data() + index * elementBytes_, 0, elementBytes_);
+  return rows;
+}
+
+bool List::suitsDenseStorage(const Tensor& first) const {
+  return !holdsObjects(dtype_) && first.rank() < kMaxRank &&
+         (declaredShape_.isFull() || static_cast<double>(length_) * first.bytes() < kGuessedBytes);
+}
+
+void List::becomeDense(const Shape& shape) {
+  elementBytes_ = shape.size() * sizeOf(dtype_);
+  moveToFreshStorage(std::max(length_, kFirstBytes / std::max<int64_t>(elementBytes_, 1)));
+  denseShape_ = shape;
+}
+
+void List::becomeGeneral() {
+  std::vector<Tensor> items(length_);
+  for (int64_t index = 0; index < length_; ++index)
+    if (isSet_[index])
+      items[index] = get(index);
+  items_ = std::move(items);
+  denseShape_ = Shape::unranked();
+  storage_ = {};
+  flags_ = {};
+  data_ = nullptr;
+  isSet_ = nullptr;
+  capacity_ = 0;
+}
+
+void List::moveToFreshStorage(int64_t capacity) {
+  int64_t bytes;
+  if (__builtin_mul_overflow(capacity, elementBytes_, &bytes))
+    fail(Code::ResourceExhausted, "Out of memory when allocating ", capacity, " elements of ", elementBytes_,
+         " bytes");
+  Ref<Buffer> storage = make<Buffer>(DType::UInt8, bytes), flags = make<Buffer>(DType::Bool, capacity);
+  int64_t kept = isSet_ ? length_ : 0;
+  copyElements(DType::UInt8, storage->data(), data_, kept * elementBytes_);
+  copyElements(DType::Bool, flags->data(), isSet_, kept);
+  zeroElements(DType::Bool, flags->data() + kept, capacity - kept);
+  data_ = storage->data();
+  isSet_ = reinterpret_cast<bool*>(flags->data());
+  storage_ = std::move(storage);
+  flags_ = std::move(flags);
+  capacity_ = capacity;
+}
+
+const List& listIn(const Tensor& handle) {
+  require(handle.dtype() == DType::Variant && handle.rank() == 0,
+          "Input list must be a scalar, but has shape ", handle.shape());
+  Object* object = handle.data<Object*>()[0];
+  require(object && typeid(*object) == typeid(List), "Input handle is not a list");
+  return static_cast<const List&>(*object);
+}
+
+Ref<List> takeList(Tensor handle) {
+  auto list = Ref<List>::share(const_cast<List*>(&listIn(handle)));
+  handle = {};
+  if (list->isUnique())
+    return list;
+  counters().listCopies += list->length() > 0;
+  return make<List>(*list);
+}
+
+} // namespace tensorspool::runtime

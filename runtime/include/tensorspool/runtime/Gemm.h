@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+
+namespace tensorspool::runtime {
+
+/// A matrix in memory: element (i, j) is at `data[i * rowStride + j * columnStride]`.
+template <class T>
+struct MatrixView {
+  const T* data;
+  int64_t rowStride;
+  int64_t columnStride;
+};
+
+/// c[m, n] = a[m, k] b[k, n], for float and double, with the widest vectors that the CPU has and on several
+/// threads where that pays. The rows of c are contiguous and `cRowStride` apart. With `accumulate`, adds to
+/// c.
+template <class T>
+void gemm(int64_t m, int64_t n, int64_t k, MatrixView<T> a, MatrixView<T> b, T* c, int64_t cRowStride,
+          bool accumulate = false);
+
+} // namespace tensorspool::runtime

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "tensorspool/runtime/Kernel.h"
+
+#include <atomic>
+#include <memory>
+
+namespace tensorspool::runtime {
+
+struct TensorType {
+  DType dtype = DType::Invalid;
+  Shape shape = Shape::unranked(); ///< May be partial.
+};
+
+/// Everything that generated code needs beside its instructions.
+struct ProgramImage {
+  std::vector<TensorType> arguments;
+  std::vector<TensorType> results;
+  std::vector<Site> sites;
+  std::vector<Tensor> constants;
+  int64_t slotCount = 0;    ///< Tensors that a call holds at once.
+  int64_t scratchBytes = 0; ///< Memory for a call's small tensors.
+};
+
+struct RunOptions {
+  Host* host = nullptr;
+  /// Once this is true, every loop stops with Cancelled at its next step.
+  const std::atomic<bool>* interrupt = nullptr;
+};
+
+struct Frame;
+
+/// Compiled code, ready to be called from any number of threads.
+class Program {
+public:
+  using Entry = void (*)(Frame*);
+  Program(ProgramImage image, Entry entry);
+
+  const ProgramImage& image() const { return image_; }
+
+  /// Checks the arguments against image().arguments, and runs. Never writes to memory that the caller can
+  /// see. A result may share memory with an argument or a constant. Throws Error, after freeing what the call
+  /// held.
+  std::vector<Tensor> run(std::vector<Tensor> arguments, const RunOptions& options = {}) const;
+
+private:
+  friend struct Frame;
+  ProgramImage image_;
+  Entry entry_;
+  std::vector<const Kernel*> kernels_;
+  std::unique_ptr<SiteState[]> states_;
+};
+
+} // namespace tensorspool::runtime
