@@ -16,19 +16,24 @@ target_compile_definitions(tensorspool_mlir INTERFACE LLVM_BUILD_STATIC)
 target_link_libraries(tensorspool_mlir INTERFACE ${archives} z zstd)
 target_link_options(tensorspool_mlir INTERFACE LINKER:--exclude-libs,ALL)
 # The compiler's own code is glue around MLIR and LLVM, where -O2 costs build time and gains nothing.
-target_compile_options(tensorspool_mlir INTERFACE -O1 "SHELL:-Xclang -fno-pch-timestamp")
+target_compile_options(tensorspool_mlir INTERFACE -O1)
 
-file(GENERATE OUTPUT "${PROJECT_BINARY_DIR}/empty.cpp" CONTENT "")
-add_library(tensorspool_pch OBJECT "${PROJECT_BINARY_DIR}/empty.cpp")
-target_link_libraries(tensorspool_pch PRIVATE tensorspool_mlir)
-target_precompile_headers(tensorspool_pch PRIVATE
-  <mlir/Dialect/Arith/IR/Arith.h> <mlir/Dialect/Func/IR/FuncOps.h> <mlir/Dialect/SCF/IR/SCF.h>
-  <mlir/IR/Builders.h> <mlir/IR/BuiltinOps.h> <mlir/IR/DialectImplementation.h> <mlir/IR/IRMapping.h>
-  <mlir/IR/Matchers.h> <mlir/IR/PatternMatch.h> <mlir/IR/TypeUtilities.h> <mlir/Pass/Pass.h>
-  <mlir/Pass/PassManager.h> <llvm/ADT/StringMap.h> <llvm/ADT/StringSet.h> <llvm/ADT/TypeSwitch.h>
-  <llvm/IR/IRBuilder.h> <llvm/IR/Module.h> <llvm/Support/FormatVariadic.h>)
+# A precompiled header made of system headers alone. Unlike CMake's own it names no path in the checkout, so
+# ccache can share what is compiled with it between checkouts.
+set(precompiled
+  mlir/Dialect/Arith/IR/Arith.h mlir/Dialect/Func/IR/FuncOps.h mlir/Dialect/SCF/IR/SCF.h mlir/IR/Builders.h
+  mlir/IR/BuiltinOps.h mlir/IR/DialectImplementation.h mlir/IR/IRMapping.h mlir/IR/Matchers.h
+  mlir/IR/PatternMatch.h mlir/IR/TypeUtilities.h mlir/Pass/Pass.h mlir/Pass/PassManager.h llvm/ADT/StringMap.h
+  llvm/ADT/StringSet.h llvm/ADT/TypeSwitch.h llvm/IR/IRBuilder.h llvm/IR/Module.h llvm/Support/FormatVariadic.h)
+list(TRANSFORM precompiled PREPEND "--include=${LLVM_INCLUDE_DIR}/")
+set(TENSORSPOOL_PCH "${PROJECT_BINARY_DIR}/mlir.pch")
+separate_arguments(flags NATIVE_COMMAND "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_RELEASE}")
+add_custom_command(OUTPUT "${TENSORSPOOL_PCH}" DEPENDS "${LLVM_INCLUDE_DIR}/llvm/Config/llvm-config.h"
+  COMMAND ${CMAKE_CXX_COMPILER} ${flags} -O1 -std=c++20 -fPIC -fvisibility=hidden -fvisibility-inlines-hidden -w
+          -DLLVM_BUILD_STATIC -isystem "${LLVM_INCLUDE_DIR}" -Xclang -fno-pch-timestamp -fpch-instantiate-templates
+          ${precompiled} -x c++-header "${LLVM_INCLUDE_DIR}/llvm/Config/llvm-config.h" -o "${TENSORSPOOL_PCH}")
 
-add_custom_target(tensorspool_generated)
+add_custom_target(tensorspool_generated DEPENDS "${TENSORSPOOL_PCH}")
 
 # Runs mlir-tblgen on include/<source>, and writes include/<output> in the build folder.
 function(tensorspool_tablegen source output)
@@ -46,11 +51,15 @@ function(tensorspool_tablegen source output)
   add_dependencies(tensorspool_generated ${target})
 endfunction()
 
+function(tensorspool_use_precompiled_header target)
+  target_compile_options(${target} PRIVATE "SHELL:-include-pch \"${TENSORSPOOL_PCH}\"")
+  add_dependencies(${target} tensorspool_generated)
+endfunction()
+
 # A library of the compiler, made of the sources under the current folder and linked to the libraries named.
 function(tensorspool_library name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARGN} tensorspool_mlir)
-  target_precompile_headers(${name} REUSE_FROM tensorspool_pch)
-  add_dependencies(${name} tensorspool_generated)
+  tensorspool_use_precompiled_header(${name})
 endfunction()
