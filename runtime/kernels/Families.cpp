@@ -1,7 +1,15 @@
-#include "tensorspool/runtime/Kernel.h"
+#include "Families.h"
 
 namespace tensorspool::runtime {
 
-std::span<const KernelFamily> kernelFamilies() { return {}; }
+std::span<const KernelFamily> kernelFamilies() {
+  // Rows of one name are listed together in the documentation.
+  static const auto& families = *new std::vector<KernelFamily>{
+      // Kernels that move values.
+
+      // Kernels that compute.
+  };
+  return families;
+}
 
 } // namespace tensorspool::runtime
