@@ -1,0 +1,28 @@
+// Elementary functions as inline, target-neutral LLVM IR. docs/accuracy.md states their errors.
+//
+// Arguments are float or double scalars, or fixed vectors of any length of them. NaN, infinities and signed
+// zeros are as in C. As in TensorFlow's CPU kernels, a subnormal argument or result may count as zero.
+#pragma once
+
+#include <llvm/IR/IRBuilder.h>
+
+namespace tensorspool::native::math {
+
+/// These emit straight-line code at the builder's position.
+llvm::Value* exp(llvm::IRBuilderBase& builder, llvm::Value* x);
+llvm::Value* expm1(llvm::IRBuilderBase& builder, llvm::Value* x);
+llvm::Value* log(llvm::IRBuilderBase& builder, llvm::Value* x);
+llvm::Value* log1p(llvm::IRBuilderBase& builder, llvm::Value* x);
+llvm::Value* tanh(llvm::IRBuilderBase& builder, llvm::Value* x);
+llvm::Value* sigmoid(llvm::IRBuilderBase& builder, llvm::Value* x);
+llvm::Value* softplus(llvm::IRBuilderBase& builder, llvm::Value* x);
+llvm::Value* erf(llvm::IRBuilderBase& builder, llvm::Value* x);
+
+/// These may add blocks and call libm. The builder must be at the end of a block that has no terminator yet,
+/// and is left at the end of another such block.
+llvm::Value* sin(llvm::IRBuilderBase& builder, llvm::Value* x);
+llvm::Value* cos(llvm::IRBuilderBase& builder, llvm::Value* x);
+/// `x` and `y` have one type. A `y` that is a small whole llvm::Constant becomes multiplications.
+llvm::Value* pow(llvm::IRBuilderBase& builder, llvm::Value* x, llvm::Value* y);
+
+} // namespace tensorspool::native::math
