@@ -3,3 +3,5 @@ find_package(GTest REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS runtime/*.cpp)
 add_executable(runtime_tests ${sources})
 target_link_libraries(runtime_tests PRIVATE tensorspool_runtime GTest::gtest_main)
+
+add_subdirectory(math)

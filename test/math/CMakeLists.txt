@@ -1,0 +1,3 @@
+tensorspool_library(vector_math_checks tensorspool_vector_math GTest::gtest)
+add_executable(vector_math_tests $<TARGET_OBJECTS:vector_math_checks>)
+target_link_libraries(vector_math_tests PRIVATE tensorspool_vector_math GTest::gtest_main)
