@@ -1,0 +1,105 @@
+#include "Library.h"
+
+namespace tensorspool::importer {
+
+using llvm::StringRef;
+using proto::Message;
+
+namespace {
+
+constexpr StringRef kOpTable[] = {
+#include "OpTable.inc"
+};
+
+llvm::SmallVector<StringRef> partsOf(StringRef text, char separator, bool keepEmpty = false) {
+  llvm::SmallVector<StringRef> parts;
+  text.split(parts, separator, -1, keepEmpty);
+  return parts;
+}
+
+std::vector<OpSignature::Argument> parseArguments(StringRef column) {
+  std::vector<OpSignature::Argument> arguments;
+  for (StringRef text : partsOf(column, ';')) {
+    OpSignature::Argument& argument = arguments.emplace_back();
+    if (text.contains('='))
+      std::tie(argument.name, text) = text.split('=');
+    argument.isReference = text.consume_front("&");
+    if (text.contains('*'))
+      std::tie(argument.countAttribute, text) = text.split('*');
+    if (text.getAsInteger(10, argument.dataType))
+      argument.typeAttribute = text;
+  }
+  return arguments;
+}
+
+std::optional<OpSignature> builtInSignature(StringRef op) {
+  const StringRef* row =
+      llvm::partition_point(kOpTable, [&](StringRef row) { return row.split('|').first < op; });
+  if (row == std::end(kOpTable) || row->split('|').first != op)
+    return {};
+  llvm::SmallVector<StringRef> columns = partsOf(*row, '|', /*keepEmpty=*/true);
+  OpSignature signature{parseArguments(columns[2]), parseArguments(columns[3]), {}, !columns[1].empty()};
+  for (StringRef text : partsOf(columns[4], ';')) {
+    auto [declaration, value] = text.split('=');
+    auto [name, kind] = declaration.split(':');
+    signature.attributes.push_back({name, kind});
+    if (text.contains('='))
+      signature.attributes.back().defaultValue = proto::fromText("AttrValue", value);
+  }
+  return signature;
+}
+
+std::vector<OpSignature::Argument> decodeArguments(Message opDef, uint32_t field) {
+  using namespace proto::ArgDef;
+  std::vector<OpSignature::Argument> arguments;
+  for (Message argument : opDef.messages(field)) {
+    StringRef single = argument.bytes(type_attr);
+    arguments.push_back({argument.bytes(name), argument.integer(type),
+                         single.empty() ? StringRef(argument.bytes(type_list_attr)) : single,
+                         argument.bytes(number_attr), argument.integer(is_ref) != 0});
+  }
+  return arguments;
+}
+
+OpSignature decodeSignature(Message opDef) {
+  using namespace proto;
+  OpSignature signature{decodeArguments(opDef, OpDef::input_arg),
+                        decodeArguments(opDef, OpDef::output_arg),
+                        {},
+                        opDef.integer(OpDef::is_stateful) != 0};
+  for (Message attribute : opDef.messages(OpDef::attr)) {
+    signature.attributes.push_back({attribute.bytes(AttrDef::name), attribute.bytes(AttrDef::type)});
+    if (attribute.has(AttrDef::default_value))
+      signature.attributes.back().defaultValue = attribute.bytes(AttrDef::default_value);
+  }
+  return signature;
+}
+
+} // namespace
+
+Library::Library(Message graphDef, Message opList) {
+  using namespace proto;
+  for (Message library : graphDef.messages(GraphDef::library))
+    for (Message function : library.messages(FunctionDefLibrary::function))
+      functions_[function.message(FunctionDef::signature).bytes(OpDef::name)] = function;
+  for (Message op : opList.messages(OpList::op))
+    customOps_[op.bytes(OpDef::name)] = op;
+}
+
+const OpSignature* Library::signature(StringRef op) {
+  if (auto known = signatures_.find(op); known != signatures_.end())
+    return &known->second;
+  std::optional<OpSignature> signature;
+  if (const Message* definition = function(op))
+    signature = decodeSignature(definition->message(proto::FunctionDef::signature));
+  else if (!(signature = builtInSignature(op)) && customOps_.contains(op))
+    signature = decodeSignature(customOps_[op]);
+  return signature ? &(signatures_[op] = std::move(*signature)) : nullptr;
+}
+
+const Message* Library::function(StringRef name) const {
+  auto found = functions_.find(name);
+  return found == functions_.end() || name.empty() ? nullptr : &found->second;
+}
+
+} // namespace tensorspool::importer

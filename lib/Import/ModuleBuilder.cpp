@@ -1,0 +1,177 @@
+#include "ModuleBuilder.h"
+
+#include "tensorspool/Dialect/TF/RuntimeValues.h"
+#include "tensorspool/Dialect/TF/TFDialect.h"
+
+#include <queue>
+
+namespace tensorspool::importer {
+
+using namespace mlir;
+using runtime::Code;
+
+namespace {
+
+bool sameDTypes(TypeRange a, TypeRange b) {
+  return llvm::equal(a, b, [](Type x, Type y) { return tf::dtypeOf(x) == tf::dtypeOf(y); });
+}
+
+ArrayAttr elementTypes(Builder& builder, TypeRange types) {
+  return builder.getTypeArrayAttr(llvm::map_to_vector(
+      types, [&](Type type) { return tf::elementType(builder.getContext(), tf::dtypeOf(type)); }));
+}
+
+} // namespace
+
+func::FuncOp ModuleBuilder::addGraph(Graph graph, StringRef name) {
+  MLIRContext* context = module_.getContext();
+  func::FuncOp function = startFunction(name, tf::locationOf(context, {.function = graph.function.str()}));
+  for (const Node& argument : ArrayRef(graph.nodes).take_front(graph.argumentCount))
+    function.front().addArgument(argument.types[0], tf::locationOf(context, graph.originOf(argument)));
+  addPlainGraph(graph, function);
+  return function;
+}
+
+func::FuncOp ModuleBuilder::startFunction(StringRef stem, Location location) {
+  std::string name = stem.str();
+  for (size_t suffix = symbols_.size(); symbols_.contains(name); ++suffix)
+    name = (stem + "_" + Twine(suffix)).str();
+  auto function = func::FuncOp::create(location, name, FunctionType::get(module_.getContext(), {}, {}));
+  function.setPrivate();
+  function.addEntryBlock();
+  module_.push_back(function);
+  return symbols_[name] = function;
+}
+
+void ModuleBuilder::finishFunction(func::FuncOp function, ValueRange results) {
+  auto builder = OpBuilder::atBlockEnd(&function.front());
+  func::ReturnOp::create(builder, function.getLoc(), results);
+  function.setType(builder.getFunctionType(function.front().getArgumentTypes(), results.getTypes()));
+}
+
+ValueRange ModuleBuilder::addNode(OpBuilder& builder, const Graph& graph, const Node& node,
+                                  ValueRange operands) {
+  StringRef op = node.op;
+  NamedAttrList attributes = node.attributes;
+  if (library_.function(op)) {
+    attributes.clear();
+    attributes.set("f", FlatSymbolRefAttr::get(builder.getContext(), op));
+    attributes.set("Tin", elementTypes(builder, operands.getTypes()));
+    attributes.set("Tout", elementTypes(builder, node.types));
+    for (StringRef name : {"config", "config_proto", "executor_type"})
+      attributes.set(name, builder.getStringAttr(""));
+    op = node.isStateful() ? "StatefulPartitionedCall" : "PartitionedCall";
+  } else if (op == "PlaceholderWithDefault") {
+    attributes.assign({builder.getNamedAttr("T", node.attributes.get("dtype"))});
+    op = "Identity";
+  }
+  try {
+    OperationState state(tf::locationOf(builder.getContext(), graph.originOf(node)), ("tf." + op).str());
+    for (NamedAttribute attribute : attributes)
+      state.addAttribute(attribute.getName(), importCallees(attribute.getValue()));
+    if (node.isStateful())
+      state.attributes.set(tf::kStateful, builder.getUnitAttr());
+    state.addOperands(operands);
+    state.addTypes(node.types);
+    Operation* created = builder.create(state);
+    checkCallees(created);
+    return created->getResults();
+  } catch (runtime::Error& error) {
+    if (error.origin.op.empty())
+      error.origin = graph.originOf(node);
+    throw;
+  }
+}
+
+Attribute ModuleBuilder::importCallees(Attribute attribute) {
+  if (auto list = dyn_cast<ArrayAttr>(attribute); list && !list.empty() && isa<FlatSymbolRefAttr>(list[0]))
+    return ArrayAttr::get(list.getContext(),
+                          llvm::map_to_vector(list, [&](Attribute item) { return importCallees(item); }));
+  auto symbol = dyn_cast<FlatSymbolRefAttr>(attribute);
+  if (!symbol || symbol.getValue().empty())
+    return attribute;
+  if (library_.function(symbol.getValue()))
+    return FlatSymbolRefAttr::get(importFunction(symbol.getValue()));
+  // SymbolicGradient names an op.
+  if (!library_.signature(symbol.getValue()) || symbols_.contains(symbol.getValue()))
+    fail(Code::NotFound, "The graph has no function named '", symbol.getValue().str(), "'");
+  return attribute;
+}
+
+func::FuncOp ModuleBuilder::importFunction(StringRef name) {
+  auto [entry, isNew] = callees_.try_emplace(name);
+  Callee& callee = entry->second;
+  if (!isNew && !callee.function)
+    fail(Code::Unimplemented, "The function '", name.str(), "' calls itself, which is not supported");
+  if (depth_ + callee.height >= kMaxNesting)
+    fail(Code::Unimplemented, "Functions, loops and branches nest more than ", kMaxNesting, " deep");
+  if (isNew) {
+    int outerDeepest = std::exchange(deepest_, ++depth_);
+    callee.function = addGraph(readFunction(module_.getContext(), library_, name), name);
+    callee.height = std::exchange(deepest_, outerDeepest) - depth_--;
+  }
+  deepest_ = std::max(deepest_, depth_ + 1 + callee.height);
+  return callee.function;
+}
+
+void ModuleBuilder::checkCallees(Operation* op) {
+  auto check = [&](Attribute callee, TypeRange arguments, std::optional<TypeRange> results) {
+    StringRef name = cast<FlatSymbolRefAttr>(callee).getValue();
+    func::FuncOp function = symbols_.lookup(name);
+    runtime::require(
+        function && sameDTypes(function.getArgumentTypes(), arguments) &&
+            (results ? sameDTypes(function.getResultTypes(), *results) : function.getNumResults() == 1),
+        "The function '", name.str(), "' does not have the inputs and outputs that its caller expects");
+  };
+  StringRef name = op->getName().stripDialect();
+  name.consume_front("Stateless");
+  TypeRange operands(op->getOperands()), results(op->getResults());
+  if (name == "PartitionedCall" || name == "StatefulPartitionedCall") {
+    check(op->getAttr("f"), operands, results);
+  } else if (name == "While") {
+    check(op->getAttr("cond"), operands, {});
+    check(op->getAttr("body"), operands, results);
+  } else if (name == "If") {
+    check(op->getAttr("then_branch"), operands.drop_front(), results);
+    check(op->getAttr("else_branch"), operands.drop_front(), results);
+  } else if (name == "Case") {
+    auto branches = op->getAttrOfType<ArrayAttr>("branches");
+    runtime::require(!branches.empty(), "Expected at least one branch");
+    for (Attribute branch : branches)
+      check(branch, operands.drop_front(), results);
+  }
+}
+
+void ModuleBuilder::addPlainGraph(const Graph& graph, func::FuncOp function) {
+  std::vector<int> waiting(graph.nodes.size());
+  std::vector<SmallVector<int, 2>> users(graph.nodes.size());
+  std::priority_queue<std::pair<int, int>, std::vector<std::pair<int, int>>, std::greater<>> ready;
+  for (auto [index, node] : llvm::enumerate(graph.nodes)) {
+    for (Port input : node.inputs)
+      users[input.node].push_back(index);
+    for (int control : node.controls)
+      users[control].push_back(index);
+    if (!(waiting[index] = node.inputs.size() + node.controls.size()))
+      ready.emplace(node.position, index);
+  }
+
+  std::vector<ValueRange> values(graph.nodes.size());
+  auto valueOf = [&](Port port) { return values[port.node][port.index]; };
+  auto builder = OpBuilder::atBlockEnd(&function.front());
+  while (!ready.empty()) {
+    int index = ready.top().second;
+    ready.pop();
+    const Node& node = graph.nodes[index];
+    values[index] = index < graph.argumentCount
+                        ? ValueRange(function.getArguments().slice(index, 1))
+                        : addNode(builder, graph, node, llvm::map_to_vector(node.inputs, valueOf));
+    for (int user : users[index])
+      if (--waiting[user] == 0)
+        ready.emplace(graph.nodes[user].position, user);
+  }
+  if (auto stuck = llvm::find_if(waiting, [](int count) { return count > 0; }); stuck != waiting.end())
+    graph.fail(graph.nodes[stuck - waiting.begin()], Code::InvalidArgument, "The graph has a cycle");
+  finishFunction(function, llvm::map_to_vector(graph.results, valueOf));
+}
+
+} // namespace tensorspool::importer
