@@ -1,0 +1,20 @@
+// What tensorspool-opt adds to mlir-opt.
+#pragma once
+
+#include <llvm/Support/MemoryBuffer.h>
+#include <mlir/Pass/PassManager.h>
+
+namespace tensorspool::opt {
+
+/// Registers the passes that only the tool runs.
+void registerPasses();
+
+/// Respells the text of 2021 as today's, line for line. Reports text that would overflow the parser's stack,
+/// and gives null.
+std::unique_ptr<llvm::MemoryBuffer> prepareText(std::unique_ptr<llvm::MemoryBuffer> text);
+
+/// Surrounds the pipeline with what text needs. Before it, the properties of tf ops become the attributes
+/// that passes read, and the ops are verified. After it, they are properties again.
+void adaptToText(mlir::PassManager& pipeline);
+
+} // namespace tensorspool::opt

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <mlir/IR/BuiltinOps.h>
+
+namespace tensorspool::decompose {
+
+/// Calls are followed by recursion, which must end before the stack does.
+inline constexpr size_t kDeepestCall = 256;
+
+/// The ops that have the handle as their first operand, in program order. The handle is followed through
+/// identities, into callees and out of them.
+llvm::SmallVector<mlir::Operation*> usersOf(mlir::Value handle);
+/// The same, but only those in the callees and regions of one op.
+llvm::SmallVector<mlir::Operation*> usersOf(mlir::Value handle, mlir::Operation* within);
+
+} // namespace tensorspool::decompose

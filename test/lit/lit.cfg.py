@@ -1,0 +1,15 @@
+import os
+from pathlib import Path
+
+import lit.formats
+
+root = Path(__file__).resolve().parents[2]
+config = globals()["config"]
+config.name = "tensorspool"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".mlir", ".test"]
+config.excludes = ["Inputs"]
+config.test_source_root = str(root / "test/lit")
+config.test_exec_root = str(root / "build/test/lit")
+tools = [root / "python/tensorspool/_bin", "/usr/lib/llvm-22/bin", config.environment["PATH"]]
+config.environment["PATH"] = os.pathsep.join(map(str, tools))
