@@ -8,6 +8,9 @@ std::span<const KernelFamily> kernelFamilies() {
       // Kernels that move values.
 
       // Kernels that compute.
+      {"Elementwise", unaryMathKernels()},  {"Elementwise", binaryMathKernels()},
+      {"Elementwise", logicKernels()},      {"Elementwise", castKernels()},
+      {"Elementwise", activationKernels()}, {"Elementwise", specialFunctionKernels()},
   };
   return families;
 }

@@ -15,5 +15,11 @@ using KernelTable = std::span<const Kernel>;
 // Kernels that move values.
 
 // Kernels that compute.
+KernelTable unaryMathKernels();
+KernelTable binaryMathKernels();
+KernelTable logicKernels();
+KernelTable castKernels();
+KernelTable activationKernels();
+KernelTable specialFunctionKernels();
 
 } // namespace tensorspool::runtime
