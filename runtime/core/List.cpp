@@ -1,6 +1,7 @@
 #include "tensorspool/runtime/List.h"
 
 #include <cstring>
+#include <functional>
 #include <typeinfo>
 
 namespace tensorspool::runtime {
@@ -47,11 +48,43 @@ Ref<List> List::ofRows(Tensor rows, const Shape& declaredShape) {
   return list;
 }
 
-Tensor List::get(int64_t index) const {
+Ref<List> List::ofItems(DType dtype, std::vector<Tensor> items, const Shape& declaredShape) {
+  Ref<List> list = make<List>(dtype, declaredShape, std::ssize(items));
+  list->items_ = std::move(items);
+  return list;
+}
+
+int64_t List::nextSet(int64_t index) const {
+  if (isDense()) {
+    const void* found = std::memchr(isSet_ + index, true, length_ - index);
+    return found ? static_cast<const bool*>(found) - isSet_ : length_;
+  }
+  if (items_.empty())
+    return length_;
+  return std::find_if(items_.begin() + index, items_.end(), std::mem_fn(&Tensor::hasValue)) - items_.begin();
+}
+
+int64_t List::setCount() const {
+  if (!isDense())
+    return std::ranges::count_if(items_, &Tensor::hasValue);
+  // Eight flags at a time: the product sums the bytes of a word in its highest one.
+  int64_t count = 0, index = 0;
+  for (uint64_t word; index + 8 <= length_; index += 8) {
+    std::memcpy(&word, isSet_ + index, 8);
+    count += word * 0x0101010101010101 >> 56;
+  }
+  return count + std::count(isSet_ + index, isSet_ + length_, true);
+}
+
+Tensor List::borrow(int64_t index) const {
   if (!isDense())
     return items_[index];
+  return Tensor(dtype_, denseShape_, {}, data_ + index * elementBytes_);
+}
+
+Tensor List::get(int64_t index) const {
   // A view would make the next write copy the whole list.
-  return Tensor(dtype_, denseShape_, {}, data_ + index * elementBytes_).clone();
+  return isDense() ? borrow(index).clone() : items_[index];
 }
 
 void List::set(int64_t index, const Tensor& item) {
@@ -65,12 +98,21 @@ void List::set(int64_t index, const Tensor& item) {
     items_[index] = std::move(kept);
     return;
   }
+  copyElements(dtype_, denseSlotToUpdate(index), item.data(), item.size());
+  isSet_[index] = true;
+}
+
+void* List::denseSlotToUpdate(int64_t index) {
   if (index >= capacity_ || !storage_->isUnique()) {
     ++counters().listCopies;
     moveToFreshStorage(std::max(length_, capacity_));
   }
-  copyElements(dtype_, data_ + index * elementBytes_, item.data(), item.size());
-  isSet_[index] = true;
+  return data_ + index * elementBytes_;
+}
+
+void List::redeclare(const Shape& declaredShape) {
+  declaredShape_ = declaredShape;
+  maxLength_ = -1;
 }
 
 void List::push(const Tensor& item) {

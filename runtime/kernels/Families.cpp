@@ -6,11 +6,33 @@ std::span<const KernelFamily> kernelFamilies() {
   // Rows of one name are listed together in the documentation.
   static const auto& families = *new std::vector<KernelFamily>{
       // Kernels that move values.
+      {"Lists", listSlotKernels()},
+      {"Lists", listRowKernels()},
+      {"Arrays and stacks", arrayKernels()},
+      {"Arrays and stacks", stackKernels()},
+      {"Optionals", optionalKernels()},
+      {"Variables", variableKernels()},
+      {"Optimizers", optimizerKernels()},
+      {"Shapes", shapeKernels()},
+      {"Layout", joiningKernels()},
+      {"Layout", slicingKernels()},
+      {"Layout", reorderingKernels()},
+      {"Layout", paddingKernels()},
+      {"Filling", fillingKernels()},
+      {"Diagonals", diagonalKernels()},
+      {"Gather and scatter", gatheringKernels()},
+      {"Gather and scatter", scatteringKernels()},
+      {"Gather and scatter", indexKernels()},
+      {"Gradient sums", gradientKernels()},
+      {"Checks and printing", effectKernels()},
 
       // Kernels that compute.
-      {"Elementwise", unaryMathKernels()},  {"Elementwise", binaryMathKernels()},
-      {"Elementwise", logicKernels()},      {"Elementwise", castKernels()},
-      {"Elementwise", activationKernels()}, {"Elementwise", specialFunctionKernels()},
+      {"Elementwise", unaryMathKernels()},
+      {"Elementwise", binaryMathKernels()},
+      {"Elementwise", logicKernels()},
+      {"Elementwise", castKernels()},
+      {"Elementwise", activationKernels()},
+      {"Elementwise", specialFunctionKernels()},
   };
   return families;
 }

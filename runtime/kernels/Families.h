@@ -13,6 +13,25 @@ namespace tensorspool::runtime {
 using KernelTable = std::span<const Kernel>;
 
 // Kernels that move values.
+KernelTable listSlotKernels();
+KernelTable listRowKernels();
+KernelTable arrayKernels();
+KernelTable stackKernels();
+KernelTable optionalKernels();
+KernelTable variableKernels();
+KernelTable optimizerKernels();
+KernelTable shapeKernels();
+KernelTable joiningKernels();
+KernelTable slicingKernels();
+KernelTable reorderingKernels();
+KernelTable paddingKernels();
+KernelTable fillingKernels();
+KernelTable diagonalKernels();
+KernelTable gatheringKernels();
+KernelTable scatteringKernels();
+KernelTable indexKernels();
+KernelTable gradientKernels();
+KernelTable effectKernels();
 
 // Kernels that compute.
 KernelTable unaryMathKernels();

@@ -24,6 +24,8 @@ public:
   List(const List& other);
   /// A slot per row. Shares the memory of `rows`, which has rank 1 or more, until the first write.
   static Ref<List> ofRows(Tensor rows, const Shape& declaredShape);
+  /// A slot per item, in general storage. Items without a value are unset.
+  static Ref<List> ofItems(DType dtype, std::vector<Tensor> items, const Shape& declaredShape);
 
   DType dtype() const { return dtype_; }
   /// May be partial. Writes do not refine it.
@@ -35,6 +37,9 @@ public:
   bool isSet(int64_t index) const {
     return isDense() ? isSet_[index] : !items_.empty() && items_[index].hasValue();
   }
+  /// The first set slot from `index` on; length() if there is none.
+  int64_t nextSet(int64_t index) const;
+  int64_t setCount() const;
   /// Of a set slot.
   const Shape& shapeAt(int64_t index) const { return isDense() ? denseShape_ : items_[index].shape(); }
   const void* dataAt(int64_t index) const {
@@ -42,10 +47,14 @@ public:
   }
   /// The element of a set slot, which later writes to the list do not affect.
   Tensor get(int64_t index) const;
+  /// The same, but perhaps borrowed, and so good only until the list changes.
+  Tensor borrow(int64_t index) const;
   void set(int64_t index, const Tensor& item);
   /// Appends. Large items are kept by reference, since what is pushed is usually popped rather than stacked.
   void push(const Tensor& item);
   void resize(int64_t length);
+  /// Changes the declared shape, and lifts the limit on the length.
+  void redeclare(const Shape& declaredShape);
 
   bool isDense() const { return denseShape_.hasRank(); }
   /// The shape that all set slots of a dense list have.
@@ -53,6 +62,8 @@ public:
   bool anySet() const;
   /// All slots of a dense list as one tensor, without a copy if all are set. Unset slots read as zeros.
   Tensor denseRows() const;
+  /// The memory of a slot of a dense list, which nobody else sees.
+  void* denseSlotToUpdate(int64_t index);
 
 private:
   friend struct Layout;

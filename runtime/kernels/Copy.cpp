@@ -1,0 +1,192 @@
+#include "Copy.h"
+
+#include "Inputs.h"
+
+namespace tensorspool::runtime {
+namespace {
+
+using Axis = StridedCopy::Axis;
+
+/// A transposing copy reads this many rows side by side, so that their cache lines are used up.
+constexpr int64_t kTile = 16;
+constexpr int64_t kSmallestViewBytes = 1024;
+
+/// Copies the two innermost axes, whose strides are in bytes, in cells of `bytes`.
+using PlaneCopy = void (*)(Axis outer, Axis inner, int64_t bytes, std::byte* to, const std::byte* from);
+
+template <int64_t Bytes>
+void copyPlane(Axis outer, Axis inner, int64_t, std::byte* __restrict to, const std::byte* __restrict from) {
+  if (inner.toStride == Bytes && inner.fromStride == 0) {
+    for (int64_t row = 0; row < outer.extent; ++row, to += outer.toStride, from += outer.fromStride)
+      for (int64_t column = 0; column < inner.extent; ++column)
+        std::memcpy(to + column * Bytes, from, Bytes);
+    return;
+  }
+  int64_t tile = outer.fromStride == Bytes ? kTile : inner.extent;
+  for (int64_t first = 0; first < inner.extent; first += tile) {
+    int64_t last = std::min(first + tile, inner.extent);
+    for (int64_t row = 0; row < outer.extent; ++row)
+      for (int64_t column = first; column < last; ++column)
+        std::memcpy(to + row * outer.toStride + column * inner.toStride,
+                    from + row * outer.fromStride + column * inner.fromStride, Bytes);
+  }
+}
+
+template <DType Unit>
+void copyPlaneOfRuns(Axis outer, Axis inner, int64_t bytes, std::byte* to, const std::byte* from) {
+  for (int64_t row = 0; row < outer.extent; ++row, to += outer.toStride, from += outer.fromStride)
+    for (int64_t column = 0; column < inner.extent; ++column)
+      if constexpr (holdsObjects(Unit))
+        copyElements(Unit, to + column * inner.toStride, from + column * inner.fromStride,
+                     bytes / sizeOf(Unit));
+      else
+        std::memcpy(to + column * inner.toStride, from + column * inner.fromStride, bytes);
+}
+
+PlaneCopy planeCopyFor(DType dtype, int64_t bytes) {
+  if (holdsObjects(dtype))
+    return copyPlaneOfRuns<DType::Variant>;
+  switch (bytes) {
+  case 1:
+    return copyPlane<1>;
+  case 2:
+    return copyPlane<2>;
+  case 4:
+    return copyPlane<4>;
+  case 8:
+    return copyPlane<8>;
+  case 16:
+    return copyPlane<16>;
+  default:
+    return copyPlaneOfRuns<DType::UInt8>;
+  }
+}
+
+void copyPlanes(std::span<const Axis> axes, PlaneCopy copy, int64_t bytes, std::byte* to,
+                const std::byte* from) {
+  if (axes.size() == 2)
+    return copy(axes[0], axes[1], bytes, to, from);
+  for (int64_t index = 0; index < axes[0].extent; ++index)
+    copyPlanes(axes.subspan(1), copy, bytes, to + index * axes[0].toStride,
+               from + index * axes[0].fromStride);
+}
+
+} // namespace
+
+StridedCopy& StridedCopy::axis(int64_t extent, int64_t toStride, int64_t fromStride) {
+  isEmpty_ |= extent == 0;
+  if (extent == 1)
+    return *this;
+  Axis* outer = rank_ > 0 ? &axes_[rank_ - 1] : nullptr;
+  if (outer && outer->toStride == extent * toStride && outer->fromStride == extent * fromStride)
+    *outer = {outer->extent * extent, toStride, fromStride};
+  else
+    axes_[rank_++] = {extent, toStride, fromStride};
+  return *this;
+}
+
+StridedCopy& StridedCopy::axes(const Shape& extents, const Shape& toStrides, const Shape& fromStrides) {
+  for (int index = 0; index < extents.rank(); ++index)
+    axis(extents[index], toStrides[index], fromStrides[index]);
+  return *this;
+}
+
+void StridedCopy::run(DType dtype, void* to, const void* from) const {
+  if (isEmpty_)
+    return;
+  if (isContiguous())
+    return copyElements(dtype, to, from, rank_ ? axes_[0].extent : 1);
+  int64_t size = sizeOf(dtype), cellBytes = size;
+  int rank = rank_;
+  if (axes_[rank - 1].toStride == 1 && axes_[rank - 1].fromStride == 1)
+    cellBytes *= axes_[--rank].extent;
+
+  std::array<Axis, 2 * kMaxRank> axes;
+  int count = 0;
+  if (rank == 1)
+    axes[count++] = {1, 0, 0};
+  for (int index = 0; index < rank; ++index)
+    axes[count++] = {axes_[index].extent, axes_[index].toStride * size, axes_[index].fromStride * size};
+  // The axis along which the source is consecutive belongs in the plane.
+  for (int index = 0; index < count - 2; ++index)
+    if (axes[index].fromStride == cellBytes)
+      std::swap(axes[index], axes[count - 2]);
+  copyPlanes({axes.data(), static_cast<size_t>(count)}, planeCopyFor(dtype, cellBytes), cellBytes,
+             static_cast<std::byte*>(to), static_cast<const std::byte*>(from));
+}
+
+Shape stridesOf(const Shape& shape) {
+  Shape strides = shape;
+  int64_t stride = 1;
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    strides[axis] = stride;
+    stride *= shape[axis];
+  }
+  return strides;
+}
+
+std::optional<Shape> broadcastStrides(const Shape& from, const Shape& to) {
+  int added = to.rank() - from.rank();
+  if (added < 0)
+    return std::nullopt;
+  Shape own = stridesOf(from), strides = to;
+  for (int axis = 0; axis < to.rank(); ++axis) {
+    int64_t dim = axis < added ? 1 : from[axis - added];
+    if (dim != 1 && dim != to[axis])
+      return std::nullopt;
+    strides[axis] = dim == 1 ? 0 : own[axis - added];
+  }
+  return strides;
+}
+
+Tensor filled(const Shape& shape, const Tensor& value) {
+  Tensor result(value.dtype(), shape);
+  StridedCopy().axis(result.size(), 1, 0).run(value.dtype(), result.data(), value.data());
+  return result;
+}
+
+Tensor partOf(const Tensor& whole, const Shape& shape, int64_t offset) {
+  int64_t size = sizeFromAxis(shape, 0);
+  if (size * sizeOf(whole.dtype()) >= kSmallestViewBytes || (size > 0 && size == whole.size()))
+    return whole.view(shape, offset);
+  if (holdsObjects(whole.dtype()) && shape.rank() == 0)
+    return Tensor::ofObject(whole.dtype(), Ref<Object>::share(whole.data<Object*>()[offset]));
+  Tensor part(whole.dtype(), shape);
+  copyElements(whole.dtype(), part.data(), addressOf(whole, offset), size);
+  return part;
+}
+
+Tensor selected(const Tensor& whole, const Shape& shape, const Shape& strides, int64_t offset) {
+  if (shape.size() == 0)
+    return Tensor(whole.dtype(), shape);
+  StridedCopy copy;
+  copy.axes(shape, stridesOf(shape), strides);
+  if (copy.isContiguous())
+    return partOf(whole, shape, offset);
+  Tensor result(whole.dtype(), shape);
+  copy.run(whole.dtype(), result.data(), addressOf(whole, offset));
+  return result;
+}
+
+Tensor transposed(const Tensor& tensor, const Shape& order) {
+  Shape own = stridesOf(tensor.shape()), shape, strides;
+  for (int64_t axis : order) {
+    shape.append(tensor.dim(axis));
+    strides.append(own[axis]);
+  }
+  return selected(tensor, shape, strides);
+}
+
+Tensor sliceAlong(const Tensor& whole, int axis, int64_t start, int64_t width, const Shape& shape) {
+  int64_t outer = sizeOfAxes(whole.shape(), 0, axis), inner = sizeFromAxis(whole.shape(), axis + 1);
+  if (outer == 1)
+    return partOf(whole, shape, start * inner);
+  Tensor result(whole.dtype(), shape);
+  StridedCopy()
+      .axis(outer, width * inner, whole.dim(axis) * inner)
+      .axis(width * inner, 1, 1)
+      .run(whole.dtype(), result.data(), addressOf(whole, start * inner));
+  return result;
+}
+
+} // namespace tensorspool::runtime
