@@ -6,3 +6,8 @@ add_library(tensorspool_runtime STATIC ${sources})
 target_include_directories(tensorspool_runtime PUBLIC include)
 target_link_libraries(tensorspool_runtime PUBLIC Threads::Threads PRIVATE Eigen3::Eigen)
 target_compile_options(tensorspool_runtime PRIVATE -fno-math-errno -fwrapv)
+
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  set_source_files_properties(gemm/Avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+  set_source_files_properties(gemm/Avx512.cpp PROPERTIES COMPILE_OPTIONS "-march=x86-64-v4;-mprefer-vector-width=512")
+endif()

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "tensorspool/runtime/Object.h"
+
 #include <cstdint>
 
 namespace tensorspool::runtime {
@@ -18,5 +20,14 @@ struct MatrixView {
 template <class T>
 void gemm(int64_t m, int64_t n, int64_t k, MatrixView<T> a, MatrixView<T> b, T* c, int64_t cRowStride,
           bool accumulate = false);
+
+/// A copy of b[k, n] in the order that products read it, for a b that takes part in many of them.
+template <class T>
+Ref<Object> packRight(int64_t k, int64_t n, MatrixView<T> b);
+
+/// gemm() with the result of packRight<T>() for b, k and n. Several threads may share one `packed`.
+template <class T>
+void gemmPacked(int64_t m, MatrixView<T> a, const Object& packed, T* c, int64_t cRowStride,
+                bool accumulate = false);
 
 } // namespace tensorspool::runtime

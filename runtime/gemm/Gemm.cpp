@@ -1,0 +1,259 @@
+// Chooses how a product is computed, and cuts it up for caches and threads.
+#include "Routines.h"
+#include "tensorspool/runtime/Threads.h"
+
+#include <algorithm>
+#include <bit>
+#include <optional>
+
+namespace tensorspool::runtime {
+namespace products {
+
+const InstructionSet*& instructionSet() {
+  static const InstructionSet* chosen = [] {
+#if defined(__x86_64__)
+    __builtin_cpu_init();
+    if (__builtin_cpu_supports("x86-64-v4"))
+      return &kAvx512;
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+      return &kAvx2;
+#endif
+    return &kBaseline;
+  }();
+  return chosen;
+}
+
+namespace {
+
+/// A block of one panel of b stays in the first-level cache, and a block of a in the second.
+constexpr int64_t kPanelBytes = 32 << 10, kMostDepth = 256, kBlockRows = 32 * kTileRows;
+/// Threads take whole multiples of this many rows.
+constexpr int64_t kRowUnit = 2 * kTileRows;
+/// Weights stay in the cache of the core that reads them, so a far smaller piece pays than for other kernels.
+constexpr int64_t kSmallestGemvPiece = 2000;
+/// Up to this height, b is read too few times for a copy of it to pay.
+constexpr int64_t kLow = 3;
+
+template <class T>
+const Routines<T>& currentRoutines() {
+  if constexpr (std::is_same_v<T, float>)
+    return instructionSet()->floats;
+  else
+    return instructionSet()->doubles;
+}
+
+int64_t divideUp(int64_t x, int64_t y) { return (x + y - 1) / y; }
+
+template <class T>
+MatrixView<T> from(MatrixView<T> matrix, int64_t row, int64_t column) {
+  matrix.data += row * matrix.rowStride + column * matrix.columnStride;
+  return matrix;
+}
+
+template <class T>
+class Storage {
+public:
+  explicit Storage(int64_t count) : bytes_(count * sizeof(T)), data_(static_cast<T*>(allocate(bytes_))) {}
+  Storage(const Storage&) = delete;
+  ~Storage() { deallocate(data_, bytes_); }
+  T* data() const { return data_; }
+
+private:
+  int64_t bytes_;
+  T* data_;
+};
+
+template <class T>
+struct Packed final : Object {
+  Packed(int64_t k, int64_t n)
+      : k(k), n(n), routines(currentRoutines<T>()), width(n == 1 ? 1 : routines.panelWidth),
+        storage(divideUp(n, width) * width * k) {}
+
+  const int64_t k, n;
+  const Routines<T>& routines;
+  const int64_t width;
+  Storage<T> storage;
+  mutable std::atomic<bool> backwards = false;
+};
+
+template <class T>
+struct Product {
+  const Routines<T>& routines;
+  int64_t m, n, k;
+  MatrixView<T> a;
+  /// One of these describes b: panels if it is read where it lies, else a matrix to copy panels from.
+  Panels<T> panels;
+  MatrixView<T> b;
+  Output<T> c;
+  /// Whether to start from the last columns, which the previous product left in the cache.
+  bool backwards = false;
+
+  Panels<T> panelsFrom(int64_t row, int64_t column) const {
+    int64_t panel = column >> std::countr_zero<uint64_t>(routines.panelWidth);
+    return {panels.data + panel * panels.panelStride + row * panels.rowStride, panels.rowStride,
+            panels.panelStride};
+  }
+
+  Output<T> outputFrom(int64_t row, int64_t column, int64_t depth) const {
+    return {c.data + row * c.rowStride + column, c.rowStride, c.accumulate || depth > 0};
+  }
+
+  /// A few rows times b, at the speed that b can be read.
+  void stream(int64_t left, int64_t right) const {
+    int64_t width = routines.widestTile;
+    for (int64_t done = 0, count = divideUp(right - left, width); done < count; ++done) {
+      int64_t j = left + (backwards ? count - 1 - done : done) * width;
+      routines.multiply(m, std::min(width, right - j), k, a, panelsFrom(0, j), outputFrom(0, j, 0));
+    }
+  }
+
+  void inBlocks(int64_t top, int64_t bottom, int64_t left, int64_t right) const {
+    alignas(64) T panel[kPanelBytes / sizeof(T)];
+    int64_t width = routines.panelWidth;
+    int64_t depth = divideUp(k, divideUp(k, std::min<int64_t>(kMostDepth, std::size(panel) / width)));
+    // Long strides along k would miss the cache at every step, once for each panel.
+    std::optional<Storage<T>> aCopy;
+    if (std::abs(a.columnStride) > 32 && k > 32 && n > 4 * width)
+      aCopy.emplace((kBlockRows + kRowUnit) * depth);
+
+    for (int64_t p = 0; p < k; p += depth) {
+      int64_t steps = std::min(depth, k - p);
+      for (int64_t i = top, rows = 0; i < bottom; i += rows) {
+        rows = bottom - i < kBlockRows + kRowUnit ? bottom - i : kBlockRows;
+        MatrixView<T> block = from(a, i, p);
+        if (aCopy) {
+          routines.copy(rows, steps, block, aCopy->data(), steps);
+          block = {aCopy->data(), steps, 1};
+        }
+        for (int64_t done = 0, count = divideUp(right - left, width); done < count; ++done) {
+          int64_t j = left + (backwards ? count - 1 - done : done) * width,
+                  columns = std::min(width, right - j);
+          if (!panels.data)
+            routines.copy(steps, columns, from(b, p, j), panel, width);
+          routines.multiply(rows, columns, steps, block,
+                            panels.data ? panelsFrom(p, j) : Panels<T>{panel, width, 0}, outputFrom(i, j, p));
+        }
+      }
+    }
+  }
+
+  void run() const {
+    // Two multiply-adds a cycle, or one vector of b from the second-level cache.
+    auto cycles = [&](int64_t rows, int64_t columns) {
+      return std::max<int64_t>(rows, 2) * divideUp(columns, routines.lanes) * k / 2;
+    };
+    if (m > n && m >= 2 * kRowUnit) {
+      int64_t units = m / kRowUnit;
+      auto body = [&](int64_t begin, int64_t end) {
+        inBlocks(begin * kRowUnit, end == units ? m : end * kRowUnit, 0, n);
+      };
+      return parallelFor(units, cycles(kRowUnit, n), body);
+    }
+    bool streams = m <= kLow && panels.data;
+    int64_t unit = streams ? routines.widestTile : routines.panelWidth;
+    auto body = [*this, unit, streams](int64_t begin, int64_t end) {
+      int64_t left = begin * unit, right = std::min(end * unit, n);
+      streams ? stream(left, right) : inBlocks(0, m, left, right);
+    };
+    parallelFor(divideUp(n, unit), cycles(m, unit), body, std::min(m * kSmallestGemvPiece, kSmallestPiece));
+  }
+};
+
+/// For each of the m rows of a, its dot products with the n rows of `rows`. Both are contiguous along k.
+template <class T>
+void dotProducts(int64_t m, int64_t n, int64_t k, MatrixView<T> a, MatrixView<T> rows, Output<T> c,
+                 int64_t cColumnStride) {
+  constexpr int64_t kUnit = 16;
+  const Routines<T>& routines = currentRoutines<T>();
+  auto body = [=, dots = routines.dots](int64_t begin, int64_t end) {
+    for (int64_t j = begin * kUnit; j < std::min(end * kUnit, n); j += kUnit)
+      for (int64_t i = 0; i < m; ++i)
+        dots(std::min(kUnit, n - j), k, a.data + i * a.rowStride, rows.data + j * rows.rowStride,
+             rows.rowStride, {c.data + i * c.rowStride + j * cColumnStride, cColumnStride, c.accumulate});
+  };
+  parallelFor(divideUp(n, kUnit), m * kUnit * (k / routines.lanes + 2), body, 2 * kSmallestGemvPiece);
+}
+
+/// True if there is nothing to multiply, and c is then complete.
+template <class T>
+bool isEmpty(int64_t m, int64_t n, int64_t k, Output<T> c) {
+  if (k == 0 && n > 0 && !c.accumulate)
+    for (int64_t i = 0; i < m; ++i)
+      std::fill_n(c.data + i * c.rowStride, n, 0);
+  return m == 0 || n == 0 || k == 0;
+}
+
+/// Whether everything fits the first-level cache, and is too little work for threads.
+bool isSmall(int64_t m, int64_t n, int64_t k) { return n * k <= 4096 && m * n * k <= 65536; }
+
+template <class T>
+MatrixView<T> transposed(MatrixView<T> matrix) {
+  return {matrix.data, matrix.columnStride, matrix.rowStride};
+}
+
+} // namespace
+} // namespace products
+
+using namespace products;
+
+template <class T>
+void gemm(int64_t m, int64_t n, int64_t k, MatrixView<T> a, MatrixView<T> b, T* c, int64_t cRowStride,
+          bool accumulate) {
+  Output<T> output{c, cRowStride, accumulate};
+  if (isEmpty(m, n, k, output))
+    return;
+  const Routines<T>& routines = currentRoutines<T>();
+  if (n == 1)
+    b.columnStride = 1;
+  if (a.columnStride == 1 && b.rowStride == 1 && k >= 8) {
+    if (m <= 2 * kLow && m <= n)
+      return dotProducts(m, n, k, a, transposed(b), output, 1);
+    if (n <= kLow)
+      return dotProducts(n, m, k, transposed(b), a, {c, 1, accumulate}, cRowStride);
+  }
+  if (n == 1 && m > 1 && a.rowStride == 1 && cRowStride == 1)
+    return gemm(1, m, k, transposed(b), transposed(a), c, m, accumulate);
+
+  Panels<T> inPlace{b.data, b.rowStride, routines.panelWidth};
+  if (b.columnStride == 1 && isSmall(m, n, k))
+    return routines.multiply(m, n, k, a, inPlace, output);
+  bool copyPays = m > kTileRows && std::abs(b.rowStride) > 2 * routines.panelWidth;
+  Product<T>{routines, m, n, k, a, b.columnStride == 1 && !copyPays ? inPlace : Panels<T>{}, b, output}.run();
+}
+
+template <class T>
+Ref<Object> packRight(int64_t k, int64_t n, MatrixView<T> b) {
+  Ref<Packed<T>> packed = make<Packed<T>>(k, n);
+  int64_t width = packed->width;
+  parallelFor(divideUp(n, width), k * width / 2, [&](int64_t begin, int64_t end) {
+    for (int64_t j = begin * width; j < end * width; j += width)
+      packed->routines.copy(k, std::min(width, n - j), from(b, 0, j), packed->storage.data() + j * k, width);
+  });
+  return packed;
+}
+
+template <class T>
+void gemmPacked(int64_t m, MatrixView<T> a, const Object& object, T* c, int64_t cRowStride, bool accumulate) {
+  const auto& packed = static_cast<const Packed<T>&>(object);
+  int64_t n = packed.n, k = packed.k;
+  if (n == 1)
+    return gemm<T>(m, 1, k, a, {packed.storage.data(), 1, 1}, c, cRowStride, accumulate);
+  Output<T> output{c, cRowStride, accumulate};
+  if (isEmpty(m, n, k, output))
+    return;
+  Panels<T> panels{packed.storage.data(), packed.width, k * packed.width};
+  if (isSmall(m, n, k))
+    return packed.routines.multiply(m, n, k, a, panels, output);
+  bool backwards = packed.backwards.load(std::memory_order_relaxed);
+  packed.backwards.store(!backwards, std::memory_order_relaxed);
+  Product<T>{packed.routines, m, n, k, a, panels, {}, output, backwards}.run();
+}
+
+template void gemm(int64_t, int64_t, int64_t, MatrixView<float>, MatrixView<float>, float*, int64_t, bool);
+template void gemm(int64_t, int64_t, int64_t, MatrixView<double>, MatrixView<double>, double*, int64_t, bool);
+template Ref<Object> packRight(int64_t, int64_t, MatrixView<float>);
+template Ref<Object> packRight(int64_t, int64_t, MatrixView<double>);
+template void gemmPacked(int64_t, MatrixView<float>, const Object&, float*, int64_t, bool);
+template void gemmPacked(int64_t, MatrixView<double>, const Object&, double*, int64_t, bool);
+
+} // namespace tensorspool::runtime
