@@ -113,7 +113,7 @@ private:
       for (auto [index, type] : llvm::enumerate(node.types))
         type = hintedType(shapes.size() == node.types.size() ? decodeShape(shapes[index]) : Shape::unranked(),
                           type);
-      if (node.op == "Const" && !library_.function(node.op)) {
+      if (node.op == "Const") {
         ShapedType type = cast<DenseElementsAttr>(node.attributes.get("value")).getType();
         require(tf::dtypeOf(type) == tf::dtypeOf(node.types[0]), "The constant's value is not of its dtype");
         node.types[0] = type;

@@ -1,5 +1,7 @@
 #include "Library.h"
 
+#include "tensorspool/runtime/Error.h"
+
 namespace tensorspool::importer {
 
 using llvm::StringRef;
@@ -89,10 +91,11 @@ Library::Library(Message graphDef, Message opList) {
 const OpSignature* Library::signature(StringRef op) {
   if (auto known = signatures_.find(op); known != signatures_.end())
     return &known->second;
-  std::optional<OpSignature> signature;
-  if (const Message* definition = function(op))
+  std::optional<OpSignature> signature = builtInSignature(op);
+  if (const Message* definition = function(op)) {
+    runtime::require(!signature, "The function '", op.str(), "' has the name of an op");
     signature = decodeSignature(definition->message(proto::FunctionDef::signature));
-  else if (!(signature = builtInSignature(op)) && customOps_.contains(op))
+  } else if (!signature && customOps_.contains(op))
     signature = decodeSignature(customOps_[op]);
   return signature ? &(signatures_[op] = std::move(*signature)) : nullptr;
 }

@@ -1,9 +1,10 @@
 #include "ModuleBuilder.h"
 
-#include "tensorspool/Dialect/TF/RuntimeValues.h"
+#include "Frames.h"
+#include "References.h"
+#include "Schedule.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
-
-#include <queue>
+#include "tensorspool/Import/CreateOp.h"
 
 namespace tensorspool::importer {
 
@@ -16,11 +17,6 @@ bool sameDTypes(TypeRange a, TypeRange b) {
   return llvm::equal(a, b, [](Type x, Type y) { return tf::dtypeOf(x) == tf::dtypeOf(y); });
 }
 
-ArrayAttr elementTypes(Builder& builder, TypeRange types) {
-  return builder.getTypeArrayAttr(llvm::map_to_vector(
-      types, [&](Type type) { return tf::elementType(builder.getContext(), tf::dtypeOf(type)); }));
-}
-
 } // namespace
 
 func::FuncOp ModuleBuilder::addGraph(Graph graph, StringRef name) {
@@ -28,14 +24,15 @@ func::FuncOp ModuleBuilder::addGraph(Graph graph, StringRef name) {
   func::FuncOp function = startFunction(name, tf::locationOf(context, {.function = graph.function.str()}));
   for (const Node& argument : ArrayRef(graph.nodes).take_front(graph.argumentCount))
     function.front().addArgument(argument.types[0], tf::locationOf(context, graph.originOf(argument)));
-  addPlainGraph(graph, function);
+  rewriteReferences(graph);
+  schedule(*this, graph, function);
   return function;
 }
 
 func::FuncOp ModuleBuilder::startFunction(StringRef stem, Location location) {
   std::string name = stem.str();
-  for (size_t suffix = symbols_.size(); symbols_.contains(name); ++suffix)
-    name = (stem + "_" + Twine(suffix)).str();
+  while (symbols_.contains(name))
+    name = (stem + "_" + Twine(++suffix_)).str();
   auto function = func::FuncOp::create(location, name, FunctionType::get(module_.getContext(), {}, {}));
   function.setPrivate();
   function.addEntryBlock();
@@ -56,8 +53,8 @@ ValueRange ModuleBuilder::addNode(OpBuilder& builder, const Graph& graph, const 
   if (library_.function(op)) {
     attributes.clear();
     attributes.set("f", FlatSymbolRefAttr::get(builder.getContext(), op));
-    attributes.set("Tin", elementTypes(builder, operands.getTypes()));
-    attributes.set("Tout", elementTypes(builder, node.types));
+    attributes.set("Tin", dtypeList(builder, operands.getTypes()));
+    attributes.set("Tout", dtypeList(builder, node.types));
     for (StringRef name : {"config", "config_proto", "executor_type"})
       attributes.set(name, builder.getStringAttr(""));
     op = node.isStateful() ? "StatefulPartitionedCall" : "PartitionedCall";
@@ -140,38 +137,6 @@ void ModuleBuilder::checkCallees(Operation* op) {
     for (Attribute branch : branches)
       check(branch, operands.drop_front(), results);
   }
-}
-
-void ModuleBuilder::addPlainGraph(const Graph& graph, func::FuncOp function) {
-  std::vector<int> waiting(graph.nodes.size());
-  std::vector<SmallVector<int, 2>> users(graph.nodes.size());
-  std::priority_queue<std::pair<int, int>, std::vector<std::pair<int, int>>, std::greater<>> ready;
-  for (auto [index, node] : llvm::enumerate(graph.nodes)) {
-    for (Port input : node.inputs)
-      users[input.node].push_back(index);
-    for (int control : node.controls)
-      users[control].push_back(index);
-    if (!(waiting[index] = node.inputs.size() + node.controls.size()))
-      ready.emplace(node.position, index);
-  }
-
-  std::vector<ValueRange> values(graph.nodes.size());
-  auto valueOf = [&](Port port) { return values[port.node][port.index]; };
-  auto builder = OpBuilder::atBlockEnd(&function.front());
-  while (!ready.empty()) {
-    int index = ready.top().second;
-    ready.pop();
-    const Node& node = graph.nodes[index];
-    values[index] = index < graph.argumentCount
-                        ? ValueRange(function.getArguments().slice(index, 1))
-                        : addNode(builder, graph, node, llvm::map_to_vector(node.inputs, valueOf));
-    for (int user : users[index])
-      if (--waiting[user] == 0)
-        ready.emplace(graph.nodes[user].position, user);
-  }
-  if (auto stuck = llvm::find_if(waiting, [](int count) { return count > 0; }); stuck != waiting.end())
-    graph.fail(graph.nodes[stuck - waiting.begin()], Code::InvalidArgument, "The graph has a cycle");
-  finishFunction(function, llvm::map_to_vector(graph.results, valueOf));
 }
 
 } // namespace tensorspool::importer

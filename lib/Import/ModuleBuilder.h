@@ -6,9 +6,6 @@
 
 namespace tensorspool::importer {
 
-/// Functions, loops and branches may nest this deep.
-inline constexpr int kMaxNesting = 200;
-
 /// Writes graphs into a module, along with the library functions that they name.
 class ModuleBuilder {
 public:
@@ -34,12 +31,12 @@ private:
   mlir::Attribute importCallees(mlir::Attribute attribute);
   mlir::func::FuncOp importFunction(llvm::StringRef name);
   void checkCallees(mlir::Operation* op);
-  void addPlainGraph(const Graph& graph, mlir::func::FuncOp function);
 
   mlir::ModuleOp module_;
   Library& library_;
   llvm::StringMap<Callee> callees_;
   llvm::StringMap<mlir::func::FuncOp> symbols_;
+  size_t suffix_ = 0;
   int depth_ = 0, deepest_ = 0;
 };
 
