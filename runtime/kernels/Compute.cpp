@@ -30,10 +30,6 @@ DType widen(DType dtype) {
     call.setOutput(index, convert(std::move(outputs[index]), call.outputType(index)));
 }
 
-void requireScalarArgument(const Tensor& tensor, std::string_view name) {
-  require(tensor.rank() == 0, name, " must be a scalar, but has shape ", tensor.shape());
-}
-
 } // namespace
 
 void runWidened(KernelCall& call, void (*run)(KernelCall&)) {
@@ -45,13 +41,8 @@ void runWidened(KernelCall& call, void (*run)(KernelCall&)) {
   narrow ? runOnWideCopies(call, run) : run(call);
 }
 
-int64_t integerArgument(const Tensor& tensor, std::string_view name) {
-  requireScalarArgument(tensor, name);
-  return tensor.integer();
-}
-
-double realArgument(const Tensor& tensor, std::string_view name) {
-  requireScalarArgument(tensor, name);
+double realScalarIn(const Tensor& tensor, std::string_view name) {
+  requireRank(tensor, 0, name);
   double value;
   convertElements(DType::Float64, &value, tensor.dtype(), tensor.data(), 1);
   return value;

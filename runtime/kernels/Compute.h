@@ -3,16 +3,10 @@
 
 #include "Dispatch.h"
 #include "Families.h"
+#include "Inputs.h"
 
 #include <array>
 #include <limits>
-
-/// Compiles a function, and what it inlines, once more for CPUs with AVX2. Templates cannot have this.
-#if defined(__x86_64__)
-#define TENSORSPOOL_VECTORISED [[gnu::target_clones("arch=x86-64-v3", "default"), gnu::flatten]]
-#else
-#define TENSORSPOOL_VECTORISED
-#endif
 
 namespace tensorspool::runtime {
 
@@ -69,16 +63,7 @@ T* numbers(const Tensor& tensor) {
 }
 
 /// The value of an input that must be a scalar.
-int64_t integerArgument(const Tensor& tensor, std::string_view name);
-double realArgument(const Tensor& tensor, std::string_view name);
-
-/// The product of the dimensions of the axes in [from, to).
-inline int64_t sizeBetween(const Shape& shape, int from, int to) {
-  int64_t size = 1;
-  for (int axis = from; axis < to; ++axis)
-    size *= shape[axis];
-  return size;
-}
+double realScalarIn(const Tensor& tensor, std::string_view name);
 
 /// The greatest and least finite value of a narrow type.
 double highestOf(DType dtype);
@@ -125,6 +110,25 @@ T minimum(T a, T b) {
 /// Makes output 0 over the memory of one of the first `candidates` inputs, if that is dead and of the same
 /// type and size. Those inputs must not be looked at again, though pointers to their elements stay valid.
 Tensor& outputInPlace(KernelCall& call, const Shape& shape, int candidates = 1);
+
+#if defined(__x86_64__)
+template <class Body>
+[[gnu::target("avx2,fma"), gnu::flatten]] auto withAvx2(const Body& body) {
+  return body();
+}
+#endif
+
+/// Where T is float or double, runs a copy of `body` made for AVX2 if the CPU has that. Only what is inlined
+/// gains, so the loops that it calls are always_inline.
+template <class T, class Body>
+auto vectorised(const Body& body) {
+#if defined(__x86_64__)
+  if constexpr (std::is_floating_point_v<T>)
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+      return withAvx2(body);
+#endif
+  return body();
+}
 
 /// parallelFor(), without the allocation that a std::function may need.
 void forRanges(int64_t count, int64_t cost, const void* body, void (*invoke)(const void*, int64_t, int64_t));

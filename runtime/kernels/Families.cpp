@@ -33,6 +33,15 @@ std::span<const KernelFamily> kernelFamilies() {
       {"Elementwise", castKernels()},
       {"Elementwise", activationKernels()},
       {"Elementwise", specialFunctionKernels()},
+      {"Reductions", reductionKernels()},
+      {"Reductions", scanKernels()},
+      {"Reductions", softmaxKernels()},
+      {"Products", matMulKernels()},
+      {"Products", einsumKernels()},
+      {"Linear algebra", solverKernels()},
+      {"Linear algebra", qrKernels()},
+      {"Linear algebra", tridiagonalKernels()},
+      {"Linear algebra", spectralKernels()},
   };
   return families;
 }

@@ -40,5 +40,14 @@ KernelTable logicKernels();
 KernelTable castKernels();
 KernelTable activationKernels();
 KernelTable specialFunctionKernels();
+KernelTable reductionKernels();
+KernelTable scanKernels();
+KernelTable softmaxKernels();
+KernelTable matMulKernels();
+KernelTable einsumKernels();
+KernelTable solverKernels();
+KernelTable qrKernels();
+KernelTable tridiagonalKernels();
+KernelTable spectralKernels();
 
 } // namespace tensorspool::runtime
