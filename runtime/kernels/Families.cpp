@@ -42,6 +42,14 @@ std::span<const KernelFamily> kernelFamilies() {
       {"Linear algebra", qrKernels()},
       {"Linear algebra", tridiagonalKernels()},
       {"Linear algebra", spectralKernels()},
+      {"Neural networks", convolutionKernels()},
+      {"Neural networks", poolingKernels()},
+      {"Neural networks", batchNormKernels()},
+      {"Fourier transforms", signalKernels()},
+      {"Sorting and searching", sortingKernels()},
+      {"Sorting and searching", countingKernels()},
+      {"Sorting and searching", suppressionKernels()},
+      {"Segments", segmentKernels()},
   };
   return families;
 }

@@ -49,5 +49,13 @@ KernelTable solverKernels();
 KernelTable qrKernels();
 KernelTable tridiagonalKernels();
 KernelTable spectralKernels();
+KernelTable convolutionKernels();
+KernelTable poolingKernels();
+KernelTable batchNormKernels();
+KernelTable signalKernels();
+KernelTable sortingKernels();
+KernelTable countingKernels();
+KernelTable suppressionKernels();
+KernelTable segmentKernels();
 
 } // namespace tensorspool::runtime

@@ -1,0 +1,220 @@
+// A convolution is a matrix product of its windows, one to a row, with its filter. The rows are written out
+// a block at a time, so that they stay in the cache.
+#include "Windows.h"
+#include "tensorspool/runtime/Gemm.h"
+
+namespace tensorspool::runtime {
+namespace {
+
+constexpr int64_t kBlockElements = 1 << 15;
+
+/// Which of a convolution's three tensors is found from the other two.
+enum class Unknown : uint8_t { Output, Input, Filter };
+
+template <class T>
+class Convolution {
+public:
+  Convolution(const Windows& windows, const Tensor& input, const Tensor& filter, const Tensor& output)
+      : windows_(windows), input_(numbers<T>(input)), filter_(numbers<T>(filter)),
+        output_(numbers<T>(output)), inputs_(input.dim(input.rank() - 1)),
+        outputs_(output.dim(output.rank() - 1)), groupInputs_(filter.dim(filter.rank() - 2)),
+        groups_(inputs_ / groupInputs_), groupOutputs_(outputs_ / groups_),
+        rowLength_(windows.taps() * groupInputs_),
+        blockRows_(std::min(windows.count(), std::max<int64_t>(64, kBlockElements / rowLength_))) {}
+
+  void findOutput() const {
+    if (windows_.arePixels() && groups_ == 1)
+      return gemm<T>(windows_.count(), outputs_, inputs_, {input_, inputs_, 1}, {filter_, outputs_, 1},
+                     output_, outputs_);
+    forRanges(windows_.count(), 1 + rowLength_ * outputs_ / 16, [&](int64_t begin, int64_t end) {
+      forEachBlock(begin, end, [&](const Block& block) {
+        writeRows(block);
+        gemm<T>(block.count, groupOutputs_, rowLength_, {block.rows, rowLength_, 1},
+                {block.filter, outputs_, 1}, block.output, outputs_);
+      });
+    });
+  }
+
+  /// Windows overlap, so threads share out whole images.
+  void findInput() const {
+    int64_t perImage = windows_.perImage();
+    forRanges(windows_.images(), 1 + perImage * rowLength_ * outputs_ / 16, [&](int64_t begin, int64_t end) {
+      forEachBlock(begin * perImage, end * perImage, [&](const Block& block) {
+        gemm<T>(block.count, rowLength_, groupOutputs_, {block.output, outputs_, 1},
+                {block.filter, 1, outputs_}, block.rows, rowLength_);
+        forEachPiece(block, [](const T* __restrict row, T* __restrict input, int64_t length) {
+          for (int64_t i = 0; i < length; ++i)
+            input[i] += row[i];
+        });
+      });
+    });
+  }
+
+  void findFilter() const {
+    forEachBlock(0, windows_.count(), [&](const Block& block) {
+      writeRows(block);
+      gemm<T>(rowLength_, groupOutputs_, block.count, {block.rows, 1, rowLength_},
+              {block.output, outputs_, 1}, block.filter, outputs_, true);
+    });
+  }
+
+private:
+  /// Some windows, for one group of channels.
+  struct Block {
+    int64_t first, count;
+    T *rows, *input, *filter, *output;
+  };
+
+  template <class Body>
+  void forEachBlock(int64_t begin, int64_t end, const Body& body) const {
+    Tensor rows(dtypeFor<T>(), {blockRows_, rowLength_});
+    for (; begin < end; begin += blockRows_)
+      for (int64_t group = 0; group < groups_; ++group)
+        body(Block{begin, std::min(blockRows_, end - begin), rows.data<T>(), input_ + group * groupInputs_,
+                   filter_ + group * groupOutputs_, output_ + begin * outputs_ + group * groupOutputs_});
+  }
+
+  /// Calls `body(row, input, length)` for each stretch of the block's rows that is contiguous in the input.
+  template <class Body>
+  void forEachPiece(const Block& block, const Body& body) const {
+    for (int64_t index = 0; index < block.count; ++index)
+      windows_.forEachRun(block.first + index, [&](int64_t tap, int64_t pixel, int64_t length) {
+        int64_t step = groups_ == 1 ? length : 1;
+        for (int64_t i = 0; i < length; i += step)
+          body(block.rows + index * rowLength_ + (tap + i) * groupInputs_,
+               block.input + (pixel + i) * inputs_, step * groupInputs_);
+      });
+  }
+
+  void writeRows(const Block& block) const {
+    std::fill_n(block.rows, block.count * rowLength_, T(0));
+    forEachPiece(block, [](T* row, const T* input, int64_t length) { std::copy_n(input, length, row); });
+  }
+
+  const Windows& windows_;
+  T *input_, *filter_, *output_;
+  int64_t inputs_, outputs_, groupInputs_, groups_, groupOutputs_, rowLength_, blockRows_;
+};
+
+/// Each input channel has filters of its own, which is too little work for a matrix product.
+template <Unknown Sought, class T>
+void convolveDepthwise(const Windows& windows, const Tensor& input, const Tensor& filter,
+                       const Tensor& output) {
+  int64_t channels = filter.dim(2), multiplier = filter.dim(3), outputs = channels * multiplier;
+  T *inputData = numbers<T>(input), *filterData = numbers<T>(filter), *outputData = numbers<T>(output);
+  auto addTerm = [](T& x, T& weight, T& y) {
+    if constexpr (Sought == Unknown::Output)
+      y += x * weight;
+    else if constexpr (Sought == Unknown::Input)
+      x += weight * y;
+    else
+      weight += x * y;
+  };
+  // Threads share out windows that add to different elements.
+  int64_t share = Sought == Unknown::Output  ? 1
+                  : Sought == Unknown::Input ? windows.perImage()
+                                             : windows.count();
+  forRanges(windows.count() / share, 1 + share * filter.size() / 4, [&](int64_t begin, int64_t end) {
+    vectorised<T>([&] {
+      for (int64_t window = begin * share; window < end * share; ++window)
+        windows.forEachTap(window, [&](int64_t tap, int64_t pixel) __attribute__((always_inline)) {
+          T *x = inputData + pixel * channels, *weights = filterData + tap * outputs,
+            *y = outputData + window * outputs;
+          if (multiplier == 1)
+            for (int64_t i = 0; i < channels; ++i)
+              addTerm(x[i], weights[i], y[i]);
+          else
+            for (int64_t i = 0; i < outputs; ++i)
+              addTerm(x[i / multiplier], weights[i], y[i]);
+        });
+    });
+  });
+}
+
+/// The shape of the input may come as its height and width alone.
+Shape inputShapeIn(const KernelCall& call) {
+  Shape given = shapeIn(call.input(0), "input_sizes");
+  const Tensor &filter = call.input(1), &output = call.input(2);
+  if (given.rank() == 2 && filter.rank() == 4 && output.rank() == 4)
+    return {output.dim(0), given[0], given[1], filter.dim(2)};
+  return given;
+}
+
+template <int Rank, Unknown Sought, bool Depthwise = false>
+void convolve(KernelCall& call) {
+  Shape inputShape = Sought == Unknown::Input ? inputShapeIn(call) : call.input(0).shape();
+  Shape filterShape =
+      Sought == Unknown::Filter ? shapeIn(call.input(1), "filter_sizes") : call.input(1).shape();
+  require(filterShape.rank() == Rank, "The filter must be ", Rank, "-dimensional: ", filterShape);
+  Windows windows(call, inputShape, filterShape.slice(0, Rank - 2), perAxisAttribute(call, "strides", Rank),
+                  perAxisAttribute(call, "dilations", Rank));
+
+  int64_t inputs = inputShape[Rank - 1], filterInputs = filterShape[Rank - 2],
+          outputs = filterShape[Rank - 1];
+  if (Depthwise) {
+    require(inputs == filterInputs, "input and filter must have the same depth: ", inputs, " vs ",
+            filterInputs);
+    outputs = multiplyDims(outputs, inputs);
+  } else {
+    require(filterInputs > 0 && (outputs > 0 || Sought != Unknown::Output),
+            "filter must not have zero elements (i.e. all dimensions must be non-zero)");
+    require(inputs > 0 && inputs % filterInputs == 0,
+            "input depth must be evenly divisible by filter depth: ", inputs, " vs ", filterInputs);
+    require(outputs % (inputs / filterInputs) == 0,
+            "output depth must be evenly divisible by number of groups: ", outputs, " vs ",
+            inputs / filterInputs);
+  }
+  Shape outputShape = windows.outputShape(outputs);
+  if (Sought != Unknown::Output)
+    require(call.input(2).shape() == outputShape,
+            "Size of out_backprop doesn't match computed: actual = ", call.input(2).shape(),
+            ", computed = ", outputShape);
+
+  Tensor& result = call.output(0, Sought == Unknown::Input    ? inputShape
+                                  : Sought == Unknown::Filter ? filterShape
+                                                              : outputShape);
+  const Tensor& input = Sought == Unknown::Input ? result : call.input(0);
+  const Tensor& filter = Sought == Unknown::Filter ? result : call.input(1);
+  const Tensor& output = Sought == Unknown::Output ? result : call.input(2);
+  bool isEmpty = input.size() == 0 || output.size() == 0;
+  if (isEmpty || Depthwise || Sought != Unknown::Output)
+    zeroElements(result.dtype(), result.data(), result.size());
+  if (isEmpty)
+    return;
+  dispatch<kFloats>(result.dtype(), [&]<class T>() {
+    if constexpr (Depthwise)
+      convolveDepthwise<Sought, T>(windows, input, filter, output);
+    else if constexpr (Sought == Unknown::Output)
+      Convolution<T>(windows, input, filter, output).findOutput();
+    else if constexpr (Sought == Unknown::Input)
+      Convolution<T>(windows, input, filter, output).findInput();
+    else
+      Convolution<T>(windows, input, filter, output).findFilter();
+  });
+}
+
+template <int Rank, Unknown Sought, bool Depthwise = false>
+constexpr Kernel convolution(std::string_view op) {
+  return widening<kFloats, convolve<Rank, Sought, Depthwise>>(op, [](const Attributes& attributes) {
+    return hasChannelsLast(attributes) && acceptsTypes<withNarrow(kFloats)>(attributes);
+  });
+}
+
+} // namespace
+
+KernelTable convolutionKernels() {
+  static constexpr Kernel kTable[] = {
+      convolution<4, Unknown::Output>("Conv2D"),
+      convolution<4, Unknown::Input>("Conv2DBackpropInput"),
+      convolution<4, Unknown::Filter>("Conv2DBackpropFilter"),
+      convolution<5, Unknown::Output>("Conv3D"),
+      convolution<5, Unknown::Input>("Conv3DBackpropInputV2"),
+      convolution<5, Unknown::Filter>("Conv3DBackpropFilterV2"),
+      convolution<4, Unknown::Output, true>("DepthwiseConv2dNative"),
+      convolution<4, Unknown::Input, true>("DepthwiseConv2dNativeBackpropInput"),
+      convolution<4, Unknown::Filter, true>("DepthwiseConv2dNativeBackpropFilter"),
+  };
+  return kTable;
+}
+
+} // namespace tensorspool::runtime

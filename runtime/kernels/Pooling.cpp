@@ -1,0 +1,206 @@
+#include "Windows.h"
+
+#include <cmath>
+
+namespace tensorspool::runtime {
+namespace {
+
+/// The windows of a pooling. The V2 ops take its size and strides as their last inputs.
+Windows poolingWindows(const KernelCall& call, const Shape& input, int rank) {
+  bool asInputs = !call.attributes().find<Attribute::List>("ksize");
+  Shape size =
+      asInputs ? vectorIn(call.input(call.inputCount() - 2), "ksize") : perAxisAttribute(call, "ksize", rank);
+  Shape strides = asInputs ? vectorIn(call.input(call.inputCount() - 1), "strides")
+                           : perAxisAttribute(call, "strides", rank);
+  require(size.rank() == rank, "Sliding window ksize field must specify ", rank, " dimensions");
+  if (size[0] != 1 || size[rank - 1] != 1)
+    fail(Code::Unimplemented, "Pooling is not supported on the batch and depth dimensions.");
+  return {call, input, size.slice(1, rank - 1), strides, perAxisAttribute(call, "dilations", rank)};
+}
+
+struct Pool {
+  Pool(const KernelCall& call, const Shape& input, int rank)
+      : windows(poolingWindows(call, input, rank)), channels(input[rank - 1]),
+        outputShape(windows.outputShape(channels)) {}
+
+  /// Calls `body(window)` for each. The windows of one image stay on one thread, as they may overlap.
+  template <class Body>
+  void forEachWindow(const Body& body) const {
+    int64_t perImage = windows.perImage();
+    if (channels > 0)
+      forRanges(windows.images(), perImage * windows.taps() * channels, [&](int64_t begin, int64_t end) {
+        for (int64_t window = begin * perImage; window < end * perImage; ++window)
+          body(window);
+      });
+  }
+
+  /// Calls `body(input, output)` with the indices of each pair of elements that a window joins.
+  template <class Body>
+  void forEachPair(int64_t window, const Body& body) const {
+    int64_t count = channels;
+    windows.forEachTap(window, [&](int64_t, int64_t pixel) {
+#pragma clang loop interleave_count(1) unroll(disable)
+      for (int64_t channel = 0; channel < count; ++channel)
+        body(pixel * count + channel, window * count + channel);
+    });
+  }
+
+  int64_t pixelsIn(int64_t window) const {
+    int64_t count = 0;
+    windows.forEachRun(window, [&](int64_t, int64_t, int64_t length) { count += length; });
+    return count;
+  }
+
+  void requireOutputShape(const Tensor& tensor, std::string_view name) const {
+    require(tensor.shape() == outputShape, "Expected ", name, " shape to be ", outputShape, ", but got ",
+            tensor.shape());
+  }
+
+  Windows windows;
+  int64_t channels;
+  Shape outputShape;
+};
+
+template <int Rank>
+void maxPool(KernelCall& call) {
+  const Tensor& input = call.input(0);
+  Pool pool(call, input.shape(), Rank);
+  dispatch<kWideReals>(input.dtype(), [&]<class T>() {
+    T *x = input.data<T>(), *y = numbers<T>(call.output(0, pool.outputShape));
+    std::fill_n(y, pool.outputShape.size(), lowestOf<T>(call));
+    pool.forEachWindow([&](int64_t window) {
+      pool.forEachPair(window, [=](int64_t in, int64_t out) { y[out] = std::max(y[out], x[in]); });
+    });
+  });
+}
+
+/// For each element of the output, the index of the first greatest element of its window; -1 if it is empty.
+Tensor positionsOfMaxima(const Pool& pool, const Tensor& input) {
+  Tensor positions(DType::Int64, pool.outputShape);
+  auto* best = positions.data<int64_t>();
+  std::fill_n(best, positions.size(), -1);
+  dispatch<kFloats>(input.dtype(), [&]<class T>() {
+    const T* x = input.data<T>();
+    pool.forEachWindow([&](int64_t window) {
+      pool.forEachPair(window, [=](int64_t in, int64_t out) {
+        if (best[out] < 0 || x[best[out]] < x[in])
+          best[out] = in;
+      });
+    });
+  });
+  return positions;
+}
+
+void maxPoolGrad(KernelCall& call) {
+  const Tensor &input = call.input(0), &gradient = call.input(2);
+  Pool pool(call, input.shape(), 4);
+  pool.requireOutputShape(call.input(1), "orig_output");
+  pool.requireOutputShape(gradient, "grad");
+  Tensor positions = positionsOfMaxima(pool, input);
+  dispatch<kFloats>(input.dtype(), [&]<class T>() {
+    const T* dy = numbers<T>(gradient);
+    T* dx = call.setOutput(0, Tensor::zeros(input.dtype(), input.shape())).template data<T>();
+    for (int64_t position : positions.elements<int64_t>())
+      if (T term = *dy++; position >= 0)
+        dx[position] += term;
+  });
+}
+
+/// In three dimensions TensorFlow gives the gradient to every element that is close to the greatest.
+void maxPool3DGrad(KernelCall& call) {
+  const Tensor& input = call.input(0);
+  Pool pool(call, input.shape(), 5);
+  pool.requireOutputShape(call.input(1), "orig_output");
+  pool.requireOutputShape(call.input(2), "grad");
+  const float *x = numbers<float>(input), *y = numbers<float>(call.input(1)),
+              *dy = numbers<float>(call.input(2));
+  auto* dx = call.setOutput(0, Tensor::zeros(input.dtype(), input.shape())).data<float>();
+  pool.forEachWindow([&](int64_t window) {
+    pool.forEachPair(
+        window, [=](int64_t in, int64_t out) { dx[in] += std::abs(x[in] - y[out]) < 1e-5F ? dy[out] : 0; });
+  });
+}
+
+template <int Rank>
+void maxPoolGradGrad(KernelCall& call) {
+  const Tensor &input = call.input(0), &gradient = call.input(2);
+  Pool pool(call, input.shape(), Rank);
+  pool.requireOutputShape(call.input(1), "orig_output");
+  require(gradient.shape() == input.shape(), "Expected grad shape to be ", input.shape(), ", but got ",
+          gradient.shape());
+  Tensor positions = positionsOfMaxima(pool, input);
+  dispatch<kFloats>(input.dtype(), [&]<class T>() {
+    const T* ddx = numbers<T>(gradient);
+    T* ddy = numbers<T>(call.output(0, pool.outputShape));
+    for (int64_t position : positions.elements<int64_t>())
+      *ddy++ = position >= 0 ? ddx[position] : 0;
+  });
+}
+
+template <int Rank>
+void avgPool(KernelCall& call) {
+  const Tensor& input = call.input(0);
+  Pool pool(call, input.shape(), Rank);
+  Tensor& result = call.setOutput(0, Tensor::zeros(input.dtype(), pool.outputShape));
+  dispatch<kFloats>(input.dtype(), [&]<class T>() {
+    T *x = input.data<T>(), *y = result.data<T>();
+    pool.forEachWindow([&](int64_t window) {
+      pool.forEachPair(window, [=](int64_t in, int64_t out) { y[out] += x[in]; });
+      auto count = static_cast<T>(pool.pixelsIn(window));
+      for (T& sum : std::span(y + window * pool.channels, pool.channels))
+        sum /= count;
+    });
+  });
+}
+
+template <int Rank>
+void avgPoolGrad(KernelCall& call) {
+  Shape shape = shapeIn(call.input(0), "orig_input_shape");
+  const Tensor& gradient = call.input(1);
+  Pool pool(call, shape, Rank);
+  pool.requireOutputShape(gradient, "grad");
+  Tensor& result = call.setOutput(0, Tensor::zeros(gradient.dtype(), shape));
+  dispatch<kFloats>(gradient.dtype(), [&]<class T>() {
+    T *dy = gradient.data<T>(), *dx = result.data<T>();
+    pool.forEachWindow([&](int64_t window) {
+      T share = 1 / static_cast<T>(pool.pixelsIn(window));
+      pool.forEachPair(window, [=](int64_t in, int64_t out) { dx[in] += dy[out] * share; });
+    });
+  });
+}
+
+bool poolsChannels(const Attributes& attributes) {
+  return attributes.find<Attribute::List>("ksize") && !attributes.list<int64_t>("ksize").empty() &&
+         attributes.list<int64_t>("ksize").back() != 1;
+}
+
+template <TypeSet Types, void (*Run)(KernelCall&)>
+constexpr Kernel pooling(std::string_view op) {
+  return widening<Types, Run>(op, [](const Attributes& attributes) {
+    return hasChannelsLast(attributes) && !poolsChannels(attributes) &&
+           acceptsTypes<withNarrow(Types)>(attributes);
+  });
+}
+
+} // namespace
+
+KernelTable poolingKernels() {
+  static constexpr Kernel kTable[] = {
+      pooling<kWideReals, maxPool<4>>("MaxPool"),
+      pooling<kWideReals, maxPool<4>>("MaxPoolV2"),
+      pooling<kFloats, maxPool<5>>("MaxPool3D"),
+      pooling<kFloats, maxPoolGrad>("MaxPoolGrad"),
+      pooling<kFloats, maxPoolGrad>("MaxPoolGradV2"),
+      pooling<typeSet(DType::Float32), maxPool3DGrad>("MaxPool3DGrad"),
+      pooling<kFloats, maxPoolGradGrad<4>>("MaxPoolGradGrad"),
+      pooling<kFloats, maxPoolGradGrad<4>>("MaxPoolGradGradV2"),
+      pooling<kFloats, maxPoolGradGrad<5>>("MaxPool3DGradGrad"),
+      pooling<kFloats, avgPool<4>>("AvgPool"),
+      pooling<kFloats, avgPool<5>>("AvgPool3D"),
+      pooling<kFloats, avgPoolGrad<4>>("AvgPoolGrad"),
+      pooling<kFloats, avgPoolGrad<5>>("AvgPool3DGrad"),
+  };
+  return kTable;
+}
+
+} // namespace tensorspool::runtime
