@@ -1,0 +1,118 @@
+"""The loops of programs.py in JAX, except one whose result has a data-dependent length."""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+
+def moving_score(series):
+    def update(state, x):
+        mean, variance = state
+        change = x - mean
+        state = mean + 0.05 * change, 0.95 * (variance + 0.05 * change * change)
+        return state, state
+
+    _, (means, variances) = lax.scan(update, (jnp.zeros(16), jnp.ones(16)), series)
+    return (series - means) * lax.rsqrt(variances)
+
+
+def edit_distance(a, b):
+    def next_row(above, letter):
+        def next_cell(left, column):
+            other, diagonal, up = column
+            cell = jnp.minimum(diagonal + (letter != other), jnp.minimum(up, left) + 1)
+            return cell, cell
+
+        _, row = lax.scan(next_cell, above[0] + 1, (b, above[:-1], above[1:]))
+        return jnp.concatenate([above[:1] + 1, row]), None
+
+    return lax.scan(next_row, jnp.arange(len(b) + 1), a)[0][-1]
+
+
+def knapsack(sizes, values):
+    def consider(best, item):
+        size, value = item
+        rest = jnp.arange(1000) - size
+        offer = jnp.where(rest >= 0, best[jnp.maximum(rest, 0)] + value, 0.0)
+        return jnp.maximum(best, offer), offer > best
+
+    def choose(room, item):
+        size, row = item
+        take = row[room].astype(jnp.int32)
+        return room - take * size, take
+
+    best, taken = lax.scan(consider, jnp.zeros(1000), (sizes, values))
+    return best[-1], lax.scan(choose, 999, (sizes, taken), reverse=True)[1]
+
+
+def advantages(rewards, values, alive):
+    def step(state, row):
+        (advantage, next_value), (reward, value, live) = state, row
+        advantage = reward + 0.99 * live * next_value - value + 0.99 * 0.95 * live * advantage
+        return (advantage, value), advantage
+
+    return lax.scan(step, (jnp.zeros(32), jnp.zeros(32)), (rewards, values, alive), reverse=True)[1]
+
+
+def monte_carlo(volatility):
+    dt = 1 / len(volatility)
+
+    def step(state, row):
+        (price, highest), (key, sigma) = state, row
+        price *= jnp.exp(sigma * dt**0.5 * jax.random.normal(key, (2048,)) - sigma**2 * dt / 2)
+        highest = jnp.maximum(highest, price)
+        return (price, highest), highest.mean()
+
+    keys = jax.random.split(jax.random.key(7), len(volatility))
+    return lax.scan(step, (jnp.ones(2048), jnp.ones(2048)), (keys, volatility))[1]
+
+
+def heat_equation(boundary, rod):
+    def step(rod, edge):
+        inner = rod[1:-1] + 0.25 * (rod[:-2] - 2 * rod[1:-1] + rod[2:])
+        rod = jnp.concatenate([edge[None], inner, inner[-1:]])
+        return rod, rod[::64]
+
+    return lax.scan(step, rod, boundary)[1]
+
+
+def gated_rnn(x, read, gate, mix):
+    def step(h, projected):
+        for_gate, for_state = jnp.split(projected, 2, axis=1)
+        forget = jax.nn.sigmoid(for_gate + h @ gate)
+        h += forget * (jnp.tanh(for_state + (forget * h) @ mix) - h)
+        return h, h
+
+    return lax.scan(step, jnp.zeros((8, 96)), x @ read)[1]
+
+
+def rnn_gradient(x, read, gate, mix):
+    return jax.grad(lambda weights: jnp.square(gated_rnn(x, *weights)).mean())((read, gate, mix))
+
+
+def ode_gradient(observed, rates):
+    def misfit(rates):
+        def slope(y):
+            return y * jnp.stack([rates[0] - rates[1] * y[1], rates[2] * y[0] - rates[3]])
+
+        def step(y, _):
+            y += 0.01 * slope(y + 0.005 * slope(y))
+            return y, y
+
+        return jnp.square(lax.scan(step, jnp.ones(2), length=len(observed))[1] - observed).mean()
+
+    return jax.value_and_grad(misfit)(rates)
+
+
+def beam_search(evidence, bigram):
+    def extend(state, row):
+        scores, last = state
+        scores, picks = lax.top_k((scores[:, None] + bigram[last] + row).ravel(), 8)
+        return (scores, picks % 200), (picks % 200, picks // 200)
+
+    def walk_back(beam, row):
+        tokens, parents = row
+        return parents[beam], tokens[beam]
+
+    (scores, _), history = lax.scan(extend, (jnp.zeros(8), jnp.arange(8)), evidence)
+    return scores[0], lax.scan(walk_back, 0, history, reverse=True)[1]

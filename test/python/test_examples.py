@@ -1,0 +1,50 @@
+"""The examples and the benchmark, run as a user runs them."""
+
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def run_script(script, *arguments):
+        monkeypatch.setattr(sys, "argv", [script, *map(str, arguments)])
+        runpy.run_path(str(ROOT / script), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run_script
+
+
+def test_the_orbit_closes_and_is_plotted(run, tmp_path):
+    output = run("examples/adaptive_ode.py", "--plot", tmp_path / "orbit.svg")
+    steps, x, y = re.search(r"^tensorspool +(\d+) +(\S+) +(\S+) +\S+ ms$", output, re.MULTILINE).groups()
+    assert (float(x), float(y)) == pytest.approx((0.994, 0), abs=1e-4)
+    assert len(ElementTree.parse(tmp_path / "orbit.svg").find("{*}polyline").get("points").split()) == int(
+        steps
+    )
+
+
+def test_beam_search_restores_the_letters(run):
+    output = run("examples/beam_search.py")
+    assert "the miller stand on the bridge" in output
+    assert "the boats come down the river in the evening" in output
+
+
+def test_the_custom_cell_learns(run):
+    before, after = map(float, re.findall(r"training: (\S+)", run("examples/custom_cell.py")))
+    assert after < before / 5
+
+
+def test_the_benchmark_writes_its_tables_and_chart(tmp_path):
+    chart = tmp_path / "chart.svg"
+    options = ["-k", "edit,spike", "--scale", "0.1", "--seconds", "0", "--chart", chart]
+    output = subprocess.check_output([sys.executable, ROOT / "benchmarks/run.py", *options], text=True)
+    assert re.search(r"^\| `edit_distance`( \| [\d.]+){6} \|$", output, re.MULTILINE)
+    assert "spike_times" in [text.text for text in ElementTree.parse(chart).findall("{*}text")]
