@@ -1,0 +1,92 @@
+"""Runs a program's text under tf.function and under tensorspool."""
+
+import numpy as np
+import tensorflow as tf
+
+import tensorspool
+
+
+class Unusable(Exception):
+    """There is nothing to compare: TensorFlow cannot trace the program, or the XLA back end declines it."""
+
+
+class Traced:
+    """A program's graph, arguments and variables. Both sides share it, since tracing is slow."""
+
+    def __init__(self, source):
+        module = {}
+        exec(compile(source, "<random program>", "exec"), module)
+        arguments = module["ARGUMENTS"]
+        self.initial = {i: x.array() for i, x in enumerate(arguments) if x.signature == "variable"}
+        self.variables = {i: tf.Variable(x) for i, x in self.initial.items()}
+        self.given = [x for x in arguments if x.signature != "variable"]
+        self.tensors = [tf.constant(x.array()) for x in self.given]
+        self.signature = [x.spec() for x in self.given]
+
+        def program(*tensors):
+            rest = iter(tensors)
+            return module["program"](
+                *(self.variables[i] if i in self.variables else next(rest) for i in range(len(arguments)))
+            )
+
+        self.function = tf.function(program, input_signature=self.signature, autograph=False)
+        self.function.get_concrete_function()
+
+    def twice(self, function):
+        """The results of two calls and the variables after them, or the error. Results are read last of all,
+        to catch a call that changes the results of an earlier one."""
+        for i, variable in self.variables.items():
+            variable.assign(self.initial[i].copy())
+        try:
+            results = [*function(*self.tensors), *function(*self.tensors), *self.variables.values()]
+        except (tf.errors.OpError, tensorspool.UnsupportedError) as error:
+            return error
+        return [x.numpy() for x in results]
+
+
+def difference(found, expected, tolerance):
+    if (found.dtype, found.shape) != (expected.dtype, expected.shape):
+        return f"is {found.dtype}{list(found.shape)}, not {expected.dtype}{list(expected.shape)}"
+    if expected.dtype.kind == "f":
+        scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)
+        wrong = ~np.isclose(found, expected, rtol=0, atol=tolerance * scale, equal_nan=True)
+    else:
+        wrong = np.asarray(found != expected)
+    if wrong.any():
+        place = tuple(np.argwhere(wrong)[0].tolist())
+        return f"has {found[place]} for {expected[place]} at {place}; {wrong.sum()} of {wrong.size} differ"
+    return None
+
+
+def check(source, backend="native", with_fault=False):
+    """None if tensorspool agrees with TensorFlow, else "kind of failure: details"."""
+    try:
+        traced = Traced(source)
+    except Exception as error:
+        raise Unusable(f"{type(error).__name__}: {error}") from error
+    expected = traced.twice(traced.function)
+    # Without a planted fault, an error is one of TensorFlow's defects, mostly in the gradients of arrays.
+    if isinstance(expected, Exception) and not (
+        with_fault and isinstance(expected, tf.errors.InvalidArgumentError)
+    ):
+        raise Unusable(expected.message[-250:])
+
+    options = {"backend": backend, "fallback": False, "input_signature": traced.signature, "autograph": False}
+    found = traced.twice(tensorspool.function(lambda *tensors: traced.function(*tensors), **options))
+    if isinstance(found, tensorspool.UnsupportedError):
+        if backend == "xla":
+            raise Unusable(str(found))
+        return f"unsupported: {found}"
+    if not all(
+        np.array_equal(x, given.array()) for x, given in zip(traced.tensors, traced.given, strict=True)
+    ):
+        return "changed argument: an argument was written to"
+    if isinstance(expected, Exception):
+        return None if type(found) is type(expected) else f"missing error: {expected.message[-250:]}"
+    if isinstance(found, Exception):
+        return f"{type(found).__name__}: {found}"
+    tolerance = 2e-3 if any(word in source for word in ("float32", "digest", "gradients")) else 1e-9
+    for i, (x, y) in enumerate(zip(found, expected, strict=True)):
+        if text := difference(np.asarray(x), np.asarray(y), tolerance):
+            return f"wrong value: result {i} {text}"
+    return None

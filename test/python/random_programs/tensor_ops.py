@@ -1,0 +1,383 @@
+"""Statements on tensors. Each takes a Builder and a first operand, and returns None if it does not apply."""
+
+import math
+
+OPS = []
+
+
+def op(weight):
+    return lambda function: OPS.extend([function] * weight) or function
+
+
+# Each is defined everywhere, with a gentle slope. The number bounds its result.
+SMOOTH = [
+    ("tf.tanh({})", 1),
+    ("tf.sigmoid({})", 1),
+    ("tf.sin({})", 1),
+    ("tf.cos({})", 1),
+    ("tf.math.erf({})", 1),
+    ("tf.nn.softplus({})", 41),
+    ("tf.nn.elu({})", 40),
+    ("tf.exp(-tf.square({}))", 1),
+    ("tf.math.expm1(tf.sin({}))", 2),
+    ("tf.math.log(tf.square({}) + 1)", 8),
+    ("tf.math.log1p(tf.square({}))", 8),
+    ("tf.sqrt(tf.square({}) + 1)", 40),
+    ("tf.math.rsqrt(tf.square({}) + 1)", 1),
+    ("tf.math.reciprocal(tf.square({}) + 1)", 1),
+    ("(tf.square({}) + 1) ** -0.3", 1),
+    ("tf.tanh({}) ** 3", 1),
+]
+
+
+@op(6)
+def smooth(b, x):
+    if x.is_float:
+        text, bound = b.choice(SMOOTH)
+        return b.define(text.format(x), x, bound=min(bound, x.bound + 2), exact=False)
+
+
+@op(3)
+def piecewise(b, x):
+    if x.dtype == "bool":
+        return b.define(f"~{x}", x)
+    forms = [
+        "-{}",
+        "tf.identity({})",
+        "tf.zeros_like({})",
+        "tf.ones_like({})",
+        "tf.stop_gradient({})",
+        "1 - {}",
+    ]
+    if x.exact or not b.tapes:
+        forms += ["tf.abs({})", "tf.nn.relu({})", "tf.clip_by_value({}, -1, 2)"]
+    if x.exact:
+        forms += ["tf.sign({})", *(["tf.floor({})", "tf.round({})", "tf.math.ceil({})"] * x.is_float)]
+    return b.define(b.choice(forms).format(x), x, bound=x.bound + 1)
+
+
+@op(14)
+def binary(b, x):
+    y = b.broadcastable(x.dtype, x.shape)
+    p, q = b.sample([x, y], 2)
+    if x.dtype == "bool":
+        return b.define(f"{p} {b.choice('&|^')} {q}", x)
+    exact, larger = x.exact and y.exact, max(x.bound, y.bound)
+    forms = [
+        (f"{p} + {q}", x.bound + y.bound, exact),
+        (f"{p} - {q}", x.bound + y.bound, exact),
+        (f"{p} * {q}", x.bound * y.bound, False),
+        (f"{x} * 3 + {y}", 3 * x.bound + y.bound, exact),
+        (f"tf.math.squared_difference({p}, {q})", (x.bound + y.bound) ** 2, False),
+    ]
+    if exact or not b.tapes:
+        forms += [(f"tf.{name}({p}, {q})", larger, exact) for name in ("maximum", "minimum")]
+    if x.is_float:
+        forms.append((f"{p} / ({q} * {q} + 1)", p.bound, False))
+    else:
+        divisor = b.choice([f"(2 * {q} + 1)", f"({q} * 0 + 3)"])
+        forms += [(f"{p} // {divisor}", p.bound, True), (f"{p} % {divisor}", 2 * q.bound + 3, True)]
+    if x.shape == y.shape:
+        forms.append((f"tf.add_n([{x}, {y}, {x}])", 3 * larger, exact))
+    text, bound, exact = b.choice(forms)
+    return b.define(text, x, bound=bound, exact=exact)
+
+
+@op(2)
+def outer(b, x):
+    if x.dtype != "bool" and x.rank < 4:
+        y = b.operand(x.dtype, [b.dimension()])
+        shape = (*x.shape, *y.shape)
+        if math.prod(shape) < 20000:
+            return b.define(
+                f"{x}[..., None] - {y}", x, shape=shape, bound=x.bound + y.bound, exact=x.exact and y.exact
+            )
+
+
+@op(3)
+def compare(b, x):
+    if x.exact and x.dtype != "bool":
+        y = b.broadcastable(x.dtype, x.shape, exact=True)
+        name = b.choice(["less", "less_equal", "greater", "greater_equal", "equal", "not_equal"])
+        return b.define(f"tf.{name}({x}, {y})", x, dtype="bool", bound=1)
+
+
+@op(3)
+def select(b, x):
+    condition, y = b.broadcastable("bool", x.shape), b.broadcastable(x.dtype, x.shape)
+    return b.define(
+        f"tf.where({condition}, {x}, {y})", x, bound=max(x.bound, y.bound), exact=x.exact and y.exact
+    )
+
+
+@op(3)
+def cast(b, x):
+    dtype = b.choice([*b.dtypes, "bool"])
+    if x.exact or "float" in dtype:
+        return b.define(f"tf.cast({x}, tf.{dtype})", x, dtype=dtype)
+
+
+@op(6)
+def strided_slice(b, x):
+    parts, shape = [], []
+    for size in x.shape[: b.randint(1, 4)]:
+        kind = b.randrange(6)
+        if kind == 0:
+            parts.append(b.choice(["{}", "{}", f"{{}} - {size}"]).format(b.index(size)))
+        elif kind < 3:
+            parts.append(":")
+            shape.append(size)
+        else:
+            start, stop = sorted(b.sample(range(size + 1), 2))
+            step = b.choice([1, 1, 1, 2, 3])
+            shape.append(len(range(start, stop, step)))
+            if b.chance(0.2):
+                parts.append(f"{stop - 1}:{start - 1 if start else ''}:{-step}")
+            else:
+                end = "" if stop == size else b.number(b.choice([stop, stop - size]))
+                parts.append(f"{b.number(start)}:{end}:{step}")
+    if parts:
+        return b.define(f"{x}[{', '.join(parts)}]", x, shape=[*shape, *x.shape[len(parts) :]])
+
+
+@op(2)
+def window(b, x):
+    if x.rank:
+        length = b.randint(1, x.shape[0])
+        start = b.index(x.shape[0] - length + 1)
+        rest = x.rank - 1
+        by_slice = f"tf.slice({x}, [{start}{', 0' * rest}], {[length] + [-1] * rest})"
+        return b.define(
+            b.choice([by_slice, f"{x}[{start}:{start} + {length}]"]), x, shape=[length, *x.shape[1:]]
+        )
+
+
+@op(4)
+def transpose(b, x):
+    if x.rank > 1:
+        order = b.sample(range(x.rank), x.rank)
+        return b.define(f"tf.transpose({x}, {order})", x, shape=[x.shape[axis] for axis in order])
+
+
+@op(4)
+def reshape(b, x):
+    shape, left = [], math.prod(x.shape)
+    for _ in range(b.randrange(3)):
+        shape.append(b.choice([size for size in (1, 2, *b.dimensions) if left % size == 0]))
+        left //= shape[-1]
+    if 1 in x.shape and b.chance(0.5):
+        axis = x.shape.index(1)
+        return b.define(f"tf.squeeze({x}, {axis})", x, shape=resized(x, axis))
+    if x.rank < 4 and b.chance(0.25):
+        axis = b.randint(0, x.rank)
+        return b.define(f"tf.expand_dims({x}, {axis})", x, shape=[*x.shape[:axis], 1, *x.shape[axis:]])
+    sizes = ", ".join([*map(b.number, shape), b.choice(["-1", str(left)])])
+    return b.define(f"tf.reshape({x}, [{sizes}])", x, shape=[*shape, left])
+
+
+def resized(x, axis, *sizes):
+    return [*x.shape[:axis], *sizes, *x.shape[axis + 1 :]]
+
+
+def joint(parts):
+    return {"bound": max(x.bound for x in parts), "exact": all(x.exact for x in parts)}
+
+
+@op(4)
+def concat(b, x):
+    if x.rank:
+        axis = b.randrange(x.rank)
+        sizes = [
+            b.choice([x.shape[axis], 1, min(b.dimension(), 2 * x.shape[axis])])
+            for _ in range(b.randint(1, 2))
+        ]
+        parts = [x, *(b.operand(x.dtype, resized(x, axis, size)) for size in sizes)]
+        b.shuffle(parts)
+        text = f"tf.concat([{', '.join(map(str, parts))}], {b.choice([axis, axis - x.rank])})"
+        return b.define(text, x, shape=resized(x, axis, x.shape[axis] + sum(sizes)), **joint(parts))
+
+
+@op(3)
+def stack(b, x):
+    if x.rank < 4:
+        axis, parts = (
+            b.randint(0, x.rank),
+            [x, *(b.operand(x.dtype, x.shape) for _ in range(b.randint(0, 2)))],
+        )
+        shape = [*x.shape[:axis], len(parts), *x.shape[axis:]]
+        return b.define(f"tf.stack([{', '.join(map(str, parts))}], {axis})", x, shape=shape, **joint(parts))
+
+
+@op(3)
+def split(b, x):
+    if not x.rank:
+        return None
+    axis = b.randrange(x.rank)
+    size = x.shape[axis]
+    if size <= 4 and b.chance(0.5):
+        text, shapes = f"tf.unstack({x}, {size}, {axis})", [resized(x, axis)] * size
+    elif count := b.choice([0, *(n for n in (2, 3, 4) if size % n == 0)]):
+        text, shapes = f"tf.split({x}, {count}, {axis})", [resized(x, axis, size // count)] * count
+    elif size > 1:
+        first = b.randint(1, size - 1)
+        text, shapes = (
+            f"tf.split({x}, [{first}, -1], {axis})",
+            [resized(x, axis, n) for n in (first, size - first)],
+        )
+    else:
+        return None
+    b.add(f"{(parts := b.name('p'))} = {text}")
+    return [b.define(f"{parts}[{i}]", x, shape=shape) for i, shape in enumerate(shapes) if b.chance(0.8)]
+
+
+@op(3)
+def rearrange(b, x):
+    if not x.rank:
+        shape = b.shape()
+        return b.define(
+            f"tf.fill([{', '.join(map(b.number, shape))}] + tf.zeros([{len(shape)}], tf.int32), {x})",
+            x,
+            shape=shape,
+        )
+    axis = b.randrange(x.rank)
+    twice = [2 if i == axis else 1 for i in range(x.rank)]
+    margins = [[b.randrange(2), b.randrange(3)] for _ in x.shape]
+    forms = [
+        (f"tf.reverse({x}, [{axis}])", x.shape),
+        (f"tf.roll({x}, {b.index(5)}, {axis})", x.shape),
+        (f"tf.tile({x}, {twice})", resized(x, axis, 2 * x.shape[axis])),
+        (
+            f"tf.pad({x}, {margins})",
+            [size + sum(margin) for size, margin in zip(x.shape, margins, strict=True)],
+        ),
+    ]
+    if x.rank < 4:
+        forms.append((f"tf.broadcast_to({x}, {[3, *x.shape]})", [3, *x.shape]))
+    text, shape = b.choice(forms)
+    return b.define(text, x, shape=shape)
+
+
+@op(4)
+def gather(b, x):
+    if x.rank:
+        axis, count = b.choice([0, b.randrange(x.rank)]), min(b.dimension(), 40)
+        size = x.shape[axis]
+        if x.rank > 1 and b.chance(0.2):
+            pairs = f"tf.stack([{b.indices(x.shape[0], count)}, {b.indices(x.shape[1], count)}], 1)"
+            return b.define(f"tf.gather_nd({x}, {pairs})", x, shape=[count, *x.shape[2:]])
+        if b.chance(0.4):
+            return b.define(f"tf.gather({x}, {b.index(size)}, axis={axis})", x, shape=resized(x, axis))
+        return b.define(
+            f"tf.gather({x}, {b.indices(size, count)}, axis={axis})", x, shape=resized(x, axis, count)
+        )
+
+
+@op(3)
+def scatter(b, x):
+    if x.rank and x.dtype != "bool":
+        count = b.randint(1, min(3, x.shape[0]))
+        rows = b.operand(x.dtype, resized(x, 0, count))
+        places = f"({b.indices(x.shape[0], count, distinct=True)})[:, None]"
+        text = f"tf.tensor_scatter_nd_{b.choice(['update', 'add'])}({x}, {places}, {rows})"
+        return b.define(text, x, bound=x.bound + rows.bound, exact=x.exact and rows.exact)
+
+
+@op(1)
+def one_hot(b, x):
+    size = b.dimension()
+    if x.dtype != "bool":
+        return b.define(
+            f"tf.one_hot({b.index(size + 1)}, {size}, dtype=tf.{x.dtype})",
+            x,
+            shape=[size],
+            bound=1,
+            exact=True,
+        )
+
+
+@op(7)
+def reduce(b, x):
+    axes = sorted(b.sample(range(x.rank), b.randint(min(1, x.rank), x.rank)))
+    keep, count = b.chance(0.4), math.prod(x.shape[axis] for axis in axes)
+    shape = [1 if axis in axes else size for axis, size in enumerate(x.shape) if keep or axis not in axes]
+    if x.dtype == "bool":
+        forms = [("any", 1, True), ("all", 1, True)]
+    else:
+        forms = [("sum", x.bound * count, x.exact)] * 2 + [("mean", x.bound, False)]
+        if x.exact or not b.tapes:
+            forms += [("max", x.bound, x.exact), ("min", x.bound, x.exact)]
+        if x.is_float:
+            forms.append(("logsumexp", x.bound + 9, False))
+    name, bound, exact = b.choice(forms)
+    return b.define(
+        f"tf.reduce_{name}({x}, {axes}, keepdims={keep})", x, shape=shape, bound=bound, exact=exact
+    )
+
+
+@op(4)
+def along_axis(b, x):
+    if not x.rank or x.dtype == "bool":
+        return None
+    axis, kind = b.randrange(x.rank), b.randrange(4)
+    if kind == 0:
+        text = f"tf.cumsum({x}, {axis}, exclusive={b.chance(0.3)}, reverse={b.chance(0.3)})"
+        return b.define(text, x, bound=x.bound * x.shape[axis])
+    if kind == 1 and x.is_float:
+        return b.define(
+            f"tf.nn.{b.choice(['softmax', 'log_softmax'])}({x})", x, bound=2 * x.bound + 9, exact=False
+        )
+    if kind == 2 and x.exact:
+        dtype = b.choice(["int32", "int64"])
+        text = f"tf.{b.choice(['argmax', 'argmin'])}({x}, {axis}, output_type=tf.{dtype})"
+        return b.define(text, x, dtype=dtype, shape=resized(x, axis), bound=x.shape[axis])
+    if kind == 3 and x.exact and not b.tapes:  # Which of equal elements comes first is not promised.
+        count = b.randint(1, min(5, x.shape[-1]))
+        return b.define(f"tf.math.top_k({x}, {count}).values", x, shape=[*x.shape[:-1], count])
+
+
+@op(6)
+def product(b, x):
+    if not x.is_float or not x.rank:
+        return None
+    *batch, k = x.shape
+    n = min(b.dimension(), max(1, 20000 // k))
+    if x.rank == 1:
+        y = b.operand(x.dtype, [n, k])
+        text, shape = b.choice([f"tf.linalg.matvec({y}, {x})", f"tf.einsum('k,nk->n', {x}, {y})"]), [n]
+    else:
+        flip_x, flip_y = b.chance(0.25), b.chance(0.3)
+        *batch, m, k = (*x.shape[:-2], *x.shape[:-3:-1]) if flip_x else x.shape
+        n = min(n, max(1, 20000 // math.prod([*batch, max(k, m)])))
+        y = b.operand(x.dtype, [*b.choice([batch, []]), *([n, k] if flip_y else [k, n])])
+        text, shape = f"tf.matmul({x}, {y}, {flip_x}, {flip_y})", [*batch, m, n]
+    return b.define(text, x, shape=shape, bound=x.bound * y.bound * math.sqrt(k), exact=False)
+
+
+@op(1)
+def solve(b, x):
+    if x.is_float and x.rank == 2 and x.shape[0] <= 8:
+        scale = 1 / (x.bound**2 * x.shape[1] + 1)
+        matrix = (
+            f"tf.matmul({x}, {x}, transpose_b=True) * {scale:.3g} + tf.eye({x.shape[0]}, dtype=tf.{x.dtype})"
+        )
+        forms = ["tf.linalg.solve({}, {})", "tf.linalg.cholesky_solve(tf.linalg.cholesky({}), {})"]
+        return b.define(b.choice(forms).format(matrix, x), x, bound=2 * x.bound, exact=False)
+
+
+@op(2)
+def uneven(b, x):
+    """Through a tensor whose length changes from step to step, and may be 0."""
+    if x.rank and x.dtype != "bool":
+        cut = b.index(x.shape[0] + 1)
+        if b.chance(0.3):
+            return b.define(f"tf.concat([{x}[{cut}:], -{x}[:{cut}]], 0)", x)
+        part = b.choice([f"{x}[:{cut}]", f"{x}[{cut}:]", f"tf.gather({x}, tf.range({cut}))"])
+        return b.define(
+            f"tf.reduce_sum({part} + 1, 0)", x, shape=x.shape[1:], bound=(x.bound + 1) * x.shape[0]
+        )
+
+
+@op(1)
+def measure(b, x):
+    text = b.choice([f"tf.size({x})", f"tf.rank({x})", f"tf.reduce_sum(tf.shape({x}))"])
+    return b.define(text, x, dtype="int32", shape=[], bound=math.prod(x.shape) + 4)
