@@ -3,6 +3,7 @@ include(cmake/Toolchain.cmake)
 project(tensorspool VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TENSORSPOOL_TESTS "Build the C++ tests" OFF)
+set(TENSORSPOOL_SANITIZE "" CACHE STRING "Sanitizers for the runtime and its tests: address,undefined or thread")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -1,5 +1,6 @@
 #include "tensorspool/runtime/Memory.h"
 
+#include "GuardedMemory.h"
 #include "tensorspool/runtime/Error.h"
 
 #include <array>
@@ -39,6 +40,7 @@ struct Pool {
   int64_t keptBytes;
   bool emptiesAtExit;
   Counters counters;
+  int64_t untilFailure;
 
   void empty() {
     for (void*& head : heads)
@@ -62,7 +64,10 @@ struct Pool {
 };
 constinit thread_local Pool threadPool{};
 
-void* allocateFresh(int64_t bytes) {
+void* allocateFresh(int64_t wanted) {
+  if (guardsMemory())
+    return allocateGuarded(wanted);
+  int64_t bytes = SizeClass(wanted).bytes;
   void* block = nullptr;
   if (posix_memalign(&block, bytes >= kHugePage ? kHugePage : kAlignment, bytes) != 0)
     return nullptr;
@@ -79,20 +84,22 @@ void* allocateFresh(int64_t bytes) {
 
 Counters& counters() { return threadPool.counters; }
 
+void failAllocation(int64_t number) { threadPool.untilFailure = number; }
+
 void* allocate(int64_t bytes) {
   // Linux may promise more than it has, and kill the process once the pages are touched.
   static const int64_t machineBytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  if (bytes > machineBytes)
-    failOutOfMemory(bytes);
   Pool& pool = threadPool;
+  if (bytes > machineBytes || --pool.untilFailure == 0)
+    failOutOfMemory(bytes);
   SizeClass size(bytes);
   void* block = pool.heads[size.index];
   if (block) {
     pool.heads[size.index] = *static_cast<void**>(block);
     pool.keptBytes -= size.bytes;
-  } else if (block = allocateFresh(size.bytes); !block) {
+  } else if (block = allocateFresh(bytes); !block) {
     pool.empty();
-    if (block = allocateFresh(size.bytes); !block)
+    if (block = allocateFresh(bytes); !block)
       failOutOfMemory(bytes);
   }
   ++pool.counters.allocations;
@@ -103,6 +110,8 @@ void deallocate(void* block, int64_t bytes) noexcept {
   Pool& pool = threadPool;
   SizeClass size(bytes);
   ++pool.counters.deallocations;
+  if (guardsMemory())
+    return deallocateGuarded(block, bytes);
   if (size.bytes > kKeptBytes / 2)
     return std::free(block);
   // Starting afresh gives way to the sizes in use now.

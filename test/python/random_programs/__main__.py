@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TENSORSPOOL_GUARD_MEMORY", "1")
 
 import tensorflow as tf
 

@@ -21,4 +21,8 @@ struct Counters {
 };
 Counters& counters();
 
+/// For tests: makes the calling thread's next allocation fail if `number` is 1, the one after if 2, and so
+/// on. 0 calls that off.
+void failAllocation(int64_t number);
+
 } // namespace tensorspool::runtime
