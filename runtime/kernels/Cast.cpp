@@ -45,7 +45,7 @@ void cast(KernelCall& call) {
   }
   const Tensor& input = truncated.hasValue() ? truncated : call.input(0);
   Tensor& result = call.output(0, input.shape());
-  forRanges(input.size(), 1, [&](int64_t begin, int64_t end) {
+  parallelFor(input.size(), 1, [&](int64_t begin, int64_t end) {
     convertElements(to, result.data() + begin * sizeOf(to), from, input.data() + begin * sizeOf(from),
                     end - begin);
   });

@@ -1,7 +1,6 @@
 #include "Compute.h"
 
 #include "Arithmetic.h"
-#include "tensorspool/runtime/Threads.h"
 
 #include <cmath>
 
@@ -70,13 +69,6 @@ Tensor& outputInPlace(KernelCall& call, const Shape& shape, int candidates) {
         return call.setOutput(0, std::move(taken));
   }
   return call.output(0, shape);
-}
-
-void forRanges(int64_t count, int64_t cost, const void* body, void (*invoke)(const void*, int64_t, int64_t)) {
-  if (count == 1)
-    invoke(body, 0, 1);
-  else
-    parallelFor(count, cost, [=](int64_t begin, int64_t end) { invoke(body, begin, end); });
 }
 
 } // namespace tensorspool::runtime

@@ -1,9 +1,10 @@
-// What the kernels that compute have in common: narrow types, checked access, threads and wide vectors.
+// What the kernels that compute have in common: narrow types, checked access and wide vectors.
 #pragma once
 
 #include "Dispatch.h"
 #include "Families.h"
 #include "Inputs.h"
+#include "tensorspool/runtime/Threads.h"
 
 #include <array>
 #include <limits>
@@ -128,15 +129,6 @@ auto vectorised(const Body& body) {
       return withAvx2(body);
 #endif
   return body();
-}
-
-/// parallelFor(), without the allocation that a std::function may need.
-void forRanges(int64_t count, int64_t cost, const void* body, void (*invoke)(const void*, int64_t, int64_t));
-template <class Body>
-void forRanges(int64_t count, int64_t cost, const Body& body) {
-  forRanges(count, cost, &body, [](const void* body, int64_t begin, int64_t end) {
-    (*static_cast<const Body*>(body))(begin, end);
-  });
 }
 
 } // namespace tensorspool::runtime

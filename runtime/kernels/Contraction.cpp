@@ -11,7 +11,7 @@ void multiply(const Contraction& plan, const T* a, const T* b, T* c) {
     gemm<T>(plan.m, plan.n, plan.k, {a, plan.aRowStride, plan.aColumnStride},
             {b, plan.bRowStride, plan.bColumnStride}, c, plan.cRowStride);
   } else {
-    forRanges(plan.m, plan.n * plan.k, [&](int64_t begin, int64_t end) {
+    parallelFor(plan.m, plan.n * plan.k, [&](int64_t begin, int64_t end) {
       int64_t n = plan.n, stride = plan.bColumnStride;
       for (int64_t i = begin; i < end; ++i) {
         T* __restrict row = c + i * plan.cRowStride;
@@ -55,7 +55,7 @@ void Contraction::run(const Tensor& a, const Tensor& b, const Tensor& c) {
   for (int axis = 0; axis < batchRank; ++axis)
     count *= batch[axis].extent;
   dispatch<kWideNumbers>(a.dtype(), [&]<class T>() {
-    forRanges(count, 32 + m * n * k / 8, [&](int64_t begin, int64_t end) {
+    parallelFor(count, 32 + m * n * k / 8, [&](int64_t begin, int64_t end) {
       for (int64_t index = begin; index < end; ++index) {
         T *left = a.data<T>(), *right = b.data<T>(), *product = c.data<T>();
         for (int64_t axis = batchRank - 1, rest = index; rest > 0; rest /= batch[axis--].extent) {

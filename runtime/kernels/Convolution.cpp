@@ -26,7 +26,7 @@ public:
     if (windows_.arePixels() && groups_ == 1)
       return gemm<T>(windows_.count(), outputs_, inputs_, {input_, inputs_, 1}, {filter_, outputs_, 1},
                      output_, outputs_);
-    forRanges(windows_.count(), 1 + rowLength_ * outputs_ / 16, [&](int64_t begin, int64_t end) {
+    parallelFor(windows_.count(), 1 + rowLength_ * outputs_ / 16, [&](int64_t begin, int64_t end) {
       forEachBlock(begin, end, [&](const Block& block) {
         writeRows(block);
         gemm<T>(block.count, groupOutputs_, rowLength_, {block.rows, rowLength_, 1},
@@ -38,7 +38,7 @@ public:
   /// Windows overlap, so threads share out whole images.
   void findInput() const {
     int64_t perImage = windows_.perImage();
-    forRanges(windows_.images(), 1 + perImage * rowLength_ * outputs_ / 16, [&](int64_t begin, int64_t end) {
+    parallelFor(windows_.images(), 1 + perImage * rowLength_ * outputs_ / 16, [&](int64_t begin, int64_t end) {
       forEachBlock(begin * perImage, end * perImage, [&](const Block& block) {
         gemm<T>(block.count, rowLength_, groupOutputs_, {block.output, outputs_, 1},
                 {block.filter, 1, outputs_}, block.rows, rowLength_);
@@ -114,7 +114,7 @@ void convolveDepthwise(const Windows& windows, const Tensor& input, const Tensor
   int64_t share = Sought == Unknown::Output  ? 1
                   : Sought == Unknown::Input ? windows.perImage()
                                              : windows.count();
-  forRanges(windows.count() / share, 1 + share * filter.size() / 4, [&](int64_t begin, int64_t end) {
+  parallelFor(windows.count() / share, 1 + share * filter.size() / 4, [&](int64_t begin, int64_t end) {
     vectorised<T>([&] {
       for (int64_t window = begin * share; window < end * share; ++window)
         windows.forEachTap(window, [&](int64_t tap, int64_t pixel) __attribute__((always_inline)) {

@@ -143,7 +143,7 @@ void Mapping::run(KernelCall& call, ElementLoop loop, int reusable) {
   if (result.size() == 0)
     return;
   mergeAxes();
-  forRanges(result.size(), kCyclesPerElement,
+  parallelFor(result.size(), kCyclesPerElement,
             [&](int64_t begin, int64_t end) { runRange(loop, result.data(), begin, end); });
 }
 

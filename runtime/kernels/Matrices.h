@@ -48,7 +48,7 @@ template <class Body>
 void forEachMatrix(const Matrices& matrices, const Body& body) {
   int64_t cost = 32 + matrices.rows * matrices.columns * std::min(matrices.rows, matrices.columns);
   dispatch<kInexact>(matrices.dtype, [&]<class T>() {
-    forRanges(matrices.count, cost, [&](int64_t begin, int64_t end) {
+    parallelFor(matrices.count, cost, [&](int64_t begin, int64_t end) {
       for (int64_t index = begin; index < end; ++index)
         body.template operator()<T>(index);
     });

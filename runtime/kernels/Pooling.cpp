@@ -28,7 +28,7 @@ struct Pool {
   void forEachWindow(const Body& body) const {
     int64_t perImage = windows.perImage();
     if (channels > 0)
-      forRanges(windows.images(), perImage * windows.taps() * channels, [&](int64_t begin, int64_t end) {
+      parallelFor(windows.images(), perImage * windows.taps() * channels, [&](int64_t begin, int64_t end) {
         for (int64_t window = begin * perImage; window < end * perImage; ++window)
           body(window);
       });

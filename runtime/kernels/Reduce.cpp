@@ -59,7 +59,7 @@ void reduceMiddle(Reducer reducer, const Tensor& to, const Tensor& from, int64_t
   if (inner == 1 && length > 2 * kPiece) {
     int64_t pieces = (length + kPiece - 1) / kPiece;
     Tensor partial(dtype, {outer, pieces});
-    forRanges(outer * pieces, kPiece / 8, [&](int64_t begin, int64_t end) {
+    parallelFor(outer * pieces, kPiece / 8, [&](int64_t begin, int64_t end) {
       for (int64_t piece = begin; piece < end; ++piece) {
         int64_t start = piece % pieces * kPiece;
         reduceBlockOf(dtype, reducer,
@@ -69,13 +69,13 @@ void reduceMiddle(Reducer reducer, const Tensor& to, const Tensor& from, int64_t
     });
     reduceMiddle(reducer, to, partial, outer, pieces, 1);
   } else if (outer > 1 || inner < 64) {
-    forRanges(outer, 1 + length * inner / 8, [&](int64_t begin, int64_t end) {
+    parallelFor(outer, 1 + length * inner / 8, [&](int64_t begin, int64_t end) {
       reduceBlockOf(dtype, reducer,
                     {addressOf(to, begin * inner), addressOf(from, begin * length * inner), end - begin,
                      length, inner, inner});
     });
   } else {
-    forRanges(inner, 1 + length / 8, [&](int64_t begin, int64_t end) {
+    parallelFor(inner, 1 + length / 8, [&](int64_t begin, int64_t end) {
       reduceBlockOf(dtype, reducer,
                     {addressOf(to, begin), addressOf(from, begin), 1, length, inner, end - begin});
     });

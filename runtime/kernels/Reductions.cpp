@@ -121,7 +121,7 @@ void argExtremum(KernelCall& call) {
   require(length > 0, "Reduction axis ", given, " is empty in shape ", input.shape());
   Tensor positions(DType::Int64, input.shape().slice(0, axis).append(input.shape().from(axis + 1)));
   dispatch<kWideReals | kBool>(input.dtype(), [&]<class T>() {
-    forRanges(positions.size(), length, [&](int64_t begin, int64_t end) {
+    parallelFor(positions.size(), length, [&](int64_t begin, int64_t end) {
       for (int64_t index = begin; index < end; ++index) {
         const T* values = input.data<T>() + index / inner * length * inner + index % inner;
         positions.data<int64_t>()[index] = bestPosition<Greatest>(values, length, inner);

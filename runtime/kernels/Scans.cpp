@@ -54,7 +54,7 @@ void scan(KernelCall& call) {
     return;
   int64_t length = input.dim(axis), width = sizeFromAxis(input.shape(), axis + 1);
   dispatch<Types>(input.dtype(), [&]<class T>() {
-    forRanges(sizeOfAxes(input.shape(), 0, axis), length * width, [&](int64_t begin, int64_t end) {
+    parallelFor(sizeOfAxes(input.shape(), 0, axis), length * width, [&](int64_t begin, int64_t end) {
       for (int64_t index = begin; index < end; ++index) {
         int64_t first = (index * length + (reverse ? length - 1 : 0)) * width;
         scanRows<Rule>(result.data<T>() + first, input.data<T>() + first, length, width,

@@ -9,7 +9,7 @@ namespace {
 /// Calls `body(line, buffer, scratch)` for each line. `buffer` has room for `length` elements.
 template <class T, class Body>
 void forEachLine(int64_t count, int64_t length, const Fourier<T>& fourier, const Body& body) {
-  forRanges(count, 16 * length, [&](int64_t begin, int64_t end) {
+  parallelFor(count, 16 * length, [&](int64_t begin, int64_t end) {
     using Complex = std::complex<T>;
     Tensor memory(dtypeFor<Complex>(), {length + fourier.scratchSize()});
     for (int64_t line = begin; line < end; ++line)

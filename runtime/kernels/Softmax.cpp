@@ -66,7 +66,7 @@ template <class T>
 template <class T>
 void normaliseRows(const Rows<T>& rows, int64_t count) {
   int64_t step = std::max<int64_t>(1, kBlock / rows.length);
-  forRanges(count, kCyclesPerElement * rows.length, [&](int64_t begin, int64_t end) {
+  parallelFor(count, kCyclesPerElement * rows.length, [&](int64_t begin, int64_t end) {
     Tensor scratch =
         rows.probabilities ? Tensor() : Tensor(dtypeFor<T>(), {std::min(step, count), rows.length});
     for (; begin < end; begin += step) {

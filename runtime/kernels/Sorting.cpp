@@ -62,7 +62,7 @@ void forEachRanking(const Tensor& input, int64_t count, const Use& use) {
   int64_t length = input.dim(input.rank() - 1);
   if (count > 0)
     dispatch<kWideReals>(input.dtype(), [&]<class T>() {
-      forRanges(input.size() / length, 2 * length + 50 * count, [&](int64_t begin, int64_t end) {
+      parallelFor(input.size() / length, 2 * length + 50 * count, [&](int64_t begin, int64_t end) {
         Tensor ranks(DType::Int64, {length, 2});
         for (int64_t index = begin; index < end; ++index) {
           const T* row = input.data<T>() + index * length;
@@ -133,7 +133,7 @@ void searchSorted(KernelCall& call) {
   int64_t length = sorted.dim(1), perRow = values.dim(1);
   dispatch<kWideReals>(sorted.dtype(), [&]<class T>() {
     const T* sought = numbers<T>(values);
-    forRanges(values.size(), 50, [&](int64_t begin, int64_t end) {
+    parallelFor(values.size(), 50, [&](int64_t begin, int64_t end) {
       for (int64_t index = begin; index < end; ++index) {
         const T* row = sorted.data<T>() + index / perRow * length;
         places.data<int64_t>()[index] = (Upper ? std::upper_bound(row, row + length, sought[index])
