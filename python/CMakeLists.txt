@@ -1,1 +1,17 @@
-# The extension module.
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS module/*.cpp)
+nanobind_add_module(tensorspool_python NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP
+                    NB_DOMAIN tensorspool ${sources})
+set_target_properties(tensorspool_python PROPERTIES OUTPUT_NAME _core
+                      LIBRARY_OUTPUT_DIRECTORY "${TENSORSPOOL_PACKAGE_DIR}")
+target_link_libraries(tensorspool_python PRIVATE tensorspool_import ${CMAKE_DL_LIBS})
+if(TARGET tensorspool_driver)
+  target_link_libraries(tensorspool_python PRIVATE tensorspool_driver)
+endif()
+# TensorFlow exports its own LLVM and MLIR, so nothing of ours may be bound across libraries.
+target_link_options(tensorspool_python PRIVATE LINKER:-Bsymbolic)
+add_dependencies(tensorspool_python tensorspool_generated)

@@ -1,0 +1,43 @@
+// The part of TensorFlow's C API that we call. It is looked up in the TensorFlow that the process has loaded,
+// so building needs neither its headers nor its libraries.
+#pragma once
+
+#include "tensorspool/runtime/DType.h"
+
+#include <cstddef>
+#include <string>
+
+using PyObject = struct _object; // NOLINT(bugprone-reserved-identifier)
+
+namespace tensorspool::python {
+
+struct TF_KernelBuilder;
+struct TF_OpDefinitionBuilder;
+struct TF_OpKernelConstruction;
+struct TF_OpKernelContext;
+struct TF_ShapeInferenceContext;
+struct TF_Status;
+struct TF_Tensor;
+struct TFE_Context;
+struct TFE_Op;
+struct TFE_TensorHandle;
+struct TF_TString {
+  alignas(8) char opaque[24];
+};
+using TF_DataType = runtime::DType;
+enum class TF_AttrType : int { String, Int, Float, Bool, Type, Shape, Tensor, Placeholder, Function };
+
+#define FUNCTION(result, name, ...) inline result (*name)(__VA_ARGS__);
+#include "CApi.def"
+
+/// These two wrap and unwrap Python's eager tensors. The second takes the handle over.
+inline TFE_TensorHandle* (*EagerTensor_Handle)(const PyObject*);
+inline PyObject* (*EagerTensorFromHandle)(TFE_TensorHandle*, bool isPacked);
+
+/// The context in which Python's TensorFlow runs ops.
+inline TFE_Context* eagerContext;
+
+/// Finds the functions in the loaded library at `path` or in those it needs. Throws runtime::Error.
+void loadCApi(const std::string& path);
+
+} // namespace tensorspool::python

@@ -1,0 +1,103 @@
+// Compiling a traced function and calling it eagerly.
+#include "CompiledFunction.h"
+#include "EagerTensors.h"
+#include "GraphOp.h"
+#include "WithoutGil.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+namespace tensorspool::python {
+
+using namespace runtime;
+
+namespace {
+
+nb::tuple describe(const Origin& origin) { return nb::make_tuple(origin.op, origin.node, origin.function); }
+
+nb::tuple describe(const ArrayReport& array) {
+  nb::list copies;
+  for (const auto& [update, laterUse] : array.copies)
+    copies.append(nb::make_tuple(describe(update), describe(laterUse)));
+  const Shape& shape = array.element.shape;
+  return nb::make_tuple(describe(array.origin), std::string(nameOf(array.element.dtype)),
+                        shape.hasRank() ? nb::cast(std::vector(shape.begin(), shape.end())) : nb::none(),
+                        array.storage, array.length, copies);
+}
+
+template <class T>
+nb::list describe(const std::vector<T>& items) {
+  nb::list described;
+  for (const T& item : items)
+    described.append(describe(item));
+  return described;
+}
+
+class Function {
+public:
+  Function(const std::string& key, const nb::bytes& graph, const nb::bytes& ops, const std::string& interface) {
+    Source source({graph.c_str(), graph.size()}, {ops.c_str(), ops.size()}, interface);
+    runWithoutGil([&](const auto&) { compiled_ = CompiledFunction::shared(key, source); });
+  }
+
+  nb::list run(const nb::list& arguments, const char* tokens) {
+    std::vector<TFE_TensorHandle*> handles;
+    handles.reserve(arguments.size());
+    for (nb::handle argument : arguments)
+      handles.push_back(handleOf(argument));
+
+    std::vector<Owned<TFE_TensorHandle>> outputs;
+    bool copied = false;
+    runWithoutGil([&](const std::atomic<bool>& interrupt) {
+      Status status;
+      std::vector<Owned<TF_Tensor>> inputs;
+      inputs.reserve(handles.size());
+      for (TFE_TensorHandle* handle : handles)
+        inputs.push_back(resolve(handle, status, &copied));
+      for (const Tensor& result : compiled_->call(std::move(inputs), interrupt, &copied)) {
+        auto convert = *tokens && *tokens++ == '1' ? toTensorFlowOrToken : toTensorFlow;
+        outputs.push_back(newHandle(convert(result), status));
+      }
+    });
+    copiedFromDevice |= copied;
+
+    nb::list results;
+    for (auto& output : outputs)
+      results.append(newEagerTensor(std::move(output)));
+    return results;
+  }
+
+  /// The fields of `_report.Report`.
+  nb::tuple report() const {
+    const CompileReport& report = compiled_->report();
+    return nb::make_tuple(describe(report.hostOps), describe(report.arrays), report.stages, report.seconds,
+                          report.fromCache);
+  }
+
+  bool copiedFromDevice = false;
+
+private:
+  std::shared_ptr<CompiledFunction> compiled_;
+};
+
+void attach(const std::string& library, nb::handle tensorType) {
+  loadCApi(library);
+  registerGraphOps();
+  eagerTensorType = reinterpret_cast<PyTypeObject*>(tensorType.ptr());
+}
+
+const Bindings bindings([](nb::module_& module) {
+  module.def("attach", attach);
+  module.def("use_context", [](const nb::capsule& context) { eagerContext = static_cast<TFE_Context*>(context.data()); });
+  module.def("alias", [](nb::handle tensor) { return newEagerTensor(resolve(handleOf(tensor), Status()).get()); });
+  nb::class_<Function>(module, "Function")
+      .def(nb::init<const std::string&, const nb::bytes&, const nb::bytes&, const std::string&>())
+      .def("run", &Function::run)
+      .def("report", &Function::report)
+      .def_ro("copied_from_device", &Function::copiedFromDevice);
+});
+
+} // namespace
+} // namespace tensorspool::python

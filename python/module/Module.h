@@ -1,0 +1,18 @@
+// The extension module `tensorspool._core`. Each source file adds its own names to it.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace tensorspool::python {
+
+namespace nb = nanobind;
+
+/// A constant of this type, at namespace scope, has its function called when the module is imported.
+///
+/// A runtime::Error that leaves a binding becomes `_core.Error(code, message, origins)`, where an origin is
+/// `(op, node, function)`. UnsupportedOps becomes `_core.UnsupportedOps`, with the same arguments.
+struct Bindings {
+  explicit Bindings(void (*define)(nb::module_&));
+};
+
+} // namespace tensorspool::python

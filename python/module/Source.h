@@ -1,0 +1,20 @@
+#pragma once
+
+#include "tensorspool/Driver/Compile.h"
+#include "tensorspool/Import/ImportGraph.h"
+
+namespace tensorspool::python {
+
+/// A traced function, as `_export.Source` hands it to a back end.
+struct Source {
+  /// `graph` is a GraphDef, `ops` an OpList, and `interface` the JSON that `_export.py` describes.
+  Source(std::string graph, std::string ops, std::string_view interface);
+  mlir::OwningOpRef<mlir::ModuleOp> import(mlir::MLIRContext& context) const;
+
+  std::string graph;
+  std::string ops;
+  GraphSignature signature;
+  CompileOptions options;
+};
+
+} // namespace tensorspool::python
