@@ -11,16 +11,18 @@ void loadCApi(const std::string& path) {
   auto find = [&](const char* name) {
     void* address = library ? dlsym(library, name) : nullptr;
     if (!address)
-      runtime::fail(runtime::Code::Unimplemented, "tensorspool does not work with this TensorFlow, which lacks ",
-                    name, ". Install tensorspool[tensorflow].");
+      runtime::fail(runtime::Code::Unimplemented,
+                    "tensorspool does not work with this TensorFlow, which lacks ", name,
+                    ". Install tensorspool[tensorflow].");
     return address;
   };
 #define FUNCTION(result, name, ...) name = reinterpret_cast<decltype(name)>(find(#name));
 #include "CApi.def"
   // They take C types only, and their names spell those out, so another signature cannot match.
-  EagerTensor_Handle = reinterpret_cast<decltype(EagerTensor_Handle)>(find("_Z18EagerTensor_HandlePK7_object"));
-  EagerTensorFromHandle =
-      reinterpret_cast<decltype(EagerTensorFromHandle)>(find("_Z21EagerTensorFromHandleP16TFE_TensorHandleb"));
+  EagerTensor_Handle =
+      reinterpret_cast<decltype(EagerTensor_Handle)>(find("_Z18EagerTensor_HandlePK7_object"));
+  EagerTensorFromHandle = reinterpret_cast<decltype(EagerTensorFromHandle)>(
+      find("_Z21EagerTensorFromHandleP16TFE_TensorHandleb"));
 }
 
 } // namespace tensorspool::python

@@ -1,5 +1,5 @@
-// Splits a call's arguments into its tensors and a key, which is equal for two calls only if tf.function would
-// pick the same trace for both and pass it the tensors in the same order.
+// Splits a call's arguments into its tensors and a key, which is equal for two calls only if tf.function
+// would pick the same trace for both and pass it the tensors in the same order.
 #include "EagerTensors.h"
 
 #include <llvm/ADT/SmallString.h>
@@ -38,7 +38,8 @@ public:
     if (PyLong_CheckExact(object) || PyUnicode_CheckExact(object) || PyBytes_CheckExact(object))
       return addLiteral(value);
     nb::object expanded = expand_(value);
-    return !expanded.is_none() && write('x', Py_TYPE(object)) && addLiteral(expanded[0]) && add(expanded[1], depth + 1);
+    return !expanded.is_none() && write('x', Py_TYPE(object)) && addLiteral(expanded[0]) &&
+           add(expanded[1], depth + 1);
   }
 
   nb::tuple finish() {
@@ -90,7 +91,8 @@ private:
   bool addDict(const nb::dict& dict, int depth) {
     write('d', dict.size());
     for (auto [key, item] : dict)
-      if (!(PyUnicode_CheckExact(key.ptr()) || PyLong_CheckExact(key.ptr())) || !addLiteral(key) || !add(item, depth + 1))
+      if (!(PyUnicode_CheckExact(key.ptr()) || PyLong_CheckExact(key.ptr())) || !addLiteral(key) ||
+          !add(item, depth + 1))
         return false;
     return true;
   }

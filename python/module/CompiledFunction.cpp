@@ -26,8 +26,8 @@ CompiledFunction::CompiledFunction(const Source& source) : feeds_(source.signatu
   executable_ = compileToMemory(*source.import(*context), source.options);
 }
 
-std::vector<Tensor> CompiledFunction::call(std::vector<Owned<TF_Tensor>> inputs, const std::atomic<bool>& interrupt,
-                                           bool* copiedFromDevice) const {
+std::vector<Tensor> CompiledFunction::call(std::vector<Owned<TF_Tensor>> inputs,
+                                           const std::atomic<bool>& interrupt, bool* copiedFromDevice) const {
   require(inputs.size() == feeds_.size(), "Expected ", feeds_.size(), " arguments, but got ", inputs.size());
   Variables variables;
   std::vector<Tensor> arguments;

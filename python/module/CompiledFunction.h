@@ -13,7 +13,9 @@ public:
   explicit CompiledFunction(const Source& source);
 
   const CompileReport& report() const { return executable_->report; }
-  std::span<const runtime::TensorType> argumentTypes() const { return executable_->program.image().arguments; }
+  std::span<const runtime::TensorType> argumentTypes() const {
+    return executable_->program.image().arguments;
+  }
 
   /// Sets `*copiedFromDevice` if a variable lives on an accelerator.
   std::vector<runtime::Tensor> call(std::vector<Owned<TF_Tensor>> inputs, const std::atomic<bool>& interrupt,

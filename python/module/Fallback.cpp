@@ -20,8 +20,12 @@ struct AttributeSetter {
   void operator()(float value) const { TFE_OpSetAttrFloat(op, name, value); }
   void operator()(bool value) const { TFE_OpSetAttrBool(op, name, value); }
   void operator()(DType value) const { TFE_OpSetAttrType(op, name, value); }
-  void operator()(const std::string& value) const { TFE_OpSetAttrString(op, name, value.data(), value.size()); }
-  void operator()(const Shape& value) const { TFE_OpSetAttrShape(op, name, value.begin(), value.rank(), status); }
+  void operator()(const std::string& value) const {
+    TFE_OpSetAttrString(op, name, value.data(), value.size());
+  }
+  void operator()(const Shape& value) const {
+    TFE_OpSetAttrShape(op, name, value.begin(), value.rank(), status);
+  }
   void operator()(const Tensor& value) const { TFE_OpSetAttrTensor(op, name, toTensorFlow(value), status); }
   void operator()(const FunctionName& value) const {
     TFE_OpSetAttrFunctionName(op, name, value.name.data(), value.name.size());
@@ -40,18 +44,19 @@ struct AttributeSetter {
     case TF_AttrType::Type:
       return TFE_OpSetAttrTypeList(op, name, itemsOf<DType>(list).data(), count);
     case TF_AttrType::Bool:
-      return TFE_OpSetAttrBoolList(op, name, itemsOf<bool>(list, [](unsigned char flag) { return flag; }).data(),
-                                   count);
+      return TFE_OpSetAttrBoolList(
+          op, name, itemsOf<bool>(list, [](unsigned char flag) { return flag; }).data(), count);
     case TF_AttrType::String:
       return TFE_OpSetAttrStringList(
           op, name, itemsOf<std::string>(list, [](auto& text) -> const void* { return text.data(); }).data(),
           itemsOf<std::string>(list, [](auto& text) { return text.size(); }).data(), count);
     case TF_AttrType::Shape:
-      return TFE_OpSetAttrShapeList(op, name, itemsOf<Shape>(list, [](auto& shape) { return shape.begin(); }).data(),
-                                    itemsOf<Shape>(list, [](auto& shape) { return shape.rank(); }).data(), count,
-                                    status);
+      return TFE_OpSetAttrShapeList(
+          op, name, itemsOf<Shape>(list, [](auto& shape) { return shape.begin(); }).data(),
+          itemsOf<Shape>(list, [](auto& shape) { return shape.rank(); }).data(), count, status);
     case TF_AttrType::Function: {
-      auto functions = itemsOf<FunctionName>(list, [](auto& function) { return EagerOp(function.name.c_str()); });
+      auto functions =
+          itemsOf<FunctionName>(list, [](auto& function) { return EagerOp(function.name.c_str()); });
       std::vector<const TFE_Op*> ops(count);
       std::ranges::transform(functions, ops.begin(), &EagerOp::get);
       return TFE_OpSetAttrFunctionList(op, name, ops.data(), count);
@@ -89,7 +94,8 @@ void Fallback::run(const Site& site, std::span<const Tensor> inputs, std::span<T
   auto results = op.run(std::ssize(outputs));
   if (seesVariables)
     variables_.load();
-  std::ranges::transform(results, outputs.begin(), [](auto& result) { return fromTensorFlow(std::move(result)); });
+  std::ranges::transform(results, outputs.begin(),
+                         [](auto& result) { return fromTensorFlow(std::move(result)); });
 }
 
 } // namespace tensorspool::python

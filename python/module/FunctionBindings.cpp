@@ -37,7 +37,8 @@ nb::list describe(const std::vector<T>& items) {
 
 class Function {
 public:
-  Function(const std::string& key, const nb::bytes& graph, const nb::bytes& ops, const std::string& interface) {
+  Function(const std::string& key, const nb::bytes& graph, const nb::bytes& ops,
+           const std::string& interface) {
     Source source({graph.c_str(), graph.size()}, {ops.c_str(), ops.size()}, interface);
     runWithoutGil([&](const auto&) { compiled_ = CompiledFunction::shared(key, source); });
   }
@@ -90,8 +91,10 @@ void attach(const std::string& library, nb::handle tensorType) {
 
 const Bindings bindings([](nb::module_& module) {
   module.def("attach", attach);
-  module.def("use_context", [](const nb::capsule& context) { eagerContext = static_cast<TFE_Context*>(context.data()); });
-  module.def("alias", [](nb::handle tensor) { return newEagerTensor(resolve(handleOf(tensor), Status()).get()); });
+  module.def("use_context",
+             [](const nb::capsule& context) { eagerContext = static_cast<TFE_Context*>(context.data()); });
+  module.def("alias",
+             [](nb::handle tensor) { return newEagerTensor(resolve(handleOf(tensor), Status()).get()); });
   nb::class_<Function>(module, "Function")
       .def(nb::init<const std::string&, const nb::bytes&, const nb::bytes&, const std::string&>())
       .def("run", &Function::run)

@@ -44,7 +44,8 @@ Status caught(const std::string& places = {}) {
   try {
     throw;
   } catch (const Error& error) {
-    TF_SetStatus(status, static_cast<int>(error.code), (error.message + placeOf(error.origin, places)).c_str());
+    TF_SetStatus(status, static_cast<int>(error.code),
+                 (error.message + placeOf(error.origin, places)).c_str());
   } catch (const std::bad_alloc&) {
     TF_SetStatus(status, static_cast<int>(Code::ResourceExhausted), "Out of memory");
   } catch (const std::exception& error) {
@@ -89,8 +90,9 @@ void registerOp(const char* name, bool isStateful) {
   TF_OpDefinitionBuilder* op = TF_NewOpDefinitionBuilder(name);
   TF_OpDefinitionBuilderAddInput(op, "args: Tin");
   TF_OpDefinitionBuilderAddOutput(op, "results: Tout");
-  for (const char* attribute : {"Tin: list(type) >= 0", "Tout: list(type) >= 0", "key: string", "graph: string",
-                                "ops: string", "interface: string", "places: string", "tokens: string"})
+  for (const char* attribute :
+       {"Tin: list(type) >= 0", "Tout: list(type) >= 0", "key: string", "graph: string", "ops: string",
+        "interface: string", "places: string", "tokens: string"})
     TF_OpDefinitionBuilderAddAttr(op, attribute);
   TF_OpDefinitionBuilderSetIsStateful(op, isStateful);
   TF_OpDefinitionBuilderSetShapeInferenceFunction(op, TF_ShapeInferenceContextSetUnknownShape);

@@ -49,7 +49,7 @@ void onCtrlC(int signal) {
 }
 
 struct sigaction presentAction() {
-  struct sigaction action {};
+  struct sigaction action{};
   sigaction(SIGINT, nullptr, &action);
   return action;
 }
@@ -79,7 +79,8 @@ void watchCtrlC(bool raisesKeyboardInterrupt) {
     return;
   ctrlCStops = raisesKeyboardInterrupt;
   // Any later handler may be someone's wrapper of ours, and to call that would never end.
-  if (void (*none)(int) = nullptr; !nextHandler.compare_exchange_strong(none, action.sa_handler) && none != action.sa_handler)
+  if (void (*none)(int) = nullptr;
+      !nextHandler.compare_exchange_strong(none, action.sa_handler) && none != action.sa_handler)
     return;
   action.sa_handler = onCtrlC;
   sigaction(SIGINT, &action, nullptr);

@@ -23,12 +23,14 @@ public:
   explicit FrozenList(nb::handle tensor) : handle_(valueOf(tensor)) {}
   /// An item of None is an unset slot.
   FrozenList(const nb::list& items, int dtype, const Dims& declared) {
-    Ref<List> list = make<List>(proto::decodeDType(dtype), declared ? Shape(*declared) : Shape::unranked(), items.size());
+    Ref<List> list =
+        make<List>(proto::decodeDType(dtype), declared ? Shape(*declared) : Shape::unranked(), items.size());
     for (int64_t index = 0; index < list->length(); ++index) {
       if (items[index].is_none())
         continue;
       Tensor item = valueOf(items[index]);
-      require(item.dtype() == list->dtype(), "A ", list->dtype(), " array holds a tensor of type ", item.dtype());
+      require(item.dtype() == list->dtype(), "A ", list->dtype(), " array holds a tensor of type ",
+              item.dtype());
       list->set(index, item);
     }
     handle_ = runtime::handleOf(std::move(list));
@@ -45,7 +47,9 @@ public:
   }
 
   /// None unless the list is one block of memory.
-  nb::object rows() const { return list().isDense() ? newEagerTensor(toTensorFlow(list().denseRows())) : nb::none(); }
+  nb::object rows() const {
+    return list().isDense() ? newEagerTensor(toTensorFlow(list().denseRows())) : nb::none();
+  }
 
   /// The one shape of all set slots; None where they differ or none is set.
   Dims commonShape() const {
@@ -68,7 +72,8 @@ private:
 const Bindings bindings([](nb::module_& module) {
   nb::class_<FrozenList>(module, "List")
       .def(nb::init<nb::handle>())
-      .def(nb::init<const nb::list&, int, const Dims&>(), nb::arg("items"), nb::arg("dtype"), nb::arg("shape").none())
+      .def(nb::init<const nb::list&, int, const Dims&>(), nb::arg("items"), nb::arg("dtype"),
+           nb::arg("shape").none())
       .def("__len__", &FrozenList::length)
       .def("__getitem__", &FrozenList::item)
       .def("token", &FrozenList::token)

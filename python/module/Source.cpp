@@ -30,8 +30,8 @@ static bool fromJSON(const json::Value& value, Feed& feed, json::Path path) {
 
 static bool fromJSON(const json::Value& value, CompileOptions& options, json::Path path) {
   json::ObjectMapper fields(value, path);
-  return fields && fields.mapOptional("fallback", options.fallback) && fields.mapOptional("cpu", options.cpu) &&
-         fields.mapOptional("keep_stages", options.keepStages);
+  return fields && fields.mapOptional("fallback", options.fallback) &&
+         fields.mapOptional("cpu", options.cpu) && fields.mapOptional("keep_stages", options.keepStages);
 }
 
 namespace python {
@@ -41,8 +41,9 @@ Source::Source(std::string graph, std::string ops, std::string_view interface)
   json::Value value = llvm::expectedToOptional(json::parse(interface)).value_or(nullptr);
   json::Path::Root root;
   json::ObjectMapper fields(value, root);
-  runtime::require(fields && fields.map("feeds", signature.feeds) && fields.map("fetches", signature.fetches) &&
-                       fields.map("targets", signature.targets) && fields.map("options", options),
+  runtime::require(fields && fields.map("feeds", signature.feeds) &&
+                       fields.map("fetches", signature.fetches) && fields.map("targets", signature.targets) &&
+                       fields.map("options", options),
                    "The program was made by another version of tensorspool");
 }
 

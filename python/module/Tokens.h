@@ -1,8 +1,8 @@
-// A token stands for a value of the runtime while that passes through TensorFlow from one compiled function to
-// another, as the lists that a loop keeps for its gradient do. That costs the same at any length.
+// A token stands for a value of the runtime while that passes through TensorFlow from one compiled function
+// to another, as the lists that a loop keeps for its gradient do. That costs the same at any length.
 //
-// To TensorFlow it is an optional that holds a ticket: a uint64 tensor of a mark and a serial number. The value
-// lives for as long as that tensor does.
+// To TensorFlow it is an optional that holds a ticket: a uint64 tensor of a mark and a serial number. The
+// value lives for as long as that tensor does.
 #pragma once
 
 #include "Eager.h"

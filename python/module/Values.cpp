@@ -22,7 +22,8 @@ Tensor importStrings(const TF_Tensor* tensor) {
 /// TensorFlow never writes to the memory, and keeps `owner` until it is done with it.
 Owned<TF_Tensor> lend(DType dtype, const Shape& shape, void* data, size_t bytes, Ref<Object> owner) {
   auto release = [](void*, size_t, void* owner) { static_cast<Object*>(owner)->release(); };
-  return Owned<TF_Tensor>(TF_NewTensor(dtype, shape.begin(), shape.rank(), data, bytes, release, owner.leak()));
+  return Owned<TF_Tensor>(
+      TF_NewTensor(dtype, shape.begin(), shape.rank(), data, bytes, release, owner.leak()));
 }
 
 struct ExportedStrings final : Object {
@@ -93,7 +94,8 @@ Exported toTensorFlow(const Tensor& tensor) {
                               "TensorFlow. Use the handle inside the one function only.");
   default:
     Tensor kept = tensor;
-    return Exported(lend(kept.dtype(), kept.shape(), kept.data(), kept.bytes(), Ref<Object>::share(kept.owner())));
+    return Exported(
+        lend(kept.dtype(), kept.shape(), kept.data(), kept.bytes(), Ref<Object>::share(kept.owner())));
   }
 }
 

@@ -89,8 +89,8 @@ void Variables::load(bool* copiedFromDevice) {
       TF_Tensor* handle = cell.handle->tensor.get();
       cell.variable->value = {};
       if (*fromTensorFlow(EagerOp("VarIsInitializedOp").input(handle).result()).data<bool>())
-        cell.variable->value = fromTensorFlow(
-            std::move(EagerOp("ReadVariableOp").input(handle).type("dtype", cell.dtype).run(1, copiedFromDevice)[0]));
+        cell.variable->value = fromTensorFlow(std::move(
+            EagerOp("ReadVariableOp").input(handle).type("dtype", cell.dtype).run(1, copiedFromDevice)[0]));
     }
   }
 }

@@ -76,7 +76,8 @@ Ref<Object> decodeList(Message variant) {
   DType dtype = proto::decodeDType(takeVarint(metadata));
   auto maxLength = static_cast<int64_t>(takeVarint(metadata));
   std::vector<Message> items = variant.messages(VariantData::tensors);
-  Ref<List> list = make<List>(dtype, proto::decodeShape(Message(metadata)), items.size() + unset.size(), maxLength);
+  Ref<List> list =
+      make<List>(dtype, proto::decodeShape(Message(metadata)), items.size() + unset.size(), maxLength);
   auto item = items.begin();
   for (int64_t index = 0; index < list->length(); ++index) {
     if (std::ranges::binary_search(unset, index))
@@ -166,7 +167,8 @@ void encodeList(const List& list, pbf_writer& writer) {
     else
       numbers.push_back(index);
   numbers[0] = numbers.size() - 1;
-  numbers.insert(numbers.end(), {static_cast<uint64_t>(list.dtype()), static_cast<uint64_t>(list.maxLength())});
+  numbers.insert(numbers.end(),
+                 {static_cast<uint64_t>(list.dtype()), static_cast<uint64_t>(list.maxLength())});
   std::string metadata;
   for (uint64_t number : numbers)
     protozero::add_varint_to_buffer(&metadata, number);
@@ -189,13 +191,16 @@ void encodeRagged(const Ragged& ragged, pbf_writer& writer) {
   writer.add_message(VariantData::tensors, encodeTensor(ragged.values));
 }
 
-Owned<TF_Tensor> serialize(TF_Tensor* tensor) { return EagerOp("SerializeTensor").onCpu().input(tensor).result(); }
+Owned<TF_Tensor> serialize(TF_Tensor* tensor) {
+  return EagerOp("SerializeTensor").onCpu().input(tensor).result();
+}
 
 std::string encodeVariant(const Object* object) {
   if (const auto* encoded = dynamic_cast<const EncodedVariant*>(object))
     return encoded->bytes;
   if (const auto* held = dynamic_cast<const HeldTensor*>(object))
-    return std::string(elementsOf(Message(firstString(serialize(held->tensor.get()).get())), 1).at(0).serialized());
+    return std::string(
+        elementsOf(Message(firstString(serialize(held->tensor.get()).get())), 1).at(0).serialized());
   std::string bytes;
   pbf_writer writer(bytes);
   if (const auto* list = dynamic_cast<const List*>(object))

@@ -1,0 +1,54 @@
+"""What a back end is. The module `_native` or `_xla` has a class `Executable` that follows this protocol."""
+
+import importlib
+from typing import NamedTuple, Protocol
+
+import tensorflow as tf
+
+from . import _core
+from ._export import Source
+from ._places import Origin
+
+
+class ArrayFacts(NamedTuple):
+    origin: Origin
+    dtype: str
+    #: Of an element. -1 is an unknown dimension, and None an unknown rank.
+    shape: list[int] | None
+    storage: str
+    length: int | None
+    #: Each update that copies the array, and the later use of the old version that makes it do so.
+    copies: list[tuple[Origin, Origin]]
+
+
+class Facts(NamedTuple):
+    """A CompileReport."""
+
+    host_ops: list[Origin]
+    arrays: list[ArrayFacts]
+    stages: list[tuple[str, str]]
+    seconds: float
+    from_cache: bool
+
+
+class Executable(Protocol):
+    """A compiled `Source`. Its constructor takes one. Any of its methods may raise `_core.Error`.
+
+    Both ways to call it take a tensor per feed and give a tensor per fetch. `tokens` has a character per fetch,
+    which is "1" where only tensorspool is going to read that result, so that a list need not be a TensorList.
+    """
+
+    facts: Facts
+
+    def run(self, inputs: list[tf.Tensor], tokens: str) -> list[tf.Tensor]:
+        """Calls it eagerly, while no tape records."""
+
+    def emit(self, inputs: list[tf.Tensor], tokens: str) -> list[tf.Tensor]:
+        """Adds ops that call it to the default graph. Their stateful ones run in program order."""
+
+
+def compile_source(source: Source, backend: str) -> Executable:
+    try:
+        return importlib.import_module(f"._{backend}", __package__).Executable(source)
+    except _core.Error as error:
+        raise source.places.translate_refusal(error) from None

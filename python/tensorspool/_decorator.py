@@ -1,0 +1,56 @@
+"""`tensorspool.function`. TensorFlow is imported when it is first used."""
+
+import functools
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal, overload
+
+if TYPE_CHECKING:
+    from ._function import Function
+
+Backend = Literal["native", "xla"]
+
+
+@overload
+def function(
+    fn: Callable[..., Any], *, backend: Backend = "native", fallback: bool = True, **options: Any
+) -> "Function": ...
+@overload
+def function(
+    fn: None = None, *, backend: Backend = "native", fallback: bool = True, **options: Any
+) -> Callable[[Callable[..., Any]], "Function"]: ...
+def function(
+    fn: Callable[..., Any] | None = None,
+    *,
+    backend: Backend = "native",
+    fallback: bool = True,
+    **options: Any,
+) -> Any:
+    """Compiles a function or method. Stands wherever `tf.function` does, and traces as it does.
+
+    Args:
+        fn: What to compile. Without it, the result is a decorator.
+        backend: "native" for tensorspool's CPU code, or "xla" to rewrite arrays so that XLA compiles them.
+        fallback: Whether an op that is not compiled runs in TensorFlow, with a warning, or is an
+            `UnsupportedError`.
+        **options: Those of `tf.function`, such as `input_signature`. `jit_compile` has no effect.
+
+    With TENSORSPOOL_DISABLE=1 in the environment, the result is a plain `tf.function`.
+    """
+    if backend not in ("native", "xla"):
+        raise ValueError(f'backend must be "native" or "xla", not {backend!r}')
+    if fn is None:
+        return functools.partial(function, backend=backend, fallback=fallback, **options)
+    try:
+        import tensorflow as tf
+    except ModuleNotFoundError as error:
+        error.add_note("tensorspool.function needs TensorFlow: pip install 'tensorspool[tensorflow]'")
+        raise
+    compiler_options = options.pop("_compiler", {})
+    if os.environ.get("TENSORSPOOL_DISABLE") == "1":
+        return tf.function(fn, **options)
+
+    from ._function import decorate
+    from ._settings import Settings
+
+    return decorate(fn, Settings(backend, bool(fallback), compiler_options), options)

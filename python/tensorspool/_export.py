@@ -1,0 +1,150 @@
+"""Writes down a traced function for a back end."""
+
+import dataclasses
+import json
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.core.framework import function_pb2, graph_pb2, op_def_pb2
+from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
+from tensorflow.python.framework import op_def_registry
+from tensorflow.python.ops import handle_data_util
+
+from ._places import Places
+
+_CALL = "call"
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """A graph of placeholders and one call of the traced function. `python::Source` is its C++ twin."""
+
+    name: str
+    #: A GraphDef, with the shapes that tracing recorded.
+    graph: bytes
+    #: An OpList of the ops in it.
+    ops: bytes
+    #: Each is {"tensor": name, "type": type, "variable": type or None}, where a type is
+    #: {"dtype": number, "shape": dimensions or None}.
+    feeds: list[dict[str, Any]]
+    fetches: list[str]
+    fetch_specs: list[tf.TensorSpec]
+    is_stateful: bool
+    #: For each output of the function that is merely one of its resource inputs, that input. It is not fetched.
+    passed_through: dict[int, int]
+    #: Whether several devices must reach collective ops at the same time.
+    joins_devices: bool
+    places: Places
+    #: `fallback`, `cpu`, `optimize` and `keep_stages`, as in CompileOptions.
+    options: dict[str, Any]
+
+    def interface(self) -> str:
+        fields = {"feeds": self.feeds, "fetches": self.fetches, "targets": [_CALL], "options": self.options}
+        return json.dumps(fields)
+
+    def with_options(self, **options: Any) -> "Source":
+        return dataclasses.replace(self, options=self.options | options)
+
+
+def export(function: AtomicFunction, options: dict[str, Any]) -> Source:
+    graph = graph_pb2.GraphDef()
+    graph.versions.CopyFrom(function.graph.graph_def_versions)
+    traces = _add_library(graph.library, function)
+    signature = graph.library.function[0].signature
+    # Taking a gradient adds outputs to the trace, but not to the function that was made of it.
+    inputs = function.graph.inputs[: len(signature.input_arg)]
+    outputs = function.graph.outputs[: len(signature.output_arg)]
+
+    names = [f"argument{index}" for index in range(len(inputs))]
+    for name, tensor in zip(names, inputs, strict=True):
+        graph.node.add(name=name, op="Placeholder").attr["dtype"].type = tensor.dtype.as_datatype_enum
+    is_stateful = function.call_options.is_stateful
+    call = graph.node.add(name=_CALL, op="StatefulPartitionedCall" if is_stateful else "PartitionedCall")
+    call.input.extend(names)
+    call.attr["f"].func.name = signature.name
+    call.attr["Tin"].list.type.extend(argument.type for argument in signature.input_arg)
+    call.attr["Tout"].list.type.extend(argument.type for argument in signature.output_arg)
+
+    nodes = [node for definition in graph.library.function for node in definition.node_def]
+    op_definitions = filter(None, map(op_def_registry.get, sorted({node.op for node in nodes})))
+    passed_through = _passed_through(inputs, outputs)
+    fetched = [index for index in range(len(outputs)) if index not in passed_through]
+    return Source(
+        name=function.graph.name,
+        graph=graph.SerializeToString(deterministic=True),
+        ops=op_def_pb2.OpList(op=op_definitions).SerializeToString(),
+        feeds=[_feed(f"{name}:0", tensor) for name, tensor in zip(names, inputs, strict=True)],
+        fetches=[f"{_CALL}:{index}" for index in fetched],
+        fetch_specs=[tf.TensorSpec(outputs[index].shape, outputs[index].dtype) for index in fetched],
+        is_stateful=is_stateful,
+        passed_through=passed_through,
+        joins_devices=len({node.device for node in nodes if _is_collective(node.op)}) > 1,
+        places=Places(traces),
+        options=options,
+    )
+
+
+def _is_collective(op: str) -> bool:
+    return op.startswith(("Collective", "Nccl"))
+
+
+def _add_library(library: function_pb2.FunctionDefLibrary, root: AtomicFunction) -> dict[str, tf.Graph]:
+    """Adds the function, first, and those it calls. Returns the graphs that they were traced into, by name."""
+    traces, seen, pending = {}, set(), [root]
+    while pending:
+        function = pending.pop()
+        name = function.name.decode()
+        if name in seen:
+            continue
+        seen.add(name)
+        # A compiled function that this one calls becomes part of it.
+        function = getattr(function, "plain", function)
+        definition = library.function.add()
+        definition.CopyFrom(function.cached_definition)
+        definition.signature.name = name
+        if (trace := function._cached_graph) is not None:
+            traces[name] = trace
+            _add_shapes(definition, trace)
+        pending.extend(function.children)
+    return traces
+
+
+def _add_shapes(definition: function_pb2.FunctionDef, trace: tf.Graph) -> None:
+    operations = {operation.name: operation for operation in trace.get_operations()}
+    for node in definition.node_def:
+        if node.op == "Const" or node.name not in operations or "_output_shapes" in node.attr:
+            continue
+        outputs = operations[node.name].outputs
+        if "Tout" in node.attr and node.op.endswith(("Call", "If", "Case")):
+            outputs = outputs[: len(node.attr["Tout"].list.type)]
+        elif node.op.endswith("While"):
+            outputs = outputs[: len(node.attr["T"].list.type)]
+        shapes = node.attr["_output_shapes"].list.shape
+        for output in outputs:
+            shape = shapes.add(unknown_rank=output.shape.rank is None)
+            for size in dimensions(output.shape) or ():
+                shape.dim.add(size=size)
+
+
+def dimensions(shape: tf.TensorShape) -> list[int] | None:
+    """A shape as the runtime spells it."""
+    return None if shape.rank is None else [-1 if size is None else size for size in shape.as_list()]
+
+
+def _feed(name: str, tensor: tf.Tensor) -> dict[str, Any]:
+    variable = None
+    if tensor.dtype == tf.resource and (held := handle_data_util.get_handle_data(tensor).shape_and_type):
+        variable = {"dtype": held[0].dtype, "shape": dimensions(tf.TensorShape(held[0].shape))}
+    own = {"dtype": tensor.dtype.as_datatype_enum, "shape": dimensions(tensor.shape)}
+    return {"tensor": name, "type": own, "variable": variable}
+
+
+def _passed_through(inputs: list[tf.Tensor], outputs: list[tf.Tensor]) -> dict[int, int]:
+    positions = {id(tensor): index for index, tensor in enumerate(inputs)}
+    found = {}
+    for index, tensor in enumerate(outputs):
+        while tensor.dtype == tf.resource and tensor.op.type == "Identity":
+            tensor = tensor.op.inputs[0]
+        if tensor.dtype == tf.resource and id(tensor) in positions:
+            found[index] = positions[id(tensor)]
+    return found

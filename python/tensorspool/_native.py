@@ -1,0 +1,61 @@
+"""The native back end."""
+
+import uuid
+import warnings
+
+import tensorflow as tf
+from tensorflow.core.framework.attr_value_pb2 import AttrValue
+from tensorflow.python.framework import ops
+
+from . import _core, _library
+from ._backend import ArrayFacts, Facts
+from ._export import Source
+
+#: The ops that `emit` makes: one for pure functions, and one for those with effects.
+GRAPH_OPS = "TensorspoolCall", "StatefulTensorspoolCall"
+
+
+def warn_of_copies(name: str) -> None:
+    warnings.warn(
+        f"{name} has arguments or variables on a GPU or another accelerator. tensorspool's native code runs on "
+        'the CPU, so each call copies them there. To run on the accelerator, pass backend="xla".',
+        stacklevel=2,
+    )
+
+
+class Executable:
+    def __init__(self, source: Source) -> None:
+        _library.follow_tensorflow()
+        self._source = source
+        self._key = uuid.uuid4().hex
+        self._function = _core.Function(self._key, source.graph, source.ops, source.interface())
+        self._warned = False
+        host_ops, arrays, *rest = self._function.report()
+        self.facts = Facts(host_ops, [ArrayFacts(*array) for array in arrays], *rest)
+
+    def run(self, inputs: list[tf.Tensor], tokens: str) -> list[tf.Tensor]:
+        results = self._function.run(inputs, tokens)
+        if self._function.copied_from_device and not self._warned:
+            self._warned = True
+            warn_of_copies(self._source.name)
+        return results
+
+    def emit(self, inputs: list[tf.Tensor], tokens: str) -> list[tf.Tensor]:
+        source = self._source
+        texts = {
+            "key": self._key,
+            "interface": source.interface(),
+            "places": source.places.table(),
+            "tokens": tokens,
+        }
+        attributes = {name: AttrValue(s=text.encode()) for name, text in texts.items()}
+        attributes |= {"graph": AttrValue(s=source.graph), "ops": AttrValue(s=source.ops)}
+        for name, tensors in ("Tin", inputs), ("Tout", source.fetch_specs):
+            dtypes = [tensor.dtype.as_datatype_enum for tensor in tensors]
+            attributes[name] = AttrValue(list=AttrValue.ListValue(type=dtypes))
+        dtypes = [spec.dtype for spec in source.fetch_specs]
+        return (
+            ops.get_default_graph()
+            .create_op(GRAPH_OPS[source.is_stateful], inputs, dtypes, attrs=attributes)
+            .outputs
+        )

@@ -1,0 +1,161 @@
+"""A traced function whose calls run compiled code."""
+
+import functools
+import threading
+import warnings
+from collections.abc import Callable, Collection
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.eager import context, record
+from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
+from tensorflow.python.framework import ops
+from tensorflow.python.ops import control_flow_util, handle_data_util
+from tensorflow.python.saved_model import save_context
+
+from . import _backend, _core, _embedding, _native, _tracing
+from ._errors import UnsupportedError
+from ._export import Source, export
+from ._settings import Settings
+
+
+class Program(AtomicFunction):
+    """Takes the place of `plain` in TensorFlow's machinery, and differs from it only in how it is called.
+
+    `eager_tokens` and `graph_tokens` are the outputs that only tensorspool reads, in each kind of call.
+    """
+
+    def __init__(
+        self,
+        plain: AtomicFunction,
+        settings: Settings,
+        eager_tokens: Collection[int] = (),
+        graph_tokens: Collection[int] = (),
+    ) -> None:
+        super().__init__(
+            plain.name,
+            plain._bound_context,
+            plain.function_type,
+            plain.children,
+            plain.call_options,
+            plain.graph,
+        )
+        self.plain = plain
+        self.settings = settings
+        #: Gives the gradient function of a call in a graph, where there is one.
+        self.gradient: Callable[[], Any] = lambda: None
+        self._eager_tokens, self._graph_tokens = eager_tokens, graph_tokens
+        self._lock = threading.RLock()
+        self._executable: _backend.Executable | None = None
+        self._embedded: AtomicFunction | None = None
+
+    @functools.cached_property
+    def source(self) -> Source:
+        return export(self.plain, {"fallback": self.settings.fallback, **self.settings.compiler_options})
+
+    def executable(self) -> _backend.Executable:
+        with self._lock:
+            if self._executable is None:
+                executable = _backend.compile_source(self.source, self.settings.backend)
+                self._warn_of_host_ops(executable.facts.host_ops)
+                self._executable = executable
+            return self._executable
+
+    def call_flat(self, *args: tf.Tensor) -> list[tf.Tensor]:
+        if not context.executing_eagerly():
+            function = self.in_graph()
+            if function is not self.plain:
+                self._warn_of_accelerators(args)
+            return function.call_flat(*args)
+        with record.stop_recording():
+            # A concrete function's flat signature admits variables, and gradients may be IndexedSlices.
+            outputs = self.run([_as_input(argument) for argument in args])
+        for output, spec in zip(outputs, self.function_type.flat_outputs, strict=True):
+            if spec.dtype._handle_data:
+                handle_data_util.set_handle_data(output, spec.dtype._handle_data.shape_inference)
+        return outputs
+
+    @functools.cached_property
+    def run(self) -> Callable[[list[tf.Tensor]], list[tf.Tensor]]:
+        """Calls the function eagerly. Does no more per call than it must."""
+        if self._is_left_to_tensorflow(self._eager_obstacle()):
+            plain = self.plain
+            return lambda inputs: plain.call_flat(*inputs)
+        source, call, tokens = self.source, self.executable().run, self._mask(self._eager_tokens)
+
+        def run(inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+            try:
+                outputs = call(inputs, tokens)
+            except _core.Error as error:
+                raise source.places.translate(error) from None
+            for output, passed in source.passed_through.items():
+                outputs.insert(output, _core.alias(inputs[passed]))
+            return outputs
+
+        return run
+
+    def in_graph(self) -> AtomicFunction:
+        """The function that the default graph should call."""
+        if _tracing.is_compiled_anyway() or save_context.in_save_context():
+            return self.plain
+        if self._is_left_to_tensorflow(self._graph_obstacle() or self._eager_obstacle()):
+            return self.plain
+        with self._lock:
+            if self._embedded is None:
+                emit = functools.partial(self.executable().emit, tokens=self._mask(self._graph_tokens))
+                self._embedded = _embedding.embed(self.plain, self.source, emit, self.gradient)
+            return self._embedded
+
+    def _mask(self, tokens: Collection[int]) -> str:
+        outputs = range(len(self.function_type.flat_outputs))
+        return "".join("01"[index in tokens] for index in outputs if index not in self.source.passed_through)
+
+    def _eager_obstacle(self) -> str | None:
+        if self.settings.backend == "native" and self.source.joins_devices:
+            return "it holds collective ops of several devices. Decorate a function that one replica calls"
+        return None
+
+    def _graph_obstacle(self) -> str | None:
+        if control_flow_util.GraphOrParentsInXlaContext(ops.get_default_graph()):
+            return (
+                "it is called under jit_compile=True, where XLA's limits on arrays apply. Remove that option"
+            )
+        if not ops.executing_eagerly_outside_functions() and any(
+            t.dtype == tf.resource for t in self.graph.inputs
+        ):
+            return "it uses the variables of a tf.compat.v1.Session. Enable eager execution"
+        return None
+
+    def _is_left_to_tensorflow(self, obstacle: str | None) -> bool:
+        if obstacle is None:
+            return False
+        message = f"tensorspool cannot compile {self.graph.name}: {obstacle}."
+        if not self.settings.fallback:
+            raise UnsupportedError(message)
+        if self.settings.is_news(obstacle):
+            warnings.warn(f"{message} Until then, TensorFlow runs it.", stacklevel=2)
+        return True
+
+    def _warn_of_host_ops(self, origins: list[_backend.Origin]) -> None:
+        places = self.source.places
+        if news := [origin for origin in origins if self.settings.is_news((origin[0], places.find(origin)))]:
+            message = (
+                f"tensorspool leaves these ops to TensorFlow, and compiles the rest:{places.listing(news)}"
+            )
+            file, line, _ = places.find(news[0]) or (self.graph.name, 0, "")
+            warnings.warn_explicit(message, UserWarning, file, line)
+
+    def _warn_of_accelerators(self, inputs: tuple[tf.Tensor, ...]) -> None:
+        kinds = {tf.DeviceSpec.from_string(tensor.device).device_type for tensor in inputs}
+        if (
+            self.settings.backend == "native"
+            and kinds - {"CPU", None}
+            and self.settings.is_news("accelerator")
+        ):
+            _native.warn_of_copies(self.graph.name)
+
+
+def _as_input(value: Any) -> tf.Tensor:
+    if type(value) is ops.EagerTensor:
+        return value
+    return value.handle if isinstance(value, tf.Variable) else tf.convert_to_tensor(value)

@@ -1,0 +1,12 @@
+import os
+import tempfile
+
+import pytest
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.pop("TENSORSPOOL_DISABLE", None)
+pytest.register_assert_rewrite("comparing")
+
+# A run neither reads nor fills the user's cache of compiled code.
+_cache = tempfile.TemporaryDirectory(prefix="tensorspool-tests-")
+os.environ["TENSORSPOOL_CACHE_DIR"] = _cache.name
