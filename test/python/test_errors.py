@@ -1,0 +1,65 @@
+"""Errors are TensorFlow's, and name the user's line."""
+
+import pytest
+import tensorflow as tf
+from comparing import compiled, line_of
+
+import tensorspool
+
+
+def read_at(values, index):
+    array = tf.TensorArray(tf.float32, size=3).unstack(values)
+    total = 0.0
+    for step in tf.range(2):
+        total += array.read(index + step)
+    return total
+
+
+@pytest.mark.parametrize("wrap", [lambda fn: fn, lambda fn: tf.function(lambda *a: fn(*a))], ids=["eager", "graph"])
+def test_a_bad_index_names_the_line_and_the_next_call_works(wrap):
+    function = wrap(compiled(read_at))
+    for _ in range(3):
+        with pytest.raises(tf.errors.InvalidArgumentError) as caught:
+            function(tf.ones(3), tf.constant(2))
+        assert line_of(read_at, "array.read") in caught.value.message
+        assert "total += array.read(index + step)" in caught.value.message
+        assert function(tf.ones(3), tf.constant(1)) == 2
+
+
+def test_failing_calls_leak_nothing():
+    function = compiled(read_at)
+    function(tf.ones(3), tf.constant(0))
+
+    def held():
+        counts = tensorspool._core.counters()
+        return counts["allocations"] - counts["deallocations"]
+
+    before = held()
+    for _ in range(20):
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            function(tf.ones(3), tf.constant(7))
+    assert held() == before
+
+
+def test_a_message_that_is_not_text_still_arrives():
+    check = compiled(lambda ok, data: tf.Assert(ok, [data]) and None)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="assertion failed"):
+        check(tf.constant(False), tf.constant(b"\xff\xfe"))
+
+
+def test_too_much_memory_is_resource_exhausted():
+    with pytest.raises(tf.errors.ResourceExhaustedError):
+        compiled(lambda n: tf.fill([n, n], 1.0))(tf.constant(2**30))
+
+
+def shout(words):
+    loud = tf.strings.upper(words)
+    return tf.strings.regex_replace(loud, "A", "B")
+
+
+@pytest.mark.parametrize("wrap", [lambda fn: fn, lambda fn: tf.function(lambda x: fn(x))], ids=["eager", "graph"])
+def test_unsupported_ops_are_all_named_with_their_lines(wrap):
+    with pytest.raises(tensorspool.UnsupportedError) as caught:
+        wrap(compiled(shout))(tf.constant(["a"]))
+    for part in "StringUpper", line_of(shout, "upper"), "RegexReplace", line_of(shout, "regex"), "fallback=True":
+        assert part in str(caught.value)

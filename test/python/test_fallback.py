@@ -1,0 +1,125 @@
+"""With `fallback=True`, TensorFlow runs single ops inside compiled code."""
+
+import warnings
+
+import pytest
+import tensorflow as tf
+from comparing import assert_same, check, check_program, compiled, line_of, normal
+from tensorflow.python.ops import list_ops
+
+import tensorspool
+
+pytestmark = pytest.mark.filterwarnings("ignore:tensorspool leaves these ops")
+
+
+def lengths(words):
+    out = tf.TensorArray(tf.int32, size=0, dynamic_size=True)
+    for word in words:
+        out = out.write(out.size(), tf.size(tf.strings.split(word, "-")))
+    return out.stack()
+
+
+def test_one_warning_names_the_op_and_the_line():
+    function = tensorspool.function(lengths)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for words in ["a-b", "c"], ["a-b", "c"], ["d-e-f"]:
+            assert_same(function(tf.constant(words)), lengths(tf.constant(words)))
+    (message,) = [str(warning.message) for warning in caught if "tensorspool" in str(warning.message)]
+    assert "StringSplitV2" in message
+    assert line_of(lengths, "strings.split") in message
+
+
+def test_tables_keep_their_state():
+    def program(jit):
+        table = tf.lookup.experimental.MutableHashTable(tf.string, tf.int32, default_value=0)
+
+        @jit
+        def count(words):
+            for word in words:
+                table.insert(word, table.lookup(word) + 1)
+            return table.lookup(words)
+
+        return [count(tf.constant(["a", "b", "a"])) for _ in range(3)], table.size()
+
+    check_program(program, fallback=True)
+
+
+def test_datasets_as_arguments_and_made_inside():
+    def total(dataset, scale):
+        sums = tf.TensorArray(tf.int64, size=0, dynamic_size=True, element_shape=[])
+        for value in dataset.map(lambda x: x * scale):  # This makes an op that calls a function and holds a list.
+            sums = sums.write(sums.size(), value)
+        iterator = iter(tf.data.Dataset.range(3))
+        return sums.stack(), [next(iterator) for _ in range(2)]
+
+    check(total, tf.data.Dataset.range(4), tf.constant(3, tf.int64), fallback=True)
+
+
+def test_a_variable_that_an_op_of_tensorflow_updates():
+    def program(jit):
+        total = tf.Variable(tf.constant(0, tf.int64))
+
+        @jit
+        def add():
+            total.assign_add(100)
+            for value in tf.data.Dataset.range(4):
+                total.assign_add(value)
+            return total * 2
+
+        return add(), add(), total.numpy()
+
+    check_program(program, fallback=True)
+
+
+def test_python_code_sees_and_changes_variables():
+    def program(jit):
+        level = tf.Variable(1.0)
+
+        @jit
+        def run():
+            for _ in tf.range(3):
+                level.assign_add(1.0)
+                tf.py_function(lambda: level.assign(level * 2), [], [])
+            return level + 0
+
+        return run(), level.numpy()
+
+    check_program(program, fallback=True)
+
+
+def test_lists_cross_to_an_op_and_back():
+    def copied(rows):
+        handle = list_ops.tensor_list_from_tensor(rows, [2])
+        handle = tf.io.parse_tensor(tf.io.serialize_tensor(handle), tf.variant)
+        return list_ops.tensor_list_stack(list_ops.tensor_list_push_back(handle, rows[0]), tf.float32)
+
+    check(copied, normal(0, 3, 2), fallback=True)
+
+
+def test_an_error_of_tensorflow_keeps_its_class_and_gains_the_line():
+    def parse(text):
+        return tf.strings.to_number(text) + 1
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match="could not correctly convert") as caught:
+        tensorspool.function(parse)(tf.constant("reed"))
+    assert line_of(parse, "to_number") in caught.value.message
+
+
+def test_inside_an_outer_function():
+    inner = tensorspool.function(lengths)
+    assert_same(tf.function(lambda words: inner(words) + 1)(tf.constant(["a-b", "c"])), tf.constant([3, 2]))
+
+
+def test_print_goes_to_the_stream_asked_for(capfd, tmp_path):
+    def report(x):
+        for i in tf.range(2):
+            tf.print("step", i, x)
+        tf.print("done", output_stream=f"file://{tmp_path}/log")
+
+    outputs = []
+    for jit in tf.function, compiled:
+        jit(report)(tf.constant([1.5, 2.0]))
+        outputs.append([line for line in capfd.readouterr().err.splitlines() if line.startswith("step")])
+    assert outputs[0] == outputs[1] == ["step 0 [1.5 2]", "step 1 [1.5 2]"]
+    assert (tmp_path / "log").read_text() == "done\ndone\n"

@@ -1,0 +1,94 @@
+"""Threads, forks, Ctrl-C and exit."""
+
+import os
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import tensorflow as tf
+from comparing import compiled, run_python
+
+
+def collatz_steps(n):
+    """Never ends for 0."""
+    _, steps = tf.while_loop(
+        lambda n, _: n != 1, lambda n, steps: (tf.where(n % 2 == 0, n // 2, 3 * n + 1), steps + 1), (n, 0)
+    )
+    return steps
+
+
+def test_many_threads_make_the_first_calls():
+    function, start = compiled(collatz_steps), threading.Barrier(6)
+
+    def work(index):
+        start.wait()
+        return [int(function(tf.constant(n, [tf.int32, tf.int64][index % 2]))) for n in [27, 6] * 50]
+
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(work, range(6))) == [[111, 8] * 50] * 6
+    assert function.experimental_get_tracing_count() == 2
+
+
+@pytest.mark.parametrize("wrap", [lambda fn: fn, lambda fn: tf.function(lambda n: fn(n))], ids=["eager", "graph"])
+def test_ctrl_c_stops_an_endless_loop(wrap):
+    """The timer can only fire if the loop runs without the GIL."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # As a notebook does before each cell.
+    function = wrap(compiled(collatz_steps))
+    assert function(tf.constant(27)) == 111
+    for _ in range(2):
+        timer = threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT])
+        with pytest.raises(KeyboardInterrupt):
+            timer.start()
+            function(tf.constant(0))
+        timer.join()
+        assert function(tf.constant(6)) == 8
+
+
+def test_a_handler_of_the_users_own_does_not_cancel_the_call():
+    go_on, signals = tf.Variable(True), []
+
+    @compiled(fallback=True)
+    def wait():
+        def signal_once():
+            os.kill(os.getpid(), signal.SIGINT)
+
+        tf.py_function(signal_once, [], [])
+        return collatz_steps(tf.where(go_on, 27, 1))
+
+    before = signal.signal(signal.SIGINT, lambda *_: signals.append(1))
+    try:
+        with pytest.warns(UserWarning, match="PyFunc"):
+            assert wait() == 111
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert signals == [1]
+
+
+def test_fork_and_then_exit_while_other_threads_run():
+    script = """
+        import os, sys, threading, time
+        import tensorflow as tf
+        sys.path.insert(0, sys.argv[1])
+        from test_process import collatz_steps, compiled
+
+        count = tf.Variable(0)
+        counted = compiled(lambda n: count.assign_add(collatz_steps(n)), autograph=False)
+        square = compiled(lambda x: x @ x, autograph=False)
+        x, zero, six = tf.ones([300, 300]), tf.constant(0), tf.constant(6)
+        assert int(counted(six)) == 8 and square(x).numpy()[0, 0] == 300
+
+        def call_for_ever():
+            while True:
+                square(x)
+
+        threading.Thread(target=counted, args=[zero], daemon=True).start()
+        time.sleep(0.3)
+        if (child := os.fork()) == 0:
+            fresh = compiled(lambda n: n + 1, autograph=False)
+            os._exit(0 if (int(counted(six)), square(x).numpy()[0, 0], int(fresh(six))) == (16, 300, 7) else 1)
+        assert os.waitpid(child, 0)[1] == 0
+        threading.Thread(target=call_for_ever, daemon=True).start()
+        time.sleep(0.1)
+    """
+    run_python(script, os.path.dirname(__file__))
