@@ -4,7 +4,7 @@ import warnings
 
 import pytest
 import tensorflow as tf
-from comparing import assert_same, check, check_program, compiled, line_of, normal
+from comparing import assert_same, check, check_program, line_of, normal
 from tensorflow.python.ops import list_ops
 
 import tensorspool
@@ -118,7 +118,7 @@ def test_print_goes_to_the_stream_asked_for(capfd, tmp_path):
         tf.print("done", output_stream=f"file://{tmp_path}/log")
 
     outputs = []
-    for jit in tf.function, compiled:
+    for jit in tf.function, tensorspool.function:
         jit(report)(tf.constant([1.5, 2.0]))
         outputs.append([line for line in capfd.readouterr().err.splitlines() if line.startswith("step")])
     assert outputs[0] == outputs[1] == ["step 0 [1.5 2]", "step 1 [1.5 2]"]
