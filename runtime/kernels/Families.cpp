@@ -25,6 +25,9 @@ std::span<const KernelFamily> kernelFamilies() {
       {"Gather and scatter", indexKernels()},
       {"Gradient sums", gradientKernels()},
       {"Checks and printing", effectKernels()},
+      {"Random", randomKernels()},
+      {"Ragged and sparse", raggedKernels()},
+      {"Ragged and sparse", sparseKernels()},
 
       // Kernels that compute.
       {"Elementwise", unaryMathKernels()},

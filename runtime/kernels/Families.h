@@ -32,6 +32,9 @@ KernelTable scatteringKernels();
 KernelTable indexKernels();
 KernelTable gradientKernels();
 KernelTable effectKernels();
+KernelTable randomKernels();
+KernelTable raggedKernels();
+KernelTable sparseKernels();
 
 // Kernels that compute.
 KernelTable unaryMathKernels();

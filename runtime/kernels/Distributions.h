@@ -1,0 +1,30 @@
+// From a generator's words to samples, using the words in TensorFlow's order so that the samples are its own.
+#pragma once
+
+#include "Philox.h"
+#include "tensorspool/runtime/Tensor.h"
+
+namespace tensorspool::runtime {
+
+/// How many blocks TensorFlow sets aside for each sample, however few it takes.
+inline constexpr uint64_t kBlocksPerSample = 256;
+
+/// In [0, 1).
+void fillUniform(Tensor& samples, Philox generator);
+/// In [low, high), which is not empty.
+void fillIntegers(Tensor& samples, Philox generator, int64_t low, int64_t high);
+/// Any integer of the type.
+void fillBits(Tensor& samples, Philox generator);
+void fillNormal(Tensor& samples, Philox generator);
+/// Within two standard deviations.
+void fillTruncatedNormal(Tensor& samples, Philox generator);
+
+/// The shape of `samples` ends in that of the parameters.
+void fillGamma(Tensor& samples, Philox generator, const Tensor& alphas);
+void fillPoisson(Tensor& samples, Philox generator, const Tensor& rates);
+/// A row of classes for each row of logits.
+void fillCategorical(Tensor& samples, Philox generator, const Tensor& logits);
+/// The same rows in a random order.
+Tensor shuffled(const Tensor& rows, Philox generator);
+
+} // namespace tensorspool::runtime
