@@ -5,26 +5,32 @@
 namespace tensorspool::runtime {
 namespace {
 
+/// Products of no more terms than this cost less than a call of gemm().
+constexpr int64_t kTiny = 32;
+
+template <class T>
+void multiplyByRows(const Contraction& plan, const T* a, const T* b, T* c, int64_t begin, int64_t end) {
+  for (int64_t i = begin; i < end; ++i)
+    for (int64_t j = 0; j < plan.n; ++j) {
+      T sum = 0;
+#pragma clang loop vectorize(disable) unroll(disable)
+      for (int64_t p = 0; p < plan.k; ++p)
+        sum += times(a[i * plan.aRowStride + p * plan.aColumnStride],
+                     b[p * plan.bRowStride + j * plan.bColumnStride]);
+      c[i * plan.cRowStride + j] = sum;
+    }
+}
+
 template <class T>
 void multiply(const Contraction& plan, const T* a, const T* b, T* c) {
-  if constexpr (std::is_floating_point_v<T>) {
+  if (plan.m * plan.n * plan.k <= kTiny)
+    multiplyByRows(plan, a, b, c, 0, plan.m);
+  else if constexpr (std::is_floating_point_v<T>)
     gemm<T>(plan.m, plan.n, plan.k, {a, plan.aRowStride, plan.aColumnStride},
             {b, plan.bRowStride, plan.bColumnStride}, c, plan.cRowStride);
-  } else {
-    parallelFor(plan.m, plan.n * plan.k, [&](int64_t begin, int64_t end) {
-      int64_t n = plan.n, stride = plan.bColumnStride;
-      for (int64_t i = begin; i < end; ++i) {
-        T* __restrict row = c + i * plan.cRowStride;
-        std::fill_n(row, n, T(0));
-        for (int64_t p = 0; p < plan.k; ++p) {
-          T factor = a[i * plan.aRowStride + p * plan.aColumnStride];
-          const T* terms = b + p * plan.bRowStride;
-          for (int64_t j = 0; j < n; ++j)
-            row[j] += times(factor, terms[j * stride]);
-        }
-      }
-    });
-  }
+  else
+    parallelFor(plan.m, 2 * plan.n * plan.k,
+                [&](int64_t begin, int64_t end) { multiplyByRows(plan, a, b, c, begin, end); });
 }
 
 } // namespace

@@ -38,16 +38,17 @@ public:
   /// Windows overlap, so threads share out whole images.
   void findInput() const {
     int64_t perImage = windows_.perImage();
-    parallelFor(windows_.images(), 1 + perImage * rowLength_ * outputs_ / 16, [&](int64_t begin, int64_t end) {
-      forEachBlock(begin * perImage, end * perImage, [&](const Block& block) {
-        gemm<T>(block.count, rowLength_, groupOutputs_, {block.output, outputs_, 1},
-                {block.filter, 1, outputs_}, block.rows, rowLength_);
-        forEachPiece(block, [](const T* __restrict row, T* __restrict input, int64_t length) {
-          for (int64_t i = 0; i < length; ++i)
-            input[i] += row[i];
-        });
-      });
-    });
+    parallelFor(windows_.images(), 1 + perImage * rowLength_ * outputs_ / 16,
+                [&](int64_t begin, int64_t end) {
+                  forEachBlock(begin * perImage, end * perImage, [&](const Block& block) {
+                    gemm<T>(block.count, rowLength_, groupOutputs_, {block.output, outputs_, 1},
+                            {block.filter, 1, outputs_}, block.rows, rowLength_);
+                    forEachPiece(block, [](const T* __restrict row, T* __restrict input, int64_t length) {
+                      for (int64_t i = 0; i < length; ++i)
+                        input[i] += row[i];
+                    });
+                  });
+                });
   }
 
   void findFilter() const {
@@ -120,11 +121,13 @@ void convolveDepthwise(const Windows& windows, const Tensor& input, const Tensor
         windows.forEachTap(window, [&](int64_t tap, int64_t pixel) __attribute__((always_inline)) {
           T *x = inputData + pixel * channels, *weights = filterData + tap * outputs,
             *y = outputData + window * outputs;
+          int64_t count = outputs;
           if (multiplier == 1)
-            for (int64_t i = 0; i < channels; ++i)
+#pragma clang loop vectorize(assume_safety) interleave_count(1)
+            for (int64_t i = 0; i < count; ++i)
               addTerm(x[i], weights[i], y[i]);
           else
-            for (int64_t i = 0; i < outputs; ++i)
+            for (int64_t i = 0; i < count; ++i)
               addTerm(x[i / multiplier], weights[i], y[i]);
         });
     });

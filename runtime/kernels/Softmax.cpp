@@ -1,5 +1,6 @@
 #include "Copy.h"
 #include "Elementwise.h"
+#include "Exponential.h"
 #include "Reduce.h"
 
 #include <cmath>
@@ -10,19 +11,6 @@ namespace {
 /// Short rows are taken this many elements at a time, so that their exponentials still fill vectors.
 constexpr int64_t kBlock = 2048;
 constexpr int64_t kCyclesPerElement = 2;
-
-/// exp(x) for x <= 0 or NaN, within 2 units in the last place, and without branches or calls.
-float expOfNonPositive(float x) {
-  constexpr float kRounder = 0x1.8p23F; // Adding it leaves a whole number in the last bits.
-  float rounded = x * 1.44269504F + kRounder, twos = rounded - kRounder;
-  float r = (x - twos * 0x1.62e4p-1F) - twos * 0x1.7f7d1cp-20F;
-  float series = 1.F / 5040;
-  for (float coefficient : {1.F / 720, 1.F / 120, 1.F / 24, 1.F / 6, 1.F / 2, 1.F, 1.F})
-    series = series * r + coefficient;
-  auto scale = std::bit_cast<float>((std::bit_cast<uint32_t>(rounded) + 127) << 23);
-  return x < -87.3365F ? 0 : series * scale;
-}
-double expOfNonPositive(double x) { return std::exp(x); }
 
 /// Either result may be null, and one of them may be `logits`.
 template <class T>

@@ -1,4 +1,5 @@
 #include "Elementwise.h"
+#include "Exponential.h"
 
 #include <cmath>
 
@@ -52,7 +53,7 @@ constexpr auto sigmoid = []<class T>(T x) {
   if constexpr (kIsComplex<T>) {
     return T(1) / (T(1) + std::exp(-x));
   } else {
-    T small = std::exp(-std::abs(x));
+    T small = expOfNonPositive(-std::abs(x));
     return (x < 0 ? small : 1) / (1 + small);
   }
 };
@@ -82,7 +83,7 @@ KernelTable unaryMathKernels() {
       unary<kInexact>("Atan", [](auto x) { return std::atan(x); }),
       unary<kInexact>("Sinh", [](auto x) { return std::sinh(x); }),
       unary<kInexact>("Cosh", [](auto x) { return std::cosh(x); }),
-      unary<kInexact>("Tanh", [](auto x) { return std::tanh(x); }),
+      unary<kInexact>("Tanh", [](auto x) { return hyperbolicTangent(x); }),
       unary<kInexact>("Asinh", [](auto x) { return std::asinh(x); }),
       unary<kInexact>("Acosh", [](auto x) { return std::acosh(x); }),
       unary<kInexact>("Atanh", [](auto x) { return std::atanh(x); }),
