@@ -16,3 +16,9 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   set_source_files_properties(gemm/Avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
   set_source_files_properties(gemm/Avx512.cpp PROPERTIES COMPILE_OPTIONS "-march=x86-64-v4;-mprefer-vector-width=512")
 endif()
+
+# What `tensorspool compile` makes a model's library from.
+set_target_properties(tensorspool_runtime PROPERTIES ARCHIVE_OUTPUT_DIRECTORY "${TENSORSPOOL_PACKAGE_DIR}/_lib")
+foreach(part IN ITEMS exports.c.in model.h.in types.h)
+  configure_file(library/${part} "${TENSORSPOOL_PACKAGE_DIR}/_lib/${part}" COPYONLY)
+endforeach()

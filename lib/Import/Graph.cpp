@@ -143,7 +143,7 @@ private:
       }
     }
     if (name.index >= count)
-      fail(Code::NotFound, "The graph has no tensor '", std::string_view(text), "': the node has ",
+      fail(Code::InvalidArgument, "The graph has no tensor '", std::string_view(text), "': the node has ",
            node.types.size(), node.types.size() == 1 ? " output" : " outputs");
     return {position, static_cast<int>(first + name.index)};
   }

@@ -91,7 +91,7 @@ Attribute ModuleBuilder::importCallees(Attribute attribute) {
     return FlatSymbolRefAttr::get(importFunction(symbol.getValue()));
   // SymbolicGradient names an op.
   if (!library_.signature(symbol.getValue()) || symbols_.contains(symbol.getValue()))
-    fail(Code::NotFound, "The graph has no function named '", symbol.getValue().str(), "'");
+    fail(Code::InvalidArgument, "The graph has no function named '", symbol.getValue().str(), "'");
   return attribute;
 }
 

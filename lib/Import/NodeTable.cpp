@@ -89,16 +89,17 @@ int NodeTable::indexOf(StringRef name) const {
       hint = ". Did you mean '" + other.str() + "'?";
     }
   }
-  runtime::fail(runtime::Code::NotFound, "The graph has no node named '", std::string_view(name), "'", hint);
+  runtime::fail(runtime::Code::InvalidArgument, "The graph has no node named '", std::string_view(name), "'",
+                hint);
 }
 
 void NodeTable::keep(std::vector<StringRef> names) {
   while (!names.empty()) {
     TensorName name(names.back());
     names.pop_back();
-    if (argument(name))
-      continue;
-    if (int index = indexOf(name.node); !needed_[index]) {
+    if (std::optional<int> position = argument(name)) {
+      usedArguments_.insert(*position);
+    } else if (int index = indexOf(name.node); !needed_[index]) {
       needed_[index] = true;
       llvm::append_range(names, nodes_[index].strings(NodeDef::input));
     }

@@ -25,10 +25,11 @@ public:
 
   /// In the order stored.
   std::vector<proto::Message> needed() const;
-  /// Throws NotFound.
+  /// Throws if there is none.
   proto::Message node(llvm::StringRef name) const { return nodes_[indexOf(name)]; }
   /// Which feed or function argument the name stands for. A control edge from a fed placeholder counts.
   std::optional<int> argument(const TensorName& name) const;
+  bool usesArgument(int position) const { return usedArguments_.contains(position); }
 
 private:
   void index(std::vector<proto::Message> nodes);
@@ -39,6 +40,7 @@ private:
   std::vector<bool> needed_;
   llvm::DenseMap<llvm::StringRef, int> indices_;
   llvm::DenseMap<std::pair<llvm::StringRef, int64_t>, int> arguments_;
+  llvm::DenseSet<int> usedArguments_;
   bool isFunction_ = false;
 };
 

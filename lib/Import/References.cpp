@@ -20,6 +20,9 @@ constexpr std::pair<StringRef, StringRef> kResourceForms[] = {
     {"ScatterNdSub", "ResourceScatterNdSub"}, {"ScatterNdUpdate", "ResourceScatterNdUpdate"},
     {"ScatterSub", "ResourceScatterSub"},     {"ScatterUpdate", "ResourceScatterUpdate"}};
 
+constexpr StringRef kReferencePassers[] = {"RefEnter", "RefExit",          "RefIdentity",
+                                           "RefMerge", "RefNextIteration", "RefSwitch"};
+
 StringRef resourceForm(StringRef op) {
   const auto* row = llvm::find_if(kResourceForms, [&](const auto& row) { return row.first == op; });
   return row == std::end(kResourceForms) ? "" : row->second;
@@ -157,11 +160,17 @@ private:
 
 void rewriteReferences(Graph& graph) {
   for (Node& node : graph.nodes)
-    if (llvm::is_contained(
-            {"RefEnter", "RefExit", "RefIdentity", "RefMerge", "RefNextIteration", "RefSwitch"}, node.op))
+    if (llvm::is_contained(kReferencePassers, node.op))
       node.op.consume_front("Ref");
   if (llvm::any_of(graph.nodes, isVariable))
     Rewriter(graph).run();
+}
+
+std::vector<StringRef> referenceOps() {
+  std::vector<StringRef> ops{"Variable", "VariableV2"};
+  llvm::append_range(ops, kReferencePassers);
+  llvm::append_range(ops, llvm::make_first_range(kResourceForms));
+  return ops;
 }
 
 } // namespace tensorspool::importer

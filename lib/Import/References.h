@@ -9,4 +9,7 @@ namespace tensorspool::importer {
 /// Identity of one shares its memory and sees later assignments.
 void rewriteReferences(Graph& graph);
 
+/// The ops that it replaces.
+std::vector<llvm::StringRef> referenceOps();
+
 } // namespace tensorspool::importer

@@ -1,0 +1,215 @@
+#include "Variables.h"
+
+#include "tensorspool/Dialect/TF/TFDialect.h"
+#include "tensorspool/Import/CreateOp.h"
+
+#include <llvm/ADT/EquivalenceClasses.h>
+#include <llvm/ADT/MapVector.h>
+
+namespace tensorspool {
+
+using namespace mlir;
+using runtime::Code;
+using runtime::Tensor;
+
+namespace {
+
+bool isHandle(Value value) { return tf::dtypeOf(value.getType()) == runtime::DType::Resource; }
+
+/// Each op that only reads a variable, and the op that does the same to a value.
+constexpr std::pair<StringRef, StringRef> kReaders[] = {{"ReadVariableOp", "Identity"},
+                                                        {"ResourceGather", "GatherV2"},
+                                                        {"ResourceGatherNd", "GatherNd"},
+                                                        {"VariableShape", "Shape"}};
+
+StringRef valueForm(Operation* op) {
+  for (auto [reader, form] : kReaders)
+    if (op->getName().stripDialect() == reader)
+      return form;
+  return "";
+}
+
+/// Groups the handles that calls, loops and branches pass to one another.
+class HandleGroups {
+public:
+  explicit HandleGroups(ModuleOp module) : symbols_(module) {
+    module.walk([&](Operation* op) { visit(op); });
+  }
+
+  /// All the handles in the group of a VarHandleOp's, if they are only read, and as one dtype.
+  std::optional<SmallVector<Value>> readOnly(Operation* variable) {
+    groups_.insert(variable->getResult(0));
+    SmallVector<Value> handles(groups_.members(variable->getResult(0)));
+    auto agrees = [&](Operation* op) {
+      return !op || !op->hasAttr("dtype") || op->getAttr("dtype") == variable->getAttr("dtype");
+    };
+    for (Value handle : handles)
+      if (pinned_.contains(handle) || !agrees(handle.getDefiningOp()) ||
+          !llvm::all_of(handle.getUsers(), agrees))
+        return {};
+    return handles;
+  }
+
+private:
+  void connect(ValueRange from, ValueRange to) {
+    for (auto [a, b] : llvm::zip(from, to))
+      if (isHandle(a))
+        groups_.unionSets(a, b);
+  }
+
+  void connectCall(Attribute callee, ValueRange operands, ValueRange results) {
+    Block& body = symbols_.lookup<func::FuncOp>(cast<FlatSymbolRefAttr>(callee).getAttr()).front();
+    connect(operands, body.getArguments());
+    connect(results, body.getTerminator()->getOperands());
+  }
+
+  void pin(ValueRange values) { pinned_.insert_range(llvm::make_filter_range(values, isHandle)); }
+
+  void visit(Operation* op) {
+    StringRef name = op->getName().stripDialect();
+    name.consume_front("Stateless");
+    ValueRange operands = op->getOperands(), results = op->getResults();
+    if (auto function = dyn_cast<func::FuncOp>(op)) {
+      if (function.isPublic()) {
+        pin(function.getArguments());
+        pin(function.front().getTerminator()->getOperands());
+      }
+    } else if (name == "Identity" || name == "IdentityN") {
+      connect(operands, results);
+    } else if (name == "PartitionedCall" || name == "StatefulPartitionedCall") {
+      connectCall(op->getAttr("f"), operands, results);
+    } else if (name == "While") {
+      connect(operands, results);
+      connectCall(op->getAttr("cond"), operands, {});
+      connectCall(op->getAttr("body"), operands, results);
+    } else if (name == "If") {
+      pin(operands.front());
+      for (StringRef branch : {"then_branch", "else_branch"})
+        connectCall(op->getAttr(branch), operands.drop_front(), results);
+    } else if (name == "Case") {
+      for (Attribute branch : op->getAttrOfType<ArrayAttr>("branches"))
+        connectCall(branch, operands.drop_front(), results);
+    } else if (!valueForm(op).empty()) {
+      pin(results);
+    } else if (!isa<func::ReturnOp>(op) &&
+               !(name == "VarHandleOp" && cast<func::FuncOp>(op->getParentOp()).isPublic())) {
+      pin(operands);
+      pin(results);
+    }
+  }
+
+  SymbolTable symbols_;
+  llvm::EquivalenceClasses<Value> groups_;
+  DenseSet<Value> pinned_;
+};
+
+void readAsValue(Operation* reader, TypeAttr dtype) {
+  OpBuilder builder(reader);
+  StringRef form = valueForm(reader);
+  SmallVector<Value> operands = reader->getOperands();
+  NamedAttrList attributes(reader->getAttrs());
+  attributes.erase(tf::kStateful);
+  attributes.erase("dtype");
+  attributes.set(form.starts_with("Gather") ? "Tparams" : "T", dtype);
+  if (form == "GatherV2") {
+    auto batchDims = cast<IntegerAttr>(attributes.get("batch_dims")).getInt();
+    operands.push_back(importer::createConstant(builder, reader->getLoc(), static_cast<int32_t>(batchDims)));
+    attributes.set("Taxis", TypeAttr::get(builder.getI32Type()));
+  }
+  reader->replaceAllUsesWith(
+      importer::createOp(builder, reader->getLoc(), form, operands, reader->getResultTypes(), attributes));
+  reader->erase();
+}
+
+/// Brings the signatures of functions, and the attributes that repeat types, in line with the values.
+void refreshTypes(ModuleOp module) {
+  Builder builder(module);
+  module.walk([&](Operation* op) {
+    if (auto function = dyn_cast<func::FuncOp>(op))
+      function.setType(builder.getFunctionType(function.front().getArgumentTypes(),
+                                               function.front().getTerminator()->getOperandTypes()));
+    StringRef name = op->getName().stripDialect();
+    if (name == "Identity") {
+      op->setAttr("T", importer::dtypeList(builder, op->getOperandTypes())[0]);
+    } else if (name == "IdentityN" || name.ends_with("While")) {
+      op->setAttr("T", importer::dtypeList(builder, op->getOperandTypes()));
+    } else if (bool isCall = name.ends_with("PartitionedCall");
+               isCall || name.ends_with("If") || name.ends_with("Case")) {
+      op->setAttr("Tin", importer::dtypeList(builder, op->getOperands().drop_front(!isCall).getTypes()));
+      op->setAttr("Tout", importer::dtypeList(builder, op->getResultTypes()));
+    }
+  });
+}
+
+/// One VarHandleOp for each variable, by its name.
+llvm::MapVector<StringAttr, Operation*> mergeVariables(func::FuncOp main) {
+  llvm::MapVector<StringAttr, Operation*> variables;
+  for (Operation& op : llvm::make_early_inc_range(main.front())) {
+    if (op.getName().stripDialect() != "VarHandleOp")
+      continue;
+    auto name = op.getAttrOfType<StringAttr>("shared_name");
+    if (name.empty())
+      name = StringAttr::get(op.getContext(), tf::originOf(op.getLoc()).node);
+    if (auto [first, isNew] = variables.insert({name, &op}); !isNew) {
+      op.replaceAllUsesWith(first->second);
+      op.erase();
+    }
+  }
+  return variables;
+}
+
+} // namespace
+
+std::vector<Tensor> bindVariables(ModuleOp module, SavedGraph& saved) {
+  auto main = module.lookupSymbol<func::FuncOp>("main");
+  auto variables = mergeVariables(main);
+  HandleGroups groups(module);
+  std::vector<std::optional<SmallVector<Value>>> constantGroups;
+  for (auto [name, op] : variables)
+    constantGroups.push_back(groups.readOnly(op));
+
+  std::vector<Tensor> state;
+  llvm::MapVector<Operation*, TypeAttr> readers;
+  SmallVector<Value> replacements;
+  for (auto [variable, constants] : llvm::zip(variables, constantGroups)) {
+    auto [name, op] = variable;
+    runtime::Attributes declared = tf::siteOf(op).attributes;
+    auto dtype = op->getAttrOfType<TypeAttr>("dtype");
+    const auto& shape = declared.get<runtime::Shape>("shape");
+    Tensor value = saved.initialValue(name.str());
+    if (value.hasValue() &&
+        (value.dtype() != tf::dtypeOf(dtype.getValue()) || !compatible(value.shape(), shape)))
+      fail(Code::DataLoss, "The variable '", name.str(), "' has dtype ", tf::dtypeOf(dtype.getValue()),
+           " and shape ", shape, ", but its saved value has dtype ", value.dtype(), " and shape ",
+           value.shape());
+
+    if (!constants) {
+      auto handle = tf::ResourceType::get(op->getContext(), {tf::tensorType(shape, dtype.getValue())});
+      replacements.push_back(main.front().addArgument(RankedTensorType::get({}, handle), op->getLoc()));
+      state.push_back(std::move(value));
+      continue;
+    }
+    if (!value.hasValue())
+      fail(Code::FailedPrecondition, "The variable '", name.str(), "' has no saved value. ",
+           "Save the graph as a SavedModel, or freeze it");
+    OpBuilder builder(op);
+    replacements.push_back(
+        importer::createConstant(builder, op->getLoc(), tf::toAttribute(op->getContext(), value)));
+    for (Value handle : *constants) {
+      handle.setType(UnrankedTensorType::get(dtype.getValue()));
+      for (Operation* user : handle.getUsers())
+        if (!valueForm(user).empty())
+          readers.insert({user, dtype});
+    }
+  }
+  for (auto [variable, replacement] : llvm::zip(variables, replacements)) {
+    variable.second->getResult(0).replaceAllUsesWith(replacement);
+    variable.second->erase();
+  }
+  for (auto [reader, dtype] : readers)
+    readAsValue(reader, dtype);
+  refreshTypes(module);
+  return state;
+}
+
+} // namespace tensorspool
