@@ -22,6 +22,7 @@ Tensor nonZeroFlags(const Tensor& input) {
 
 void where(KernelCall& call) {
   const Tensor& input = call.input(0);
+  require(input.rank() > 0, "WhereOp : Unhandled input dimensions: 0");
   Tensor converted = input.dtype() == DType::Bool ? Tensor() : nonZeroFlags(input);
   std::span<bool> flags = (converted.hasValue() ? converted : input).elements<bool>();
   int rank = input.rank();

@@ -83,9 +83,8 @@ def fails(function, *inputs, **options):
 
 def op(name, **attributes):
     """The raw op as a function of its inputs, in their order."""
-    names = [argument.name for argument in op_def_registry.get(name).input_arg]
     raw = getattr(tf.raw_ops, name)
-    keywords = [each if each in inspect.signature(raw).parameters else each + "_" for each in names]
+    keywords = list(inspect.signature(raw).parameters)[: len(op_def_registry.get(name).input_arg)]
 
     def call(*inputs):
         return raw(**dict(zip(keywords, inputs, strict=True)), **attributes)

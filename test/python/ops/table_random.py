@@ -1,0 +1,96 @@
+"""Random ops, which give TensorFlow's own samples."""
+
+import numpy as np
+import tensorflow as tf
+from harness import fails, floats, of_each_size, op, row
+
+SEED = [7, -3]
+KEY = np.array([2**63 + 5], np.uint64)
+COUNTER = np.array([11, 3], np.uint64)
+# The counter carries into its second and third words within a few blocks.
+CARRYING = np.array([2**64 - 20, 3], np.uint64)
+FLOATS = (tf.float16, tf.bfloat16, tf.float32, tf.float64)
+LOGITS = np.array([[0.5, -np.inf, 2.0, 1.0], [30.0, 31.0, 29.0, 0.0]], np.float32)
+ALPHAS = np.array([0.2, 1.0, 2.5, 90.0])
+RATES = np.array([0.0, 0.7, 9.0, 10.0, 400.0])
+
+
+def exact(function, *inputs, **options):
+    return row(function, *inputs, tolerance=0, **options)
+
+
+def seeded(name, *inputs, tolerance=0, **attributes):
+    """Three runs of one op, whose generator must move on as TensorFlow's does."""
+
+    def call(*inputs):
+        def draw(_):
+            return op(name, seed=5, seed2=9, **attributes)(*inputs)
+
+        first = op(name, seed=1, seed2=2, **attributes)(*inputs)
+        return first, tf.map_fn(draw, tf.range(3), fn_output_signature=first.dtype, parallel_iterations=1)
+
+    call.__name__ = name
+    return row(call, *inputs, tolerance=tolerance, graph=True)
+
+
+DISTRIBUTIONS = ("RandomUniform", "RandomNormal", "TruncatedNormal")
+STATELESS = [
+    *(exact(op(f"Stateless{name}", dtype=d), [3, 111], SEED) for name in DISTRIBUTIONS for d in FLOATS),
+    *(
+        exact(op(f"Stateless{name}V2"), [301], KEY, at, 1)
+        for name in DISTRIBUTIONS
+        for at in (COUNTER, CARRYING)
+    ),
+    *(exact(op(f"Stateless{name}"), [150_001], SEED) for name in DISTRIBUTIONS),
+    *(exact(tf.random.stateless_normal, np.array(shape, np.int32), SEED) for shape in ([], [0, 2], [1])),
+    exact(op("StatelessRandomUniform"), np.array([5], np.int64), np.array([2**40, -1], np.int64)),
+    *(
+        exact(op("StatelessRandomUniformInt"), [77], SEED, d(low), d(high))
+        for d, low, high in [
+            (np.int32, -5, 9),
+            (np.int32, -(2**31), 2**31 - 1),
+            (np.int64, -(2**62), 2**62 + 9),
+        ]
+    ),
+    exact(op("StatelessRandomUniformIntV2"), [9], KEY, COUNTER, 3, 0, 10),
+    *(exact(op("StatelessRandomUniformFullInt", dtype=d), [41], SEED) for d in (tf.int32, tf.int64)),
+    *(
+        exact(op("StatelessRandomUniformFullIntV2", dtype=d), [41], KEY, COUNTER, 1)
+        for d in (tf.uint32, tf.uint64)
+    ),
+    exact(op("StatelessRandomGetKeyCounter"), SEED),
+    exact(op("StatelessRandomGetKeyCounterAlg"), SEED),
+    exact(op("StatelessRandomGetAlg")),
+    exact(lambda seed: tf.random.split(tf.random.fold_in(seed, 4), 3), SEED, needs="static"),
+    *(exact(op("StatelessMultinomial", output_dtype=d), LOGITS, 7, SEED) for d in (tf.int32, tf.int64)),
+    *(exact(op("StatelessShuffle"), x, KEY, COUNTER, 1) for x in [*of_each_size(9), floats(6, 2), floats()]),
+    *(row(op("StatelessRandomGammaV2"), [25, 4], SEED, ALPHAS.astype(d)) for d in (np.float32, np.float64)),
+    row(op("StatelessRandomGammaV3"), [25, 4], KEY, COUNTER, 1, ALPHAS),
+    *(
+        exact(op("StatelessRandomPoisson", dtype=tf.int32), [25, 5], SEED, RATES.astype(d))
+        for d in (np.float32, np.float64, np.int32)
+    ),
+    fails(op("StatelessRandomUniform"), [2], [1, 2, 3]),
+    fails(op("StatelessRandomUniform"), [-1], SEED),
+    fails(op("StatelessRandomUniformV2"), [2], KEY, COUNTER, 9),
+    fails(op("StatelessRandomUniformInt"), [2], SEED, 3, 3),
+    fails(op("StatelessMultinomial"), LOGITS, -1, SEED),
+    fails(op("StatelessMultinomial"), floats(2, 0), 1, SEED),
+    fails(op("StatelessRandomGammaV2"), [3], SEED, ALPHAS),
+]
+
+STATEFUL = [
+    *(
+        seeded(name, [5], dtype=d)
+        for name in ("RandomUniform", "RandomStandardNormal", "TruncatedNormal")
+        for d in (tf.float32, tf.float64)
+    ),
+    seeded("RandomUniformInt", [5], -4, 40),
+    seeded("Multinomial", LOGITS, 5),
+    seeded("RandomShuffle", floats(10)),
+    seeded("RandomGamma", [6], ALPHAS, tolerance=None),
+    seeded("RandomPoissonV2", [6], RATES),
+    fails(op("RandomUniformInt"), [2], 3, 3),
+]
+
+ROWS = STATELESS + STATEFUL
