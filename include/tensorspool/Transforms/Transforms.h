@@ -1,0 +1,32 @@
+// The steps between the importer and the back ends. Those that take a function need it lifted.
+#pragma once
+
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/IR/BuiltinOps.h>
+
+namespace tensorspool {
+
+/// Inlines every call into `@main`, turns `While`, `If` and `Case` into `scf`, and drops identities. Throws
+/// runtime::Error for recursion, and for a program that is nested too deep or too large.
+void lift(mlir::ModuleOp module);
+
+/// Gives each value the type that FactAnalysis proves, and replaces constants and branches that it decides.
+void inferShapes(mlir::func::FuncOp function);
+
+/// Merges equal ops, and takes out of loops and branches the values that they only pass on.
+void simplify(mlir::func::FuncOp function);
+
+/// Keeps only what the results and the effects need. A list that a loop fills and nobody reads goes whole.
+void removeDeadCode(mlir::func::FuncOp function);
+
+/// Rewrites what TensorFlow's gradients do to a whole array at each step into updates of one element. The
+/// ops that it makes exist only in our runtime.
+void fuseUpdates(mlir::func::FuncOp function);
+
+/// Moves out of loops what is the same at each step and cannot fail.
+void hoistInvariants(mlir::func::FuncOp function);
+
+/// Moves reads of an old version ahead of the update that makes the next, so that the update is in place.
+void readBeforeUpdating(mlir::func::FuncOp function);
+
+} // namespace tensorspool

@@ -1,0 +1,192 @@
+#include "Rules.h"
+#include "tensorspool/Dialect/Spool/SpoolDialect.h"
+#include "tensorspool/Dialect/TF/TFDialect.h"
+#include "tensorspool/runtime/FlushDenormals.h"
+
+#include <mlir/Dialect/SCF/IR/SCF.h>
+
+namespace tensorspool {
+
+using namespace mlir;
+using runtime::DType;
+using runtime::Tensor;
+
+namespace {
+
+/// Folding may make a constant this large out of smaller ones.
+constexpr int64_t kFoldedElements = 1024;
+
+Rule ruleFor(StringRef name) {
+  static const Rules rules = [] {
+    Rules all;
+    addMathRules(all);
+    addLayoutRules(all);
+    addListRules(all);
+    return all;
+  }();
+  return isElementwise(name) ? inferElementwise : rules.lookup(name);
+}
+
+Fact factOfArgument(Value argument) {
+  auto handle = dyn_cast<tf::ResourceType>(getElementTypeOrSelf(argument));
+  if (!handle || handle.getSubtypes().size() != 1)
+    return Fact::ofShape(shapeOf(argument));
+  TensorType value = handle.getSubtypes()[0];
+  return Fact::holding({.dtype = tf::dtypeOf(value), .item = Fact::ofShape(tf::shapeOf(value))});
+}
+
+/// Runs the op's kernel, if all its operands are constants and its results are not too large.
+void fold(Inference& at) {
+  SmallVector<Tensor> inputs;
+  int64_t allowed = kFoldedElements;
+  for (const Fact* operand : at.operands) {
+    if (!operand->constant.hasValue())
+      return;
+    allowed += inputs.emplace_back(operand->constant).size();
+  }
+  for (auto [fact, result] : llvm::zip(at.out, at.op->getResults())) {
+    // Its results are no longer than its operands, and gradients have static shapes only if it is folded.
+    int64_t count = tfName(at.op) == "BroadcastGradientArgs" ? 0 : elementCount(fact.shape);
+    if (count < 0 || count > allowed || holdsObjects(dtypeOf(result)))
+      return;
+  }
+  const runtime::Kernel* kernel = effectOf(at.op) == Effect::None ? kernelFor(at.op) : nullptr;
+  if (!kernel || inputs.empty())
+    return;
+  runtime::Site site = tf::siteOf(at.op);
+  SmallVector<Tensor*> pointers(llvm::make_pointer_range(inputs));
+  SmallVector<Tensor> outputs(at.out.size());
+  runtime::KernelCall call(site, pointers, 0, outputs);
+  try {
+    runtime::FlushDenormals flush;
+    kernel->run(call);
+  } catch (const runtime::Error&) {
+    return; // The program raises it, if it gets that far.
+  }
+  for (auto [fact, output] : llvm::zip(at.out, outputs))
+    fact = Fact::ofConstant(std::move(output));
+}
+
+/// Makes a constant of integers that are all known.
+void completeIntegers(Fact& fact, DType dtype) {
+  if (dtype != DType::Int32 && dtype != DType::Int64)
+    return fact.integers.clear();
+  if (std::optional<Integers> all = fact.allIntegers(); all && !all->empty() && !fact.constant.hasValue())
+    fact.constant = Tensor::ofIntegers(dtype, fact.shape, *all);
+}
+
+} // namespace
+
+FactAnalysis::FactAnalysis(func::FuncOp function) {
+  function.walk([&](Operation* op) { stale_.insert(op); });
+  for (Value argument : function.getArguments())
+    widen(argument, factOfArgument(argument));
+  visit(function.front());
+  // Left unreached, a failing op would make a constant of whatever it feeds, and its error would be lost.
+  assumesSuccess_ = true;
+  for (Operation* op : failing_)
+    for (; op != function; op = op->getParentOp())
+      stale_.insert(op);
+  visit(function.front());
+}
+
+const Fact& FactAnalysis::operator[](Value value) const {
+  static const Fact unreached;
+  auto found = facts_.find(value);
+  return found == facts_.end() ? unreached : *found->second;
+}
+
+bool FactAnalysis::widen(Value value, const Fact& fact) {
+  Fact wider = (*this)[value].join(fact);
+  if (wider == (*this)[value])
+    return false;
+  facts_[value] = std::make_unique<Fact>(std::move(wider));
+  for (Operation* user : value.getUsers())
+    for (Operation* owner = value.getParentRegion()->getParentOp(); user != owner; user = user->getParentOp())
+      stale_.insert(user);
+  return true;
+}
+
+void FactAnalysis::visit(Block& block) {
+  for (Operation& op : block.without_terminator()) {
+    if (!stale_.erase(&op))
+      continue;
+    if (isa<scf::WhileOp>(op))
+      visitLoop(&op);
+    else if (op.getNumRegions() > 0)
+      visitBranches(&op);
+    else if (isa<spool::CastOp, spool::TruthOp, spool::BranchOp>(op))
+      widen(op.getResult(0), (*this)[op.getOperand(0)]);
+    else if (!tfName(&op).empty())
+      visitOp(&op);
+  }
+}
+
+void FactAnalysis::visitLoop(Operation* op) {
+  auto loop = cast<scf::WhileOp>(op);
+  auto enter = [&](ValueRange values) {
+    bool changed = false;
+    for (auto [index, value] : llvm::enumerate(values)) {
+      Fact fact = (*this)[value];
+      changed |= widen(loop.getBeforeArguments()[index], fact);
+      widen(loop.getAfterArguments()[index], fact);
+      widen(loop.getResult(index), fact);
+    }
+    return changed;
+  };
+  enter(loop.getInits());
+  do {
+    visit(*loop.getBeforeBody());
+    visit(*loop.getAfterBody());
+  } while (enter(loop.getYieldOp().getOperands()));
+}
+
+void FactAnalysis::visitBranches(Operation* op) {
+  const Fact& selector = (*this)[op->getOperand(0)];
+  if (!selector.reached)
+    return;
+  Region* taken = nullptr;
+  if (selector.constant.dtype() == DType::Bool && selector.constant.rank() == 0 && isa<scf::IfOp>(op))
+    taken = &op->getRegion(*selector.constant.data<bool>() ? 0 : 1);
+  for (Region& region : op->getRegions()) {
+    if (region.empty() || (taken && taken != &region))
+      continue;
+    visit(region.front());
+    for (auto [result, value] : llvm::zip(op->getResults(), region.front().getTerminator()->getOperands()))
+      widen(result, (*this)[value]);
+  }
+}
+
+void FactAnalysis::visitOp(Operation* op) {
+  if (op->getNumResults() == 0)
+    return;
+  if (DenseElementsAttr elements = constantOf(op->getResult(0))) {
+    bool hugeSplat = elements.isSplat() && elements.size() > kFoldedElements;
+    widen(op->getResult(0), hugeSplat ? Fact::ofShape(tf::shapeOf(cast<TensorType>(elements.getType())))
+                                      : Fact::ofConstant(tf::toTensor(elements)));
+    return;
+  }
+  Inference at{.op = op};
+  for (Value operand : op->getOperands())
+    if (!at.operands.emplace_back(&(*this)[operand])->reached)
+      return;
+  at.out.assign(op->getNumResults(), Fact::unknown());
+  Rule rule = ruleFor(tfName(op));
+  if (rule)
+    rule(at);
+  for (auto [fact, result] : llvm::zip(at.out, op->getResults())) {
+    if (!fact.reached && assumesSuccess_)
+      fact = Fact::unknown();
+    if (!fact.reached)
+      failing_.insert(op);
+    else if (!fact.shape.hasRank())
+      fact.shape = rule ? unknownDims(shapeOf(result).rank()) : shapeOf(result);
+    completeIntegers(fact, dtypeOf(result));
+  }
+  if (!at.out[0].constant.hasValue())
+    fold(at);
+  for (auto [fact, result] : llvm::zip(at.out, op->getResults()))
+    widen(result, fact);
+}
+
+} // namespace tensorspool

@@ -1,0 +1,6 @@
+set(folder tensorspool/Dialect/Spool)
+tensorspool_tablegen(${folder}/SpoolDialect.td ${folder}/SpoolDialect.h.inc -gen-dialect-decls)
+tensorspool_tablegen(${folder}/SpoolDialect.td ${folder}/SpoolDialect.cpp.inc -gen-dialect-defs)
+tensorspool_tablegen(${folder}/SpoolDialect.td ${folder}/SpoolOps.h.inc -gen-op-decls)
+tensorspool_tablegen(${folder}/SpoolDialect.td ${folder}/SpoolOps.cpp.inc -gen-op-defs)
+tensorspool_library(tensorspool_spool tensorspool_tf)

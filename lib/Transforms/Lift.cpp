@@ -1,0 +1,199 @@
+#include "tensorspool/Analysis/Ops.h"
+#include "tensorspool/Dialect/Spool/SpoolDialect.h"
+#include "tensorspool/Transforms/Transforms.h"
+
+#include <mlir/Dialect/SCF/IR/SCF.h>
+#include <mlir/IR/IRMapping.h>
+
+#include <numeric>
+
+namespace tensorspool {
+
+using namespace mlir;
+
+namespace {
+
+constexpr size_t kDeepestNesting = 100;
+constexpr int64_t kMostOps = 1'000'000;
+
+using Values = SmallVector<Value>;
+
+[[noreturn]] void refuse(Operation* op, runtime::Code code, const Twine& message) {
+  throw runtime::Error(code, message.str(), tf::originOf(op->getLoc()));
+}
+
+void requireMatch(Operation* op, TypeRange expected, TypeRange found) {
+  if (!llvm::equal(expected, found, [](Type a, Type b) { return tf::dtypeOf(a) == tf::dtypeOf(b); }))
+    refuse(op, runtime::Code::InvalidArgument,
+           "The function that " + tfName(op) + " names does not take or return the types that it should");
+}
+
+SmallVector<Type> shapeless(TypeRange types) {
+  return llvm::map_to_vector(types,
+                             [](Type type) -> Type { return UnrankedTensorType::get(getElementTypeOrSelf(type)); });
+}
+
+class Lifter {
+public:
+  explicit Lifter(ModuleOp module) : symbols_(module), builder_(module.getContext()) {}
+
+  void liftInto(func::FuncOp main) {
+    func::FuncOp copy = main.clone();
+    OwningOpRef<func::FuncOp> original(copy);
+    main.eraseBody();
+    builder_.setInsertionPointToStart(main.addEntryBlock());
+    Values results = expand(copy, main.getArguments());
+    func::ReturnOp::create(builder_, main.getLoc(), castAll(results, main.getResultTypes()));
+  }
+
+private:
+  Values castAll(ValueRange values, TypeRange types) {
+    Values cast;
+    for (auto [value, type] : llvm::zip(values, types))
+      cast.push_back(spool::castTo(builder_, value, type));
+    return cast;
+  }
+
+  Values expand(func::FuncOp function, ValueRange arguments) {
+    IRMapping mapping;
+    mapping.map(function.getArguments(), arguments);
+    auto operandsOf = [&](Operation& op) {
+      return Values(llvm::map_range(op.getOperands(), [&](Value value) { return mapping.lookup(value); }));
+    };
+    for (Operation& op : function.front().without_terminator()) {
+      if (++opCount_ > kMostOps)
+        refuse(&op, runtime::Code::ResourceExhausted,
+               "The program has more than " + Twine(kMostOps) + " ops once its calls are inlined");
+      if (std::optional<Values> results = liftOp(&op, operandsOf(op))) {
+        requireMatch(&op, op.getResultTypes(), ValueRange(*results).getTypes());
+        mapping.map(op.getResults(), *results);
+      } else {
+        builder_.clone(op, mapping);
+      }
+    }
+    return operandsOf(function.front().back());
+  }
+
+  Values call(Operation* op, Attribute name, ValueRange arguments) {
+    auto symbol = dyn_cast_if_present<FlatSymbolRefAttr>(name);
+    auto callee = symbol ? symbols_.lookup<func::FuncOp>(symbol.getAttr()) : nullptr;
+    if (!callee || !callee.getBody().hasOneBlock())
+      refuse(op, runtime::Code::NotFound, "A function that " + tfName(op) + " names is not in the graph");
+    if (llvm::is_contained(callers_, callee))
+      refuse(op, runtime::Code::Unimplemented, "The function '" + callee.getName() + "' calls itself");
+    if (callers_.size() == kDeepestNesting)
+      refuse(op, runtime::Code::ResourceExhausted,
+             "Loops, branches and calls are nested more than " + Twine(kDeepestNesting) + " deep");
+    requireMatch(op, callee.getArgumentTypes(), arguments.getTypes());
+    callers_.push_back(callee);
+    Values results = expand(callee, arguments);
+    callers_.pop_back();
+    return results;
+  }
+
+  /// Fills a region of `lifted` with a call that yields the op's results.
+  void yieldCall(Operation* op, Operation* lifted, Block* block, Attribute name, ValueRange arguments) {
+    builder_.setInsertionPointToStart(block);
+    Values results = call(op, name, arguments);
+    requireMatch(op, lifted->getResultTypes(), ValueRange(results).getTypes());
+    scf::YieldOp::create(builder_, op->getLoc(), castAll(results, lifted->getResultTypes()));
+    builder_.setInsertionPointAfter(lifted);
+  }
+
+  Values liftWhile(Operation* op, ValueRange operands) {
+    SmallVector<Type> types = shapeless(operands.getTypes());
+    SmallVector<Location> locations(types.size(), op->getLoc());
+    auto loop = scf::WhileOp::create(builder_, op->getLoc(), types, castAll(operands, types));
+    Block* before = builder_.createBlock(&loop.getBefore(), {}, types, locations);
+    Values condition = call(op, op->getAttr("cond"), before->getArguments());
+    if (condition.size() != 1)
+      refuse(op, runtime::Code::InvalidArgument, "A loop's condition must return one tensor");
+    scf::ConditionOp::create(builder_, op->getLoc(), spool::TruthOp::create(builder_, op->getLoc(), condition[0]),
+                             before->getArguments());
+    Block* after = builder_.createBlock(&loop.getAfter(), {}, types, locations);
+    yieldCall(op, loop, after, op->getAttr("body"), after->getArguments());
+    return loop.getResults();
+  }
+
+  Values liftIf(Operation* op, ValueRange operands) {
+    Value condition = spool::TruthOp::create(builder_, op->getLoc(), operands[0]);
+    auto branch = scf::IfOp::create(builder_, op->getLoc(), shapeless(op->getResultTypes()), condition,
+                                    /*addThenBlock=*/true, /*addElseBlock=*/true);
+    yieldCall(op, branch, branch.thenBlock(), op->getAttr("then_branch"), operands.drop_front());
+    yieldCall(op, branch, branch.elseBlock(), op->getAttr("else_branch"), operands.drop_front());
+    return branch.getResults();
+  }
+
+  Values liftCase(Operation* op, ValueRange operands) {
+    auto branches = op->getAttrOfType<ArrayAttr>("branches");
+    if (!branches || branches.empty())
+      refuse(op, runtime::Code::InvalidArgument, "Case needs at least one branch");
+    // The last branch also serves every index that is out of range.
+    Integers cases(branches.size() - 1);
+    std::iota(cases.begin(), cases.end(), 0);
+    auto choice = scf::IndexSwitchOp::create(builder_, op->getLoc(), shapeless(op->getResultTypes()),
+                                             spool::BranchOp::create(builder_, op->getLoc(), operands[0]), cases,
+                                             cases.size());
+    for (auto [index, name] : llvm::enumerate(branches)) {
+      Region& region = index < cases.size() ? choice.getCaseRegions()[index] : choice.getDefaultRegion();
+      yieldCall(op, choice, &region.emplaceBlock(), name, operands.drop_front());
+    }
+    return choice.getResults();
+  }
+
+  /// Nothing for an op that stays as it is.
+  std::optional<Values> liftOp(Operation* op, const Values& operands) {
+    StringRef name = tfName(op);
+    if (isa<func::CallOp>(op))
+      return call(op, op->getAttr("callee"), operands);
+    if (name.empty() || op->getNumRegions() > 0)
+      refuse(op, runtime::Code::Unimplemented, "Cannot compile " + op->getName().getStringRef());
+    if (llvm::is_contained({"Identity", "IdentityN", "StopGradient", "PreventGradient", "Snapshot", "DeepCopy",
+                            "PlaceholderWithDefault", "DebugGradientIdentity", "GuaranteeConst", "NoOp"},
+                           name))
+      return operands;
+    if (name == "PartitionedCall" || name == "StatefulPartitionedCall")
+      return call(op, op->getAttr("f"), operands);
+    name.consume_front("Stateless");
+    if (name == "While")
+      return liftWhile(op, operands);
+    if (name == "If" && !operands.empty())
+      return liftIf(op, operands);
+    if (name == "Case" && !operands.empty())
+      return liftCase(op, operands);
+    return std::nullopt;
+  }
+
+  SymbolTable symbols_;
+  OpBuilder builder_;
+  SmallVector<func::FuncOp> callers_;
+  int64_t opCount_ = 0;
+};
+
+/// Ops that are left to TensorFlow may name functions, which may name others.
+void keepNamedFunctions(func::FuncOp function, SymbolTable& symbols, DenseSet<Operation*>& kept) {
+  SmallVector<Operation*> pending{function};
+  kept.insert(function);
+  while (!pending.empty())
+    if (auto uses = SymbolTable::getSymbolUses(&pending.pop_back_val()->getRegion(0)))
+      for (const SymbolTable::SymbolUse& use : *uses)
+      if (Operation* named = symbols.lookup(use.getSymbolRef().getRootReference());
+          named && kept.insert(named).second)
+        pending.push_back(named);
+}
+
+} // namespace
+
+void lift(ModuleOp module) {
+  auto main = module.lookupSymbol<func::FuncOp>("main");
+  runtime::require(main && main.getBody().hasOneBlock(), "The module has no function @main of one block");
+  Lifter(module).liftInto(main);
+  SymbolTable symbols(module);
+  DenseSet<Operation*> kept;
+  keepNamedFunctions(main, symbols, kept);
+  for (auto function : llvm::make_early_inc_range(module.getOps<func::FuncOp>()))
+    if (!kept.contains(function))
+      function.erase();
+}
+
+} // namespace tensorspool

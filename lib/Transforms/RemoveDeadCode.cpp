@@ -1,0 +1,114 @@
+#include "Casts.h"
+#include "tensorspool/Analysis/Ops.h"
+#include "tensorspool/Transforms/Transforms.h"
+
+#include <mlir/Dialect/SCF/IR/SCF.h>
+
+namespace tensorspool {
+
+using namespace mlir;
+
+namespace {
+
+/// Marks from the roots backwards, so that a cycle through a loop keeps nothing alive by itself.
+class Needs {
+public:
+  explicit Needs(func::FuncOp function) {
+    need(function.front().getTerminator());
+    function.walk([&](Operation* op) {
+      if (effectOf(op) == Effect::ChangesState)
+        need(op);
+    });
+    while (!pending_.empty())
+      follow(pending_.pop_back_val());
+  }
+
+  bool operator()(Operation* op) const { return ops_.contains(op); }
+  bool operator()(Value value) const { return values_.contains(value); }
+
+private:
+  void need(Value value) {
+    if (values_.insert(value).second)
+      pending_.push_back(value);
+  }
+
+  void need(Operation* op) {
+    if (isa<func::FuncOp>(op) || !ops_.insert(op).second)
+      return;
+    need(op->getParentOp());
+    if (auto loop = dyn_cast<scf::WhileOp>(op))
+      return need(loop.getConditionOp().getCondition());
+    for (Value operand : op->getOperands())
+      need(operand);
+  }
+
+  void follow(Value value) {
+    if (auto argument = dyn_cast<BlockArgument>(value)) {
+      if (auto loop = dyn_cast<scf::WhileOp>(argument.getOwner()->getParentOp()))
+        need(loop.getResult(argument.getArgNumber()));
+      return;
+    }
+    Operation* op = value.getDefiningOp();
+    unsigned index = cast<OpResult>(value).getResultNumber();
+    need(op);
+    if (isa<scf::WhileOp>(op))
+      need(op->getOperand(index));
+    for (Region& region : op->getRegions())
+      if (auto yield = dyn_cast<scf::YieldOp>(region.front().getTerminator()))
+        need(yield.getOperand(index));
+  }
+
+  DenseSet<Operation*> ops_;
+  DenseSet<Value> values_;
+  SmallVector<Value> pending_;
+};
+
+/// Takes the unneeded positions out of the operands and terminators of a loop or branch.
+void dropUses(Operation* op, const llvm::BitVector& dead) {
+  if (auto loop = dyn_cast<scf::WhileOp>(op)) {
+    op->eraseOperands(dead);
+    for (int index = dead.find_last(); index >= 0; index = dead.find_prev(index))
+      loop.getConditionOp().getArgsMutable().erase(index);
+  }
+  for (Region& region : op->getRegions())
+    if (auto yield = dyn_cast<scf::YieldOp>(region.front().getTerminator()))
+      yield->eraseOperands(dead);
+}
+
+void dropResults(Operation* op, const llvm::BitVector& dead) {
+  if (isa<scf::WhileOp>(op))
+    for (Region& region : op->getRegions())
+      region.front().eraseArguments(dead);
+  IRRewriter(op->getContext()).eraseOpResults(op, dead);
+}
+
+} // namespace
+
+void removeDeadCode(func::FuncOp function) {
+  WithoutCasts plain(function);
+  Needs needed(function);
+  SmallVector<Operation*> unneeded;
+  SmallVector<std::pair<Operation*, llvm::BitVector>> narrowed;
+  function.getBody().walk<WalkOrder::PreOrder>([&](Operation* op) {
+    if (op->hasTrait<OpTrait::IsTerminator>())
+      return WalkResult::advance();
+    if (!needed(op)) {
+      unneeded.push_back(op);
+      return WalkResult::skip();
+    }
+    llvm::BitVector dead;
+    for (Value result : op->getResults())
+      dead.push_back(!needed(result));
+    if (op->getNumRegions() > 0 && dead.any())
+      narrowed.emplace_back(op, std::move(dead));
+    return WalkResult::advance();
+  });
+  for (auto& [op, dead] : narrowed)
+    dropUses(op, dead);
+  for (Operation* op : llvm::reverse(unneeded))
+    op->erase();
+  for (auto& [op, dead] : narrowed)
+    dropResults(op, dead);
+}
+
+} // namespace tensorspool

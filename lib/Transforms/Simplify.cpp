@@ -1,0 +1,109 @@
+#include "Casts.h"
+#include "tensorspool/Analysis/Ops.h"
+#include "tensorspool/Transforms/Transforms.h"
+
+#include <llvm/ADT/ScopedHashTable.h>
+#include <mlir/Dialect/SCF/IR/SCF.h>
+
+namespace tensorspool {
+
+using namespace mlir;
+
+namespace {
+
+/// MLIR's own CSE passes over ops whose dialect does not declare their effects.
+struct SameComputation : llvm::DenseMapInfo<Operation*> {
+  static unsigned getHashValue(Operation* op) {
+    return OperationEquivalence::computeHash(op, OperationEquivalence::directHashValue,
+                                             OperationEquivalence::ignoreHashValue,
+                                             OperationEquivalence::IgnoreLocations);
+  }
+  static bool isEqual(Operation* a, Operation* b) {
+    if (a == b || llvm::is_contained({a, b}, getEmptyKey()) || llvm::is_contained({a, b}, getTombstoneKey()))
+      return a == b;
+    return OperationEquivalence::isEquivalentTo(a, b, OperationEquivalence::IgnoreLocations);
+  }
+};
+using Known = llvm::ScopedHashTable<Operation*, Operation*, SameComputation>;
+
+void forwardInvariants(scf::WhileOp loop) {
+  for (auto [index, initial] : llvm::enumerate(loop.getInits())) {
+    Value next = loop.getYieldOp().getOperand(index);
+    if (next != loop.getAfterArguments()[index] && next != initial)
+      continue;
+    loop.getBeforeArguments()[index].replaceAllUsesExcept(initial, loop.getConditionOp());
+    loop.getAfterArguments()[index].replaceAllUsesWith(initial);
+    loop.getResult(index).replaceAllUsesWith(initial);
+  }
+}
+
+void forwardCommonResults(Operation* branches) {
+  for (OpResult result : branches->getResults()) {
+    auto yielded = llvm::map_to_vector(branches->getRegions(), [&](Region& region) {
+      return region.front().getTerminator()->getOperand(result.getResultNumber());
+    });
+    if (llvm::all_equal(yielded))
+      result.replaceAllUsesWith(yielded.front());
+  }
+}
+
+/// The operand that an op returns unchanged, if there is one.
+Value unchangedOperand(Operation* op) {
+  StringRef name = tfName(op);
+  if (op->getNumResults() != 1 || op->getNumOperands() == 0 ||
+      op->getOperand(0).getType() != op->getResult(0).getType())
+    return {};
+  Value input = op->getOperand(0);
+  auto ofSameShape = [&] {
+    std::optional<Integers> shape = constantIntegers(op->getOperands().back());
+    return shape && shapeOf(input).isFull() && llvm::equal(*shape, shapeOf(input));
+  };
+  auto overNoAxes = [&] { return shapeOf(op->getOperands().back()) == runtime::Shape{0}; };
+  if ((name == "AddN" && op->getNumOperands() == 1) || name == "Cast" ||
+      ((name == "Reshape" || name == "BroadcastTo" || name == "_SumToShape") && ofSameShape()) ||
+      (name == "Sum" && overNoAxes()) || (name == "Conj" && !isComplex(dtypeOf(input))))
+    return input;
+  return {};
+}
+
+/// Two arrays that start alike would share storage until the first write, which would copy it.
+bool isMergeable(Operation* op) {
+  return effectOf(op) == Effect::None && op->getNumResults() > 0 &&
+         llvm::none_of(op->getResults(), [](Value result) { return dtypeOf(result) == runtime::DType::Variant; });
+}
+
+void merge(Block& block, Known& known) {
+  Known::ScopeTy scope(known);
+  for (Operation& op : llvm::make_early_inc_range(block.without_terminator())) {
+    if (op.getNumRegions() > 0) {
+      for (Region& region : op.getRegions())
+        merge(region.front(), known);
+    } else if (Value same = unchangedOperand(&op)) {
+      op.getResult(0).replaceAllUsesWith(same);
+      op.erase();
+    } else if (!isMergeable(&op)) {
+      continue;
+    } else if (Operation* earlier = known.lookup(&op)) {
+      op.replaceAllUsesWith(earlier);
+      op.erase();
+    } else {
+      known.insert(&op, &op);
+    }
+  }
+}
+
+} // namespace
+
+void simplify(func::FuncOp function) {
+  WithoutCasts plain(function);
+  function.getBody().walk([](Operation* op) {
+    if (auto loop = dyn_cast<scf::WhileOp>(op))
+      forwardInvariants(loop);
+    else if (op->getNumRegions() > 0)
+      forwardCommonResults(op);
+  });
+  Known known;
+  merge(function.front(), known);
+}
+
+} // namespace tensorspool
