@@ -280,13 +280,12 @@ void addLayoutRules(Rules& rules) {
   rules["OneHot"] = oneHot;
   rules["Fill"] = rules["StridedSliceGrad"] = [](Inference& at) { at.give(at.shapeIn(0)); };
   rules["BroadcastTo"] = [](Inference& at) { at.give(at.shapeIn(1)); };
-  rules["_SumToShape"] = [](Inference& at) { at.give(at.shapeIn(1)); };
   rules["ScatterNd"] = [](Inference& at) { at.give(at.shapeIn(2)); };
   rules["EnsureShape"] = [](Inference& at) { at.give(refined(at.shape(0), shapeAttribute(at))); };
   rules["ConcatOffset"] = [](Inference& at) { llvm::fill(at.out, Fact::ofShape(at.shape(1))); };
   for (const char* name : {"ReverseV2", "Roll", "MatrixBandPart", "MatrixSetDiagV3", "InvertPermutation",
                            "TensorScatterUpdate", "TensorScatterAdd", "TensorScatterSub", "TensorScatterMin",
-                           "TensorScatterMax", "TensorStridedSliceUpdate", "_AddToSlice"})
+                           "TensorScatterMax", "TensorStridedSliceUpdate"})
     rules[name] = [](Inference& at) { at.give(at.shape(0)); };
 }
 

@@ -144,7 +144,7 @@ void addListRules(Rules& rules) {
   rules["TensorListScatter"] = rules["TensorListScatterV2"] = [](Inference& at) {
     giveListOfRows(at, 2, true, -1);
   };
-  rules["TensorListSetItem"] = rules["_TensorListAddItem"] = setItem;
+  rules["TensorListSetItem"] = setItem;
   rules["TensorListPushBack"] = [](Inference& at) {
     giveWith(at, checkedItem(at, 1), dtypeOf(at.op->getOperands().back()),
              [](Contents& contents) { contents.length += contents.length >= 0; });

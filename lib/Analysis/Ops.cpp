@@ -116,7 +116,7 @@ bool updatesFirstOperand(Operation* op) {
   static const auto names =
       namesIn("TensorListSetItem TensorListPushBack TensorListPopBack TensorListResize "
               "TensorListScatterIntoExistingList TensorScatterUpdate TensorScatterAdd TensorScatterSub "
-              "TensorScatterMin TensorScatterMax TensorStridedSliceUpdate _TensorListAddItem _AddToSlice");
+              "TensorScatterMin TensorScatterMax TensorStridedSliceUpdate");
   return names.contains(tfName(op));
 }
 

@@ -60,7 +60,7 @@ Value unchangedOperand(Operation* op) {
   };
   auto overNoAxes = [&] { return shapeOf(op->getOperands().back()) == runtime::Shape{0}; };
   if ((name == "AddN" && op->getNumOperands() == 1) || name == "Cast" ||
-      ((name == "Reshape" || name == "BroadcastTo" || name == "_SumToShape") && ofSameShape()) ||
+      ((name == "Reshape" || name == "BroadcastTo") && ofSameShape()) ||
       (name == "Sum" && overNoAxes()) || (name == "Conj" && !isComplex(dtypeOf(input))))
     return input;
   return {};

@@ -19,8 +19,7 @@ void simplify(mlir::func::FuncOp function);
 /// Keeps only what the results and the effects need. A list that a loop fills and nobody reads goes whole.
 void removeDeadCode(mlir::func::FuncOp function);
 
-/// Rewrites what TensorFlow's gradients do to a whole array at each step into updates of one element. The
-/// ops that it makes exist only in our runtime.
+/// Rewrites what TensorFlow's gradients do to a whole array at each step into updates of one element.
 void fuseUpdates(mlir::func::FuncOp function);
 
 /// Moves out of loops what is the same at each step and cannot fail.

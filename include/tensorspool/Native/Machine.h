@@ -1,0 +1,37 @@
+// From LLVM IR to instructions, and into this process.
+#pragma once
+
+#include "tensorspool/runtime/Program.h"
+
+#include <llvm/IR/Module.h>
+#include <llvm/Target/TargetMachine.h>
+
+namespace tensorspool::native {
+
+class Machine {
+public:
+  /// An LLVM CPU name; empty for this machine's. Throws runtime::Error for an unknown one.
+  explicit Machine(const std::string& cpu);
+
+  int vectorBytes() const;
+  /// Differs between machines that get different instructions.
+  std::string description() const;
+
+  void prepare(llvm::Module& module) const;
+  void optimize(llvm::Module& module);
+  /// A relocatable object.
+  std::string assemble(llvm::Module& module);
+
+private:
+  std::unique_ptr<llvm::TargetMachine> target_;
+};
+
+struct LoadedCode {
+  std::shared_ptr<void> keepAlive;
+  runtime::Program::Entry entry;
+};
+
+/// Links an object with the runtime in this process.
+LoadedCode load(llvm::StringRef object, llvm::StringRef symbol);
+
+} // namespace tensorspool::native

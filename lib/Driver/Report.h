@@ -1,0 +1,12 @@
+#pragma once
+
+#include "tensorspool/Driver/Compile.h"
+
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+
+namespace tensorspool {
+
+/// Fills in what a prepared function does with its arguments, its arrays, and ops that have no kernel.
+void describe(mlir::func::FuncOp function, CompileReport& report);
+
+} // namespace tensorspool

@@ -1,0 +1,107 @@
+#include "Arithmetic.h"
+
+#include <llvm/IR/PatternMatch.h>
+
+namespace tensorspool::native {
+
+namespace {
+
+Ir contractible(Ir value) {
+  if (auto* instruction = llvm::dyn_cast<llvm::Instruction>(value))
+    instruction->setHasAllowContract(true);
+  return value;
+}
+
+bool isNumberConstant(Ir value) { return llvm::PatternMatch::match(value, llvm::PatternMatch::m_NonNaN()); }
+
+} // namespace
+
+Ir Arithmetic::number(Ir like, double value) const {
+  if (like->getType()->isFPOrFPVectorTy())
+    return llvm::ConstantFP::get(like->getType(), value);
+  return llvm::ConstantInt::get(like->getType(), static_cast<int64_t>(value), /*IsSigned=*/true, /*ImplicitTrunc=*/true);
+}
+
+Ir Arithmetic::add(Ir a, Ir b) const { return isFloat() ? contractible(code.CreateFAdd(a, b)) : code.CreateAdd(a, b); }
+Ir Arithmetic::sub(Ir a, Ir b) const { return isFloat() ? contractible(code.CreateFSub(a, b)) : code.CreateSub(a, b); }
+
+Ir Arithmetic::mul(Ir a, Ir b) const {
+  if (!isFloat())
+    return code.CreateMul(a, b);
+  return mayFuse ? contractible(code.CreateFMul(a, b)) : code.CreateFMul(a, b);
+}
+
+Ir Arithmetic::abs(Ir a) const {
+  return isFloat() ? intrinsic(llvm::Intrinsic::fabs, a) : select(less(a, number(a, 0)), negate(a), a);
+}
+
+Ir Arithmetic::divide(Ir a, Ir b) const {
+  if (!isSigned(dtype))
+    return isFloat() ? code.CreateFDiv(a, b) : code.CreateUDiv(a, b);
+  // The machine traps on the smallest integer over -1.
+  Ir flips = equal(b, number(b, -1));
+  return select(flips, negate(a), code.CreateSDiv(a, select(flips, number(b, 1), b)));
+}
+
+Ir Arithmetic::remainder(Ir a, Ir b) const {
+  if (!isSigned(dtype))
+    return isFloat() ? code.CreateFRem(a, b) : code.CreateURem(a, b);
+  return code.CreateSRem(a, select(equal(b, number(b, -1)), number(b, 1), b));
+}
+
+Ir Arithmetic::floorDivide(Ir a, Ir b) const {
+  if (!isSigned(dtype))
+    return isFloat() ? intrinsic(llvm::Intrinsic::floor, divide(a, b)) : divide(a, b);
+  if (const llvm::APInt* power; llvm::PatternMatch::match(b, llvm::PatternMatch::m_Power2(power)) && !power->isNegative())
+    return code.CreateAShr(a, power->logBase2());
+  Ir zero = number(a, 0);
+  Ir roundedUp = code.CreateAnd(code.CreateICmpNE(remainder(a, b), zero), less(code.CreateXor(a, b), zero));
+  return sub(divide(a, b), code.CreateZExt(roundedUp, a->getType()));
+}
+
+Ir Arithmetic::floorRemainder(Ir a, Ir b) const {
+  if (const llvm::APInt* power; llvm::PatternMatch::match(b, llvm::PatternMatch::m_Power2(power)) && !power->isNegative())
+    return code.CreateAnd(a, *power - 1);
+  Ir rest = remainder(a, b), zero = number(a, 0);
+  Ir wrongSign = code.CreateAnd(code.CreateNot(equal(rest, zero)), code.CreateXor(less(rest, zero), less(b, zero)));
+  return select(wrongSign, add(rest, b), rest);
+}
+
+Ir Arithmetic::less(Ir a, Ir b) const {
+  return isFloat() ? code.CreateFCmpOLT(a, b) : isSigned(dtype) ? code.CreateICmpSLT(a, b) : code.CreateICmpULT(a, b);
+}
+
+Ir Arithmetic::lessEqual(Ir a, Ir b) const {
+  return isFloat() ? code.CreateFCmpOLE(a, b) : isSigned(dtype) ? code.CreateICmpSLE(a, b) : code.CreateICmpULE(a, b);
+}
+
+Ir Arithmetic::extreme(Ir a, Ir b, bool largest) const {
+  if (isNumberConstant(a))
+    std::swap(a, b);
+  // One instruction on x86, which gives `a` if either is NaN.
+  Ir result = select(largest ? less(a, b) : less(b, a), b, a);
+  if (!isFloat() || isNumberConstant(b))
+    return result;
+  // All ones is a NaN, and an `or` is quicker than a blend.
+  llvm::Type* bits = a->getType()->getWithNewType(code.getIntNTy(8 * sizeOf(dtype)));
+  if (!bits->isVectorTy())
+    return select(isNan(b), b, result);
+  return code.CreateBitCast(code.CreateOr(code.CreateBitCast(result, bits), code.CreateSExt(isNan(b), bits)), a->getType());
+}
+
+Ir Arithmetic::convert(Ir a, DType to) const {
+  llvm::Type* type = code.typeOf(to, Code::lanesOf(a));
+  if (to == DType::Bool)
+    return code.CreateNot(equal(a, number(a, 0)));
+  if (isFloating(to))
+    return isFloat() ? code.CreateFPCast(a, type) : isSigned(dtype) ? code.CreateSIToFP(a, type) : code.CreateUIToFP(a, type);
+  if (!isFloat())
+    return code.CreateIntCast(a, type, isSigned(dtype));
+  // Out of range, x86 gives the smallest integer, and so does TensorFlow.
+  int bits = to == DType::Int64 ? 64 : 32;
+  llvm::Type* wide = type->getWithNewBitWidth(bits);
+  Ir fits = less(abs(a), number(a, std::ldexp(1.0, bits - 1)));
+  return select(fits, code.CreateFPToSI(a, wide), llvm::ConstantInt::get(wide, llvm::APInt::getSignedMinValue(bits)));
+}
+
+} // namespace tensorspool::native

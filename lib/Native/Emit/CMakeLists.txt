@@ -1,0 +1,1 @@
+tensorspool_library(tensorspool_emit tensorspool_analysis tensorspool_vector_math)

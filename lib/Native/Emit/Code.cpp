@@ -1,0 +1,184 @@
+#include "Code.h"
+
+#include <llvm/IR/MDBuilder.h>
+
+namespace tensorspool::native {
+
+using llvm::BasicBlock;
+
+Code::Code(llvm::Function* function, int vectorBytes)
+    : IRBuilder(function->getContext()), function_(function), vectorBytes_(vectorBytes) {
+  SetInsertPoint(block());
+}
+
+llvm::Type* Code::typeOf(DType dtype, int lanes) {
+  llvm::Type* type = dtype == DType::Float32   ? getFloatTy()
+                     : dtype == DType::Float64 ? getDoubleTy()
+                                               : getIntNTy(dtype == DType::Bool ? 1 : 8 * sizeOf(dtype));
+  return lanes == 1 ? type : llvm::FixedVectorType::get(type, lanes);
+}
+
+Ir Code::add(Ir a, Ir b) { return known(a) == 0 ? b : known(b) == 0 ? a : CreateAdd(a, b); }
+Ir Code::sub(Ir a, Ir b) { return a == b ? index(0) : known(b) == 0 ? a : CreateSub(a, b); }
+
+Ir Code::mul(Ir a, Ir b) {
+  if (known(a) == 0 || known(b) == 1)
+    return a;
+  return known(b) == 0 || known(a) == 1 ? b : CreateMul(a, b);
+}
+
+Ir Code::product(llvm::ArrayRef<Ir> factors) {
+  Ir result = index(1);
+  for (Ir factor : factors)
+    result = mul(result, factor);
+  return result;
+}
+
+Ir Code::both(Ir a, Ir b) {
+  return known(a) ? choose(a, b, a) : known(b) ? choose(b, a, b) : CreateAnd(a, b);
+}
+
+Ir Code::either(Ir a, Ir b) {
+  return known(a) ? choose(a, a, b) : known(b) ? choose(b, b, a) : CreateOr(a, b);
+}
+
+Ir Code::choose(Ir condition, Ir yes, Ir no) {
+  if (known(condition) || yes == no)
+    return known(condition) == 0 ? no : yes;
+  return CreateSelect(condition, yes, no);
+}
+
+Ir Code::clamp(Ir value, Ir least, Ir most) {
+  value = choose(CreateICmpSLT(value, least), least, value);
+  return choose(CreateICmpSGT(value, most), most, value);
+}
+
+Dims Code::dimsOf(const runtime::Shape& shape) {
+  return llvm::map_to_vector<4>(shape, [&](int64_t dim) { return index(dim); });
+}
+
+BasicBlock* Code::block() { return BasicBlock::Create(getContext(), "", function_); }
+
+llvm::AllocaInst* Code::variable(llvm::Type* type) {
+  BasicBlock& entry = function_->getEntryBlock();
+  return IRBuilder(&entry, entry.begin()).CreateAlloca(type);
+}
+
+void Code::branchLikely(Ir condition, BasicBlock* likely, BasicBlock* unlikely) {
+  CreateCondBr(condition, likely, unlikely, llvm::MDBuilder(getContext()).createLikelyBranchWeights());
+}
+
+void Code::when(Ir condition, llvm::function_ref<void()> body) {
+  if (known(condition) == 0)
+    return;
+  BasicBlock *taken = block(), *done = block();
+  CreateCondBr(condition, taken, done);
+  SetInsertPoint(taken);
+  body();
+  CreateBr(done);
+  SetInsertPoint(done);
+}
+
+void Code::forEach(Ir count, bool unrolled, llvm::function_ref<void(Ir)> body) {
+  if (std::optional<int64_t> times = known(count); times && (unrolled || *times <= 1)) {
+    for (int64_t step = 0; step < *times; ++step)
+      body(index(step));
+    return;
+  }
+  BasicBlock *before = GetInsertBlock(), *loop = block(), *done = block();
+  CreateCondBr(CreateICmpSGT(count, index(0)), loop, done);
+  SetInsertPoint(loop);
+  llvm::PHINode* step = CreatePHI(getInt64Ty(), 2);
+  step->addIncoming(index(0), before);
+  body(step);
+  Ir next = CreateAdd(step, index(1), "", /*HasNUW=*/true, /*HasNSW=*/true);
+  step->addIncoming(next, GetInsertBlock());
+  CreateCondBr(CreateICmpNE(next, count), loop, done);
+  SetInsertPoint(done);
+}
+
+void Code::forElements(const Dims& dims, int axis, int lanes, bool unrolled,
+                       llvm::function_ref<void(const Index&)> body) {
+  Index here{.at = Dims(dims.size(), index(0))};
+  auto withLanes = [&](Ir start, int count, Ir active) {
+    Index chunk = here;
+    chunk.at[axis] = start;
+    chunk.axis = count > 1 ? axis : -1;
+    chunk.lanes = count;
+    chunk.active = active;
+    body(chunk);
+  };
+  auto alongAxis = [&] {
+    Ir full = CreateUDiv(dims[axis], index(lanes)), covered = mul(full, index(lanes));
+    forEach(full, unrolled, [&](Ir step) { withLanes(mul(step, index(lanes)), lanes, nullptr); });
+    Ir rest = lanes == 1 ? index(0) : sub(dims[axis], covered);
+    if (!known(rest))
+      when(CreateICmpNE(rest, index(0)), [&] { withLanes(covered, lanes, rest); });
+    else if (known(rest) > 0)
+      withLanes(covered, *known(rest), nullptr);
+  };
+  std::function<void(int)> nest = [&](int level) {
+    if (level == std::ssize(dims))
+      return axis < 0 ? body(here) : alongAxis();
+    if (level == axis)
+      return nest(level + 1);
+    forEach(dims[level], unrolled, [&](Ir step) {
+      here.at[level] = step;
+      nest(level + 1);
+    });
+  };
+  nest(0);
+}
+
+int Code::lanesOf(Ir value) {
+  auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(value->getType());
+  return vector ? vector->getNumElements() : 1;
+}
+
+Ir Code::lanesAt(Ir vector, int first, int count, Ir filler) {
+  int lanes = lanesOf(vector);
+  if (first == 0 && count == lanes)
+    return vector;
+  if (lanes == 1)
+    return CreateInsertElement(spread(filler, count), vector, uint64_t{0});
+  if (count == 1)
+    return CreateExtractElement(vector, first);
+  llvm::SmallVector<int> picks;
+  for (int lane = first; lane < first + count; ++lane)
+    picks.push_back(std::min(lane, lanes));
+  return filler ? CreateShuffleVector(vector, spread(filler, lanes), picks) : CreateShuffleVector(vector, picks);
+}
+
+Ir Code::ramp(llvm::Type* element, int lanes, int64_t step) {
+  llvm::SmallVector<llvm::Constant*> values;
+  for (int lane = 0; lane < lanes; ++lane)
+    values.push_back(llvm::ConstantInt::get(element, lane * step, /*IsSigned=*/true, /*ImplicitTrunc=*/true));
+  return lanes == 1 ? values[0] : llvm::ConstantVector::get(values);
+}
+
+Ir Code::maskOf(const Index& index) {
+  return CreateICmpSLT(ramp(getInt32Ty(), index.lanes), spread(CreateTrunc(index.active, getInt32Ty()), index.lanes));
+}
+
+Ir Code::perLane(const Index& at, llvm::function_ref<Ir(const Index&)> scalar) {
+  if (!at.isVector())
+    return scalar(at);
+  Ir vector = nullptr;
+  for (int lane = 0; lane < at.lanes; ++lane) {
+    // A lane that does not exist reads the first again.
+    Ir distance = index(lane * at.step);
+    if (at.active)
+      distance = choose(CreateICmpSLT(index(lane), at.active), distance, index(0));
+    if (at.uniform)
+      distance = choose(at.uniform, index(0), distance);
+    Index one = at.scalar();
+    one.at[at.axis] = add(at.at[at.axis], distance);
+    Ir value = scalar(one);
+    if (!vector)
+      vector = llvm::PoisonValue::get(llvm::FixedVectorType::get(value->getType(), at.lanes));
+    vector = CreateInsertElement(vector, value, lane);
+  }
+  return vector;
+}
+
+} // namespace tensorspool::native

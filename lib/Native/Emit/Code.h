@@ -1,0 +1,85 @@
+#pragma once
+
+#include "Array.h"
+
+#include <llvm/IR/IRBuilder.h>
+
+namespace tensorspool::native {
+
+/// An IRBuilder with index arithmetic, loops, and access to the elements of arrays. It owns no memory.
+class Code : public llvm::IRBuilder<> {
+public:
+  Code(llvm::Function* function, int vectorBytes);
+
+  /// Bools are `i1` in registers and `i8` in memory.
+  llvm::Type* typeOf(DType dtype, int lanes = 1);
+  int lanesFor(DType dtype) const { return vectorBytes_ / std::max<int>(sizeOf(dtype), 4); }
+
+  // Index arithmetic, which folds what is known.
+  Ir index(int64_t value) { return getInt64(value); }
+  Ir toIndex(Ir integer, DType dtype) { return CreateIntCast(integer, getInt64Ty(), isSigned(dtype)); }
+  Ir add(Ir a, Ir b);
+  Ir sub(Ir a, Ir b);
+  Ir mul(Ir a, Ir b);
+  Ir product(llvm::ArrayRef<Ir> factors);
+  Ir equal(Ir a, Ir b) { return a == b ? getTrue() : CreateICmpEQ(a, b); }
+  Ir both(Ir a, Ir b);
+  Ir either(Ir a, Ir b);
+  Ir choose(Ir condition, Ir yes, Ir no);
+  Ir clamp(Ir value, Ir least, Ir most);
+  Dims dimsOf(const runtime::Shape& shape);
+  Ir offset(Ir pointer, Ir bytes) { return known(bytes) == 0 ? pointer : CreatePtrAdd(pointer, bytes); }
+  Ir field(Ir pointer, int64_t bytes, llvm::Type* type) { return CreateLoad(type, offset(pointer, index(bytes))); }
+
+  // Control flow.
+  llvm::BasicBlock* block();
+  /// A local variable, which LLVM keeps in a register.
+  llvm::AllocaInst* variable(llvm::Type* type);
+  Ir read(llvm::AllocaInst* variable) { return CreateLoad(variable->getAllocatedType(), variable); }
+  void branchLikely(Ir condition, llvm::BasicBlock* likely, llvm::BasicBlock* unlikely);
+  void when(Ir condition, llvm::function_ref<void()> body);
+  /// With `unrolled`, a constant count gives the body constant indices.
+  void forEach(Ir count, bool unrolled, llvm::function_ref<void(Ir)> body);
+  /// Covers all elements, with vectors of up to `lanes` along `axis`.
+  void forElements(const Dims& dims, int axis, int lanes, bool unrolled,
+                   llvm::function_ref<void(const Index&)> body);
+
+  // Vectors.
+  static int lanesOf(Ir value);
+  Ir spread(Ir value, int lanes) { return lanesOf(value) == lanes ? value : CreateVectorSplat(lanes, value); }
+  /// Lanes [first, first + count) of a vector; those past its end are `filler`.
+  Ir lanesAt(Ir vector, int first, int count, Ir filler = nullptr);
+  /// 0, 1, 2, ... times `step`.
+  Ir ramp(llvm::Type* element, int lanes, int64_t step = 1);
+  /// Which lanes exist.
+  Ir maskOf(const Index& index);
+  /// Builds a vector from one scalar read per lane.
+  Ir perLane(const Index& index, llvm::function_ref<Ir(const Index&)> scalar);
+
+  // Elements.
+  Dims stridesOf(const Array& memory);
+  Ir addressOf(const Array& memory, const Index& index);
+  Ir element(const Array& array, const Index& index);
+  /// The element at a row-major position of a static array.
+  Ir scalar(const Array& array, int64_t position = 0);
+  void store(const Array& memory, const Index& index, Ir value);
+  /// Writes all of `from` to memory of the same shape. `lanes` overrides the width of the loop.
+  void copy(const Array& from, const Array& to, int lanes = 0);
+
+  /// Whether a tensor is small enough for registers.
+  bool fitsRegisters(DType dtype, const runtime::Shape& shape) const;
+  /// Splits the elements in a way that depends on dtype and shape alone, as a loop variable needs.
+  Array inRegisters(const Array& array);
+  llvm::SmallVector<llvm::Type*> chunkTypes(DType dtype, const runtime::Shape& shape);
+
+private:
+  llvm::Type* storedType(DType dtype, int lanes = 1);
+  Ir load(const Array& memory, const Index& index);
+  Ir pick(const Array& registers, const Index& index);
+  void forChunks(DType dtype, const Dims& dims, llvm::function_ref<void(const Index&)> body);
+
+  llvm::Function* function_;
+  int vectorBytes_;
+};
+
+} // namespace tensorspool::native

@@ -1,0 +1,209 @@
+// Loops and branches. Small values cross them in registers, and all others in slots.
+#include "Emitter.h"
+
+#include <llvm/Support/SaveAndRestore.h>
+#include <mlir/Dialect/SCF/IR/SCF.h>
+#include <mlir/Transforms/RegionUtils.h>
+
+namespace tensorspool::native {
+
+using mlir::Value;
+namespace scf = mlir::scf;
+
+namespace {
+
+/// A buffer of static size can serve again when its value is dead. Any other may be the storage of a list,
+/// which a stale reference would force to copy.
+int64_t keptBytes(mlir::Type type, bool inLoop) {
+  runtime::Shape shape = tf::shapeOf(mlir::cast<mlir::TensorType>(type));
+  return inLoop && shape.isFull() ? Cells::keptBytes(tf::dtypeOf(type), shape) : Cells::kEmptied;
+}
+
+} // namespace
+
+Ir Emitter::selector(Value value) {
+  Array array = (*this)[value];
+  bool isBranch = op->getResult(0).getType().isIndex();
+  if (array.rank() == 0 && array.dtype == (isBranch ? DType::Int32 : DType::Bool))
+    return isBranch ? code.toIndex(code.scalar(array), array.dtype) : code.scalar(array);
+  Cell slot = frame.cells.newSlot();
+  frame.callKernel(op, {{array}}, slot);
+  return code.scalar(frame.inSlot(slot, isBranch ? DType::Int64 : DType::Bool, {}));
+}
+
+llvm::SetVector<Value> Emitter::prepareCaptures() {
+  llvm::SetVector<Value> captures;
+  mlir::getUsedValuesDefinedAbove(op->getRegions(), captures);
+  for (Value value : captures) {
+    auto found = bindings_.find(value);
+    if (found == bindings_.end() || found->second.depth != depth_)
+      continue;
+    Array array = found->second.array;
+    int axis = array.innerAxis();
+    bool scattered = array.form == Array::Memory && axis >= 0 && known(code.stridesOf(array)[axis]) != 1 &&
+                     known(code.stridesOf(array)[axis]) != 0;
+    if ((array.form == Array::Lazy && array.cost > 0) || (scattered && mlir::isa<scf::WhileOp>(op)))
+      bind(value, frame.copyOf(array));
+  }
+  for (Value value : lastUses_->endingAt(op))
+    if (dtypeOf(value) == DType::Variant || !mlir::isa<scf::WhileOp>(op))
+      detachReaders(value);
+  frame.sweep();
+  return captures;
+}
+
+Emitter::Meeting Emitter::meetingFor(mlir::TypeRange types, bool inRegisters) {
+  Meeting meeting{.block = code.block()};
+  llvm::IRBuilderBase::InsertPointGuard restore(code);
+  code.SetInsertPoint(meeting.block);
+  meeting.slots.resize(types.size());
+  for (mlir::Type type : types) {
+    runtime::Shape shape = tf::shapeOf(mlir::cast<mlir::TensorType>(type));
+    std::optional<llvm::SmallVector<Ir>>& phis = meeting.phis.emplace_back();
+    if (inRegisters && code.fitsRegisters(tf::dtypeOf(type), shape))
+      phis = llvm::map_to_vector(code.chunkTypes(tf::dtypeOf(type), shape),
+                                 [&](llvm::Type* chunk) -> Ir { return code.CreatePHI(chunk, 2); });
+  }
+  return meeting;
+}
+
+void Emitter::flowInto(Meeting& meeting, mlir::ValueRange values, llvm::ArrayRef<Value> ending) {
+  llvm::SmallVector<Array> arrays;
+  for (auto [value, phis] : llvm::zip(values, meeting.phis))
+    arrays.push_back(phis ? code.inRegisters((*this)[value]) : (*this)[value]);
+  unbind(ending);
+
+  // Give each value a slot of its own. Nothing is overwritten until all have been read.
+  llvm::SmallDenseSet<Cell> taken;
+  for (auto [array, phis] : llvm::zip(arrays, meeting.phis)) {
+    if (phis)
+      continue;
+    bool isFree = array.whole && array.owner >= 0 && frame.cells.holders(array.owner) == 0;
+    if (!isFree || taken.contains(array.owner))
+      array = frame.share(array);
+    taken.insert(array.owner);
+  }
+  for (const Array& array : arrays)
+    frame.cells.hold(array);
+  frame.sweep();
+
+  // A slot that is not in use is empty or keeps a spare buffer, so swapping with it loses nothing.
+  for (auto [array, phis, target] : llvm::zip(arrays, meeting.phis, meeting.slots)) {
+    if (phis)
+      continue;
+    if (!target)
+      target = array.owner;
+    if (*target != array.cells[0] && array.dtype == DType::Variant)
+      frame.forgetCursor(*target);
+    if (*target == array.owner)
+      continue;
+    frame.call("swap", {frame.slotAddress(array.owner), frame.slotAddress(*target)});
+    Cell from = array.owner;
+    for (Array& other : arrays)
+      if (other.owner == *target || other.owner == from)
+        other.owner = other.owner == from ? *target : from;
+  }
+  for (const Array& array : arrays)
+    frame.cells.drop(array);
+  frame.cells.sweep();
+
+  for (auto [array, phis] : llvm::zip(arrays, meeting.phis))
+    if (phis)
+      for (auto [phi, chunk] : llvm::zip_equal(*phis, array.chunks))
+        llvm::cast<llvm::PHINode>(phi)->addIncoming(chunk, code.GetInsertBlock());
+  code.CreateBr(meeting.block);
+}
+
+void Emitter::arrive(const Meeting& meeting, mlir::ValueRange values) {
+  for (auto [value, phis, slot] : llvm::zip(values, meeting.phis, meeting.slots)) {
+    if (phis) {
+      bind(value, {.form = Array::Registers, .dtype = dtypeOf(value), .dims = code.dimsOf(shapeOf(value)), .chunks = *phis});
+      continue;
+    }
+    frame.cells.claim(*slot, keptBytes(value.getType(), frame.loopDepth > 0));
+    bind(value, frame.inSlot(*slot, dtypeOf(value), shapeOf(value)));
+  }
+}
+
+mlir::Operation* Emitter::loopInvariantTo(Value value) {
+  mlir::Operation* outermost = nullptr;
+  for (auto loop = op->getParentOfType<scf::WhileOp>(); loop && loop.isDefinedOutsideOfLoop(value);
+       loop = loop->getParentOfType<scf::WhileOp>())
+    outermost = loop;
+  return outermost;
+}
+
+Cell Emitter::slotFor(mlir::Operation* loop) { return loopSlots_[loop].emplace_back(image_.slotCount++); }
+
+void Emitter::emitLoop() {
+  auto loop = mlir::cast<scf::WhileOp>(op);
+  llvm::SetVector<Value> captures = prepareCaptures();
+  Meeting step = meetingFor(loop.getResultTypes());
+  flowInto(step, loop.getInits(), llvm::filter_to_vector(lastUses_->endingAt(op), [&](Value value) {
+             return !captures.contains(value);
+           }));
+  llvm::BasicBlock *body = code.block(), *done = code.block();
+  {
+    llvm::SaveAndRestore depth(depth_, depth_ + 1), loopDepth(frame.loopDepth, frame.loopDepth + 1);
+    code.SetInsertPoint(step.block);
+    arrive(step, loop.getBeforeArguments());
+    // The condition passes every variable on, so it leaves each in its slot.
+    emitBlock(*loop.getBeforeBody(), {}, [&] {
+      Ir condition = in(0).chunks[0];
+      llvm::SmallVector<Array> variables;
+      for (Value variable : loop.getBeforeArguments())
+        variables.push_back((*this)[variable]);
+      for (auto [argument, array] : llvm::zip(loop.getAfterArguments(), variables))
+        bind(argument, array);
+      unbind(lastUses_->endingAt(op));
+      frame.sweep();
+      code.CreateCondBr(condition, body, done);
+    });
+    code.SetInsertPoint(body);
+    frame.stopIfInterrupted();
+    emitBlock(*loop.getAfterBody(), {}, [&] { flowInto(step, op->getOperands(), lastUses_->endingAt(op)); });
+  }
+  code.SetInsertPoint(done);
+  for (Cell slot : loopSlots_.lookup(op))
+    frame.call("release", frame.slotAddress(slot));
+  arrive(step, loop.getResults());
+}
+
+void Emitter::emitBranches() {
+  Ir choice = in(0).chunks[0];
+  prepareCaptures();
+  llvm::SmallVector<llvm::BasicBlock*> entries;
+  for (size_t count = op->getNumRegions(); count > 0; --count)
+    entries.push_back(code.block());
+  if (auto cases = mlir::dyn_cast<scf::IndexSwitchOp>(op)) {
+    llvm::SwitchInst* jump = code.CreateSwitch(choice, entries[0]);
+    for (auto [label, entry] : llvm::zip(cases.getCases(), llvm::drop_begin(entries)))
+      jump->addCase(code.getInt64(label), entry);
+  } else {
+    code.CreateCondBr(choice, entries[0], entries[1]);
+  }
+
+  // Whichever branch runs takes over the values that end here.
+  llvm::SmallVector<Value> handed;
+  llvm::SmallVector<Array> arrays;
+  for (Value value : lastUses_->endingAt(op))
+    if (bindings_.contains(value)) {
+      handed.push_back(value);
+      arrays.push_back((*this)[value]);
+    }
+  unbind(handed);
+  Cells before = frame.cells;
+  Meeting end = meetingFor(op->getResultTypes());
+  for (auto [region, entry] : llvm::zip(op->getRegions(), entries)) {
+    llvm::SaveAndRestore depth(depth_, depth_ + 1);
+    frame.cells = before;
+    code.SetInsertPoint(entry);
+    for (auto [value, array] : llvm::zip(handed, arrays))
+      bind(value, array);
+    emitBlock(region.front(), handed, [&] { flowInto(end, op->getOperands(), lastUses_->endingAt(op)); });
+  }
+  code.SetInsertPoint(end.block);
+  arrive(end, op->getResults());
+}
+
+} // namespace tensorspool::native

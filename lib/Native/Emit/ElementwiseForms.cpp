@@ -1,0 +1,263 @@
+// Elementwise ops that fuse. Any other, and any other dtype, runs its kernel.
+#include "Arithmetic.h"
+#include "Recipes.h"
+#include "tensorspool/Native/VectorMath.h"
+
+#include <numeric>
+
+namespace tensorspool::native {
+
+namespace {
+
+using M = const Arithmetic&;
+using X = llvm::ArrayRef<Ir>;
+namespace Intrinsic = llvm::Intrinsic;
+
+enum Types { Floats = 1, Ints = 2, Bools = 4, Numbers = Floats | Ints, Any = Numbers | Bools };
+
+struct Row {
+  llvm::StringRef name;
+  int operands;
+  Types types; ///< Of the last operand.
+  Ir (*formula)(M, X);
+  int cost = 1;
+  bool givesBool = false;
+};
+
+constexpr int kDivision = 4, kFunction = 16;
+constexpr double kSeluScale = 1.0507009873554804934193349852946, kSeluScaleAlpha = 1.7580993408473768599402175208123;
+
+template <Ir (Arithmetic::*method)(Ir, Ir) const>
+Ir binary(M m, X x) {
+  return (m.*method)(x[0], x[1]);
+}
+template <Ir (*function)(llvm::IRBuilderBase&, Ir)>
+Ir special(M m, X x) {
+  return function(m.code, x[0]);
+}
+template <Intrinsic::ID name>
+Ir builtIn(M m, X x) {
+  return m.intrinsic(name, x[0]);
+}
+
+Ir zero(M m, X x) { return m.number(x[0], 0); }
+Ir one(M m, X x) { return m.number(x[0], 1); }
+Ir square(M m, Ir x) { return m.mul(x, x); }
+Ir reciprocal(M m, Ir x) { return m.divide(m.number(x, 1), x); }
+Ir isPositive(M m, Ir x) { return m.less(m.number(x, 0), x); }
+Ir isNegative(M m, Ir x) { return m.less(x, m.number(x, 0)); }
+Ir unlessZero(M m, Ir test, Ir value) { return m.select(m.equal(test, m.number(test, 0)), m.number(test, 0), value); }
+Ir masked(M m, Ir keep, Ir value) { return m.mul(value, Arithmetic{m.code, DType::Bool}.convert(keep, m.dtype)); }
+Ir shiftCount(M m, Ir count) { return m.minimum(m.maximum(count, m.number(count, 0)), m.number(count, 8 * sizeOf(m.dtype) - 1)); }
+Ir bitAnd(M m, X x) { return m.code.CreateAnd(x[0], x[1]); }
+Ir bitOr(M m, X x) { return m.code.CreateOr(x[0], x[1]); }
+Ir bitNot(M m, X x) { return m.code.CreateNot(x[0]); }
+
+Ir sign(M m, X x) {
+  Ir rest = m.isFloat() ? m.select(m.isNan(x[0]), x[0], zero(m, x)) : zero(m, x);
+  return m.select(isPositive(m, x[0]), one(m, x), m.select(isNegative(m, x[0]), m.number(x[0], -1), rest));
+}
+
+const Row kRows[] = {
+    {"Add", 2, Numbers, binary<&Arithmetic::add>},
+    {"AddV2", 2, Numbers, binary<&Arithmetic::add>},
+    {"Sub", 2, Numbers, binary<&Arithmetic::sub>},
+    {"Mul", 2, Numbers, binary<&Arithmetic::mul>},
+    {"RealDiv", 2, Floats, binary<&Arithmetic::divide>, kDivision},
+    {"Div", 2, Numbers, binary<&Arithmetic::divide>, kDivision},
+    {"TruncateDiv", 2, Ints, binary<&Arithmetic::divide>, kDivision},
+    {"TruncateMod", 2, Ints, binary<&Arithmetic::remainder>, kDivision},
+    {"FloorDiv", 2, Numbers, binary<&Arithmetic::floorDivide>, kDivision},
+    {"FloorMod", 2, Numbers, binary<&Arithmetic::floorRemainder>, kDivision},
+    {"DivNoNan", 2, Floats, [](M m, X x) { return unlessZero(m, x[1], m.divide(x[0], x[1])); }, kDivision},
+    {"MulNoNan", 2, Floats, [](M m, X x) { return unlessZero(m, x[1], m.mul(x[0], x[1])); }, 2},
+    {"Maximum", 2, Numbers, binary<&Arithmetic::maximum>, 2},
+    {"Minimum", 2, Numbers, binary<&Arithmetic::minimum>, 2},
+    {"SquaredDifference", 2, Numbers, [](M m, X x) { return square(m, m.sub(x[0], x[1])); }, 2},
+    {"Pow", 2, Floats, [](M m, X x) { return math::pow(m.code, x[0], x[1]); }, 2 * kFunction},
+    {"Neg", 1, Numbers, [](M m, X x) { return m.negate(x[0]); }},
+    {"Abs", 1, Numbers, [](M m, X x) { return m.abs(x[0]); }},
+    {"Sign", 1, Numbers, sign, 3},
+    {"Square", 1, Numbers, [](M m, X x) { return square(m, x[0]); }},
+    {"Reciprocal", 1, Floats, [](M m, X x) { return reciprocal(m, x[0]); }, kDivision},
+    {"Sqrt", 1, Floats, builtIn<Intrinsic::sqrt>, kDivision},
+    {"Rsqrt", 1, Floats, [](M m, X x) { return reciprocal(m, m.intrinsic(Intrinsic::sqrt, x[0])); }, 2 * kDivision},
+    {"Floor", 1, Floats, builtIn<Intrinsic::floor>},
+    {"Ceil", 1, Floats, builtIn<Intrinsic::ceil>},
+    {"Round", 1, Floats, builtIn<Intrinsic::rint>},
+    {"Rint", 1, Floats, builtIn<Intrinsic::rint>},
+    {"Exp", 1, Floats, special<math::exp>, kFunction},
+    {"Expm1", 1, Floats, special<math::expm1>, kFunction},
+    {"Log", 1, Floats, special<math::log>, kFunction},
+    {"Log1p", 1, Floats, special<math::log1p>, kFunction},
+    {"Tanh", 1, Floats, special<math::tanh>, kFunction},
+    {"Sigmoid", 1, Floats, special<math::sigmoid>, kFunction},
+    {"Softplus", 1, Floats, special<math::softplus>, 2 * kFunction},
+    {"Erf", 1, Floats, special<math::erf>, kFunction},
+    {"Sin", 1, Floats, special<math::sin>, kFunction},
+    {"Cos", 1, Floats, special<math::cos>, kFunction},
+    {"Relu", 1, Numbers, [](M m, X x) { return m.maximum(x[0], zero(m, x)); }},
+    {"Relu6", 1, Numbers, [](M m, X x) { return m.minimum(m.maximum(x[0], zero(m, x)), m.number(x[0], 6)); }, 2},
+    {"Softsign", 1, Floats, [](M m, X x) { return m.divide(x[0], m.add(m.abs(x[0]), one(m, x))); }, kDivision},
+    {"Elu", 1, Floats, [](M m, X x) { return m.select(isNegative(m, x[0]), math::expm1(m.code, x[0]), x[0]); }, kFunction},
+    {"Selu", 1, Floats,
+     [](M m, X x) {
+       Ir below = m.mul(m.number(x[0], kSeluScaleAlpha), math::expm1(m.code, x[0]));
+       return m.select(isNegative(m, x[0]), below, m.mul(m.number(x[0], kSeluScale), x[0]));
+     },
+     kFunction},
+
+    {"Less", 2, Numbers, binary<&Arithmetic::less>, 1, true},
+    {"LessEqual", 2, Numbers, binary<&Arithmetic::lessEqual>, 1, true},
+    {"Greater", 2, Numbers, [](M m, X x) { return m.less(x[1], x[0]); }, 1, true},
+    {"GreaterEqual", 2, Numbers, [](M m, X x) { return m.lessEqual(x[1], x[0]); }, 1, true},
+    {"Equal", 2, Any, binary<&Arithmetic::equal>, 1, true},
+    {"NotEqual", 2, Any, [](M m, X x) { return m.code.CreateNot(m.equal(x[0], x[1])); }, 1, true},
+    {"IsNan", 1, Floats, [](M m, X x) { return m.isNan(x[0]); }, 1, true},
+    {"IsInf", 1, Floats, [](M m, X x) { return m.equal(m.abs(x[0]), m.number(x[0], INFINITY)); }, 2, true},
+    {"IsFinite", 1, Floats, [](M m, X x) { return m.less(m.abs(x[0]), m.number(x[0], INFINITY)); }, 2, true},
+    {"LogicalAnd", 2, Bools, bitAnd},
+    {"LogicalOr", 2, Bools, bitOr},
+    {"LogicalNot", 1, Bools, bitNot},
+    {"BitwiseAnd", 2, Ints, bitAnd},
+    {"BitwiseOr", 2, Ints, bitOr},
+    {"BitwiseXor", 2, Ints, [](M m, X x) { return m.code.CreateXor(x[0], x[1]); }},
+    {"Invert", 1, Ints, bitNot},
+    {"LeftShift", 2, Ints, [](M m, X x) { return m.code.CreateShl(x[0], shiftCount(m, x[1])); }, 2},
+    {"RightShift", 2, Ints,
+     [](M m, X x) {
+       return m.code.CreateBinOp(isSigned(m.dtype) ? llvm::Instruction::AShr : llvm::Instruction::LShr, x[0], shiftCount(m, x[1]));
+     },
+     2},
+    {"SelectV2", 3, Any, [](M m, X x) { return m.select(x[0], x[1], x[2]); }},
+
+    // Gradients, whose operands do not broadcast.
+    {"SigmoidGrad", 2, Floats, [](M m, X x) { return m.mul(m.mul(x[1], x[0]), m.sub(one(m, x), x[0])); }, 3},
+    {"TanhGrad", 2, Floats, [](M m, X x) { return m.mul(x[1], m.sub(one(m, x), square(m, x[0]))); }, 2},
+    {"SqrtGrad", 2, Floats, [](M m, X x) { return m.divide(m.mul(m.number(x[0], 0.5), x[1]), x[0]); }, kDivision},
+    {"RsqrtGrad", 2, Floats,
+     [](M m, X x) { return m.mul(m.mul(m.number(x[0], -0.5), m.mul(x[1], x[0])), square(m, x[0])); }, 4},
+    {"ReciprocalGrad", 2, Floats, [](M m, X x) { return m.mul(m.negate(x[1]), square(m, x[0])); }, 3},
+    {"ReluGrad", 2, Floats, [](M m, X x) { return masked(m, isPositive(m, x[1]), x[0]); }, 3},
+    {"SoftplusGrad", 2, Floats, [](M m, X x) { return m.mul(x[0], math::sigmoid(m.code, x[1])); }, kFunction},
+};
+
+llvm::SmallVector<Array> operandsOf(Emitter& emitter) {
+  return llvm::map_to_vector(emitter.op->getOperands(), [&](mlir::Value value) { return emitter[value]; });
+}
+
+void checkSameShapes(Emitter& emitter, llvm::MutableArrayRef<Array> arrays) {
+  for (Array& array : arrays) {
+    emitter.check(sameDims(emitter.code, arrays[0].dims, array.dims));
+    array.dims = arrays[0].dims;
+  }
+}
+
+bool defineMapped(Emitter& emitter, llvm::ArrayRef<Array> inputs, const Dims& dims, int cost, std::function<Ir(M, X)> formula) {
+  mlir::Value result = emitter.op->getResult(0);
+  Arithmetic arithmetic{emitter.code, inputs.back().dtype, result.hasOneUse()};
+  return emitter.define(mapped(emitter, dtypeOf(result), dims, inputs, cost,
+                               [arithmetic, formula = std::move(formula)](X x) { return formula(arithmetic, x); }));
+}
+
+/// A recipe runs later or never, so it must not fail. Checks the divisors now, where they are few.
+bool checkDivisors(Emitter& emitter, const Array& divisors, const Dims& dims) {
+  Code& code = emitter.code;
+  if (!code.fitsRegisters(divisors.dtype, divisors.shape()))
+    return false;
+  Ir allFine = code.getTrue();
+  for (int64_t position = 0; position < divisors.size(); ++position)
+    allFine = code.both(allFine, code.CreateIsNotNull(code.scalar(divisors, position)));
+  // With no numerators nothing is divided. And the lanes past the end of a row would divide by zero.
+  if (Array{.dims = dims}.size().value_or(0) == 0 && (!known(allFine) || divisors.size() != 1))
+    return false;
+  emitter.check(allFine);
+  return true;
+}
+
+bool elementwise(Emitter& emitter) {
+  llvm::StringRef name = tfName(emitter.op);
+  const Row& row = *llvm::find_if(kRows, [&](const Row& candidate) { return candidate.name == name; });
+  llvm::SmallVector<Array> inputs = operandsOf(emitter);
+  if (std::ssize(inputs) != row.operands || !boolAttribute(emitter.op, "incompatible_shape_error", true))
+    return false;
+  DType dtype = inputs.back().dtype;
+  if (!(row.types & (isFloating(dtype) ? Floats : dtype == DType::Bool ? Bools : Ints)) ||
+      dtypeOf(emitter.op->getResult(0)) != (row.givesBool ? DType::Bool : dtype) ||
+      inputs[0].dtype != (row.operands == 3 ? DType::Bool : dtype))
+    return false;
+  if (name.ends_with("Grad"))
+    checkSameShapes(emitter, inputs);
+  Dims dims = broadcastDims(emitter, inputs);
+  if (isInteger(dtype) && row.cost == kDivision && !checkDivisors(emitter, inputs[1], dims))
+    return false;
+  return defineMapped(emitter, inputs, dims, row.cost, row.formula);
+}
+
+bool cast(Emitter& emitter) {
+  Array input = emitter.in(0);
+  DType to = dtypeOf(emitter.op->getResult(0));
+  if (boolAttribute(emitter.op, "Truncate") ||
+      (isFloating(input.dtype) && isInteger(to) && to != DType::Int32 && to != DType::Int64))
+    return false;
+  return defineMapped(emitter, input, input.dims, 1, [to](M m, X x) { return m.convert(x[0], to); });
+}
+
+bool addN(Emitter& emitter) {
+  llvm::SmallVector<Array> inputs = operandsOf(emitter);
+  checkSameShapes(emitter, inputs);
+  return defineMapped(emitter, inputs, inputs[0].dims, inputs.size() - 1, [](M m, X x) {
+    return std::accumulate(x.begin() + 1, x.end(), x[0], [&](Ir a, Ir b) { return m.add(a, b); });
+  });
+}
+
+bool biasAdd(Emitter& emitter) {
+  Array value = emitter.in(0), bias = emitter.in(1);
+  if (value.rank() < 2 || bias.rank() != 1 || stringAttribute(emitter.op, "data_format") == "NCHW")
+    return false;
+  emitter.check(emitter.code.equal(value.dims.back(), bias.dims[0]));
+  bias.dims[0] = known(bias.dims[0]) ? bias.dims[0] : value.dims.back();
+  Dims dims = value.dims;
+  dims.back() = bias.dims[0];
+  return defineMapped(emitter, {value, bias}, dims, 1, binary<&Arithmetic::add>);
+}
+
+/// The first operand of Select, and the bounds of ClipByValue, may be scalars. Nothing else broadcasts.
+bool selectOrClip(Emitter& emitter) {
+  llvm::SmallVector<Array> inputs = operandsOf(emitter);
+  bool selects = tfName(emitter.op) == "Select";
+  Dims dims = inputs[selects].dims;
+  for (auto [position, input] : llvm::enumerate(inputs)) {
+    if (input.rank() == 0 && (position == 0) == selects)
+      continue;
+    if (input.rank() != std::ssize(dims))
+      return false;
+    emitter.check(sameDims(emitter.code, dims, input.dims));
+    input.dims = dims;
+  }
+  return defineMapped(emitter, inputs, dims, 2, [selects](M m, X x) {
+    return selects ? m.select(x[0], x[1], x[2]) : m.maximum(m.minimum(x[0], x[2]), x[1]);
+  });
+}
+
+bool leakyRelu(Emitter& emitter) {
+  Array input = emitter.in(0);
+  double alpha = emitter.op->getAttrOfType<mlir::FloatAttr>("alpha").getValueAsDouble();
+  return isFloating(input.dtype) && defineMapped(emitter, input, input.dims, 2, [alpha](M m, X x) {
+           return m.select(isPositive(m, x[0]), x[0], m.mul(x[0], m.number(x[0], alpha)));
+         });
+}
+
+} // namespace
+
+void addElementwiseForms(InlineForms& forms) {
+  for (const Row& row : kRows)
+    forms[row.name] = elementwise;
+  forms["Cast"] = cast;
+  forms["AddN"] = addN;
+  forms["BiasAdd"] = biasAdd;
+  forms["Select"] = forms["ClipByValue"] = selectOrClip;
+  forms["LeakyRelu"] = leakyRelu;
+}
+
+} // namespace tensorspool::native

@@ -1,0 +1,282 @@
+#include "Emitter.h"
+
+#include "Recipes.h"
+#include "tensorspool/Dialect/Spool/SpoolDialect.h"
+
+#include <llvm/Support/SaveAndRestore.h>
+#include <mlir/Dialect/SCF/IR/SCF.h>
+
+namespace tensorspool::native {
+
+using mlir::Operation;
+using mlir::Value;
+
+namespace {
+
+/// A recipe with several readers is worked out again by each, if it costs no more than this.
+constexpr int kRepeatedCost = 1;
+/// Longer recipes run out of registers.
+constexpr int kLongestRecipe = 80;
+constexpr int64_t kMostIntegerOperands = 32;
+
+/// Gives up an inline form, whose code could not be made to fit together.
+struct AlwaysFails : std::exception {};
+
+InlineForm inlineFormOf(Operation* op) {
+  static const InlineForms forms = [] {
+    InlineForms all;
+    for (auto add : {addElementwiseForms, addViewForms, addAssemblyForms, addIndexingForms, addReductionForms,
+                     addProductForms, addSmallLinalgForms, addListForms})
+      add(all);
+    return all;
+  }();
+  return forms.lookup(tfName(op));
+}
+
+/// Most inline forms need the rank of each operand, and dtypes that generated code computes with.
+bool hasPlainOperands(Operation* op) {
+  if (tfName(op).contains("TensorList") || llvm::is_contained({"Shape", "Size"}, tfName(op)))
+    return true;
+  return llvm::all_of(op->getOperands(), [](Value value) { return isInline(dtypeOf(value)) && shapeOf(value).hasRank(); }) &&
+         llvm::all_of(op->getResults(), [](Value value) { return isInline(dtypeOf(value)); });
+}
+
+llvm::Constant* constantElement(Code& code, mlir::DenseElementsAttr elements, int64_t position) {
+  if (mlir::isa<mlir::FloatType>(elements.getElementType()))
+    return llvm::ConstantFP::get(code.getContext(), elements.getValues<llvm::APFloat>()[position]);
+  return code.getInt(elements.getValues<llvm::APInt>()[position]);
+}
+
+/// Ops that look only at the shape do not make a recipe run.
+int readerCount(Value value) {
+  llvm::SmallPtrSet<Operation*, 4> readers;
+  for (Operation* user : value.getUsers())
+    if (!llvm::is_contained({"Shape", "Size", "ZerosLike", "OnesLike"}, tfName(user)))
+      readers.insert(user);
+  return readers.size();
+}
+
+} // namespace
+
+Emitter::Emitter(llvm::Function* function, runtime::ProgramImage& image, const EmitOptions& options)
+    : code(function, options.vectorBytes), frame(code, image), image_(image), options_(options) {}
+
+Array Emitter::operator[](Value value) {
+  mlir::DenseElementsAttr elements = constantOf(value);
+  if (!elements)
+    return bindings_.at(value).array;
+  Array array{.form = Array::Registers, .dtype = dtypeOf(value), .dims = code.dimsOf(shapeOf(value))};
+  if (code.fitsRegisters(array.dtype, array.shape())) {
+    for (int64_t position = 0; position < elements.size(); ++position)
+      array.chunks.push_back(constantElement(code, elements, position));
+  } else if (isInline(array.dtype) && elements.isSplat() && !elements.empty()) {
+    array = filled(array.dtype, array.dims, constantElement(code, elements, 0));
+  } else {
+    return frame.ofConstant(elements);
+  }
+  array.constant = elements;
+  return array;
+}
+
+std::optional<Dims> Emitter::integersIn(int operand) {
+  Array array = in(operand);
+  if (!isInteger(array.dtype) || array.size().value_or(INT64_MAX) > kMostIntegerOperands)
+    return std::nullopt;
+  Dims values;
+  for (int64_t position = 0; position < array.size(); ++position)
+    values.push_back(code.toIndex(code.scalar(array, position), array.dtype));
+  return values;
+}
+
+void Emitter::bind(Value value, Array array) {
+  frame.cells.hold(array);
+  unbind(value);
+  bindings_[value] = {std::move(array), depth_, bindingCount_++};
+}
+
+void Emitter::unbind(llvm::ArrayRef<Value> values) {
+  for (Value value : values)
+    if (auto found = bindings_.find(value); found != bindings_.end()) {
+      frame.cells.drop(found->second.array);
+      bindings_.erase(found);
+    }
+}
+
+bool Emitter::needsSlot(int result) {
+  Value value = op->getResult(result);
+  return !code.fitsRegisters(dtypeOf(value), shapeOf(value)) && llvm::any_of(value.getUses(), [](mlir::OpOperand& use) {
+    return tfName(use.getOwner()).empty() || (updatesFirstOperand(use.getOwner()) && use.getOperandNumber() == 0);
+  });
+}
+
+bool Emitter::define(Array array, int result) {
+  Value value = op->getResult(result);
+  runtime::Shape proven = shapeOf(value);
+  if (!compatible(proven, array.shape()))
+    runtime::fail(runtime::Code::Internal, tfName(op).str(), " gives shape ", array.shape(), " instead of ", proven);
+  for (auto [dim, size] : llvm::zip(array.dims, proven))
+    dim = size >= 0 ? code.index(size) : dim;
+  if (value.use_empty())
+    return true;
+  bool small = code.fitsRegisters(array.dtype, array.shape());
+  // A number that is loaded at once no longer holds its memory.
+  if (small && (array.form == Array::Lazy || (array.form == Array::Memory && array.size() <= 4)))
+    array = code.inRegisters(array);
+  else if (array.form == Array::Lazy && array.cost > (readerCount(value) > 1 ? kRepeatedCost : kLongestRecipe))
+    array = frame.copyOf(array, needsSlot(result));
+  bind(value, std::move(array));
+  return true;
+}
+
+void Emitter::check(Ir condition) {
+  if (known(condition) == 0)
+    throw AlwaysFails();
+  if (known(condition))
+    return;
+  llvm::BasicBlock *fine = code.block(), *wrong = code.block();
+  code.branchLikely(condition, fine, wrong);
+  code.SetInsertPoint(wrong);
+  llvm::SmallVector<Passed> operands;
+  for (Value value : op->getOperands()) {
+    Passed& operand = operands.emplace_back(Passed{(*this)[value]});
+    const Array& array = operand.array;
+    bool mayBeIndices = isInteger(array.dtype) && (array.form != Array::Lazy || operands.size() > 1);
+    if (!array.whole && !array.constant && !mayBeIndices)
+      operand.placeholder = runtime::Source::Zeros;
+  }
+  frame.refuse(op, operands);
+  code.SetInsertPoint(fine);
+}
+
+void Emitter::check(Ir condition, llvm::StringRef message) {
+  llvm::BasicBlock *fine = code.block(), *wrong = code.block();
+  code.branchLikely(condition, fine, wrong);
+  code.SetInsertPoint(wrong);
+  frame.fail(op, message);
+  code.SetInsertPoint(fine);
+}
+
+bool Emitter::isDonatable(int operand) {
+  Value value = op->getOperand(operand);
+  auto found = bindings_.find(value);
+  if (found == bindings_.end() || !endsHere(value) || llvm::count(op->getOperands(), value) > 1)
+    return false;
+  const Array& array = found->second.array;
+  return array.owner >= 0 && (array.whole || array.isContiguous()) && frame.cells.holders(array.owner) == 1;
+}
+
+void Emitter::detachReaders(Value value) {
+  auto found = bindings_.find(value);
+  if (found == bindings_.end() || !found->second.array.whole || !endsHere(value))
+    return;
+  Cell slot = found->second.array.owner;
+  if (slot < 0 || frame.cells.holders(slot) == 1)
+    return;
+  llvm::SmallVector<Value> readers;
+  for (auto& [other, binding] : bindings_)
+    if (binding.depth == depth_ && !binding.array.whole && llvm::is_contained(binding.array.cells, slot))
+      readers.push_back(other);
+  // The cache's key is the generated code, so that must not depend on addresses.
+  llvm::sort(readers, [&](Value a, Value b) { return bindings_.at(a).serial < bindings_.at(b).serial; });
+  for (Value reader : readers) {
+    Array array = bindings_.at(reader).array;
+    bind(reader, code.fitsRegisters(array.dtype, array.shape()) ? code.inRegisters(array) : frame.copyOf(array));
+  }
+}
+
+Array Emitter::take(int operand) {
+  detachReaders(op->getOperand(operand));
+  Array array = in(operand);
+  bool donated = isDonatable(operand);
+  return donated && array.whole ? array : frame.share(array, donated);
+}
+
+llvm::SmallVector<Passed> Emitter::passedOperands() {
+  llvm::SmallVector<Passed> operands;
+  for (int operand = 0; operand < static_cast<int>(op->getNumOperands()); ++operand)
+    operands.push_back({in(operand), isDonatable(operand)});
+  return operands;
+}
+
+void Emitter::callKernel() {
+  if (updatesFirstOperand(op) && op->getNumOperands() > 0)
+    detachReaders(op->getOperand(0));
+  auto slots = llvm::map_to_vector(op->getResults(), [&](Value) { return frame.cells.newSlot(); });
+  frame.callKernel(op, passedOperands(), slots);
+  for (auto [index, result] : llvm::enumerate(op->getResults()))
+    define(frame.inSlot(slots[index], dtypeOf(result), shapeOf(result)), index);
+}
+
+void Emitter::emitOp() {
+  if (mlir::isa<mlir::scf::WhileOp>(op))
+    return emitLoop();
+  if (op->getNumRegions() > 0)
+    return emitBranches();
+  if (mlir::isa<spool::TruthOp, spool::BranchOp>(op))
+    return bind(op->getResult(0), {.form = Array::Registers, .chunks = {selector(op->getOperand(0))}});
+  if (op->getNumResults() == 1 && constantOf(op->getResult(0)))
+    return;
+  if (mlir::isa<spool::CastOp>(op) && merge(in(0).shape(), shapeOf(op->getResult(0))) == in(0).shape())
+    return bind(op->getResult(0), in(0));
+  InlineForm form = options_.inlineForms ? inlineFormOf(op) : nullptr;
+  try {
+    if (!form || !hasPlainOperands(op) || !kernelFor(op) || !form(*this))
+      callKernel();
+  } catch (const AlwaysFails&) {
+    callKernel();
+  }
+}
+
+void Emitter::emitBlock(mlir::Block& block, llvm::ArrayRef<Value> handed, llvm::function_ref<void()> end) {
+  LastUses lastUses(block, handed);
+  llvm::SaveAndRestore outerUses(lastUses_, static_cast<const LastUses*>(&lastUses));
+  llvm::SaveAndRestore outerOp(op);
+  unbind(lastUses.endingAt(nullptr));
+  frame.sweep();
+  for (Operation& next : block.without_terminator()) {
+    op = &next;
+    emitOp();
+    unbind(lastUses.endingAt(op));
+    frame.sweep();
+  }
+  op = block.getTerminator();
+  end();
+}
+
+void Emitter::emitFunction(mlir::func::FuncOp function) {
+  llvm::SmallVector<Cell> slots;
+  for (Value argument : function.getArguments()) {
+    image_.arguments.push_back({dtypeOf(argument), shapeOf(argument)});
+    slots.push_back(frame.cells.newSlot());
+  }
+  for (auto [argument, slot] : llvm::zip(function.getArguments(), slots)) {
+    Array array = frame.inSlot(slot, dtypeOf(argument), shapeOf(argument));
+    if (array.dtype == DType::Variant)
+      frame.forgetCursor(slot);
+    bind(argument, array.form == Array::Memory && array.size() <= 4 && array.size() ? code.inRegisters(array) : array);
+  }
+  emitBlock(function.front(), {}, [&] {
+    Meeting exit = meetingFor(op->getOperandTypes(), /*inRegisters=*/false);
+    for (auto [index, result] : llvm::enumerate(op->getOperands())) {
+      image_.results.push_back({dtypeOf(result), shapeOf(result)});
+      exit.slots[index] = index;
+    }
+    flowInto(exit, op->getOperands(), lastUses_->endingAt(op));
+    code.SetInsertPoint(exit.block);
+    code.CreateRetVoid();
+  });
+  image_.slotCount = std::max<int64_t>(image_.slotCount, image_.results.size());
+}
+
+runtime::ProgramImage emit(mlir::func::FuncOp function, llvm::Module& module, llvm::StringRef symbol,
+                           const EmitOptions& options) {
+  llvm::LLVMContext& context = module.getContext();
+  auto* type = llvm::FunctionType::get(llvm::Type::getVoidTy(context), {llvm::PointerType::get(context, 0)}, false);
+  auto* entry = llvm::Function::Create(type, llvm::GlobalValue::ExternalLinkage, symbol, module);
+  entry->setDoesNotThrow();
+  runtime::ProgramImage image;
+  Emitter(entry, image, options).emitFunction(function);
+  return image;
+}
+
+} // namespace tensorspool::native

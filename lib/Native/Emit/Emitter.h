@@ -1,0 +1,103 @@
+#pragma once
+
+#include "Frame.h"
+#include "tensorspool/Analysis/LastUses.h"
+#include "tensorspool/Native/Emit.h"
+
+namespace tensorspool::native {
+
+class Emitter;
+
+/// Emits an op without calling its kernel, or returns false before it has changed anything.
+using InlineForm = bool (*)(Emitter&);
+using InlineForms = llvm::StringMap<InlineForm>;
+
+/// Walks a function, and keeps for each live value the Array that holds it.
+class Emitter {
+public:
+  Emitter(llvm::Function* function, runtime::ProgramImage& image, const EmitOptions& options);
+  void emitFunction(mlir::func::FuncOp function);
+
+  Code code;
+  Frame frame;
+  /// The op being emitted, which the methods below speak of.
+  mlir::Operation* op = nullptr;
+
+  Array operator[](mlir::Value value);
+  Array in(int operand) { return (*this)[op->getOperand(operand)]; }
+  std::optional<Integers> constantIn(int operand) { return constantIntegers(op->getOperand(operand)); }
+  /// The elements of a short integer operand of static shape.
+  std::optional<Dims> integersIn(int operand);
+  /// Binds a result, and decides whether to compute it now.
+  bool define(Array array, int result = 0);
+  /// Whether a result should be computed straight into a slot, because it is going to need one.
+  bool needsSlot(int result = 0);
+
+  /// Goes on only if the condition holds. It must fail just where the op's kernel does, which words the error.
+  /// Not for use inside a loop of the op's own.
+  void check(Ir condition);
+  /// The same, for an error that depends on more than shapes and indices.
+  void check(Ir condition, llvm::StringRef message);
+
+  /// Whether nothing but this operand refers to its slot, and it is not needed after the op.
+  bool isDonatable(int operand);
+  /// The operand as the whole of a slot that the op may change. The runtime still copies what is shared.
+  Array take(int operand);
+  llvm::SmallVector<Passed> passedOperands();
+  /// The outermost loop around the op during which the value stays the same; null if there is none.
+  mlir::Operation* loopInvariantTo(mlir::Value value);
+  /// A slot that is empty when that loop starts, and keeps what it is given until the loop ends.
+  Cell slotFor(mlir::Operation* loop);
+
+private:
+  struct Binding {
+    Array array;
+    int depth;
+    int64_t serial;
+  };
+  /// Where the values that flow into a loop's step, or out of a branch, meet.
+  struct Meeting {
+    llvm::BasicBlock* block;
+    /// Each value has phis or a slot.
+    llvm::SmallVector<std::optional<llvm::SmallVector<Ir>>> phis;
+    llvm::SmallVector<std::optional<Cell>> slots;
+  };
+
+  void bind(mlir::Value value, Array array);
+  void unbind(llvm::ArrayRef<mlir::Value> values);
+  bool endsHere(mlir::Value value) const { return llvm::is_contained(lastUses_->endingAt(op), value); }
+  /// Computes the views and recipes that read a slot which is about to change.
+  void detachReaders(mlir::Value value);
+  void emitOp();
+  void callKernel();
+  /// Emits all but the terminator, and then `end` with the terminator as the op.
+  void emitBlock(mlir::Block& block, llvm::ArrayRef<mlir::Value> handed, llvm::function_ref<void()> end);
+
+  // ControlFlow.cpp
+  void emitLoop();
+  void emitBranches();
+  Ir selector(mlir::Value value);
+  llvm::SetVector<mlir::Value> prepareCaptures();
+  Meeting meetingFor(mlir::TypeRange types, bool inRegisters = true);
+  void flowInto(Meeting& meeting, mlir::ValueRange values, llvm::ArrayRef<mlir::Value> ending);
+  void arrive(const Meeting& meeting, mlir::ValueRange values);
+
+  runtime::ProgramImage& image_;
+  EmitOptions options_;
+  llvm::DenseMap<mlir::Value, Binding> bindings_;
+  const LastUses* lastUses_ = nullptr;
+  int depth_ = 0;
+  int64_t bindingCount_ = 0;
+  llvm::DenseMap<mlir::Operation*, llvm::SmallVector<Cell>> loopSlots_;
+};
+
+void addElementwiseForms(InlineForms& forms);
+void addViewForms(InlineForms& forms);
+void addAssemblyForms(InlineForms& forms);
+void addIndexingForms(InlineForms& forms);
+void addReductionForms(InlineForms& forms);
+void addProductForms(InlineForms& forms);
+void addSmallLinalgForms(InlineForms& forms);
+void addListForms(InlineForms& forms);
+
+} // namespace tensorspool::native

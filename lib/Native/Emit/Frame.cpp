@@ -1,0 +1,225 @@
+#include "Frame.h"
+
+#include "tensorspool/Dialect/Spool/SpoolDialect.h"
+
+namespace tensorspool::native {
+
+using runtime::Layout;
+using runtime::Source;
+
+namespace {
+
+/// Larger tensors get memory of their own, which is given back when they die.
+constexpr int64_t kLargestScratchBytes = 64 << 10;
+
+} // namespace
+
+Frame::Frame(Code& code, runtime::ProgramImage& image)
+    : cells(image), code_(code), image_(image), self_(code.GetInsertBlock()->getParent()->getArg(0)),
+      slots_(invariant(self_, Layout::kFrameSlots)), scratch_(invariant(self_, Layout::kFrameScratch)),
+      constants_(invariant(self_, Layout::kFrameConstants)), interrupt_(invariant(self_, Layout::kFrameInterrupt)),
+      words_(code.variable(code.getInt64Ty())) {}
+
+Ir Frame::invariant(Ir pointer, int64_t offset) {
+  auto* load = llvm::cast<llvm::LoadInst>(code_.field(pointer, offset, code_.getPtrTy()));
+  load->setMetadata(llvm::LLVMContext::MD_invariant_load, llvm::MDNode::get(code_.getContext(), {}));
+  return load;
+}
+
+Array Frame::inSlot(Cell slot, DType dtype, const runtime::Shape& shape) {
+  Array array{.dtype = dtype, .ranked = shape.hasRank(), .cells = {slot}, .owner = slot, .whole = true};
+  for (auto [axis, dim] : llvm::enumerate(shape))
+    array.dims.push_back(dim >= 0 ? code_.index(dim)
+                                  : code_.field(slotAddress(slot), Layout::kTensorDims + 8 * axis, code_.getInt64Ty()));
+  if (array.ranked && isInline(dtype)) {
+    array.form = Array::Memory;
+    array.data = code_.field(slotAddress(slot), Layout::kTensorData, code_.getPtrTy());
+  }
+  return array;
+}
+
+int64_t Frame::constantIndex(mlir::DenseElementsAttr elements) {
+  auto [entry, added] = constantIndices_.try_emplace(elements, image_.constants.size());
+  if (added)
+    image_.constants.push_back(tf::toTensor(elements));
+  return entry->second;
+}
+
+Array Frame::ofConstant(mlir::DenseElementsAttr elements) {
+  int64_t index = constantIndex(elements);
+  const runtime::Tensor& value = image_.constants[index];
+  Array array{.dtype = value.dtype(), .dims = code_.dimsOf(value.shape()), .constant = elements};
+  array.owner = runtime::constantOwner(index);
+  array.whole = true;
+  if (isInline(array.dtype)) {
+    array.form = Array::Memory;
+    array.data = invariant(constants_, index * sizeof(runtime::Tensor) + Layout::kTensorData);
+  }
+  return array;
+}
+
+Array Frame::allocate(DType dtype, const Dims& dims, bool inSlot) {
+  Array array{.form = Array::Memory, .dtype = dtype, .dims = dims};
+  std::optional<int64_t> size = array.size();
+  if (size && !inSlot && *size <= kLargestScratchBytes / sizeOf(dtype)) {
+    array.cells = {cells.newScratch(*size * sizeOf(dtype))};
+    array.data = code_.offset(scratch_, code_.index(Cells::scratchOffset(array.cells[0])));
+    return array;
+  }
+  array.owner = cells.newSlot(loopDepth == 0 ? Cells::kEmptied : Cells::keptBytes(dtype, array.shape()));
+  array.cells = {array.owner};
+  array.whole = true;
+  array.data = store(array.owner, {.array = array, .placeholder = Source::Fresh});
+  return array;
+}
+
+Array Frame::copyOf(const Array& array, bool inSlot, int lanes) {
+  Array copy = allocate(array.dtype, array.dims, inSlot);
+  code_.copy(array, copy, lanes);
+  return copy;
+}
+
+Array Frame::contiguous(const Array& array) {
+  return array.isContiguous() ? array : array.constant ? ofConstant(array.constant) : copyOf(array);
+}
+
+Array Frame::share(const Array& array, bool donated) {
+  if (!array.whole && !array.constant && !(array.isContiguous() && array.owner != runtime::kNoOwner))
+    return copyOf(array, true);
+  Cell slot = cells.newSlot();
+  store(slot, {array, donated});
+  if (array.dtype == DType::Variant)
+    forgetCursor(slot);
+  return inSlot(slot, array.dtype, array.shape());
+}
+
+Ir Frame::store(Cell slot, const Passed& value) {
+  Description description;
+  describe(value, description);
+  return call("store", {self_, slotAddress(slot), table(description.constants), words(description.words)}, true);
+}
+
+void Frame::sweep() {
+  for (Cell slot : cells.sweep())
+    call("release", slotAddress(slot));
+}
+
+void Frame::describe(Passed operand, Description& description) {
+  Array& array = operand.array;
+  if (array.constant && !operand.placeholder) {
+    array.owner = runtime::constantOwner(constantIndex(array.constant));
+    array.whole = true;
+  } else if (!array.whole && !operand.placeholder) {
+    array = contiguous(array);
+  }
+  Source source = operand.placeholder.value_or(array.whole ? Source::Whole : Source::View);
+  int rank = source == Source::Whole ? 0 : array.rank();
+  description.constants.append({static_cast<int64_t>(source), array.owner, operand.donated && !array.constant,
+                                static_cast<int64_t>(array.dtype), rank});
+  if (source == Source::View)
+    description.words.push_back(array.data);
+  for (Ir dim : llvm::ArrayRef(array.dims).take_front(rank)) {
+    description.constants.push_back(known(dim).value_or(-1));
+    if (description.constants.back() < 0)
+      description.words.push_back(dim);
+  }
+  // The runtime may keep a reference, after which a write must copy.
+  if (array.dtype == DType::Variant && array.owner >= 0)
+    code_.CreateStore(code_.index(0), cursor(array.owner).room);
+}
+
+int64_t Frame::siteIndex(mlir::Operation* op) {
+  auto [entry, added] = sites_.try_emplace(op, image_.sites.size());
+  if (added) {
+    runtime::Site& site = image_.sites.emplace_back(tf::siteOf(op));
+    site.onHost = !tfName(op).empty() && !kernelFor(op);
+    if (tfName(op).empty())
+      site.origin.op = mlir::isa<spool::CastOp>(op) ? "_Cast" : mlir::isa<spool::TruthOp>(op) ? "_Truth" : "_Branch";
+    if (mlir::isa<spool::BranchOp>(op))
+      site.resultTypes = {DType::Int64};
+  }
+  return entry->second;
+}
+
+Frame::Description Frame::describeCall(mlir::Operation* op, llvm::ArrayRef<Passed> operands) {
+  Description description{.constants = {siteIndex(op), std::ssize(operands)}};
+  for (const Passed& operand : operands)
+    describe(operand, description);
+  return description;
+}
+
+void Frame::callKernel(mlir::Operation* op, llvm::ArrayRef<Passed> operands, llvm::ArrayRef<Cell> slots) {
+  Description description = describeCall(op, operands);
+  for (auto [slot, result] : llvm::zip(slots, op->getResults())) {
+    runtime::Shape shape = mlir::isa<mlir::TensorType>(result.getType()) ? shapeOf(result) : runtime::Shape();
+    description.constants.append({slot, shape.rank()});
+    description.constants.append(shape.begin(), shape.end());
+    if (dtypeOf(result) == DType::Variant)
+      forgetCursor(slot);
+  }
+  call("call", {self_, table(description.constants), words(description.words)});
+}
+
+void Frame::refuse(mlir::Operation* op, llvm::ArrayRef<Passed> operands) {
+  Description description = describeCall(op, operands);
+  call("refuse", {self_, table(description.constants), words(description.words)})->setDoesNotReturn();
+  code_.CreateUnreachable();
+}
+
+void Frame::fail(mlir::Operation* op, llvm::StringRef message) {
+  call("fail", {self_, code_.index(siteIndex(op)), code_.CreateGlobalString(message)})->setDoesNotReturn();
+  code_.CreateUnreachable();
+}
+
+void Frame::stopIfInterrupted() {
+  if (!cancelled_) {
+    llvm::IRBuilderBase::InsertPointGuard restore(code_);
+    code_.SetInsertPoint(cancelled_ = code_.block());
+    call("cancel", self_)->setDoesNotReturn();
+    code_.CreateUnreachable();
+  }
+  llvm::BasicBlock* next = code_.block();
+  code_.branchLikely(code_.CreateIsNull(code_.CreateLoad(code_.getInt8Ty(), interrupt_, /*isVolatile=*/true)), next,
+                     cancelled_);
+  code_.SetInsertPoint(next);
+}
+
+llvm::CallInst* Frame::call(llvm::StringRef name, llvm::ArrayRef<Ir> arguments, bool returnsPointer) {
+  auto types = llvm::map_to_vector(arguments, [](Ir argument) { return argument->getType(); });
+  auto* type = llvm::FunctionType::get(returnsPointer ? code_.getPtrTy() : code_.getVoidTy(), types, false);
+  llvm::Module* module = code_.GetInsertBlock()->getModule();
+  llvm::CallInst* call = code_.CreateCall(module->getOrInsertFunction(("tensorspool_" + name).str(), type), arguments);
+  call->setDoesNotThrow();
+  return call;
+}
+
+Ir Frame::words(llvm::ArrayRef<Ir> values) {
+  if (known(words_->getArraySize()) < std::ssize(values))
+    words_->setOperand(0, code_.getInt32(values.size()));
+  for (auto [position, value] : llvm::enumerate(values))
+    code_.CreateStore(value, code_.offset(words_, code_.index(8 * position)));
+  return words_;
+}
+
+Ir Frame::table(llvm::ArrayRef<int64_t> constants) {
+  llvm::Constant* contents = llvm::ConstantDataArray::get(code_.getContext(), constants);
+  return new llvm::GlobalVariable(*code_.GetInsertBlock()->getModule(), contents->getType(), /*isConstant=*/true,
+                                  llvm::GlobalValue::PrivateLinkage, contents);
+}
+
+const CursorVariables& Frame::cursor(Cell slot) {
+  auto [entry, added] = cursors_.try_emplace(slot);
+  if (added) {
+    llvm::Type *pointer = code_.getPtrTy(), *count = code_.getInt64Ty();
+    entry->second = {code_.variable(pointer), code_.variable(pointer), code_.variable(pointer),
+                     code_.variable(count), code_.variable(count)};
+  }
+  return entry->second;
+}
+
+void Frame::forgetCursor(Cell slot) {
+  code_.CreateStore(code_.index(0), cursor(slot).length);
+  code_.CreateStore(code_.index(0), cursor(slot).room);
+}
+
+} // namespace tensorspool::native

@@ -1,0 +1,85 @@
+#pragma once
+
+#include "Cells.h"
+#include "Code.h"
+
+namespace tensorspool::native {
+
+/// How an array is handed to the runtime.
+struct Passed {
+  Array array;
+  bool donated = false;
+  /// Where set, the elements are not passed.
+  std::optional<runtime::Source> placeholder;
+};
+
+/// The variables that mirror a runtime::Cursor.
+struct CursorVariables {
+  llvm::AllocaInst *list, *data, *isSet, *length, *room;
+};
+
+/// The generated code's side of runtime/Abi.h: memory for arrays, and calls of the runtime.
+class Frame {
+public:
+  Frame(Code& code, runtime::ProgramImage& image);
+
+  Cells cells;
+  /// Inside a loop, a slot keeps its buffer for the next step.
+  int loopDepth = 0;
+
+  Ir slotAddress(Cell slot) { return code_.offset(slots_, code_.index(slot * sizeof(runtime::Tensor))); }
+  /// The tensor that a slot has just been given.
+  Array inSlot(Cell slot, DType dtype, const runtime::Shape& shape);
+  Array ofConstant(mlir::DenseElementsAttr elements);
+
+  /// Uninitialised. Memory in a slot can outlive a step of a loop, and be kept by a kernel without a copy.
+  Array allocate(DType dtype, const Dims& dims, bool inSlot = false);
+  /// The array itself if it is contiguous memory already.
+  Array contiguous(const Array& array);
+  Array copyOf(const Array& array, bool inSlot = false, int lanes = 0);
+  /// The value as the whole of a new slot, which shares memory with it where that is possible.
+  Array share(const Array& array, bool donated = false);
+  /// Frees the cells that no value holds.
+  void sweep();
+
+  /// Runs the op's kernel, with its results going to `slots`.
+  void callKernel(mlir::Operation* op, llvm::ArrayRef<Passed> operands, llvm::ArrayRef<Cell> slots);
+  /// Ends the block with the error that the op's kernel gives for these operands.
+  void refuse(mlir::Operation* op, llvm::ArrayRef<Passed> operands);
+  /// Ends the block with an InvalidArgument.
+  void fail(mlir::Operation* op, llvm::StringRef message);
+  void stopIfInterrupted();
+  /// Calls one of runtime/Abi.h's functions, named without their prefix.
+  llvm::CallInst* call(llvm::StringRef name, llvm::ArrayRef<Ir> arguments, bool returnsPointer = false);
+  /// Memory that holds the values until the next call.
+  Ir words(llvm::ArrayRef<Ir> values);
+  Ir self() const { return self_; }
+
+  const CursorVariables& cursor(Cell slot);
+  /// Makes the slot's next read or write ask the runtime.
+  void forgetCursor(Cell slot);
+
+private:
+  struct Description {
+    llvm::SmallVector<int64_t> constants;
+    llvm::SmallVector<Ir> words;
+  };
+  void describe(Passed operand, Description& description);
+  Description describeCall(mlir::Operation* op, llvm::ArrayRef<Passed> operands);
+  Ir table(llvm::ArrayRef<int64_t> constants);
+  Ir store(Cell slot, const Passed& value);
+  int64_t siteIndex(mlir::Operation* op);
+  int64_t constantIndex(mlir::DenseElementsAttr elements);
+  Ir invariant(Ir pointer, int64_t offset);
+
+  Code& code_;
+  runtime::ProgramImage& image_;
+  Ir self_, slots_, scratch_, constants_, interrupt_;
+  llvm::AllocaInst* words_;
+  llvm::BasicBlock* cancelled_ = nullptr;
+  llvm::DenseMap<mlir::Operation*, int64_t> sites_;
+  llvm::DenseMap<mlir::Attribute, int64_t> constantIndices_;
+  std::map<Cell, CursorVariables> cursors_;
+};
+
+} // namespace tensorspool::native

@@ -1,0 +1,166 @@
+// MatMul, BatchMatMul and Einsum, all as a[batch..., m, k] times b[batch..., k, n]. Small products are a fused
+// multiply and sum. Larger ones call the runtime's gemm on the operands' own memory.
+#include "Arithmetic.h"
+#include "Reduce.h"
+
+namespace tensorspool::native {
+
+namespace {
+
+/// A call of gemm costs about as much as this many multiply-adds do inline.
+constexpr int64_t kLargestInlineProduct = 1024;
+
+struct Factor {
+  Array array;
+  mlir::Value value; ///< What it is a view of.
+};
+
+Array flipped(Emitter& emitter, const Array& matrices) {
+  Integers order(llvm::seq<int64_t>(matrices.rank()));
+  std::swap(order.end()[-1], order.end()[-2]);
+  return permuted(emitter, matrices, order);
+}
+
+Array inlineProduct(Emitter& emitter, const Array& a, const Array& b, const Dims& batch) {
+  Code& code = emitter.code;
+  Dims dims = batch;
+  dims.append({a.dims.end()[-2], a.dims.back(), b.dims.back()});
+  int k = batch.size() + 1;
+  Arithmetic m{code, a.dtype};
+  Array terms = lazy(a.dtype, dims, {a, b}, 1, [&](const Index& at) {
+    // Each factor lacks one of the three axes.
+    auto read = [&](const Array& factor, int absent) {
+      Index source = at.axis == absent ? at.scalar() : at;
+      source.at.erase(source.at.begin() + absent);
+      source.axis -= source.axis > absent;
+      return code.spread(code.element(factor, source), at.lanes);
+    };
+    return m.mul(read(a, k + 1), read(b, k - 1));
+  });
+  return reduce(emitter, Reduction::Sum, terms, k);
+}
+
+Array gemmProduct(Emitter& emitter, Factor a, Factor b, const Dims& batch) {
+  Code& code = emitter.code;
+  Frame& frame = emitter.frame;
+  for (Array* factor : {&a.array, &b.array})
+    if (factor->form != Array::Memory)
+      *factor = frame.contiguous(*factor);
+  Dims dims = batch;
+  dims.append({a.array.dims.end()[-2], b.array.dims.back()});
+  Array result = frame.allocate(a.array.dtype, dims, emitter.needsSlot());
+  // A column is laid out as a row is, so the matrix can be the factor that is packed.
+  if (known(dims.back()) == 1 && known(dims.end()[-2]) != 1) {
+    std::swap(a, b);
+    a.array = flipped(emitter, a.array);
+    b.array = flipped(emitter, b.array);
+  }
+  mlir::Operation* loop = batch.empty() ? emitter.loopInvariantTo(b.value) : nullptr;
+  Ir packed = code.index(loop ? emitter.slotFor(loop) : -1);
+  code.forElements(batch, -1, 1, false, [&](Index at) {
+    at.at.append(2, code.index(0));
+    Dims words{a.array.dims.end()[-2], b.array.dims.back(), a.array.dims.back()};
+    for (const Array* factor : {&a.array, &b.array}) {
+      Dims strides = code.stridesOf(*factor);
+      words.append({code.addressOf(*factor, at), strides.end()[-2], strides.back()});
+    }
+    words.append({code.addressOf(result, at), packed, code.index(0), code.index(result.dtype == DType::Float64)});
+    frame.call("multiply", {frame.self(), frame.words(words)});
+  });
+  return result;
+}
+
+/// The factors have one rank, and their shapes are checked.
+Array multiply(Emitter& emitter, Factor a, Factor b) {
+  Dims batch(a.array.dims.begin(), a.array.dims.end() - 2);
+  Ir k = known(a.array.dims.back()) ? a.array.dims.back() : b.array.dims.end()[-2];
+  a.array.dims.back() = b.array.dims.end()[-2] = k;
+  std::optional<int64_t> work = Array{.dims = {a.array.dims.end()[-2], k, b.array.dims.back()}}.size();
+  if (work.value_or(0) == 0 || work > kLargestInlineProduct || batch.size() + 3 > runtime::kMaxRank)
+    return gemmProduct(emitter, a, b, batch);
+  Code& code = emitter.code;
+  // Each element is read many times, and those of b as whole rows.
+  for (Array* factor : {&a.array, &b.array}) {
+    bool small = code.fitsRegisters(factor->dtype, factor->shape());
+    if (factor->form == Array::Lazy || (factor == &b.array && !factor->strides.empty() && factor->size()))
+      *factor = small ? code.inRegisters(*factor) : emitter.frame.copyOf(*factor);
+    if (!batch.empty() || work > 256)
+      *factor = addressable(emitter, *factor);
+  }
+  return inlineProduct(emitter, a.array, b.array, batch);
+}
+
+bool matMul(Emitter& emitter) {
+  mlir::Operation* op = emitter.op;
+  Array a = emitter.in(0), b = emitter.in(1);
+  if (!isFloating(a.dtype) || a.dtype != b.dtype || a.dtype != dtypeOf(op->getResult(0)) || a.rank() < 2 ||
+      b.rank() < 2 || (tfName(op) == "MatMul" && a.rank() + b.rank() != 4))
+    return false;
+  if (boolAttribute(op, "transpose_a") || boolAttribute(op, "adj_x"))
+    a = flipped(emitter, a);
+  if (boolAttribute(op, "transpose_b") || boolAttribute(op, "adj_y"))
+    b = flipped(emitter, b);
+  emitter.check(emitter.code.equal(a.dims.back(), b.dims.end()[-2]));
+  auto batchOf = [](const Array& matrices) { return Array{.dims = Dims(matrices.dims.begin(), matrices.dims.end() - 2)}; };
+  Dims dims = broadcastDims(emitter, {batchOf(a), batchOf(b)});
+  dims.append({a.dims.end()[-2], b.dims.back()});
+  if (b.rank() == 2 && a.rank() > 2) {
+    a = reshaped(emitter, a, {emitter.code.product(llvm::ArrayRef(a.dims).drop_back()), a.dims.back()});
+  } else {
+    for (Array* factor : {&a, &b}) {
+      Dims full = dims;
+      llvm::copy(llvm::ArrayRef(factor->dims).take_back(2), full.end() - 2);
+      *factor = broadcast(emitter, *factor, full);
+    }
+  }
+  return emitter.define(reshaped(emitter, multiply(emitter, {a, op->getOperand(0)}, {b, op->getOperand(1)}), dims));
+}
+
+/// The array with its axes in the order of `batch`, then `rows` as one axis, then `columns` as one.
+Array arranged(Emitter& emitter, const Array& input, llvm::StringRef labels, llvm::StringRef batch,
+               llvm::StringRef rows, llvm::StringRef columns) {
+  Integers order;
+  for (char label : (batch + rows + columns).str())
+    order.push_back(labels.find(label));
+  Array sorted = permuted(emitter, input, order);
+  llvm::ArrayRef all(sorted.dims);
+  Dims dims(all.take_front(batch.size()));
+  dims.append({emitter.code.product(all.slice(batch.size(), rows.size())), emitter.code.product(all.take_back(columns.size()))});
+  return reshaped(emitter, sorted, dims);
+}
+
+/// Two operands, no ellipsis, no diagonal, and no axis that only one operand sums over.
+bool einsum(Emitter& emitter) {
+  auto [inputs, output] = stringAttribute(emitter.op, "equation").split("->");
+  auto [left, right] = inputs.split(',');
+  if (emitter.op->getNumOperands() != 2)
+    return false;
+  Array a = emitter.in(0), b = emitter.in(1);
+  if (!isFloating(a.dtype) || std::ssize(left) != a.rank() || std::ssize(right) != b.rank() || output.size() + 2 > runtime::kMaxRank)
+    return false;
+  std::string batch, m, k, n;
+  std::map<char, Ir> dims;
+  for (char label : (left + right + output).str()) {
+    size_t inA = left.count(label), inB = right.count(label), kept = output.count(label);
+    if (!llvm::isAlpha(label) || std::max({inA, inB, kept}) > 1 || inA + inB + kept < 2)
+      return false;
+    if (dims.try_emplace(label, inA ? a.dims[left.find(label)] : b.dims[right.find(label)]).second)
+      (!kept ? k : !inB ? m : !inA ? n : batch) += label;
+  }
+  for (char label : batch + k)
+    emitter.check(emitter.code.equal(a.dims[left.find(label)], b.dims[right.find(label)]));
+  Array product = multiply(emitter, {arranged(emitter, a, left, batch, m, k), emitter.op->getOperand(0)},
+                           {arranged(emitter, b, right, batch, k, n), emitter.op->getOperand(1)});
+  std::string labels = batch + m + n;
+  product = reshaped(emitter, product, llvm::map_to_vector<4>(labels, [&](char label) { return dims[label]; }));
+  return emitter.define(permuted(emitter, product, llvm::map_to_vector(output, [&](char label) -> int64_t { return labels.find(label); })));
+}
+
+} // namespace
+
+void addProductForms(InlineForms& forms) {
+  forms["MatMul"] = forms["BatchMatMulV2"] = forms["BatchMatMulV3"] = matMul;
+  forms["Einsum"] = einsum;
+}
+
+} // namespace tensorspool::native

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "Recipes.h"
+
+namespace tensorspool::native {
+
+enum class Reduction { Sum, Prod, Max, Min, ArgMax, ArgMin };
+
+/// Computes the result now, without the reduced axes. The Arg forms take one axis, and give `positions`.
+Array reduce(Emitter& emitter, Reduction reduction, const Array& input, llvm::ArrayRef<int64_t> axes,
+             DType positions = DType::Int32);
+
+} // namespace tensorspool::native

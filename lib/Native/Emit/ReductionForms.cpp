@@ -1,0 +1,144 @@
+// Reductions and scans, which compute their input's recipe as they go.
+#include "Arithmetic.h"
+#include "Reduce.h"
+#include "tensorspool/Native/VectorMath.h"
+
+namespace tensorspool::native {
+
+namespace {
+
+using X = llvm::ArrayRef<Ir>;
+
+/// In order. Nothing unless they are constant, in range and distinct.
+std::optional<Integers> axesIn(Emitter& emitter, int rank) {
+  std::optional<Integers> axes = emitter.constantIn(1);
+  if (!axes || emitter.in(1).rank() > 1)
+    return std::nullopt;
+  for (int64_t& axis : *axes)
+    axis = normalAxis(axis, rank).value_or(-1);
+  llvm::sort(*axes);
+  return axes->empty() || axes->front() < 0 || llvm::adjacent_find(*axes) != axes->end() ? std::nullopt : axes;
+}
+
+Array keepingDims(Emitter& emitter, const Array& reduced, Dims dims, llvm::ArrayRef<int64_t> axes) {
+  for (int64_t axis : axes)
+    dims[axis] = emitter.code.index(1);
+  return reshaped(emitter, reduced, dims);
+}
+
+bool reduction(Emitter& emitter) {
+  Code& code = emitter.code;
+  llvm::StringRef name = tfName(emitter.op);
+  Array input = emitter.in(0);
+  std::optional<Integers> axes = axesIn(emitter, input.rank());
+  if (!axes || (name == "Mean" && !isFloating(input.dtype)) || input.size() == 0)
+    return false;
+  Reduction kind = name == "Max" || name == "Any"   ? Reduction::Max
+                   : name == "Min" || name == "All" ? Reduction::Min
+                   : name == "Prod"                 ? Reduction::Prod
+                                                    : Reduction::Sum;
+  Array result = reduce(emitter, kind, input, *axes);
+  if (boolAttribute(emitter.op, "keep_dims"))
+    result = keepingDims(emitter, result, input.dims, *axes);
+  if (name != "Mean")
+    return emitter.define(result);
+  Ir count = code.CreateSIToFP(code.product(llvm::map_to_vector(*axes, [&](int64_t axis) { return input.dims[axis]; })),
+                               code.typeOf(input.dtype));
+  return emitter.define(mapped(emitter, input.dtype, result.dims, {result, filled(input.dtype, {}, count)}, 4,
+                               [&code](X x) { return code.CreateFDiv(x[0], x[1]); }));
+}
+
+bool argExtreme(Emitter& emitter) {
+  Code& code = emitter.code;
+  Array input = emitter.in(0);
+  DType dtype = dtypeOf(emitter.op->getResult(0));
+  std::optional<Integers> axes = axesIn(emitter, input.rank());
+  if (!axes || emitter.in(1).rank() != 0 || input.size() == 0 || sizeOf(dtype) < 4 || input.rank() > 7)
+    return false;
+  Ir length = input.dims[axes->front()];
+  emitter.check(code.CreateICmpSGT(length, code.index(0)));
+  DType positions = known(length).value_or(INT64_MAX) < INT32_MAX ? DType::Int32 : dtype;
+  Array result = reduce(emitter, tfName(emitter.op) == "ArgMax" ? Reduction::ArgMax : Reduction::ArgMin, input, *axes, positions);
+  if (positions == dtype)
+    return emitter.define(result);
+  return emitter.define(mapped(emitter, dtype, result.dims, result, 1,
+                               [m = Arithmetic{code, positions}, dtype](X x) { return m.convert(x[0], dtype); }));
+}
+
+bool softmax(Emitter& emitter) {
+  Code& code = emitter.code;
+  Array input = emitter.in(0);
+  if (input.rank() < 1 || !isFloating(input.dtype) || input.size() == 0)
+    return false;
+  auto computed = [&](const Array& array) {
+    return code.fitsRegisters(array.dtype, array.shape()) ? code.inRegisters(array) : reusable(emitter, array);
+  };
+  auto perRow = [&](Reduction kind, const Array& array) {
+    int64_t last = input.rank() - 1;
+    return keepingDims(emitter, reduce(emitter, kind, array, last), input.dims, last);
+  };
+  auto apply = [&](llvm::ArrayRef<Array> inputs, int cost, Formula formula) {
+    return mapped(emitter, input.dtype, inputs[0].dims, inputs, cost, std::move(formula));
+  };
+  auto subtract = [&code](X x) { return code.CreateFSub(x[0], x[1]); };
+  input = computed(input);
+  Array shifted = apply({input, perRow(Reduction::Max, input)}, 1, subtract);
+  Array powers = apply(shifted, 16, [&code](X x) { return math::exp(code, x[0]); });
+  if (tfName(emitter.op) == "LogSoftmax") {
+    Array logs = computed(apply(perRow(Reduction::Sum, powers), 16, [&code](X x) { return math::log(code, x[0]); }));
+    return emitter.define(apply({shifted, logs}, 1, subtract));
+  }
+  powers = computed(powers);
+  Array shares = computed(apply(perRow(Reduction::Sum, powers), 4, [&code](X x) {
+    return code.CreateFDiv(llvm::ConstantFP::get(x[0]->getType(), 1), x[0]);
+  }));
+  return emitter.define(apply({powers, shares}, 1, [&code](X x) { return code.CreateFMul(x[0], x[1]); }));
+}
+
+bool scan(Emitter& emitter) {
+  Code& code = emitter.code;
+  Array input = emitter.in(0);
+  std::optional<Integers> axes = axesIn(emitter, input.rank());
+  if (!axes || emitter.in(1).rank() != 0)
+    return false;
+  int axis = axes->front(), inner = input.innerAxis();
+  bool sums = tfName(emitter.op) == "Cumsum", exclusive = boolAttribute(emitter.op, "exclusive");
+  // A scan along the innermost axis goes one element at a time, which a long recipe should not.
+  input = inner == axis && input.cost > 4 ? reusable(emitter, input) : addressable(emitter, input);
+  Array result = emitter.frame.allocate(input.dtype, input.dims, emitter.needsSlot());
+  Arithmetic m{code, input.dtype};
+  Dims others = input.dims;
+  others[axis] = code.index(1);
+  code.forElements(others, inner == axis ? -1 : inner, code.lanesFor(input.dtype), false, [&](Index at) {
+    llvm::AllocaInst* total = code.variable(code.typeOf(input.dtype, at.lanes));
+    code.CreateStore(m.number(llvm::Constant::getNullValue(total->getAllocatedType()), !sums), total);
+    code.forEach(input.dims[axis], false, [&](Ir step) {
+      at.at[axis] = boolAttribute(emitter.op, "reverse") ? code.sub(input.dims[axis], code.add(step, code.index(1))) : step;
+      Ir term = code.spread(code.element(input, at), at.lanes), before = code.read(total);
+      Ir after = sums ? m.add(before, term) : m.mul(before, term);
+      code.CreateStore(after, total);
+      code.store(result, at, exclusive ? before : after);
+    });
+  });
+  return emitter.define(result);
+}
+
+bool biasAddGrad(Emitter& emitter) {
+  Array input = emitter.in(0);
+  if (input.rank() < 2 || input.size() == 0 || stringAttribute(emitter.op, "data_format") == "NCHW")
+    return false;
+  return emitter.define(reduce(emitter, Reduction::Sum, input, Integers(llvm::seq<int64_t>(input.rank() - 1))));
+}
+
+} // namespace
+
+void addReductionForms(InlineForms& forms) {
+  for (const char* name : {"Sum", "Mean", "Prod", "Max", "Min", "All", "Any"})
+    forms[name] = reduction;
+  forms["ArgMax"] = forms["ArgMin"] = argExtreme;
+  forms["Softmax"] = forms["LogSoftmax"] = softmax;
+  forms["Cumsum"] = forms["Cumprod"] = scan;
+  forms["BiasAddGrad"] = biasAddGrad;
+}
+
+} // namespace tensorspool::native

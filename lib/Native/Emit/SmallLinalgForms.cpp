@@ -1,0 +1,152 @@
+// Factorisations and solves of one small matrix, unrolled at its size with a vector for each row.
+#include "Arithmetic.h"
+#include "Recipes.h"
+
+namespace tensorspool::native {
+
+namespace {
+
+constexpr int64_t kLargestOrder = 8;
+
+using Rows = llvm::SmallVector<Ir>;
+
+/// Nothing unless the operand is one small matrix.
+std::optional<Rows> rowsOf(Emitter& emitter, int operand, bool square, bool flip = false) {
+  Array matrix = emitter.in(operand);
+  if (matrix.rank() != 2 || !isFloating(matrix.dtype) || matrix.size().value_or(0) == 0 ||
+      std::max(known(matrix.dims[0]), known(matrix.dims[1])) > kLargestOrder || (square && matrix.dims[0] != matrix.dims[1]))
+    return std::nullopt;
+  Code& code = emitter.code;
+  int lanes = *known(matrix.dims[1]);
+  Rows rows;
+  for (int64_t row = 0; row < known(matrix.dims[0]); ++row) {
+    Index at{.at = {code.index(flip ? 0 : row), code.index(flip ? row : 0)}, .axis = lanes == 1 ? -1 : !flip, .lanes = lanes};
+    rows.push_back(code.spread(code.element(matrix, at), lanes));
+  }
+  return rows;
+}
+
+bool defineRows(Emitter& emitter, const Rows& rows) {
+  Code& code = emitter.code;
+  Array matrix{.form = Array::Registers, .dtype = emitter.in(0).dtype, .chunks = rows};
+  matrix.dims = {code.index(rows.size()), code.index(Code::lanesOf(rows[0]))};
+  return emitter.define(code.fitsRegisters(matrix.dtype, matrix.shape()) ? matrix : emitter.frame.copyOf(matrix));
+}
+
+struct Eliminator : Arithmetic {
+  Ir entry(Ir row, int column) const { return code.lanesAt(row, column, 1); }
+  Ir scaled(Ir row, Ir factor) const { return mul(row, code.spread(factor, Code::lanesOf(row))); }
+  Ir over(Ir row, Ir divisor) const { return divide(row, code.spread(divisor, Code::lanesOf(row))); }
+
+  /// Reads only the one triangle of the matrix.
+  void substitute(const Rows& matrix, Rows& sides, bool lower) const {
+    int order = matrix.size();
+    for (int step = 0; step < order; ++step) {
+      int row = lower ? step : order - 1 - step;
+      sides[row] = over(sides[row], entry(matrix[row], row));
+      for (int other = lower ? row + 1 : 0; other < (lower ? order : row); ++other)
+        sides[other] = sub(sides[other], scaled(sides[row], entry(matrix[other], row)));
+    }
+  }
+
+  /// Gaussian elimination with partial pivoting. Returns whether no pivot was zero.
+  Ir triangulate(Rows& matrix, Rows& sides) const {
+    Ir regular = code.getTrue();
+    for (size_t pivot = 0; pivot < matrix.size(); ++pivot) {
+      Ir isLargest = code.getTrue();
+      for (size_t row = pivot + 1; row < matrix.size(); ++row)
+        isLargest = code.both(isLargest, lessEqual(abs(entry(matrix[row], pivot)), abs(entry(matrix[pivot], pivot))));
+      exchangeUnless(isLargest, pivot, matrix, sides);
+      Ir diagonal = entry(matrix[pivot], pivot);
+      regular = code.both(regular, code.CreateNot(equal(diagonal, number(diagonal, 0))));
+      for (size_t row = pivot + 1; row < matrix.size(); ++row) {
+        Ir factor = divide(entry(matrix[row], pivot), diagonal);
+        matrix[row] = sub(matrix[row], scaled(matrix[pivot], factor));
+        sides[row] = sub(sides[row], scaled(sides[pivot], factor));
+      }
+    }
+    return regular;
+  }
+
+  /// A branch, since a loop's matrices mostly want the same order of rows at each step.
+  void exchangeUnless(Ir inOrder, size_t pivot, Rows& matrix, Rows& sides) const {
+    if (known(inOrder).value_or(0) != 0)
+      return;
+    llvm::BasicBlock *before = code.GetInsertBlock(), *exchange = code.block(), *done = code.block();
+    code.CreateCondBr(inOrder, done, exchange);
+    code.SetInsertPoint(exchange);
+    Rows moved[] = {matrix, sides};
+    for (size_t row = pivot + 1; row < matrix.size(); ++row) {
+      Ir larger = less(abs(entry(moved[0][pivot], pivot)), abs(entry(moved[0][row], pivot)));
+      for (Rows& rows : moved)
+        std::tie(rows[pivot], rows[row]) = std::pair(select(larger, rows[row], rows[pivot]), select(larger, rows[pivot], rows[row]));
+    }
+    code.CreateBr(done);
+    code.SetInsertPoint(done);
+    for (auto [rows, changed] : llvm::zip(std::array{&matrix, &sides}, moved))
+      for (size_t row = pivot; row < rows->size(); ++row) {
+        llvm::PHINode* either = code.CreatePHI(changed[row]->getType(), 2);
+        either->addIncoming((*rows)[row], before);
+        either->addIncoming(changed[row], exchange);
+        (*rows)[row] = either;
+      }
+  }
+};
+
+bool cholesky(Emitter& emitter) {
+  std::optional<Rows> matrix = rowsOf(emitter, 0, true);
+  if (!matrix)
+    return false;
+  Code& code = emitter.code;
+  Eliminator m{{code, emitter.in(0).dtype}};
+  int order = matrix->size();
+  Ir zero = llvm::Constant::getNullValue(code.typeOf(m.dtype)), failed = code.getFalse();
+  Rows root(order * order, zero);
+  for (int row = 0; row < order; ++row)
+    for (int column = 0; column <= row; ++column) {
+      Ir rest = m.entry((*matrix)[row], column);
+      for (int k = 0; k < column; ++k)
+        rest = m.sub(rest, m.mul(root[row * order + k], root[column * order + k]));
+      if (row == column)
+        failed = code.either(failed, m.lessEqual(rest, zero));
+      root[row * order + column] = row == column ? m.intrinsic(llvm::Intrinsic::sqrt, rest) : m.divide(rest, root[column * order + column]);
+    }
+  // As TensorFlow does for a matrix that is not positive definite.
+  for (int row = 0; row < order; ++row)
+    for (Ir& entry : llvm::MutableArrayRef(root).slice(row * order, row + 1))
+      entry = m.select(failed, m.number(zero, NAN), entry);
+  Array result{.form = Array::Registers, .dtype = m.dtype, .dims = emitter.in(0).dims, .chunks = root};
+  return emitter.define(code.fitsRegisters(m.dtype, result.shape()) ? result : emitter.frame.copyOf(result));
+}
+
+bool solve(Emitter& emitter) {
+  Code& code = emitter.code;
+  llvm::StringRef name = tfName(emitter.op);
+  bool adjoint = boolAttribute(emitter.op, "adjoint");
+  std::optional<Rows> matrix = rowsOf(emitter, 0, true, adjoint);
+  std::optional<Rows> sides = name == "MatrixInverse" ? matrix : rowsOf(emitter, 1, false);
+  if (!matrix || !sides || matrix->size() != sides->size())
+    return false;
+  Eliminator m{{code, emitter.in(0).dtype}};
+  if (name == "MatrixTriangularSolve") {
+    m.substitute(*matrix, *sides, boolAttribute(emitter.op, "lower", true) != adjoint);
+    return defineRows(emitter, *sides);
+  }
+  if (name == "MatrixInverse")
+    for (auto [row, side] : llvm::enumerate(*sides)) {
+      Ir columns = code.ramp(code.getInt32Ty(), sides->size());
+      side = code.CreateUIToFP(code.CreateICmpEQ(columns, m.number(columns, row)), side->getType());
+    }
+  emitter.check(m.triangulate(*matrix, *sides), name == "MatrixInverse" ? "Input is not invertible." : "Input matrix is not invertible.");
+  m.substitute(*matrix, *sides, false);
+  return defineRows(emitter, *sides);
+}
+
+} // namespace
+
+void addSmallLinalgForms(InlineForms& forms) {
+  forms["Cholesky"] = cholesky;
+  forms["MatrixSolve"] = forms["MatrixTriangularSolve"] = forms["MatrixInverse"] = solve;
+}
+
+} // namespace tensorspool::native

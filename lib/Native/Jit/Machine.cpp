@@ -1,0 +1,101 @@
+#include "tensorspool/Native/Machine.h"
+
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/MC/MCSubtargetInfo.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/TargetParser/Host.h>
+#include <llvm/TargetParser/SubtargetFeature.h>
+#include <llvm/Transforms/InstCombine/InstCombine.h>
+#include <llvm/Transforms/Scalar/ADCE.h>
+#include <llvm/Transforms/Scalar/EarlyCSE.h>
+#include <llvm/Transforms/Scalar/LICM.h>
+#include <llvm/Transforms/Scalar/LoopPassManager.h>
+#include <llvm/Transforms/Scalar/LoopRotation.h>
+#include <llvm/Transforms/Scalar/SimplifyCFG.h>
+#include <llvm/Transforms/Utils/Mem2Reg.h>
+
+namespace tensorspool::native {
+
+using namespace llvm;
+
+Machine::Machine(const std::string& cpu) {
+  [[maybe_unused]] static const bool ready = InitializeNativeTarget() || InitializeNativeTargetAsmPrinter();
+  Triple triple(sys::getProcessTriple());
+  std::string problem;
+  const Target* target = TargetRegistry::lookupTarget(triple, problem);
+  if (!target)
+    runtime::fail(runtime::Code::Unimplemented, problem);
+  // LLVM ends the process on a CPU that it does not know, or that lacks 64 bits.
+  if (!cpu.empty()) {
+    std::unique_ptr<MCSubtargetInfo> info(target->createMCSubtargetInfo(triple, "", ""));
+    runtime::require(info->isCPUStringValid(cpu), "'", cpu, "' is not a CPU that LLVM knows for ", triple.str());
+    info.reset(target->createMCSubtargetInfo(triple, cpu, ""));
+    runtime::require(!triple.isX86() || info->checkFeatures("+64bit"), "'", cpu, "' is not a 64-bit CPU");
+  }
+  std::vector<std::string> features;
+  if (cpu.empty())
+    for (const auto& feature : sys::getHostCPUFeatures())
+      features.push_back((feature.second ? "+" : "-") + feature.first().str());
+  llvm::sort(features);
+  target_.reset(target->createTargetMachine(triple, cpu.empty() ? sys::getHostCPUName() : StringRef(cpu),
+                                            join(features, ","), {}, Reloc::PIC_, CodeModel::Small,
+                                            CodeGenOptLevel::Default));
+}
+
+int Machine::vectorBytes() const {
+  if (!target_->getTargetTriple().isX86())
+    return 16;
+  const MCSubtargetInfo* info = target_->getMCSubtargetInfo();
+  return info->checkFeatures("+avx512f,+avx512vl,+avx512bw") ? 64 : info->checkFeatures("+avx2") ? 32 : 16;
+}
+
+std::string Machine::description() const {
+  return (target_->getTargetTriple().str() + " " + target_->getTargetCPU() + " " + target_->getTargetFeatureString()).str();
+}
+
+void Machine::prepare(Module& module) const {
+  module.setTargetTriple(target_->getTargetTriple());
+  module.setDataLayout(target_->createDataLayout());
+}
+
+void Machine::optimize(Module& module) {
+  LoopAnalysisManager loops;
+  FunctionAnalysisManager functions;
+  CGSCCAnalysisManager callGraph;
+  ModuleAnalysisManager modules;
+  PassBuilder builder(target_.get());
+  builder.registerModuleAnalyses(modules);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, callGraph, modules);
+
+  // The code arrives fused and in vectors, so a short pipeline does, and the first call waits for it.
+  FunctionPassManager passes;
+  passes.addPass(PromotePass());
+  passes.addPass(SimplifyCFGPass());
+  passes.addPass(EarlyCSEPass());
+  passes.addPass(InstCombinePass());
+  LoopPassManager perLoop;
+  perLoop.addPass(LoopRotatePass());
+  perLoop.addPass(LICMPass(LICMOptions()));
+  passes.addPass(createFunctionToLoopPassAdaptor(std::move(perLoop), /*UseMemorySSA=*/true));
+  passes.addPass(ADCEPass());
+  passes.addPass(SimplifyCFGPass());
+  for (Function& function : module)
+    if (!function.isDeclaration())
+      passes.run(function, functions);
+}
+
+std::string Machine::assemble(Module& module) {
+  SmallString<0> object;
+  raw_svector_ostream stream(object);
+  legacy::PassManager passes;
+  if (target_->addPassesToEmitFile(passes, stream, nullptr, CodeGenFileType::ObjectFile))
+    runtime::fail(runtime::Code::Unimplemented, "LLVM cannot write objects for ", description());
+  passes.run(module);
+  return std::string(object);
+}
+
+} // namespace tensorspool::native

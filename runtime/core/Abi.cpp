@@ -1,0 +1,210 @@
+#include "tensorspool/runtime/Abi.h"
+
+#include "tensorspool/runtime/Gemm.h"
+
+#include <array>
+#include <cstring>
+
+namespace tensorspool::runtime {
+namespace {
+
+/// Runs `work`, and leaves the program if it throws.
+template <class Work>
+[[gnu::always_inline]] inline auto guarded(Frame* frame, Work work) {
+  try {
+    return work();
+  } catch (...) {
+    frame->error = std::current_exception();
+  }
+  _longjmp(frame->exit, 1);
+}
+
+/// On the stack for all but the widest ops.
+template <class T>
+class FewOf {
+public:
+  explicit FewOf(size_t count) : items_(few_.data(), count) {
+    if (count > few_.size()) {
+      many_.resize(count);
+      items_ = many_;
+    }
+  }
+  std::span<T> operator*() const { return items_; }
+
+private:
+  std::array<T, 5> few_;
+  std::vector<T> many_;
+  std::span<T> items_;
+};
+
+struct Operand {
+  Operand(const int64_t*& described, const int64_t*& words)
+      : source(static_cast<Source>(described[0])), owner(described[1]), donated(described[2] != 0),
+        dtype(static_cast<DType>(described[3])) {
+    int64_t rank = described[4];
+    described += 5;
+    if (source == Source::View)
+      std::memcpy(&data, words++, sizeof data);
+    for (; rank > 0; --rank, ++described)
+      shape.append(*described < 0 ? *words++ : *described);
+  }
+
+  /// Builds the tensor in `spare`, unless it exists already.
+  Tensor& in(Frame& frame, Tensor& spare) const {
+    Tensor* held = owner >= 0          ? frame.slots + owner
+                   : owner == kNoOwner ? nullptr
+                                       : const_cast<Tensor*>(frame.constants + constantOwner(owner));
+    if (source == Source::Whole)
+      return *held;
+    if (source != Source::View)
+      return spare = source == Source::Fresh ? Tensor(dtype, shape) : Tensor::zeros(dtype, shape);
+    Ref<Object> kept = !held ? Ref<Object>() : donated ? std::move(Layout::ownerOf(*held)) : Layout::ownerOf(*held);
+    return spare = Tensor(dtype, shape, std::move(kept), data);
+  }
+
+  Source source;
+  int64_t owner;
+  bool donated;
+  DType dtype;
+  void* data = nullptr;
+  Shape shape;
+};
+
+void checkResult(const Tensor& result, DType dtype, int64_t rank, const int64_t* dims) {
+  if (result.dtype() != dtype)
+    fail(Code::InvalidArgument, "The result has type ", result.dtype(), ", but ", dtype, " was expected");
+  bool fits = rank < 0 || rank == result.rank();
+  for (int axis = 0; fits && axis < rank; ++axis)
+    fits = dims[axis] < 0 || dims[axis] == result.dim(axis);
+  if (!fits)
+    fail(Code::InvalidArgument, "The result has shape ", result.shape(), ", but the traced graph says ",
+         Shape(std::span(dims, rank)));
+}
+
+void runSite(Frame& frame, const int64_t* described, const int64_t* words, bool keepResults) {
+  int64_t index = *described++, count = *described++;
+  const Site& site = frame.program.image().sites[index];
+  try {
+    FewOf<Tensor> spares(count), outputs(site.resultTypes.size());
+    FewOf<Tensor*> inputs(count);
+    uint64_t donated = 0;
+    for (int64_t at = 0; at < count; ++at) {
+      Operand operand(described, words);
+      (*inputs)[at] = &operand.in(frame, (*spares)[at]);
+      donated |= at < 64 ? uint64_t{operand.donated} << at : 0;
+    }
+    KernelCall call(site, *inputs, donated, *outputs, &frame.state(index), frame.host);
+    if (const Kernel* kernel = frame.kernel(index))
+      kernel->run(call);
+    else
+      call.runOnHost();
+    for (size_t at = 0; keepResults && at < site.resultTypes.size(); ++at) {
+      Tensor& result = (*outputs)[at];
+      int64_t slot = *described++, rank = *described++;
+      checkResult(result, site.resultTypes[at], rank, described);
+      described += std::max<int64_t>(rank, 0);
+      frame.slots[slot] = result.owner() ? std::move(result) : result.clone();
+    }
+  } catch (Error& error) {
+    if (error.origin.op.empty())
+      error.origin = site.origin;
+    throw;
+  }
+}
+
+/// Too large a buffer would stay with a small result for as long as that lives.
+bool canReuse(const Tensor& old, int64_t count, DType dtype) {
+  if (!old.isWritable() || holdsObjects(old.dtype()))
+    return false;
+  int64_t room = static_cast<Buffer*>(old.owner())->capacity() / sizeOf(dtype);
+  return count <= room && room / 4 <= count + 1024;
+}
+
+template <class T>
+void multiply(Frame& frame, const Product& product) {
+  MatrixView<T> a{static_cast<const T*>(product.a), product.aRowStride, product.aColumnStride};
+  MatrixView<T> b{static_cast<const T*>(product.b), product.bRowStride, product.bColumnStride};
+  auto* c = static_cast<T*>(product.c);
+  if (product.packed < 0)
+    return gemm(product.m, product.n, product.k, a, b, c, product.n, product.accumulate != 0);
+  Ref<Object>& packed = Layout::ownerOf(frame.slots[product.packed]);
+  if (!packed)
+    packed = packRight(product.k, product.n, b);
+  gemmPacked(product.m, a, *packed, c, product.n, product.accumulate != 0);
+}
+
+List& listAt(const Tensor* handle) { return static_cast<List&>(*handle->data<Object*>()[0]); }
+
+} // namespace
+
+Cursor Layout::cursorOf(List& list, DType dtype, const Shape& item) {
+  if (!list.isDense() || list.dtype_ != dtype || list.denseShape_ != item || !compatible(list.declaredShape_, item))
+    return {};
+  bool writable = list.isUnique() && list.storage_->isUnique();
+  int64_t room = list.maxLength_ < 0 ? list.capacity_ : std::min(list.capacity_, list.maxLength_);
+  return {&list, list.data_, list.isSet_, list.length_, writable ? std::min<int64_t>(room, INT32_MAX) : 0};
+}
+
+void tensorspool_call(Frame* frame, const int64_t* call, const int64_t* words) {
+  guarded(frame, [&] { runSite(*frame, call, words, true); });
+}
+
+void tensorspool_refuse(Frame* frame, const int64_t* call, const int64_t* words) {
+  guarded(frame, [&] { runSite(*frame, call, words, false); });
+  tensorspool_fail(frame, call[0], "The inputs do not fit this op");
+}
+
+void tensorspool_fail(Frame* frame, int64_t site, const char* message) {
+  guarded(frame, [&] { throw Error(Code::InvalidArgument, message, frame->program.image().sites[site].origin); });
+  __builtin_unreachable();
+}
+
+void tensorspool_cancel(Frame* frame) {
+  guarded(frame, [] { fail(Code::Cancelled, "The call was interrupted"); });
+  __builtin_unreachable();
+}
+
+void* tensorspool_store(Frame* frame, Tensor* slot, const int64_t* described, const int64_t* words) {
+  return guarded(frame, [&] {
+    Operand operand(described, words);
+    if (operand.source == Source::Fresh && canReuse(*slot, operand.shape.size(), operand.dtype)) {
+      std::byte* data = static_cast<Buffer*>(slot->owner())->data();
+      *slot = Tensor(operand.dtype, operand.shape, std::move(Layout::ownerOf(*slot)), data);
+      return data;
+    }
+    Tensor spare;
+    Tensor& value = operand.in(*frame, spare);
+    bool movable = value.owner() && (operand.donated || &value == &spare);
+    *slot = movable ? std::move(value) : Tensor(value);
+    return slot->data();
+  });
+}
+
+void* tensorspool_own(Frame* frame, Tensor* slot) {
+  guarded(frame, [&] { slot->makeWritable(); });
+  return slot->data();
+}
+
+void tensorspool_release(Tensor* slot) { Layout::ownerOf(*slot) = {}; }
+
+void tensorspool_swap(Tensor* slot, Tensor* other) {
+  auto* bytes = reinterpret_cast<std::byte*>(slot);
+  std::swap_ranges(bytes, bytes + sizeof(Tensor), reinterpret_cast<std::byte*>(other));
+}
+
+void tensorspool_after_read(Tensor* list, const Tensor* item, Cursor* cursor) {
+  *cursor = Layout::cursorOf(listAt(list), item->dtype(), item->shape());
+}
+
+void* tensorspool_after_write(Tensor* handle, int64_t index, Cursor* cursor) {
+  List& list = listAt(handle);
+  index = index < 0 ? list.length() - 1 : index;
+  *cursor = Layout::cursorOf(list, list.dtype(), list.shapeAt(index));
+  return const_cast<void*>(list.dataAt(index));
+}
+
+void tensorspool_multiply(Frame* frame, const Product* product) {
+  guarded(frame, [&] { product->isDouble ? multiply<double>(*frame, *product) : multiply<float>(*frame, *product); });
+}
+
+} // namespace tensorspool::runtime

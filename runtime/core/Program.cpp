@@ -1,0 +1,50 @@
+#include "tensorspool/runtime/Program.h"
+
+#include "tensorspool/runtime/Abi.h"
+#include "tensorspool/runtime/FlushDenormals.h"
+
+namespace tensorspool::runtime {
+namespace {
+
+[[gnu::noinline]] void enter(Program::Entry entry, Frame& frame) {
+  if (_setjmp(frame.exit) == 0)
+    entry(&frame);
+}
+
+} // namespace
+
+Program::Program(ProgramImage image, Entry entry)
+    : image_(std::move(image)), entry_(entry), states_(std::make_unique<SiteState[]>(image_.sites.size())) {
+  for (const Site& site : image_.sites)
+    kernels_.push_back(site.onHost ? nullptr : findKernel(site.origin.op));
+}
+
+std::vector<Tensor> Program::run(std::vector<Tensor> arguments, const RunOptions& options) const {
+  require(arguments.size() == image_.arguments.size(), "Expected ", image_.arguments.size(),
+          " arguments, but got ", arguments.size());
+  std::vector<Tensor> slots(image_.slotCount);
+  for (size_t index = 0; index < arguments.size(); ++index) {
+    const TensorType& type = image_.arguments[index];
+    Tensor& argument = arguments[index];
+    require(argument.dtype() == type.dtype && compatible(argument.shape(), type.shape), "Argument ", index,
+            " should have type ", type.dtype, " and shape ", type.shape, ", but has type ", argument.dtype(),
+            " and shape ", argument.shape());
+    slots[index] = argument.owner() ? std::move(argument) : argument.clone();
+  }
+  static constexpr std::atomic<bool> kNever = false;
+  Buffer scratch(DType::UInt8, image_.scratchBytes);
+  Frame frame{.slots = slots.data(),
+              .scratch = scratch.data(),
+              .constants = image_.constants.data(),
+              .interrupt = options.interrupt ? options.interrupt : &kNever,
+              .program = *this,
+              .host = options.host};
+  FlushDenormals flush;
+  enter(entry_, frame);
+  if (frame.error)
+    std::rethrow_exception(frame.error);
+  slots.resize(image_.results.size());
+  return slots;
+}
+
+} // namespace tensorspool::runtime

@@ -1,0 +1,108 @@
+// What generated code calls, and the fields that it reads and writes by itself.
+//
+// Generated code has nothing to clean up: whatever a call owns is in its frame's slots. So a function here
+// that fails does not return, but jumps straight back to Program::run.
+#pragma once
+
+#include "tensorspool/runtime/List.h"
+#include "tensorspool/runtime/Program.h"
+
+#include <csetjmp>
+
+namespace tensorspool::runtime {
+
+/// One call of a program. Its arguments start in the first slots, and its results end there.
+struct Frame {
+  Tensor* slots;
+  std::byte* scratch;
+  const Tensor* constants;
+  const std::atomic<bool>* interrupt;
+
+  const Program& program;
+  Host* host;
+  std::exception_ptr error;
+  std::jmp_buf exit;
+
+  const Kernel* kernel(int64_t site) const { return program.kernels_[site]; }
+  SiteState& state(int64_t site) const { return program.states_[site]; }
+};
+
+/// Tensors are described to the runtime by constant words, so that a call costs little code:
+///
+///     operand   source, owner, donated, dtype, rank, dimensions...
+///     result    slot, rank, dimensions...
+///     call      site, operand count, operands..., results...
+///
+/// An owner is a slot, kNoOwner, or constantOwner(). What only a run knows comes in order from a second
+/// array: a View's address, then each of the operand's dimensions that is given as -1.
+enum class Source : int64_t {
+  Whole, ///< The owner's own tensor.
+  View,  ///< Contiguous elements at an address.
+  Fresh, ///< New memory, which generated code fills afterwards.
+  Zeros, ///< Stands in for an operand of which only the shape matters.
+};
+inline constexpr int64_t kNoOwner = -1;
+/// Its own inverse.
+constexpr int64_t constantOwner(int64_t index) { return -2 - index; }
+
+/// The part of a dense list that generated code may touch without asking.
+struct Cursor {
+  List* list;
+  std::byte* data;
+  bool* isSet;
+  int64_t length; ///< 0 unless the list is dense, with the shape of the item that was last passed.
+  int64_t room;   ///< How many slots may be written: 0 unless nobody else refers to the list or its storage.
+};
+
+/// A product as in Gemm.h. Where `packed` is a slot, it keeps b in the kernel's layout from call to call.
+struct Product {
+  int64_t m, n, k;
+  const void* a;
+  int64_t aRowStride, aColumnStride;
+  const void* b;
+  int64_t bRowStride, bColumnStride;
+  void* c;
+  int64_t packed, accumulate, isDouble;
+};
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Winvalid-offsetof"
+struct Layout {
+  static constexpr int64_t kTensorData = offsetof(Tensor, data_);
+  static constexpr int64_t kTensorDims = offsetof(Tensor, shape_) + offsetof(Shape, dims_);
+  static constexpr int64_t kListLength = offsetof(List, length_);
+  static constexpr int64_t kListDims = offsetof(List, denseShape_) + offsetof(Shape, dims_);
+  static constexpr int64_t kFrameSlots = offsetof(Frame, slots);
+  static constexpr int64_t kFrameScratch = offsetof(Frame, scratch);
+  static constexpr int64_t kFrameConstants = offsetof(Frame, constants);
+  static constexpr int64_t kFrameInterrupt = offsetof(Frame, interrupt);
+
+  static Ref<Object>& ownerOf(Tensor& tensor) { return tensor.owner_; }
+  static Cursor cursorOf(List& list, DType dtype, const Shape& item);
+};
+#pragma GCC diagnostic pop
+
+extern "C" {
+/// Runs a site's kernel, and checks its results against the shapes that the compiler counts on.
+void tensorspool_call(Frame* frame, const int64_t* call, const int64_t* words);
+/// Runs a site's kernel on operands that are known to be wrong, for the error that it raises.
+[[noreturn]] void tensorspool_refuse(Frame* frame, const int64_t* call, const int64_t* words);
+/// Raises InvalidArgument.
+[[noreturn]] void tensorspool_fail(Frame* frame, int64_t site, const char* message);
+[[noreturn]] void tensorspool_cancel(Frame* frame);
+
+/// Puts an operand in a slot, and returns its elements. A Fresh one reuses the slot's buffer if it can.
+void* tensorspool_store(Frame* frame, Tensor* slot, const int64_t* operand, const int64_t* words);
+/// Makes the slot the only owner of its elements, and returns them.
+void* tensorspool_own(Frame* frame, Tensor* slot);
+void tensorspool_release(Tensor* slot);
+void tensorspool_swap(Tensor* slot, Tensor* other);
+
+/// These follow a kernel that has just read `item` from a list, or written slot `index` of it; -1 is the last.
+void tensorspool_after_read(Tensor* list, const Tensor* item, Cursor* cursor);
+void* tensorspool_after_write(Tensor* list, int64_t index, Cursor* cursor);
+
+void tensorspool_multiply(Frame* frame, const Product* product);
+}
+
+} // namespace tensorspool::runtime
