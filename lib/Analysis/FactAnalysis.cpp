@@ -91,7 +91,7 @@ FactAnalysis::FactAnalysis(func::FuncOp function) {
 }
 
 const Fact& FactAnalysis::operator[](Value value) const {
-  static const Fact unreached;
+  static const Fact unreached{};
   auto found = facts_.find(value);
   return found == facts_.end() ? unreached : *found->second;
 }

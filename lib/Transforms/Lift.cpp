@@ -28,6 +28,19 @@ void requireMatch(Operation* op, TypeRange expected, TypeRange found) {
            "The function that " + tfName(op) + " names does not take or return the types that it should");
 }
 
+bool isKnownType(Type type) { return isa<TensorType>(type) && tf::dtypeOf(type) != runtime::DType::Invalid; }
+
+bool hasKnownTypes(Operation* op) {
+  return llvm::all_of(op->getOperandTypes(), isKnownType) && llvm::all_of(op->getResultTypes(), isKnownType);
+}
+
+func::FuncOp mainOf(ModuleOp module) {
+  auto main = module.lookupSymbol<func::FuncOp>("main");
+  runtime::require(main && main.getBody().hasOneBlock() && llvm::all_of(main.getArgumentTypes(), isKnownType),
+                   "The module has no function @main of one block that takes tensors");
+  return main;
+}
+
 SmallVector<Type> shapeless(TypeRange types) {
   return llvm::map_to_vector(types,
                              [](Type type) -> Type { return UnrankedTensorType::get(getElementTypeOrSelf(type)); });
@@ -108,7 +121,7 @@ private:
     Values condition = call(op, op->getAttr("cond"), before->getArguments());
     if (condition.size() != 1)
       refuse(op, runtime::Code::InvalidArgument, "A loop's condition must return one tensor");
-    scf::ConditionOp::create(builder_, op->getLoc(), spool::TruthOp::create(builder_, op->getLoc(), condition[0]),
+    scf::ConditionOp::create(builder_, op->getLoc(), spool::TruthOp::create(builder_, op->getLoc(), builder_.getI1Type(), condition[0]),
                              before->getArguments());
     Block* after = builder_.createBlock(&loop.getAfter(), {}, types, locations);
     yieldCall(op, loop, after, op->getAttr("body"), after->getArguments());
@@ -116,7 +129,7 @@ private:
   }
 
   Values liftIf(Operation* op, ValueRange operands) {
-    Value condition = spool::TruthOp::create(builder_, op->getLoc(), operands[0]);
+    Value condition = spool::TruthOp::create(builder_, op->getLoc(), builder_.getI1Type(), operands[0]);
     auto branch = scf::IfOp::create(builder_, op->getLoc(), shapeless(op->getResultTypes()), condition,
                                     /*addThenBlock=*/true, /*addElseBlock=*/true);
     yieldCall(op, branch, branch.thenBlock(), op->getAttr("then_branch"), operands.drop_front());
@@ -132,7 +145,7 @@ private:
     Integers cases(branches.size() - 1);
     std::iota(cases.begin(), cases.end(), 0);
     auto choice = scf::IndexSwitchOp::create(builder_, op->getLoc(), shapeless(op->getResultTypes()),
-                                             spool::BranchOp::create(builder_, op->getLoc(), operands[0]), cases,
+                                             spool::BranchOp::create(builder_, op->getLoc(), builder_.getIndexType(), operands[0]), cases,
                                              cases.size());
     for (auto [index, name] : llvm::enumerate(branches)) {
       Region& region = index < cases.size() ? choice.getCaseRegions()[index] : choice.getDefaultRegion();
@@ -146,7 +159,7 @@ private:
     StringRef name = tfName(op);
     if (isa<func::CallOp>(op))
       return call(op, op->getAttr("callee"), operands);
-    if (name.empty() || op->getNumRegions() > 0)
+    if (name.empty() || op->getNumRegions() > 0 || !hasKnownTypes(op))
       refuse(op, runtime::Code::Unimplemented, "Cannot compile " + op->getName().getStringRef());
     if (llvm::is_contained({"Identity", "IdentityN", "StopGradient", "PreventGradient", "Snapshot", "DeepCopy",
                             "PlaceholderWithDefault", "DebugGradientIdentity", "GuaranteeConst", "NoOp"},
@@ -184,9 +197,22 @@ void keepNamedFunctions(func::FuncOp function, SymbolTable& symbols, DenseSet<Op
 
 } // namespace
 
+func::FuncOp liftedMain(ModuleOp module) {
+  func::FuncOp main = mainOf(module);
+  main.getBody().walk([](Operation* op) {
+    auto loop = dyn_cast<scf::WhileOp>(op);
+    bool known = isa_and_present<spool::SpoolDialect>(op->getDialect()) || isa<func::ReturnOp, scf::YieldOp, scf::ConditionOp>(op) ||
+                 (!tfName(op).empty() && op->getNumRegions() == 0 && hasKnownTypes(op)) ||
+                 (loop && llvm::equal(loop.getBeforeArguments(), loop.getConditionOp().getArgs()) && hasKnownTypes(op)) ||
+                 (isa<scf::IfOp, scf::IndexSwitchOp>(op) && llvm::none_of(op->getRegions(), std::mem_fn(&Region::empty)));
+    if (!known)
+      refuse(op, runtime::Code::InvalidArgument, op->getName().getStringRef() + " is not in lifted form");
+  });
+  return main;
+}
+
 void lift(ModuleOp module) {
-  auto main = module.lookupSymbol<func::FuncOp>("main");
-  runtime::require(main && main.getBody().hasOneBlock(), "The module has no function @main of one block");
+  func::FuncOp main = mainOf(module);
   Lifter(module).liftInto(main);
   SymbolTable symbols(module);
   DenseSet<Operation*> kept;

@@ -13,15 +13,15 @@ namespace {
 
 /// MLIR's own CSE passes over ops whose dialect does not declare their effects.
 struct SameComputation : llvm::DenseMapInfo<Operation*> {
-  static unsigned getHashValue(Operation* op) {
-    return OperationEquivalence::computeHash(op, OperationEquivalence::directHashValue,
+  static unsigned getHashValue(const Operation* op) {
+    return OperationEquivalence::computeHash(const_cast<Operation*>(op), OperationEquivalence::directHashValue,
                                              OperationEquivalence::ignoreHashValue,
                                              OperationEquivalence::IgnoreLocations);
   }
-  static bool isEqual(Operation* a, Operation* b) {
+  static bool isEqual(const Operation* a, const Operation* b) {
     if (a == b || llvm::is_contained({a, b}, getEmptyKey()) || llvm::is_contained({a, b}, getTombstoneKey()))
       return a == b;
-    return OperationEquivalence::isEquivalentTo(a, b, OperationEquivalence::IgnoreLocations);
+    return OperationEquivalence::isEquivalentTo(const_cast<Operation*>(a), const_cast<Operation*>(b), OperationEquivalence::IgnoreLocations);
   }
 };
 using Known = llvm::ScopedHashTable<Operation*, Operation*, SameComputation>;

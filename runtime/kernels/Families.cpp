@@ -28,6 +28,7 @@ std::span<const KernelFamily> kernelFamilies() {
       {"Random", randomKernels()},
       {"Ragged and sparse", raggedKernels()},
       {"Ragged and sparse", sparseKernels()},
+      {"Control flow", steeringKernels()},
 
       // Kernels that compute.
       {"Elementwise", unaryMathKernels()},

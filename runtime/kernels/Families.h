@@ -35,6 +35,7 @@ KernelTable effectKernels();
 KernelTable randomKernels();
 KernelTable raggedKernels();
 KernelTable sparseKernels();
+KernelTable steeringKernels();
 
 // Kernels that compute.
 KernelTable unaryMathKernels();

@@ -16,6 +16,8 @@ struct CompileOptions {
   bool fallback = false;
   /// An LLVM CPU name; empty for this machine's.
   std::string cpu;
+  /// False runs each op as its kernel, which is what the fused code is tested against.
+  bool optimize = true;
   /// Keep the IR of each stage in the report.
   bool keepStages = false;
 };

@@ -10,6 +10,9 @@ namespace tensorspool {
 /// runtime::Error for recursion, and for a program that is nested too deep or too large.
 void lift(mlir::ModuleOp module);
 
+/// The `@main` of a module that was read from text. Throws runtime::Error unless it is in lifted form.
+mlir::func::FuncOp liftedMain(mlir::ModuleOp module);
+
 /// Gives each value the type that FactAnalysis proves, and replaces constants and branches that it decides.
 void inferShapes(mlir::func::FuncOp function);
 

@@ -48,8 +48,10 @@ bool join(Emitter& emitter, llvm::MutableArrayRef<Array> parts, int axis) {
 }
 
 /// Nothing unless the first `count` operands have one rank.
-std::optional<llvm::SmallVector<Array>> partsOf(Emitter& emitter, size_t count) {
-  auto parts = llvm::map_to_vector(llvm::seq(count), [&](int operand) { return emitter.in(operand); });
+std::optional<std::vector<Array>> partsOf(Emitter& emitter, size_t count) {
+  std::vector<Array> parts;
+  while (parts.size() < count)
+    parts.push_back(emitter.in(parts.size()));
   bool alike = llvm::all_of(parts, [&](const Array& part) { return part.rank() == parts[0].rank(); });
   return count > 0 && count <= kMostParts && alike ? std::optional(parts) : std::nullopt;
 }

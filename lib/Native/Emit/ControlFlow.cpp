@@ -68,7 +68,7 @@ Emitter::Meeting Emitter::meetingFor(mlir::TypeRange types, bool inRegisters) {
 }
 
 void Emitter::flowInto(Meeting& meeting, mlir::ValueRange values, llvm::ArrayRef<Value> ending) {
-  llvm::SmallVector<Array> arrays;
+  std::vector<Array> arrays;
   for (auto [value, phis] : llvm::zip(values, meeting.phis))
     arrays.push_back(phis ? code.inRegisters((*this)[value]) : (*this)[value]);
   unbind(ending);
@@ -150,7 +150,7 @@ void Emitter::emitLoop() {
     // The condition passes every variable on, so it leaves each in its slot.
     emitBlock(*loop.getBeforeBody(), {}, [&] {
       Ir condition = in(0).chunks[0];
-      llvm::SmallVector<Array> variables;
+      std::vector<Array> variables;
       for (Value variable : loop.getBeforeArguments())
         variables.push_back((*this)[variable]);
       for (auto [argument, array] : llvm::zip(loop.getAfterArguments(), variables))
@@ -185,7 +185,7 @@ void Emitter::emitBranches() {
 
   // Whichever branch runs takes over the values that end here.
   llvm::SmallVector<Value> handed;
-  llvm::SmallVector<Array> arrays;
+  std::vector<Array> arrays;
   for (Value value : lastUses_->endingAt(op))
     if (bindings_.contains(value)) {
       handed.push_back(value);

@@ -142,8 +142,11 @@ const Row kRows[] = {
     {"SoftplusGrad", 2, Floats, [](M m, X x) { return m.mul(x[0], math::sigmoid(m.code, x[1])); }, kFunction},
 };
 
-llvm::SmallVector<Array> operandsOf(Emitter& emitter) {
-  return llvm::map_to_vector(emitter.op->getOperands(), [&](mlir::Value value) { return emitter[value]; });
+std::vector<Array> operandsOf(Emitter& emitter) {
+  std::vector<Array> arrays;
+  for (mlir::Value value : emitter.op->getOperands())
+    arrays.push_back(emitter[value]);
+  return arrays;
 }
 
 void checkSameShapes(Emitter& emitter, llvm::MutableArrayRef<Array> arrays) {
@@ -178,7 +181,7 @@ bool checkDivisors(Emitter& emitter, const Array& divisors, const Dims& dims) {
 bool elementwise(Emitter& emitter) {
   llvm::StringRef name = tfName(emitter.op);
   const Row& row = *llvm::find_if(kRows, [&](const Row& candidate) { return candidate.name == name; });
-  llvm::SmallVector<Array> inputs = operandsOf(emitter);
+  std::vector<Array> inputs = operandsOf(emitter);
   if (std::ssize(inputs) != row.operands || !boolAttribute(emitter.op, "incompatible_shape_error", true))
     return false;
   DType dtype = inputs.back().dtype;
@@ -204,7 +207,7 @@ bool cast(Emitter& emitter) {
 }
 
 bool addN(Emitter& emitter) {
-  llvm::SmallVector<Array> inputs = operandsOf(emitter);
+  std::vector<Array> inputs = operandsOf(emitter);
   checkSameShapes(emitter, inputs);
   return defineMapped(emitter, inputs, inputs[0].dims, inputs.size() - 1, [](M m, X x) {
     return std::accumulate(x.begin() + 1, x.end(), x[0], [&](Ir a, Ir b) { return m.add(a, b); });
@@ -224,7 +227,7 @@ bool biasAdd(Emitter& emitter) {
 
 /// The first operand of Select, and the bounds of ClipByValue, may be scalars. Nothing else broadcasts.
 bool selectOrClip(Emitter& emitter) {
-  llvm::SmallVector<Array> inputs = operandsOf(emitter);
+  std::vector<Array> inputs = operandsOf(emitter);
   bool selects = tfName(emitter.op) == "Select";
   Dims dims = inputs[selects].dims;
   for (auto [position, input] : llvm::enumerate(inputs)) {

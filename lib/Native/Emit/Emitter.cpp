@@ -136,7 +136,7 @@ void Emitter::check(Ir condition) {
   llvm::BasicBlock *fine = code.block(), *wrong = code.block();
   code.branchLikely(condition, fine, wrong);
   code.SetInsertPoint(wrong);
-  llvm::SmallVector<Passed> operands;
+  std::vector<Passed> operands;
   for (Value value : op->getOperands()) {
     Passed& operand = operands.emplace_back(Passed{(*this)[value]});
     const Array& array = operand.array;
@@ -191,8 +191,8 @@ Array Emitter::take(int operand) {
   return donated && array.whole ? array : frame.share(array, donated);
 }
 
-llvm::SmallVector<Passed> Emitter::passedOperands() {
-  llvm::SmallVector<Passed> operands;
+std::vector<Passed> Emitter::passedOperands() {
+  std::vector<Passed> operands;
   for (int operand = 0; operand < static_cast<int>(op->getNumOperands()); ++operand)
     operands.push_back({in(operand), isDonatable(operand)});
   return operands;

@@ -43,7 +43,7 @@ public:
   bool isDonatable(int operand);
   /// The operand as the whole of a slot that the op may change. The runtime still copies what is shared.
   Array take(int operand);
-  llvm::SmallVector<Passed> passedOperands();
+  std::vector<Passed> passedOperands();
   /// The outermost loop around the op during which the value stays the same; null if there is none.
   mlir::Operation* loopInvariantTo(mlir::Value value);
   /// A slot that is empty when that loop starts, and keeps what it is given until the loop ends.

@@ -114,7 +114,7 @@ bool write(Emitter& emitter) {
   code.CreateStore(code.getInt8(1), access.flagAt(index));
   Array place{.form = Array::Memory, .dtype = item.dtype, .dims = item.dims};
   place.data = access.orElse({access.elementAt(index, item.dtype, item.dims)}, [&] {
-    llvm::SmallVector<Passed> operands = emitter.passedOperands();
+    std::vector<Passed> operands = emitter.passedOperands();
     operands[0] = {list, true};
     operands[operand] = {.array = place, .placeholder = runtime::Source::Fresh};
     operands[1].donated = false;
@@ -163,7 +163,7 @@ bool read(Emitter& emitter) {
   // The slow way's copy stays until its next use, so that the quick way has nothing to release.
   Cell copy = frame.cells.newSlot(Cells::kAnySize);
   fields = access.orElse(fields, [&] {
-    llvm::SmallVector<Passed> operands = emitter.passedOperands();
+    std::vector<Passed> operands = emitter.passedOperands();
     for (Passed& operand : operands)
       operand.donated = false;
     operands[0] = {list, pops};

@@ -16,7 +16,7 @@ struct Factor {
 };
 
 Array flipped(Emitter& emitter, const Array& matrices) {
-  Integers order(llvm::seq<int64_t>(matrices.rank()));
+  Integers order = llvm::to_vector<4>(llvm::seq<int64_t>(matrices.rank()));
   std::swap(order.end()[-1], order.end()[-2]);
   return permuted(emitter, matrices, order);
 }

@@ -226,7 +226,7 @@ Ir sameDims(Code& code, llvm::ArrayRef<Ir> a, llvm::ArrayRef<Ir> b) {
 
 Array mapped(Emitter& emitter, DType dtype, const Dims& dims, llvm::ArrayRef<Array> from, int cost, Formula formula) {
   Code& code = emitter.code;
-  llvm::SmallVector<Array, 2> inputs;
+  std::vector<Array> inputs;
   for (const Array& input : from) {
     Array spread = input.size() == 1 ? filled(input.dtype, dims, code.scalar(input)) : broadcast(emitter, input, dims);
     inputs.push_back(isSmall(emitter, dtype, dims) ? spread : addressable(emitter, spread));

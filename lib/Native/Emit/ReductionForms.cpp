@@ -127,7 +127,7 @@ bool biasAddGrad(Emitter& emitter) {
   Array input = emitter.in(0);
   if (input.rank() < 2 || input.size() == 0 || stringAttribute(emitter.op, "data_format") == "NCHW")
     return false;
-  return emitter.define(reduce(emitter, Reduction::Sum, input, Integers(llvm::seq<int64_t>(input.rank() - 1))));
+  return emitter.define(reduce(emitter, Reduction::Sum, input, llvm::to_vector(llvm::seq<int64_t>(input.rank() - 1))));
 }
 
 } // namespace

@@ -62,7 +62,7 @@ public:
 private:
   [[noreturn]] static void failRankTooHigh();
 
-  // Generated code reads these fields: see Layout.h.
+  friend struct Layout;
   int64_t rank_ = 0;
   int64_t dims_[kMaxRank];
 };
