@@ -16,12 +16,14 @@ from tensorflow.python.eager.polymorphic_function import (
 from tensorflow.python.framework import ops
 from tensorflow.python.util import tf_decorator, traceback_utils
 
-from . import _arrays, _captured_arrays, _concrete, _core, _shortcuts, _tracing
+from . import _arrays, _captured_arrays, _concrete, _core, _list_gradients, _shortcuts, _tracing
 from ._report import Report, explain
 from ._settings import Settings
 
 _MAX_SHORTCUTS = 1024
 _TRACES_BEFORE_WARNING = 5
+
+_list_gradients.install()
 
 
 class _Traces(function_cache.FunctionCache):

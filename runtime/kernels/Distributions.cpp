@@ -74,13 +74,6 @@ public:
     });
   }
   double normal() { return take(normals_, normalPairOf<double>); }
-  float uniformFloat() {
-    if (floatsLeft_ == 0) {
-      floats_ = generator_.next();
-      floatsLeft_ = 4;
-    }
-    return uniformOf<float>(&floats_[--floatsLeft_]);
-  }
 
 private:
   double take(std::optional<double>& spare, std::array<double, 2> (*pairOf)(const uint32_t*)) {
@@ -92,17 +85,15 @@ private:
   }
   Philox generator_;
   std::optional<double> uniforms_, normals_;
-  Philox::Block floats_{};
-  int floatsLeft_ = 0;
 };
 
 /// Marsaglia and Tsang, 2000.
 double gammaSample(double alpha, Philox generator) {
   if (!(alpha > 0) || std::isinf(alpha))
     return alpha >= 0 ? alpha : NAN;
-  if (std::abs(alpha - 1) < std::numeric_limits<double>::epsilon())
-    return -std::log(1 - uniformOf<double>(generator.next().data()));
   Draws draws(generator);
+  if (std::abs(alpha - 1) < std::numeric_limits<double>::epsilon())
+    return -std::log(1 - draws.uniform());
   double d = alpha + (alpha < 1 ? 2.0 / 3 : -1.0 / 3), c = 1.0 / 3 / std::sqrt(d);
   while (true) {
     double x = draws.normal(), root = 1 + c * x;
@@ -115,26 +106,24 @@ double gammaSample(double alpha, Philox generator) {
 }
 
 /// Knuth's product of uniforms for small rates, and Hörmann's transformed rejection (1993) for the others.
-template <class T>
-T poissonSample(T rate, Philox generator) {
+double poissonSample(double rate, Philox generator) {
   if (std::isnan(rate) || rate == INFINITY)
     return rate;
   Draws draws(generator);
-  auto uniform = [&]() -> T { return sizeof(T) == 8 ? draws.uniform() : draws.uniformFloat(); };
   if (rate < 10) {
-    T count = 0, threshold = std::exp(-rate);
-    for (T product = uniform(); product > threshold; product *= uniform())
+    double count = 0, threshold = std::exp(-rate);
+    for (double product = draws.uniform(); product > threshold; product *= draws.uniform())
       ++count;
     return count;
   }
-  T b = T(0.931) + T(2.53) * std::sqrt(rate), a = T(-0.059) + T(0.02483) * b;
-  T scale = T(1.1239) + T(1.1328) / (b - T(3.4));
+  double b = 0.931 + 2.53 * std::sqrt(rate), a = -0.059 + 0.02483 * b;
+  double scale = 1.1239 + 1.1328 / (b - 3.4);
   while (true) {
-    T u = uniform() - T(0.5), v = uniform(), margin = T(0.5) - std::abs(u);
-    T count = std::floor((2 * a / margin + b) * u + rate + T(0.43));
-    if (margin >= T(0.07) && v <= T(0.9277) - T(3.6224) / (b - 2))
+    double u = draws.uniform() - 0.5, v = draws.uniform(), margin = 0.5 - std::abs(u);
+    double count = std::floor((2 * a / margin + b) * u + rate + 0.43);
+    if (margin >= 0.07 && v <= 0.9277 - 3.6224 / (b - 2))
       return count;
-    if (count < 0 || (margin < T(0.013) && v > margin))
+    if (count < 0 || (margin < 0.013 && v > margin))
       continue;
     if (std::log(v * scale / (a / (margin * margin) + b)) <=
         count * std::log(rate) - rate - std::lgamma(count + 1))
@@ -227,11 +216,7 @@ void fillGamma(Tensor& samples, Philox generator, const Tensor& alphas) {
 }
 
 void fillPoisson(Tensor& samples, Philox generator, const Tensor& rates) {
-  if (rates.dtype() == DType::Float32 || rates.dtype() == DType::Float16)
-    fillByRejection(samples, generator, rates,
-                    [](double rate, Philox own) -> double { return poissonSample<float>(rate, own); });
-  else
-    fillByRejection(samples, generator, rates, poissonSample<double>);
+  fillByRejection(samples, generator, rates, poissonSample);
 }
 
 void fillCategorical(Tensor& samples, Philox generator, const Tensor& logits) {

@@ -118,9 +118,7 @@ std::string summarizeFront(const Tensor& tensor, int64_t count) {
 }
 
 std::string summarizeEnds(const Tensor& tensor, int64_t count) {
-  if (tensor.size() == 0)
-    return "[]";
-  EndsWriter writer{tensor, count < 0 ? tensor.size() : count};
+  EndsWriter writer{tensor, count < 0 ? tensor.size() : std::min(count, tensor.size())};
   writer.writeAxis(0, 0);
   return writer.out;
 }

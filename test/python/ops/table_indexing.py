@@ -17,7 +17,7 @@ GATHERS = [
     row(op("GatherV2"), floats(3, 0), [7], 0),
     *(row(op("GatherV2", batch_dims=1), CUBE, integers(3, 2, high=4), axis) for axis in (1, 2)),
     row(op("GatherV2", batch_dims=2), CUBE, integers(3, 4, high=5), 2),
-    row(op("GatherV2", batch_dims=-1), CUBE, integers(3, 4, 2, high=5), 2),
+    row(lambda x, at: op("GatherV2", batch_dims=-1)(x, at, 2), CUBE, integers(3, 4, 2, high=5)),
     fails(op("GatherV2"), CUBE, [[0, 3]], 0, message="indices[0,1] = 3 is not in [0, 3)"),
     *(fails(op("GatherV2"), x, at, 0) for x, at in [(CUBE, -1), (floats(0), [0]), (floats(), 0)]),
     fails(op("GatherV2"), CUBE, 0, 3),

@@ -167,6 +167,11 @@ PERMUTATIONS = [
     fails(op("Roll"), CUBE, 1, 3),
 ]
 
+
+def in_blocks(name, block):
+    return lambda x, margins: op(name)(x, block, margins)
+
+
 IMAGES = floats(2, 4, 6, 3)
 PADDING = [
     *(row(op("Pad"), x, [[1, 0], [2, 1]]) for x in of_each_size(2, 3)),
@@ -181,13 +186,13 @@ PADDING = [
     ),
     row(op("MirrorPad", mode="SYMMETRIC"), floats(2), [[2, 2]]),
     fails(op("MirrorPad", mode="REFLECT"), floats(2), [[2, 0]]),
-    row(op("SpaceToBatchND"), IMAGES, [2, 4], [[1, 1], [0, 2]]),
-    row(op("SpaceToBatchND"), IMAGES, [2], [[0, 0]]),
-    fails(op("SpaceToBatchND"), IMAGES, [3], [[0, 0]]),
-    fails(op("SpaceToBatchND"), IMAGES, [0], [[0, 0]]),
-    row(op("BatchToSpaceND"), floats(12, 2, 3, 2), [2, 3], [[1, 0], [2, 1]]),
-    fails(op("BatchToSpaceND"), IMAGES, [3], [[0, 0]]),
-    fails(op("BatchToSpaceND"), IMAGES, [2], [[5, 5]]),
+    row(in_blocks("SpaceToBatchND", [2, 4]), IMAGES, [[1, 1], [0, 2]]),
+    row(in_blocks("SpaceToBatchND", [2]), IMAGES, [[0, 0]]),
+    fails(in_blocks("SpaceToBatchND", [3]), IMAGES, [[0, 0]]),
+    fails(in_blocks("SpaceToBatchND", [0]), IMAGES, [[0, 0]]),
+    row(in_blocks("BatchToSpaceND", [2, 3]), floats(12, 2, 3, 2), [[1, 0], [2, 1]]),
+    fails(in_blocks("BatchToSpaceND", [3]), IMAGES, [[0, 0]]),
+    fails(in_blocks("BatchToSpaceND", [2]), IMAGES, [[5, 5]]),
     row(op("SpaceToBatch", block_size=2), IMAGES, [[0, 2], [1, 1]]),
     row(op("BatchToSpace", block_size=2), floats(8, 2, 3, 1), [[0, 1], [1, 1]]),
     row(op("SpaceToDepth", block_size=2), IMAGES),
@@ -232,12 +237,16 @@ DIAGONALS = [
     row(op("MatrixDiag"), floats(2, 3)),
     row(op("MatrixDiagPart"), CUBE),
     row(op("MatrixSetDiag"), CUBE, floats(3, 4)),
+    row(lambda x, y: op("MatrixSetDiagV3")(x, y, [-1, 1]), CUBE, floats(3, 3, 4)),
     row(op("MatrixDiagV2"), floats(2, 3), [0, 1], -1, -1, 9.0),
     row(op("MatrixDiagPartV2"), CUBE, [-1, 2], 9.0),
-    row(op("MatrixSetDiagV2"), CUBE, floats(3, 2, 4), [-1, 0]),
+    row(op("MatrixSetDiagV2"), CUBE, floats(3, 2, 4), [-1, 0], needs="static"),
     *(row(op("MatrixDiagV3", align=a), floats(2, 4, 3), [-2, 1], -1, -1, 9.0) for a in ALIGNMENTS),
     *(row(op("MatrixDiagPartV3", align=a), CUBE, [-2, 3], 9.0) for a in ALIGNMENTS),
-    *(row(op("MatrixSetDiagV3", align=a), CUBE, floats(3, 6, 4), [-2, 3]) for a in ALIGNMENTS),
+    *(
+        row(op("MatrixSetDiagV3", align=a), CUBE, floats(3, 6, 4), [-2, 3], needs="static")
+        for a in ALIGNMENTS
+    ),
     *(row(op("MatrixDiagV3"), floats(3), *spec, 0.0) for spec in [(0, -1, -1), (2, -1, -1), (-1, 6, -1)]),
     *(row(op("MatrixDiagPartV3"), x, k, 0.0) for x, k in [(CUBE, 4), (CUBE, -3), (floats(2, 0, 3), 0)]),
     *(fails(op("MatrixDiagV3"), floats(3), *spec, 0.0) for spec in [(0, 2, -1), (0, 4, 4), ([1, 0], -1, -1)]),

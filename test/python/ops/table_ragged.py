@@ -32,6 +32,10 @@ def gradient_of_mapped_rows(values):
     return tape.gradient(total, values)
 
 
+def hide_shape(x):
+    return tf.compat.v1.placeholder_with_default(x, None)
+
+
 def doubled_variant(splits, values):
     def double(encoded):
         return tf.add_n([encoded, op("ZerosLike")(encoded), encoded])
@@ -69,7 +73,7 @@ RAGGED = [
     ),
     row(lambda s, v: through_variants(s, v, True, 0), Many(longs([0])), floats(0)),
     row(lambda s, v: through_variants(s, v, True, 0), Many(longs([0, 0, 2])), [b"a", b"b"]),
-    row(lambda v: through_variants([], v, True, 0, outer_rank=0), VALUES),
+    row(lambda v: through_variants([], hide_shape(v), True, 0, hide_shape, 0), VALUES),
     fails(lambda s, v: through_variants(s, v, False, 1), Many(OUTER, INNER), VALUES),
     row(doubled_variant, Many(OUTER, INNER), VALUES),
     row(gradient_of_mapped_rows, floats(7), needs="unknown_dims", graph=True),
@@ -82,8 +86,9 @@ RAGGED = [
             ([1, 0, 1, 2], 0.0),
         ]
     ),
-    row(to_tensor("FIRST_DIM_SIZE", "VALUE_ROWIDS"), -1, [b"a", b"b", b"c"], b"", Many(4, [0, 2, 2])),
-    fails(BY_SPLITS, longs(-1), VALUES, floats(3), Many(OUTER, INNER)),
+    row(to_tensor("FIRST_DIM_SIZE", "VALUE_ROWIDS"), [-1, -1], [b"a", b"b", b"c"], b"", Many(4, [0, 2, 2])),
+    row(lambda x, splits: BY_SPLITS(-1, x, 0.0, splits), VALUES, Many(OUTER, INNER)),
+    fails(BY_SPLITS, longs([-1] * 4), VALUES, floats(3), Many(OUTER, INNER)),
     row(op("RaggedTensorToSparse"), Many(OUTER, INNER), VALUES),
     fails(op("RaggedTensorToSparse"), Many(longs([0, 3])), VALUES),
 ]

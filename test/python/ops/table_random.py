@@ -67,8 +67,9 @@ STATELESS = [
     *(row(op("StatelessRandomGammaV2"), [25, 4], SEED, ALPHAS.astype(d)) for d in (np.float32, np.float64)),
     row(op("StatelessRandomGammaV3"), [25, 4], KEY, COUNTER, 1, ALPHAS),
     *(
-        exact(op("StatelessRandomPoisson", dtype=tf.int32), [25, 5], SEED, RATES.astype(d))
+        exact(op("StatelessRandomPoisson", dtype=result), [25, 5], SEED, RATES.astype(d))
         for d in (np.float32, np.float64, np.int32)
+        for result in (tf.float32, tf.int32)
     ),
     fails(op("StatelessRandomUniform"), [2], [1, 2, 3]),
     fails(op("StatelessRandomUniform"), [-1], SEED),
