@@ -13,6 +13,10 @@ namespace {
 /// Every copy of a variable's handle shares one buffer.
 const void* identityOf(const TF_Tensor* handle) { return TF_TensorData(handle); }
 
+bool isInitialised(TF_Tensor* handle) {
+  return *fromTensorFlow(EagerOp("VarIsInitializedOp").input(handle).result()).data<bool>();
+}
+
 struct Locks {
   std::mutex mutex;
   std::condition_variable released;
@@ -75,8 +79,11 @@ void Variables::loadTogether(bool* copiedFromDevice) {
   TFE_OpSetAttrInt(op.get(), "N", std::ssize(dtypes));
   TFE_OpSetAttrTypeList(op.get(), "dtypes", dtypes.data(), std::ssize(dtypes));
   auto values = op.run(std::ssize(dtypes), copiedFromDevice);
-  for (size_t index = 0; index < cells_.size(); ++index)
-    cells_[index].variable->value = fromTensorFlow(std::move(values[index]));
+  for (size_t index = 0; index < cells_.size(); ++index) {
+    // This op gives an empty vector for an uninitialised variable.
+    bool hasValue = shapeOf(values[index].get()) != Shape{0} || isInitialised(cells_[index].handle->tensor.get());
+    cells_[index].variable->value = hasValue ? fromTensorFlow(std::move(values[index])) : Tensor();
+  }
 }
 
 void Variables::load(bool* copiedFromDevice) {
@@ -84,13 +91,12 @@ void Variables::load(bool* copiedFromDevice) {
     return;
   try {
     loadTogether(copiedFromDevice);
-  } catch (const Error&) { // One is uninitialised, or they are on several devices.
+  } catch (const Error&) { // One does not exist, or they are on several devices.
     for (const Cell& cell : cells_) {
       TF_Tensor* handle = cell.handle->tensor.get();
-      cell.variable->value = {};
-      if (*fromTensorFlow(EagerOp("VarIsInitializedOp").input(handle).result()).data<bool>())
-        cell.variable->value = fromTensorFlow(std::move(
-            EagerOp("ReadVariableOp").input(handle).type("dtype", cell.dtype).run(1, copiedFromDevice)[0]));
+      EagerOp read("ReadVariableOp");
+      read.input(handle).type("dtype", cell.dtype);
+      cell.variable->value = isInitialised(handle) ? fromTensorFlow(std::move(read.run(1, copiedFromDevice)[0])) : Tensor();
     }
   }
 }

@@ -149,35 +149,26 @@ def _array_with(implementation: tensor_array_ops._EagerTensorArray) -> tf.Tensor
 
 
 def pack_eager(array: tensor_array_ops._EagerTensorArray, settings: Settings) -> Packed:
-    shape = array.element_shape
-    if settings.backend == "native" and tf.executing_eagerly() and not record.could_possibly_record():
-        _library.follow_tensorflow()
-        contents = getattr(array, "contents", None)
-        if contents is None:
-            contents = _core.List(array._tensor_array, array.dtype.as_datatype_enum, dimensions(shape))
-        return Packed(_eager_spec(array, len(contents), contents.common_shape()), contents.token())
+    takes_token = settings.backend == "native" and tf.executing_eagerly() and not record.could_possibly_record()
+    contents = getattr(array, "contents", None)
+    if takes_token and contents is not None:
+        return Packed(_spec(array, array.element_shape, len(contents)), contents.token())
 
-    items = array._tensor_array
-    shapes = {tuple(item.shape) for item in items if item is not None}
-    common = shapes.pop() if len(shapes) == 1 else None
-    if common is not None and all(item is not None for item in items):
+    items, shape = array._tensor_array, array.element_shape
+    shapes = {item._shape_tuple() for item in items if item is not None}
+    if array._infer_shape and len(shapes) == 1:  # `unstack` and `split` leave an eager array's shape unknown.
+        shape = tf.TensorShape(*shapes)
+    if takes_token:
+        _library.follow_tensorflow()
+        flow = _core.List(items, array.dtype.as_datatype_enum, dimensions(shape)).token()
+    elif len(shapes) == 1 and all(item is not None for item in items):
         flow = list_ops.tensor_list_from_tensor(tf.stack(items), shape)
     else:
         flow = list_ops.tensor_list_reserve(shape, len(items), array.dtype)
         for index, item in enumerate(items):
             if item is not None:
                 flow = list_ops.tensor_list_set_item(flow, index, item)
-    return Packed(_eager_spec(array, len(items), common), flow)
-
-
-def _eager_spec(array: tensor_array_ops._EagerTensorArray, length: int, common_shape: Any) -> ArraySpec:
-    # `unstack` and `split` leave an eager array's element shape unknown.
-    shape = (
-        tf.TensorShape(common_shape)
-        if array._infer_shape and common_shape is not None
-        else array.element_shape
-    )
-    return _spec(array, shape, length)
+    return Packed(_spec(array, shape, len(items)), flow)
 
 
 def _spec(array: Any, element_shape: tf.TensorShape, length: int | None) -> ArraySpec:

@@ -105,6 +105,7 @@ def test_a_captured_array_is_read_at_each_call():
 
         before = [total(tf.constant(3)) for _ in range(3)]
         holder["taps"] = holder["taps"].write(0, normal(1, 2)).write(3, normal(2, 2))
+        assert holder["taps"].size() == 4
         return before, total(tf.constant(4))
 
     check_program(program, reference=eagerly)

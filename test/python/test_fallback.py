@@ -80,7 +80,7 @@ def test_python_code_sees_and_changes_variables():
         def run():
             for _ in tf.range(3):
                 level.assign_add(1.0)
-                tf.py_function(lambda: level.assign(level * 2), [], [])
+                tf.py_function(lambda: level.assign(level * 2) + 0, [], tf.float32)
             return level + 0
 
         return run(), level.numpy()

@@ -38,9 +38,10 @@ def test_loop_over_growing_array():
 )
 def test_every_kind_of_dtype_crosses(dtype):
     values = tf.constant(["", "a" * 100, "\0b"]) if dtype == "string" else tf.cast([0, 1, 5], dtype)
-    check(lambda x: (x, x[1:], x[:0], tf.stack([x, x])), values)
+    check(lambda x: (x, x[1:], x[:0], tf.concat([x, x[1:]], 0)), values)
 
 
+@pytest.mark.filterwarnings("ignore:.* has been traced")
 def test_arguments_of_every_form():
     def program(jit):
         @jit
@@ -65,6 +66,7 @@ def test_arguments_of_every_form():
     check_program(program)
 
 
+@pytest.mark.filterwarnings("ignore:.* has been traced")
 def test_python_values_that_are_nearly_equal_have_their_own_traces():
     def program(jit):
         describe = jit(lambda x: tf.constant(repr(x)))

@@ -39,6 +39,8 @@ def test_one_variable_under_two_names_is_one_variable():
             return first + 0, second + 0
 
         other = tf.Variable(2)
+        # Tracing would take a capture that is also an argument for that argument.
+        bump(other, other), bump(other, tf.Variable(3))
         pairs = [(captured, captured), (captured, other), (other, captured), (other, other)] * 3
         return [bump(*pair) for pair in pairs], captured.numpy(), other.numpy()
 
