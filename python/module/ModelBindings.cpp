@@ -1,0 +1,155 @@
+// What `tensorspool.load` and the command line use. Arrays are copied both ways, because a model may keep an
+// input in a variable, and an output may be one of its constants.
+#include "Module.h"
+#include "WithoutGil.h"
+#include "tensorspool/Model/Model.h"
+#include "tensorspool/runtime/Serialize.h"
+
+#include <llvm/TargetParser/Host.h>
+#include <llvm/TargetParser/X86TargetParser.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+namespace tensorspool::python {
+namespace {
+
+using namespace runtime;
+using Names = std::vector<std::string>;
+using Endpoints = std::vector<Endpoint>;
+using Dims = std::optional<std::vector<int64_t>>;
+
+struct ArrayBuffer : Py_buffer {
+  ArrayBuffer(nb::handle array, int flags) {
+    if (PyObject_GetBuffer(array.ptr(), this, flags) != 0)
+      throw nb::python_error();
+  }
+  ArrayBuffer(const ArrayBuffer&) = delete;
+  ~ArrayBuffer() { PyBuffer_Release(this); }
+};
+
+/// The array has this dtype. One of strings holds `bytes` objects.
+Tensor fromArray(nb::handle array, DType dtype) {
+  ArrayBuffer buffer(array, PyBUF_STRIDED_RO);
+  require(buffer.itemsize == sizeOf(dtype), "Expected an array of ", dtype);
+  Tensor tensor(dtype, Shape(std::span(buffer.shape, buffer.ndim)));
+  std::vector<PyObject*> strings(dtype == DType::String ? tensor.size() : 0);
+  if (buffer.len > 0 && PyBuffer_ToContiguous(strings.empty() ? tensor.data<void>() : strings.data(), &buffer, buffer.len, 'C') != 0)
+    throw nb::python_error();
+  for (auto [index, object] : llvm::enumerate(strings)) {
+    auto text = nb::cast<nb::bytes>(nb::handle(object));
+    tensor.setObject(index, make<String>(std::string(text.c_str(), text.size())));
+  }
+  return tensor;
+}
+
+nb::object toArray(const Tensor& tensor, nb::handle dtype, nb::handle empty) {
+  nb::list shape;
+  for (int64_t dim : tensor.shape())
+    shape.append(dim);
+  nb::object array = empty(shape, dtype);
+  ArrayBuffer buffer(array, PyBUF_CONTIG);
+  require(buffer.len == tensor.bytes(), "Expected the dtype ", tensor.dtype());
+  if (tensor.dtype() != DType::String) {
+    std::copy_n(tensor.data(), buffer.len, static_cast<std::byte*>(buffer.buf));
+    return array;
+  }
+  for (int64_t index = 0; index < tensor.size(); ++index) {
+    const auto* string = tensor.object<String>(index);
+    nb::bytes text = string ? nb::bytes(string->text.data(), string->text.size()) : nb::bytes("");
+    Py_XSETREF(static_cast<PyObject**>(buffer.buf)[index], text.release().ptr());
+  }
+  return array;
+}
+
+nb::list run(Model& model, const nb::list& arrays, const nb::list& dtypes, nb::handle empty) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(arrays.size());
+  for (auto [index, input] : llvm::enumerate(model.interface().inputs))
+    tensors.push_back(fromArray(arrays[index], input.type.dtype));
+  runWithoutGil([&](const std::atomic<bool>& interrupt) { tensors = model.run(std::move(tensors), {.interrupt = &interrupt}); });
+  nb::list results;
+  for (auto [index, tensor] : llvm::enumerate(tensors))
+    results.append(toArray(tensor, dtypes[index], empty));
+  return results;
+}
+
+/// A hostile model's names may hold any bytes.
+nb::object text(std::string_view bytes) {
+  return nb::steal(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
+}
+
+Dims dimsOf(const Shape& shape) { return shape.hasRank() ? Dims({shape.begin(), shape.end()}) : std::nullopt; }
+
+nb::list arraysOf(const Model& model) {
+  nb::list arrays;
+  for (const ArrayReport& array : model.compile("").report.arrays)
+    arrays.append(nb::make_tuple(text(array.origin.node), nameOf(array.element.dtype), dimsOf(array.element.shape), array.storage));
+  return arrays;
+}
+
+Names featuresOf(const std::string& cpu) {
+  Names names;
+  if (cpu.empty()) {
+    for (const auto& feature : llvm::sys::getHostCPUFeatures())
+      if (feature.second)
+        names.push_back(feature.first().str());
+  } else if (llvm::X86::parseArchX86(cpu, /*Only64Bit=*/true) != llvm::X86::CK_None) {
+    llvm::SmallVector<llvm::StringRef> features;
+    llvm::X86::getFeaturesForCPU(cpu, features);
+    names = Names(features.begin(), features.end());
+  }
+  return names;
+}
+
+std::pair<Endpoints, Endpoints> sides(Interface interface) { return {std::move(interface.inputs), std::move(interface.outputs)}; }
+
+const Bindings bindings([](nb::module_& module) {
+  using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+  module.def("cpu_features", featuresOf);
+
+  nb::class_<Endpoint>(module, "Endpoint")
+      .def_prop_ro("key", [](const Endpoint& self) { return text(self.key); })
+      .def_prop_ro("tensor", [](const Endpoint& self) { return text(self.tensor); })
+      .def_prop_ro("dtype", [](const Endpoint& self) { return nameOf(self.type.dtype); })
+      .def_prop_ro("shape", [](const Endpoint& self) { return dimsOf(self.type.shape); })
+      .def("narrow", [](Endpoint& self, const std::vector<int64_t>& dims) {
+        std::optional<Shape> shape = merge(self.type.shape, Shape(dims));
+        require(shape.has_value(), "The input '", self.key, "' must have shape ", self.type.shape, ", not ", Shape(dims));
+        self.type.shape = *shape;
+      });
+
+  nb::class_<SavedGraph>(module, "SavedGraph")
+      .def(nb::init<std::filesystem::path, Names>())
+      .def("signature_names", &SavedGraph::signatureNames)
+      .def("choose", [](const SavedGraph& self, std::string signature, std::optional<Names> inputs, std::optional<Names> outputs) {
+        return sides(chooseInterface(self, {std::move(signature), std::move(inputs), std::move(outputs)}));
+      });
+
+  nb::class_<Model>(module, "Model")
+      .def("__init__", [](Model* self, SavedGraph& saved, Endpoints inputs, Endpoints outputs) {
+        new (self) Model(saved, {std::move(inputs), std::move(outputs)});
+      }, Unlocked())
+      .def("interface", [](const Model& self) { return sides(self.interface()); })
+      .def("loops", [](const Model& self) {
+        nb::list names;
+        for (const Origin& loop : self.loops())
+          names.append(nb::make_tuple(text(loop.node), text(loop.function)));
+        return names;
+      })
+      .def("arrays", arraysOf)
+      .def("run", run)
+      .def("reset", &Model::reset, Unlocked())
+      .def("compile", [](const Model& self, const std::string& cpu) {
+        CompiledObject compiled = self.compile(cpu);
+        std::string image = serialize(compiled.image);
+        return nb::make_tuple(nb::bytes(compiled.object.data(), compiled.object.size()), nb::bytes(image.data(), image.size()));
+      });
+});
+
+} // namespace
+} // namespace tensorspool::python

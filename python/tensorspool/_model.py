@@ -1,0 +1,183 @@
+"""`tensorspool.load`, which needs NumPy only."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _core
+from ._errors import UnsupportedError
+
+#: By TensorFlow's status code.
+_ERROR_TYPES: dict[int, type[Exception]] = {
+    3: ValueError,
+    5: FileNotFoundError,
+    8: MemoryError,
+    11: ValueError,
+    12: UnsupportedError,
+    15: ValueError,
+}
+
+
+def unsupported_ops(error: _core.UnsupportedOps) -> list[str]:
+    """A line for each kind of op."""
+    nodes: dict[str, list[str]] = {}
+    for op, node, _ in error.args[2]:
+        nodes.setdefault(op, []).append(node)
+    return [
+        f"{op} at '{names[0]}'" + (f" and {len(names) - 1} more" if names[1:] else "")
+        for op, names in sorted(nodes.items())
+    ]
+
+
+def translate(error: _core.Error) -> Exception:
+    if isinstance(error, _core.UnsupportedOps):
+        ops = "".join(f"\n  {line}" for line in unsupported_ops(error))
+        return UnsupportedError(
+            f"The model's outputs need ops that tensorspool does not support:{ops}\n"
+            "Name inputs that come after them, or outputs that come before them."
+        )
+    code, message, origins = error.args
+    for op, node, function in origins:
+        message += f"\n  at {op} '{node}'" + (f" in {function}" if function else "")
+    return _ERROR_TYPES.get(code, RuntimeError)(message)
+
+
+@contextlib.contextmanager
+def translated_errors() -> Iterator[None]:
+    try:
+        yield
+    except _core.Error as error:
+        raise translate(error) from None
+
+
+class TensorSpec(NamedTuple):
+    """An input or output. In `shape`, None is an unknown size; a `shape` of None is an unknown rank."""
+
+    tensor: str
+    dtype: np.dtype
+    shape: tuple[int | None, ...] | None
+
+
+def _describe(endpoint: _core.Endpoint) -> TensorSpec:
+    try:
+        dtype = np.dtype(object if endpoint.dtype == "string" else endpoint.dtype)
+    except TypeError:
+        raise UnsupportedError(f"'{endpoint.key}' is {endpoint.dtype}: import ml_dtypes first") from None
+    shape = None if endpoint.shape is None else tuple(None if size < 0 else size for size in endpoint.shape)
+    return TensorSpec(endpoint.tensor, dtype, shape)
+
+
+def _convert(key: str, value: Any, dtype: np.dtype) -> np.ndarray:
+    """An array must have the dtype already. Python's numbers and lists take it if they fit."""
+    if dtype.kind == "O":
+        array = np.asarray(value, object)
+        if not all(isinstance(item, str | bytes) for item in array.flat):
+            raise ValueError(f"The input '{key}' must hold strings")
+        texts = [item.encode() if isinstance(item, str) else bytes(item) for item in array.flat]
+        return np.array(texts, object).reshape(array.shape)
+    array = np.asarray(value)
+    if array.dtype.newbyteorder("=") == dtype:
+        return array.astype(dtype, copy=False)
+    if not hasattr(value, "dtype"):
+        kind = "u" if array.dtype.kind == "i" and dtype.kind == "u" else array.dtype.kind
+        if array.size == 0 or kind in "buifc"[: "buifc".find(dtype.kind) + 1]:
+            try:
+                return np.array(value, dtype)
+            except OverflowError as error:
+                raise ValueError(f"The input '{key}' must have dtype {dtype}: {error}") from None
+    raise ValueError(f"The input '{key}' must have dtype {dtype}, but has {array.dtype}")
+
+
+class Model:
+    """A loaded model. Call it with NumPy arrays by name, and get a dict of NumPy arrays.
+
+    Attributes:
+        inputs: The `tensor`, `dtype` and `shape` of each input, by key.
+        outputs: The same of each output.
+    """
+
+    def __init__(self, core: _core.Model) -> None:
+        self._core = core
+        inputs, outputs = core.interface()
+        self.inputs = {endpoint.key: _describe(endpoint) for endpoint in inputs}
+        self.outputs = {endpoint.key: _describe(endpoint) for endpoint in outputs}
+        self._input_dtypes = {key: spec.dtype for key, spec in self.inputs.items()}
+        self._output_keys = [endpoint.key for endpoint in outputs]
+        self._output_dtypes = [self.outputs[key].dtype for key in self._output_keys]
+        self._keys = {
+            name: key
+            for key, spec in self.inputs.items()
+            for name in (spec.tensor, spec.tensor.removesuffix(":0"))
+        } | {key: key for key in self.inputs}
+
+    def __call__(self, feeds: Mapping[str, Any] | None = None, /, **named: Any) -> dict[str, np.ndarray]:
+        given = named if feeds is None else feeds
+        if type(given) is not dict or (named and feeds) or given.keys() != self._input_dtypes.keys():
+            given = self._by_key(feeds, named)
+        arrays = []
+        for key, dtype in self._input_dtypes.items():
+            value = given[key]
+            is_ready = type(value) is np.ndarray and value.dtype is dtype and not dtype.hasobject
+            arrays.append(value if is_ready else _convert(key, value, dtype))
+        try:
+            results = self._core.run(arrays, self._output_dtypes, np.empty)
+        except _core.Error as error:
+            raise translate(error) from None
+        return dict(zip(self._output_keys, results))  # noqa: B905, as `strict` doubles its cost
+
+    def reset(self) -> None:
+        """Gives the variables their saved values again."""
+        self._core.reset()
+
+    def __repr__(self) -> str:
+        return f"<tensorspool model {list(self.inputs)} -> {list(self.outputs)}>"
+
+    def _by_key(self, feeds: Mapping[str, Any] | None, named: dict[str, Any]) -> dict[str, Any]:
+        expected = f"The model's inputs are {list(self.inputs)}"
+        if not isinstance(feeds, Mapping | None):
+            raise TypeError(f"Pass inputs by name, or in a dict. {expected}")
+        given = {}
+        for name, value in [*(feeds or {}).items(), *named.items()]:
+            if name not in self._keys:
+                raise ValueError(f"There is no input {name!r}. {expected}")
+            if self._keys[name] in given:
+                raise ValueError(f"The input {self._keys[name]!r} is given twice")
+            given[self._keys[name]] = value
+        if missing := [key for key in self.inputs if key not in given]:
+            raise ValueError(f"No value is given for {missing}. {expected}")
+        return given
+
+
+def _names(names: Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    signature: str = "serving_default",
+    tags: Iterable[str] = ("serve",),
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+) -> Model:
+    """Loads a model, to be run without TensorFlow. No code in the model is run by loading it.
+
+    Args:
+        path: A SavedModel's folder or the saved_model.pb in it, or a GraphDef file, binary or text.
+        signature: Which of a SavedModel's signatures to run.
+        tags: Which of a SavedModel's graphs to use.
+        inputs: Names of tensors to feed, such as "Reshape:0", in place of the signature's.
+        outputs: Names of tensors to fetch, in place of the signature's.
+
+    Raises:
+        FileNotFoundError: The model, or one of its files, is missing.
+        ValueError: A file is cut or corrupt, or a name is not the model's.
+        UnsupportedError: The outputs need ops that are not supported. The message lists them all.
+    """
+    fed, fetched = (None if names is None else _names(names) for names in (inputs, outputs))
+    with translated_errors():
+        saved = _core.SavedGraph(os.fspath(path), _names(tags))
+        return Model(_core.Model(saved, *saved.choose(signature, fed, fetched)))

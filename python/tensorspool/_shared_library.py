@@ -1,0 +1,92 @@
+"""Links a compiled model and the runtime into a shared library, and writes its C header."""
+
+import os
+import pathlib
+import re
+import shlex
+import string
+import subprocess
+import tempfile
+
+from . import _core
+from ._errors import UnsupportedError
+
+_PARTS = pathlib.Path(__file__).with_name("_lib")
+#: Those that a library checks for before it runs.
+_CPU_FEATURES = ("sse4.2", "avx", "avx2", "fma", "bmi2", "avx512f", "avx512bw", "avx512dq", "avx512vl")
+
+
+def identifier(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_")
+
+
+def format_type(dtype: str, shape: list[int] | None) -> str:
+    sizes = "..." if shape is None else ",".join("?" if size < 0 else str(size) for size in shape)
+    return f"{dtype}[{sizes}]"
+
+
+def _enumerators(prefix: str, endpoints: list[_core.Endpoint]) -> str:
+    taken, lines = {"", "COUNT"}, []
+    for position, endpoint in enumerate(endpoints):
+        if endpoint.dtype == "string":
+            raise UnsupportedError(f"'{endpoint.key}' holds strings, which the C interface does not pass")
+        name = identifier(endpoint.key.removesuffix(":0")).upper()
+        while name in taken:
+            name = f"{name}_{position}".lstrip("_")
+        taken.add(name)
+        lines.append(f"  {prefix}_{name}, /* {format_type(endpoint.dtype, endpoint.shape)} */\n")
+    return "".join(lines)
+
+
+def _fill(template: str, **values: str) -> str:
+    return string.Template((_PARTS / template).read_text()).substitute(values)
+
+
+def _link(folder: pathlib.Path, name: str) -> None:
+    command = [
+        *shlex.split(os.environ.get("CXX", "c++")),
+        *("-shared", "-fPIC", "-O1", "-s", "-pthread", "-o", f"lib{name}.so"),
+        *("-x", "c", "exports.c", "-x", "none", "code.o", str(_PARTS / "libtensorspool_runtime.a")),
+        # The runtime's threads outlive a dlclose.
+        f"-Wl,-soname,lib{name}.so,--gc-sections,--version-script,exports.map,-z,defs,-z,nodelete",
+    ]
+    try:
+        subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True)
+    except FileNotFoundError:
+        raise RuntimeError(f"Linking needs a C++ compiler, and there is no {command[0]}. Set CXX") from None
+    except subprocess.CalledProcessError as error:
+        raise RuntimeError(f"Linking failed:\n{error.stderr}") from None
+
+
+def write_library(model: _core.Model, folder: pathlib.Path, name: str, cpu: str) -> list[pathlib.Path]:
+    """Returns the library and its header. An empty `cpu` is this machine's."""
+    if not re.fullmatch(r"(?!tensorspool$)[A-Za-z][A-Za-z0-9_]*", name):
+        raise ValueError(f"The name must be a C identifier other than 'tensorspool', not {name!r}")
+    inputs, outputs = model.interface()
+    header = _fill(
+        "model.h.in",
+        name=name,
+        NAME=name.upper(),
+        types=(_PARTS / "types.h").read_text(),
+        inputs=_enumerators(f"{name.upper()}_INPUT", inputs),
+        outputs=_enumerators(f"{name.upper()}_OUTPUT", outputs),
+    )
+    code, image = model.compile(cpu)
+    features = _core.cpu_features(cpu)
+    checks = [f'  if (!__builtin_cpu_supports("{f}")) return "{f}";\n' for f in _CPU_FEATURES if f in features]
+    exported = re.findall(rf"\b({name}_\w+)\(", header)
+    files = {
+        f"{name}.h": header.encode(),
+        "exports.c": _fill("exports.c.in", name=name, feature_checks="".join(checks)).encode(),
+        "exports.map": f"{{ global: {'; '.join(exported)}; local: *; }};".encode(),
+        "code.o": code,
+        "image.bin": image,
+        "input_names.bin": "".join(item.key.replace("\0", "") + "\0" for item in inputs).encode() + b"\0",
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as temporary:
+        work = pathlib.Path(temporary)
+        for file, content in files.items():
+            (work / file).write_bytes(content)
+        _link(work, name)
+        return [(work / file).replace(folder / file) for file in (f"lib{name}.so", f"{name}.h")]
