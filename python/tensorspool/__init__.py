@@ -2,5 +2,6 @@
 
 from ._decorator import function
 from ._errors import UnsupportedError
+from ._model import load
 
-__all__ = ["UnsupportedError", "function"]
+__all__ = ["UnsupportedError", "function", "load"]
