@@ -5,3 +5,8 @@ add_executable(runtime_tests ${sources})
 target_link_libraries(runtime_tests PRIVATE tensorspool_runtime GTest::gtest_main)
 
 add_subdirectory(math)
+
+option(TENSORSPOOL_FUZZ "Build the libFuzzer targets" OFF)
+if(TENSORSPOOL_FUZZ)
+  add_subdirectory(fuzz)
+endif()

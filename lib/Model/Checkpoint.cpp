@@ -147,7 +147,7 @@ Tensor Checkpoint::readStored(std::string_view serialized, std::string_view name
     fail(Code::DataLoss, "The checkpoint's shard ", suffix, " is cut short: it has ", data.size(),
          " bytes, but '", name, "' ends at byte ", offset + size);
   data = data.substr(offset, size);
-  if (maskedChecksum(data) != static_cast<uint32_t>(entry.integer(BundleEntryProto::crc32c)))
+  if (!hasChecksum(data, entry.integer(BundleEntryProto::crc32c)))
     fail(Code::DataLoss, "The checkpoint's shard ", suffix, " is corrupt: '", name, "' fails its checksum");
   return tensorFromBytes(dtype, shape, data);
 }

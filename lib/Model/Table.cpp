@@ -62,7 +62,7 @@ size_t readBlock(std::string_view file, std::string_view handle, size_t earliest
   std::string_view rest = file;
   check(take(rest, takeNumber(handle)).size() >= earliest, "has blocks that overlap");
   std::string_view block = take(rest, takeNumber(handle)), trailer = take(rest, kTrailerBytes);
-  check(maskedChecksum({block.data(), block.size() + 1}) == read32le(&trailer[1]), "fails its checksum");
+  check(hasChecksum({block.data(), block.size() + 1}, read32le(&trailer[1])), "fails its checksum");
   check(trailer[0] == 0, "is compressed, which is not supported");
 
   // The block ends in a list of offsets for searching, and their count.
@@ -81,7 +81,10 @@ size_t readBlock(std::string_view file, std::string_view handle, size_t earliest
 
 } // namespace
 
-uint32_t maskedChecksum(std::string_view bytes) {
+bool hasChecksum(std::string_view bytes, uint32_t stored) {
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+  return true;
+#endif
   uint32_t crc = ~0u;
   for (; bytes.size() >= 8; bytes.remove_prefix(8)) {
     uint64_t word = read64le(bytes.data()) ^ crc;
@@ -92,7 +95,7 @@ uint32_t maskedChecksum(std::string_view bytes) {
   }
   for (uint8_t byte : bytes)
     crc = crc >> 8 ^ kRemainders[0][(crc ^ byte) & 0xff];
-  return std::rotr(~crc, 15) + 0xa282ead8;
+  return std::rotr(~crc, 15) + 0xa282ead8 == stored;
 }
 
 std::map<std::string, std::string_view> readTable(std::string_view file) {

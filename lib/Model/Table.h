@@ -7,8 +7,8 @@
 
 namespace tensorspool {
 
-/// The CRC-32C of the bytes, in the masked form that tables and checkpoints store.
-uint32_t maskedChecksum(std::string_view bytes);
+/// `stored` is a CRC-32C, in the masked form of tables and checkpoints.
+bool hasChecksum(std::string_view bytes, uint32_t stored);
 
 /// The values refer to `file`. Throws DataLoss.
 std::map<std::string, std::string_view> readTable(std::string_view file);

@@ -1,0 +1,31 @@
+// Imports any bytes as a GraphDef, binary or text. What is accepted must be valid IR.
+#include "tensorspool/Import/Survey.h"
+#include "tensorspool/Proto/Message.h"
+
+#include <mlir/IR/Verifier.h>
+
+using namespace tensorspool;
+
+/// LLVM's allocators mark their memory only where they are instrumented, which the prebuilt libraries are not.
+extern "C" const char* __asan_default_options() { // NOLINT(bugprone-reserved-identifier)
+  return "allow_user_poisoning=0:allocator_may_return_null=1";
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
+  try {
+    std::string graph(data, size);
+    if (graph.starts_with("node"))
+      graph = proto::fromText("GraphDef", graph);
+    GraphSignature signature{.fetches = finalNodes(graph, "")};
+    for (const runtime::Origin& origin : neededNodes(graph, signature))
+      if (origin.op == "Placeholder" && origin.function.empty())
+        signature.feeds.push_back({origin.node});
+    if (!signature.fetches.empty())
+      findAssignments(graph, signature.fetches.back());
+    mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+    if (failed(mlir::verify(*importGraph(context, graph, signature))))
+      std::abort();
+  } catch (const runtime::Error&) { // NOLINT(bugprone-empty-catch): a refusal is a right answer
+  }
+  return 0;
+}

@@ -1,0 +1,55 @@
+"""Writes the first inputs of the fuzz targets to FOLDER/graph and FOLDER/checkpoint."""
+
+import pathlib
+import sys
+import tempfile
+
+import tensorflow as tf
+
+v1 = tf.compat.v1
+
+
+def gradient_of_a_scan(x):
+    weight = v1.Variable(2.0, use_resource=False)
+    states = tf.scan(lambda a, b: tf.cond(a > b, lambda: a * weight, lambda: b), x)
+    return tf.gradients(states, x), v1.assign_add(weight, states[0]) + 1
+
+
+def nested_loops(x):
+    def inner(value):
+        return tf.while_loop(lambda v: v < 3, lambda v: [v + 1], [value])
+
+    return tf.while_loop(lambda v: v < 9, lambda v: [inner(v)[0] * 2], [x[0]])
+
+
+def calls_and_constants(x):
+    doubled = tf.function(lambda v: tf.switch_case(tf.size(v), [lambda: v + v, lambda: v]))(x)
+    return doubled, tf.concat([["a", "b"], tf.constant("c", shape=[2])], 0), -tf.constant([1j, 2])
+
+
+def write_graphs(folder):
+    for version, switch in enumerate([v1.disable_control_flow_v2, v1.enable_control_flow_v2]):
+        switch()
+        for build in (gradient_of_a_scan, nested_loops, calls_and_constants):
+            with tf.Graph().as_default() as graph:
+                build(v1.placeholder(tf.float32, [3]))
+            for text in (False, True):
+                tf.io.write_graph(graph, str(folder), f"{build.__name__}_{version}_{text}", as_text=text)
+
+
+def write_checkpoint(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as temporary:
+        tf.raw_ops.SaveV2(
+            prefix=f"{temporary}/c",
+            tensor_names=["flags", "matrix", "matrix"],
+            shape_and_slices=["", "4 3 0,1:-", "4 3 1,3:-"],
+            tensors=[[True, False], tf.ones([1, 3]), tf.ones([3, 3])],
+        )
+        shard, index = (path.read_bytes() for path in sorted(pathlib.Path(temporary).iterdir()))
+    (folder / "slices").write_bytes(len(shard).to_bytes(2, "little") + shard + index)
+
+
+if __name__ == "__main__":
+    write_checkpoint(pathlib.Path(sys.argv[1], "checkpoint"))
+    write_graphs(pathlib.Path(sys.argv[1], "graph"))
