@@ -167,10 +167,9 @@ std::vector<size_t> neededFeeds(std::string_view graphDef, const GraphSignature&
   return feeds;
 }
 
-std::vector<StringRef> importedAwayOps() {
+std::vector<StringRef> structuralOps() {
   std::vector<StringRef> ops = referenceOps();
-  llvm::append_values(ops, "ControlTrigger", "Enter", "Exit", "LoopCond", "Merge", "NextIteration",
-                      "PlaceholderWithDefault", "Switch", "VarHandleOp");
+  llvm::append_values(ops, "Case", "Const", "ControlTrigger", "Enter", "Exit", "Identity", "IdentityN", "If", "LoopCond", "Merge", "NextIteration", "NoOp", "PartitionedCall", "Placeholder", "PlaceholderWithDefault", "PreventGradient", "Snapshot", "StatefulPartitionedCall", "StatelessCase", "StatelessIf", "StatelessWhile", "StopGradient", "Switch", "VarHandleOp", "While");
   return ops;
 }
 

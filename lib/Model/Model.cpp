@@ -19,7 +19,7 @@ runtime::TensorType typeOf(Type type) { return {tf::dtypeOf(type), tf::shapeOf(c
 
 /// The needed nodes that we know of no way to run, whatever their attributes.
 std::vector<Origin> nodesWithoutKernels(const SavedGraph& saved, const GraphSignature& signature) {
-  llvm::StringSet<> supported(llvm::from_range, importedAwayOps());
+  llvm::StringSet<> supported(llvm::from_range, structuralOps());
   for (const auto& [family, ops] : supportedOps())
     supported.insert_range(ops);
   std::vector<Origin> nodes = neededNodes(saved.graphDef(), signature);

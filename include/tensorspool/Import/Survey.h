@@ -14,8 +14,8 @@ std::vector<runtime::Origin> neededNodes(std::string_view graphDef, const GraphS
 /// The positions of the feeds that the fetches and targets need.
 std::vector<size_t> neededFeeds(std::string_view graphDef, const GraphSignature& signature);
 
-/// The ops of TensorFlow 1's graphs that loading turns into others.
-std::vector<llvm::StringRef> importedAwayOps();
+/// The ops that need no kernel: constants, identities, calls, control flow, and what loading turns into others.
+std::vector<llvm::StringRef> structuralOps();
 
 /// The nodes that compute a tensor which no other node uses.
 std::vector<std::string> finalNodes(std::string_view graphDef, std::string_view opList);
