@@ -1,4 +1,4 @@
-#include "Rules.h"
+#include "Cells.h"
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 #include "tensorspool/runtime/FlushDenormals.h"
@@ -77,7 +77,7 @@ void completeIntegers(Fact& fact, DType dtype) {
 
 } // namespace
 
-FactAnalysis::FactAnalysis(func::FuncOp function) {
+FactAnalysis::FactAnalysis(func::FuncOp function) : cells_(std::make_shared<Cells>(function)) {
   function.walk([&](Operation* op) { stale_.insert(op); });
   for (Value argument : function.getArguments())
     widen(argument, factOfArgument(argument));
@@ -138,7 +138,7 @@ void FactAnalysis::visitLoop(Operation* op) {
   do {
     visit(*loop.getBeforeBody());
     visit(*loop.getAfterBody());
-  } while (enter(loop.getYieldOp().getOperands()));
+  } while (enter(loop.getYieldOp().getOperands()) || stale_.erase(op));
 }
 
 void FactAnalysis::visitBranches(Operation* op) {
@@ -174,6 +174,9 @@ void FactAnalysis::visitOp(Operation* op) {
   Rule rule = ruleFor(tfName(op));
   if (rule)
     rule(at);
+  for (Operation* reader : cells_->visit(at))
+    for (; !isa<func::FuncOp>(reader); reader = reader->getParentOp())
+      stale_.insert(reader);
   for (auto [fact, result] : llvm::zip(at.out, op->getResults())) {
     if (!fact.reached && assumesSuccess_)
       fact = Fact::unknown();

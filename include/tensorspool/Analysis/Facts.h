@@ -11,6 +11,7 @@
 
 namespace tensorspool {
 
+class Cells;
 struct Contents;
 
 struct Fact {
@@ -69,6 +70,7 @@ private:
   bool widen(mlir::Value value, const Fact& fact);
 
   llvm::DenseMap<mlir::Value, std::unique_ptr<Fact>> facts_;
+  std::shared_ptr<Cells> cells_;
   /// Ops with an operand whose fact has changed, and the ops around them.
   llvm::DenseSet<mlir::Operation*> stale_;
   /// Ops that seem to fail whenever they run, such as a read from a list that is never written.
