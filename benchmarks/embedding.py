@@ -87,7 +87,9 @@ def main() -> int:
             )
             np.testing.assert_allclose(got, want, atol=1e-3 * np.abs(want).max())
             speedups.append(plain / ours)
-            print(f"{loop.__name__:11}{place:21}{plain * 1e3:11.2f} ms{ours * 1e3:11.2f} ms{plain / ours:10.0f}")
+            print(
+                f"{loop.__name__:11}{place:21}{plain * 1e3:11.2f} ms{ours * 1e3:11.2f} ms{plain / ours:10.0f}"
+            )
     return int(min(speedups) < least)
 
 

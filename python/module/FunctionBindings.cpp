@@ -3,6 +3,7 @@
 #include "EagerTensors.h"
 #include "GraphOp.h"
 #include "WithoutGil.h"
+#include "tensorspool/runtime/Printing.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -91,6 +92,7 @@ void attach(const std::string& library, nb::handle tensorType) {
 
 const Bindings bindings([](nb::module_& module) {
   module.def("attach", attach);
+  module.def("let_tensorflow_print", [] { hostPrints = true; });
   module.def("use_context",
              [](const nb::capsule& context) { eagerContext = static_cast<TFE_Context*>(context.data()); });
   module.def("alias",

@@ -66,7 +66,7 @@ void* create(TF_OpKernelConstruction* construction) try {
 void compute(void* state, TF_OpKernelContext* context) {
   const auto& kernel = *static_cast<GraphKernel*>(state);
   try {
-    Interruptible running(/*stopsAtCtrlC=*/true);
+    Interruptible running(AtCtrlC::StopUnlessNearlyDone);
     Status status;
     std::vector<Owned<TF_Tensor>> inputs;
     for (int index = 0, count = TF_NumInputs(context); index < count; ++index) {

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <csignal>
+#include <mutex>
 #include <pthread.h>
 #include <thread>
 
@@ -10,7 +11,8 @@ namespace tensorspool::python {
 /// Slots form a list that only grows, so that a signal handler can walk it.
 struct alignas(64) Interruptible::Slot {
   std::atomic<bool> stop = false;
-  std::atomic<bool> stopsAtCtrlC = false;
+  std::atomic<AtCtrlC> response = AtCtrlC::GoOn;
+  std::atomic<bool> sawCtrlC = false;
   std::atomic<bool> taken = true;
   Slot* next = nullptr;
 };
@@ -21,16 +23,35 @@ using Slot = Interruptible::Slot;
 
 /// A kernel or a compilation cannot be stopped midway. Exit waits this long for one.
 constexpr std::chrono::seconds kLongestWait{10};
+constexpr itimerspec kNearlyDone = {.it_value = {.tv_nsec = 500'000'000}};
 
 std::atomic<Slot*> slots;
 std::atomic<bool> exiting;
 std::atomic<bool> ctrlCStops;
 std::atomic<void (*)(int)> nextHandler;
 
+/// Stops the work that saw Ctrl-C and still runs. Made on first use, as it takes a thread.
+timer_t graceTimer;
+std::atomic<bool> hasGraceTimer;
+
+void makeGraceTimer() {
+  static std::mutex mutex;
+  std::scoped_lock lock(mutex);
+  sigevent event{};
+  event.sigev_notify = SIGEV_THREAD;
+  event.sigev_notify_function = [](sigval) {
+    for (Slot* slot = slots; slot; slot = slot->next)
+      if (slot->sawCtrlC)
+        slot->stop = true;
+  };
+  hasGraceTimer = hasGraceTimer || timer_create(CLOCK_MONOTONIC, &event, &graceTimer) == 0;
+}
+
 Slot* takeSlot() {
   [[maybe_unused]] static const int forgetsOtherThreads = pthread_atfork(nullptr, nullptr, [] {
     for (Slot* slot = slots; slot; slot = slot->next)
       slot->taken = false;
+    hasGraceTimer = false;
   });
   for (Slot* slot = slots; slot; slot = slot->next)
     if (!slot->taken.load(std::memory_order_relaxed) && !slot->taken.exchange(true))
@@ -43,9 +64,15 @@ Slot* takeSlot() {
 
 void onCtrlC(int signal) {
   nextHandler.load()(signal);
-  for (Slot* slot = slots; slot && ctrlCStops; slot = slot->next)
-    if (slot->stopsAtCtrlC)
+  if (!ctrlCStops)
+    return;
+  for (Slot* slot = slots; slot; slot = slot->next)
+    if (slot->response == AtCtrlC::Stop)
       slot->stop = true;
+    else if (slot->response == AtCtrlC::StopUnlessNearlyDone)
+      slot->sawCtrlC = true;
+  if (hasGraceTimer)
+    timer_settime(graceTimer, 0, &kNearlyDone, nullptr);
 }
 
 struct sigaction presentAction() {
@@ -62,8 +89,11 @@ bool canWrap(const struct sigaction& action) {
 
 } // namespace
 
-Interruptible::Interruptible(bool stopsAtCtrlC) : slot_(takeSlot()) {
-  slot_->stopsAtCtrlC.store(stopsAtCtrlC, std::memory_order_relaxed);
+Interruptible::Interruptible(AtCtrlC response) : slot_(takeSlot()) {
+  if (response == AtCtrlC::StopUnlessNearlyDone && !hasGraceTimer)
+    makeGraceTimer();
+  slot_->response.store(response, std::memory_order_relaxed);
+  slot_->sawCtrlC.store(false, std::memory_order_relaxed);
   slot_->stop.store(false, std::memory_order_relaxed);
 }
 

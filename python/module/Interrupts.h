@@ -5,10 +5,18 @@
 
 namespace tensorspool::python {
 
+enum class AtCtrlC {
+  GoOn,
+  Stop,
+  /// For an op in a graph. If it ends soon anyway, TensorFlow gets to raise KeyboardInterrupt and not an
+  /// error.
+  StopUnlessNearlyDone,
+};
+
 /// One piece of work in progress, and the flag that tells it to stop.
 class Interruptible {
 public:
-  explicit Interruptible(bool stopsAtCtrlC);
+  explicit Interruptible(AtCtrlC response);
   Interruptible(const Interruptible&) = delete;
   ~Interruptible();
   const std::atomic<bool>& flag() const;

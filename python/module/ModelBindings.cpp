@@ -38,7 +38,8 @@ Tensor fromArray(nb::handle array, DType dtype) {
   require(buffer.itemsize == sizeOf(dtype), "Expected an array of ", dtype);
   Tensor tensor(dtype, Shape(std::span(buffer.shape, buffer.ndim)));
   std::vector<PyObject*> strings(dtype == DType::String ? tensor.size() : 0);
-  if (buffer.len > 0 && PyBuffer_ToContiguous(strings.empty() ? tensor.data<void>() : strings.data(), &buffer, buffer.len, 'C') != 0)
+  if (buffer.len > 0 && PyBuffer_ToContiguous(strings.empty() ? tensor.data<void>() : strings.data(), &buffer,
+                                              buffer.len, 'C') != 0)
     throw nb::python_error();
   for (auto [index, object] : llvm::enumerate(strings)) {
     auto text = nb::cast<nb::bytes>(nb::handle(object));
@@ -71,7 +72,9 @@ nb::list run(Model& model, const nb::list& arrays, const nb::list& dtypes, nb::h
   tensors.reserve(arrays.size());
   for (auto [index, input] : llvm::enumerate(model.interface().inputs))
     tensors.push_back(fromArray(arrays[index], input.type.dtype));
-  runWithoutGil([&](const std::atomic<bool>& interrupt) { tensors = model.run(std::move(tensors), {.interrupt = &interrupt}); });
+  runWithoutGil([&](const std::atomic<bool>& interrupt) {
+    tensors = model.run(std::move(tensors), {.interrupt = &interrupt});
+  });
   nb::list results;
   for (auto [index, tensor] : llvm::enumerate(tensors))
     results.append(toArray(tensor, dtypes[index], empty));
@@ -83,12 +86,15 @@ nb::object text(std::string_view bytes) {
   return nb::steal(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
 }
 
-Dims dimsOf(const Shape& shape) { return shape.hasRank() ? Dims({shape.begin(), shape.end()}) : std::nullopt; }
+Dims dimsOf(const Shape& shape) {
+  return shape.hasRank() ? Dims({shape.begin(), shape.end()}) : std::nullopt;
+}
 
 nb::list arraysOf(const Model& model) {
   nb::list arrays;
   for (const ArrayReport& array : model.compile("").report.arrays)
-    arrays.append(nb::make_tuple(text(array.origin.node), nameOf(array.element.dtype), dimsOf(array.element.shape), array.storage));
+    arrays.append(nb::make_tuple(text(array.origin.node), nameOf(array.element.dtype),
+                                 dimsOf(array.element.shape), array.storage));
   return arrays;
 }
 
@@ -106,7 +112,9 @@ Names featuresOf(const std::string& cpu) {
   return names;
 }
 
-std::pair<Endpoints, Endpoints> sides(Interface interface) { return {std::move(interface.inputs), std::move(interface.outputs)}; }
+std::pair<Endpoints, Endpoints> sides(Interface interface) {
+  return {std::move(interface.inputs), std::move(interface.outputs)};
+}
 
 const Bindings bindings([](nb::module_& module) {
   using Unlocked = nb::call_guard<nb::gil_scoped_release>;
@@ -119,35 +127,42 @@ const Bindings bindings([](nb::module_& module) {
       .def_prop_ro("shape", [](const Endpoint& self) { return dimsOf(self.type.shape); })
       .def("narrow", [](Endpoint& self, const std::vector<int64_t>& dims) {
         std::optional<Shape> shape = merge(self.type.shape, Shape(dims));
-        require(shape.has_value(), "The input '", self.key, "' must have shape ", self.type.shape, ", not ", Shape(dims));
+        require(shape.has_value(), "The input '", self.key, "' must have shape ", self.type.shape, ", not ",
+                Shape(dims));
         self.type.shape = *shape;
       });
 
   nb::class_<SavedGraph>(module, "SavedGraph")
       .def(nb::init<std::filesystem::path, Names>())
       .def("signature_names", &SavedGraph::signatureNames)
-      .def("choose", [](const SavedGraph& self, std::string signature, std::optional<Names> inputs, std::optional<Names> outputs) {
+      .def("choose", [](const SavedGraph& self, std::string signature, std::optional<Names> inputs,
+                        std::optional<Names> outputs) {
         return sides(chooseInterface(self, {std::move(signature), std::move(inputs), std::move(outputs)}));
       });
 
   nb::class_<Model>(module, "Model")
-      .def("__init__", [](Model* self, SavedGraph& saved, Endpoints inputs, Endpoints outputs) {
-        new (self) Model(saved, {std::move(inputs), std::move(outputs)});
-      }, Unlocked())
+      .def(
+          "__init__",
+          [](Model* self, SavedGraph& saved, Endpoints inputs, Endpoints outputs) {
+            new (self) Model(saved, {std::move(inputs), std::move(outputs)});
+          },
+          Unlocked())
       .def("interface", [](const Model& self) { return sides(self.interface()); })
-      .def("loops", [](const Model& self) {
-        nb::list names;
-        for (const Origin& loop : self.loops())
-          names.append(nb::make_tuple(text(loop.node), text(loop.function)));
-        return names;
-      })
+      .def("loops",
+           [](const Model& self) {
+             nb::list names;
+             for (const Origin& loop : self.loops())
+               names.append(nb::make_tuple(text(loop.node), text(loop.function)));
+             return names;
+           })
       .def("arrays", arraysOf)
       .def("run", run)
       .def("reset", &Model::reset, Unlocked())
       .def("compile", [](const Model& self, const std::string& cpu) {
         CompiledObject compiled = self.compile(cpu);
         std::string image = serialize(compiled.image);
-        return nb::make_tuple(nb::bytes(compiled.object.data(), compiled.object.size()), nb::bytes(image.data(), image.size()));
+        return nb::make_tuple(nb::bytes(compiled.object.data(), compiled.object.size()),
+                              nb::bytes(image.data(), image.size()));
       });
 });
 

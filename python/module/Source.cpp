@@ -31,7 +31,8 @@ static bool fromJSON(const json::Value& value, Feed& feed, json::Path path) {
 static bool fromJSON(const json::Value& value, CompileOptions& options, json::Path path) {
   json::ObjectMapper fields(value, path);
   return fields && fields.mapOptional("fallback", options.fallback) &&
-         fields.mapOptional("cpu", options.cpu) && fields.mapOptional("optimize", options.optimize) && fields.mapOptional("keep_stages", options.keepStages);
+         fields.mapOptional("cpu", options.cpu) && fields.mapOptional("optimize", options.optimize) &&
+         fields.mapOptional("keep_stages", options.keepStages);
 }
 
 namespace python {

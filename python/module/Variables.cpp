@@ -81,7 +81,8 @@ void Variables::loadTogether(bool* copiedFromDevice) {
   auto values = op.run(std::ssize(dtypes), copiedFromDevice);
   for (size_t index = 0; index < cells_.size(); ++index) {
     // This op gives an empty vector for an uninitialised variable.
-    bool hasValue = shapeOf(values[index].get()) != Shape{0} || isInitialised(cells_[index].handle->tensor.get());
+    bool hasValue =
+        shapeOf(values[index].get()) != Shape{0} || isInitialised(cells_[index].handle->tensor.get());
     cells_[index].variable->value = hasValue ? fromTensorFlow(std::move(values[index])) : Tensor();
   }
 }
@@ -96,7 +97,8 @@ void Variables::load(bool* copiedFromDevice) {
       TF_Tensor* handle = cell.handle->tensor.get();
       EagerOp read("ReadVariableOp");
       read.input(handle).type("dtype", cell.dtype);
-      cell.variable->value = isInitialised(handle) ? fromTensorFlow(std::move(read.run(1, copiedFromDevice)[0])) : Tensor();
+      cell.variable->value =
+          isInitialised(handle) ? fromTensorFlow(std::move(read.run(1, copiedFromDevice)[0])) : Tensor();
     }
   }
 }

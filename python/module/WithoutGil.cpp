@@ -35,7 +35,7 @@ const Bindings bindings([](nb::module_& module) {
 
 void runWithoutGil(llvm::function_ref<void(const std::atomic<bool>&)> work) {
   bool isMain = PyThread_get_thread_ident() == mainThread;
-  std::optional<Interruptible> running(isMain);
+  std::optional<Interruptible> running(isMain ? AtCtrlC::Stop : AtCtrlC::GoOn);
   if (isMain) {
     watchPythonsCtrlC();
     raisePendingSignal();

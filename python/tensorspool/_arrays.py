@@ -149,7 +149,9 @@ def _array_with(implementation: tensor_array_ops._EagerTensorArray) -> tf.Tensor
 
 
 def pack_eager(array: tensor_array_ops._EagerTensorArray, settings: Settings) -> Packed:
-    takes_token = settings.backend == "native" and tf.executing_eagerly() and not record.could_possibly_record()
+    takes_token = (
+        settings.backend == "native" and tf.executing_eagerly() and not record.could_possibly_record()
+    )
     contents = getattr(array, "contents", None)
     if takes_token and contents is not None:
         return Packed(_spec(array, array.element_shape, len(contents)), contents.token())

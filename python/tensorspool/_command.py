@@ -53,8 +53,13 @@ def _inspect_one(args: argparse.Namespace, saved: _core.SavedGraph) -> bool:
         _print_section("unsupported ops", unsupported_ops(error))
         return False
     _print_interface(*model.interface())
-    _print_section("loops", [node + (f" in {function}" if function else "") for node, function in model.loops()])
-    _print_section("arrays", [f"{node}  {format_type(dtype, shape)}, storage {kind}" for node, dtype, shape, kind in arrays])
+    _print_section(
+        "loops", [node + (f" in {function}" if function else "") for node, function in model.loops()]
+    )
+    _print_section(
+        "arrays",
+        [f"{node}  {format_type(dtype, shape)}, storage {kind}" for node, dtype, shape, kind in arrays],
+    )
     _print_section("unsupported ops", [])
     return True
 
@@ -137,17 +142,34 @@ def _make_parser() -> argparse.ArgumentParser:
     common.add_argument("model", type=pathlib.Path, help="a SavedModel, or a GraphDef file")
     common.add_argument("--signature", help="default: serving_default")
     common.add_argument("--tags", default="serve", help="comma-separated; default: serve")
-    common.add_argument("--feed", action="append", metavar="TENSOR", help="an input, in place of the signature's")
-    common.add_argument("--fetch", action="append", metavar="TENSOR", help="an output, in place of the signature's")
-    common.add_argument("--shape", action="append", default=[], type=_named_shape, metavar="INPUT=1,?,13", help="narrows an input's shape")
+    common.add_argument(
+        "--feed", action="append", metavar="TENSOR", help="an input, in place of the signature's"
+    )
+    common.add_argument(
+        "--fetch", action="append", metavar="TENSOR", help="an output, in place of the signature's"
+    )
+    common.add_argument(
+        "--shape",
+        action="append",
+        default=[],
+        type=_named_shape,
+        metavar="INPUT=1,?,13",
+        help="narrows an input's shape",
+    )
 
-    parser = argparse.ArgumentParser(prog="tensorspool", description="Runs and ships models without TensorFlow.")
+    parser = argparse.ArgumentParser(
+        prog="tensorspool", description="Runs and ships models without TensorFlow."
+    )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    inspect = commands.add_parser("inspect", parents=[common], help="show inputs, outputs, loops, arrays and unsupported ops")
+    inspect = commands.add_parser(
+        "inspect", parents=[common], help="show inputs, outputs, loops, arrays and unsupported ops"
+    )
     inspect.set_defaults(command=_inspect)
 
     run = commands.add_parser("run", parents=[common], help="run on .npy or .npz files")
-    run.add_argument("arrays", nargs="*", metavar="[INPUT=]FILE", help="a .npy file, or a .npz file of inputs by name")
+    run.add_argument(
+        "arrays", nargs="*", metavar="[INPUT=]FILE", help="a .npy file, or a .npz file of inputs by name"
+    )
     run.add_argument("-o", "--output", type=pathlib.Path, required=True, help="the .npz file to write")
     run.set_defaults(command=_run)
 

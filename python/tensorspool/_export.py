@@ -113,7 +113,11 @@ def _add_shapes(definition: function_pb2.FunctionDef, trace: tf.Graph) -> None:
     operations = {operation.name: operation for operation in trace.get_operations()}
     for node in definition.node_def:
         # A list may have been declared with less of a shape than tracing knows.
-        if node.op in ("Const", "TensorListElementShape") or node.name not in operations or "_output_shapes" in node.attr:
+        if (
+            node.op in ("Const", "TensorListElementShape")
+            or node.name not in operations
+            or "_output_shapes" in node.attr
+        ):
             continue
         outputs = operations[node.name].outputs
         if "Tout" in node.attr and node.op.endswith(("Call", "If", "Case")):

@@ -1,5 +1,6 @@
 """Connects the extension module to the TensorFlow of this process."""
 
+import builtins
 import os
 
 import tensorflow as tf
@@ -11,6 +12,8 @@ from . import _core
 _core.attach(
     os.path.join(os.path.dirname(tf.__file__), "python", "lib_pywrap_tensorflow_common.so"), ops.EagerTensor
 )
+if hasattr(builtins, "get_ipython"):  # Then TensorFlow sends what `tf.print` prints to the notebook.
+    _core.let_tensorflow_print()
 
 
 def follow_tensorflow() -> None:

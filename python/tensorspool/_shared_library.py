@@ -73,7 +73,9 @@ def write_library(model: _core.Model, folder: pathlib.Path, name: str, cpu: str)
     )
     code, image = model.compile(cpu)
     features = _core.cpu_features(cpu)
-    checks = [f'  if (!__builtin_cpu_supports("{f}")) return "{f}";\n' for f in _CPU_FEATURES if f in features]
+    checks = [
+        f'  if (!__builtin_cpu_supports("{f}")) return "{f}";\n' for f in _CPU_FEATURES if f in features
+    ]
     exported = re.findall(rf"\b({name}_\w+)\(", header)
     files = {
         f"{name}.h": header.encode(),

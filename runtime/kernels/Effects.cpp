@@ -3,6 +3,7 @@
 #include "Families.h"
 #include "Inputs.h"
 #include "Summary.h"
+#include "tensorspool/runtime/Printing.h"
 
 #include <cmath>
 #include <cstdio>
@@ -53,6 +54,8 @@ bool acceptsStringFormat(const Attributes& attributes) {
 }
 
 void print(KernelCall& call) {
+  if (hostPrints)
+    return call.runOnHost();
   requireRank(call.input(0), 0, "The text");
   std::string line = std::string(textAt(call.input(0))) + call.attribute<std::string>("end");
   FILE* stream = call.attribute<std::string>("output_stream") == "stdout" ? stdout : stderr;

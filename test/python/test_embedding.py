@@ -58,7 +58,7 @@ def test_gradient_of_an_outer_loop_from_further_outside():
         @tf.function
         def repeated(values):
             for _ in tf.range(3):
-                values = inner(values, rate) if values[0, 0] > 0 else -values
+                values = tf.reshape(inner(values, rate), [4, 2]) if values[0, 0] > 0 else -values
             return values
 
         with tf.GradientTape() as tape:
@@ -185,28 +185,13 @@ def test_a_saved_model_needs_no_tensorspool(tmp_path):
 
 def test_a_loaded_model_is_compiled_with_its_caller(tmp_path):
     keras.utils.set_random_seed(0)
-    layers = [keras.layers.Embedding(9, 3), keras.layers.Bidirectional(keras.layers.LSTM(4, return_sequences=True))]
+    layers = [
+        keras.layers.Embedding(9, 3),
+        keras.layers.Bidirectional(keras.layers.LSTM(4, return_sequences=True)),
+    ]
     keras.Sequential([keras.Input([None], dtype="int32"), *layers]).export(tmp_path, verbose=False)
     model, tokens = tf.saved_model.load(tmp_path), tf.constant([[1, 8, 3], [0, 2, 2]])
     assert_same(compiled(lambda tokens: model.serve(tokens))(tokens), model.serve(tokens), 1e-4)
-
-
-TRAINING = """
-    import json, os, sys
-    import numpy as np
-    import tensorflow as tf
-
-    if "TF_CONFIG" in os.environ:
-        strategy = tf.distribute.MultiWorkerMirroredStrategy()
-    else:
-        (cpu,) = tf.config.list_physical_devices("CPU")
-        tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-        strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
-    sys.path.insert(0, sys.argv[1])
-    import test_embedding
-
-    print(json.dumps(test_embedding.train(strategy, test_embedding.compiled, sys.argv[2] == "whole")))
-"""
 
 
 def train(strategy, jit, compiles_whole_step=False):
@@ -231,18 +216,46 @@ def trained_alone():
     return pytest.approx(train(tf.distribute.get_strategy(), tf.function), 1e-4)
 
 
-@pytest.mark.parametrize("what", ["layer", "whole"])
-def test_mirrored_strategy(request, trained_alone, what):
-    assert float(run_python(TRAINING, request.path.parent, what).stdout) == trained_alone
+def test_mirrored_strategy(request, trained_alone):
+    script = """
+        import sys
+        import pytest
+        import tensorflow as tf
+        import tensorspool
+
+        (cpu,) = tf.config.list_physical_devices("CPU")
+        tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+        sys.path.insert(0, sys.argv[1])
+        from test_embedding import compiled, train
+
+        collective = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+        summing = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"], tf.distribute.ReductionToOneDevice())
+        print(train(collective, compiled), train(summing, compiled, compiles_whole_step=True))
+        with pytest.warns(UserWarning, match="collective ops of several devices"):
+            print(train(collective, tensorspool.function, compiles_whole_step=True))
+        replica = compiled(lambda: 3 * tf.distribute.get_replica_context().replica_id_in_sync_group)
+        assert [int(each) for each in collective.run(replica).values] == [0, 3]
+    """
+    assert list(map(float, run_python(script, request.path.parent).stdout.split())) == [trained_alone] * 3
 
 
 def test_two_workers(request, trained_alone):
+    script = """
+        import sys
+        import tensorflow as tf
+
+        strategy = tf.distribute.MultiWorkerMirroredStrategy()
+        sys.path.insert(0, sys.argv[1])
+        from test_embedding import compiled, train
+
+        print(train(strategy, compiled))
+    """
     with socket.create_server(("localhost", 0)) as one, socket.create_server(("localhost", 0)) as other:
         workers = [f"localhost:{server.getsockname()[1]}" for server in (one, other)]
 
     def work(index):
         config = json.dumps({"cluster": {"worker": workers}, "task": {"type": "worker", "index": index}})
-        return float(run_python(TRAINING, request.path.parent, "layer", TF_CONFIG=config).stdout)
+        return float(run_python(script, request.path.parent, TF_CONFIG=config).stdout)
 
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(work, range(2))) == [trained_alone] * 2

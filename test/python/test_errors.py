@@ -15,7 +15,9 @@ def read_at(values, index):
     return total
 
 
-@pytest.mark.parametrize("wrap", [lambda fn: fn, lambda fn: tf.function(lambda *a: fn(*a))], ids=["eager", "graph"])
+@pytest.mark.parametrize(
+    "wrap", [lambda fn: fn, lambda fn: tf.function(lambda *a: fn(*a))], ids=["eager", "graph"]
+)
 def test_a_bad_index_names_the_line_and_the_next_call_works(wrap):
     function = wrap(compiled(read_at))
     for _ in range(3):
@@ -57,9 +59,17 @@ def shout(words):
     return tf.strings.regex_replace(loud, "A", "B")
 
 
-@pytest.mark.parametrize("wrap", [lambda fn: fn, lambda fn: tf.function(lambda x: fn(x))], ids=["eager", "graph"])
+@pytest.mark.parametrize(
+    "wrap", [lambda fn: fn, lambda fn: tf.function(lambda x: fn(x))], ids=["eager", "graph"]
+)
 def test_unsupported_ops_are_all_named_with_their_lines(wrap):
     with pytest.raises(tensorspool.UnsupportedError) as caught:
         wrap(compiled(shout))(tf.constant(["a"]))
-    for part in "StringUpper", line_of(shout, "upper"), "RegexReplace", line_of(shout, "regex"), "fallback=True":
+    for part in (
+        "StringUpper",
+        line_of(shout, "upper"),
+        "RegexReplace",
+        line_of(shout, "regex"),
+        "fallback=True",
+    ):
         assert part in str(caught.value)

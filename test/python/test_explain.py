@@ -23,7 +23,13 @@ def place(text):
 
 def test_arrays_have_their_line_shape_and_storage():
     text = str(compiled(keeps_old_version).explain(tf.TensorSpec([None, 2])))
-    for part in "keeps_old_version", place("tf.TensorArray"), "float32 [2]", "dense", "left to TensorFlow: none":
+    for part in (
+        "keeps_old_version",
+        place("tf.TensorArray"),
+        "float32 [2]",
+        "dense",
+        "left to TensorFlow: none",
+    ):
         assert part in text
 
 

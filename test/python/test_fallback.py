@@ -48,7 +48,9 @@ def test_tables_keep_their_state():
 def test_datasets_as_arguments_and_made_inside():
     def total(dataset, scale):
         sums = tf.TensorArray(tf.int64, size=0, dynamic_size=True, element_shape=[])
-        for value in dataset.map(lambda x: x * scale):  # This makes an op that calls a function and holds a list.
+        for value in dataset.map(
+            lambda x: x * scale
+        ):  # This makes an op that calls a function and holds a list.
             sums = sums.write(sums.size(), value)
         iterator = iter(tf.data.Dataset.range(3))
         return sums.stack(), [next(iterator) for _ in range(2)]
@@ -85,7 +87,7 @@ def test_python_code_sees_and_changes_variables():
 
         return run(), level.numpy()
 
-    check_program(program, fallback=True)
+    check_program(program, reference=lambda fn: fn, fallback=True)
 
 
 def test_lists_cross_to_an_op_and_back():

@@ -12,10 +12,11 @@ from comparing import compiled, run_python
 
 def collatz_steps(n):
     """Never ends for 0."""
-    _, steps = tf.while_loop(
-        lambda n, _: n != 1, lambda n, steps: (tf.where(n % 2 == 0, n // 2, 3 * n + 1), steps + 1), (n, 0)
-    )
-    return steps
+
+    def step(n, steps):
+        return tf.where(n % 2 == 0, n // 2, 3 * n + 1), steps + 1
+
+    return tf.while_loop(lambda n, _: n != 1, step, (n, 0))[1]
 
 
 def test_many_threads_make_the_first_calls():
@@ -30,19 +31,34 @@ def test_many_threads_make_the_first_calls():
     assert function.experimental_get_tracing_count() == 2
 
 
-@pytest.mark.parametrize("wrap", [lambda fn: fn, lambda fn: tf.function(lambda n: fn(n))], ids=["eager", "graph"])
+@pytest.mark.parametrize(
+    "wrap", [lambda fn: fn, lambda fn: tf.function(lambda n: fn(n))], ids=["eager", "graph"]
+)
 def test_ctrl_c_stops_an_endless_loop(wrap):
     """The timer can only fire if the loop runs without the GIL."""
     signal.signal(signal.SIGINT, signal.default_int_handler)  # As a notebook does before each cell.
-    function = wrap(compiled(collatz_steps))
+    inner = compiled(collatz_steps)
+    function = wrap(inner)
     assert function(tf.constant(27)) == 111
     for _ in range(2):
         timer = threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT])
-        with pytest.raises(KeyboardInterrupt):
+        # TensorFlow wraps a KeyboardInterrupt that comes while it is raising an op's error.
+        with pytest.raises(KeyboardInterrupt if function is inner else RuntimeError) as caught:
             timer.start()
             function(tf.constant(0))
+        assert "KeyboardInterrupt" in repr(caught.value)
         timer.join()
         assert function(tf.constant(6)) == 8
+
+
+def test_ctrl_c_lets_a_short_op_in_a_graph_finish():
+    @compiled(fallback=True)
+    def interrupted(n):
+        tf.py_function(lambda: os.kill(os.getpid(), signal.SIGINT), [], [])
+        return collatz_steps(n)
+
+    with pytest.warns(UserWarning, match="PyFunc"), pytest.raises(KeyboardInterrupt):
+        tf.function(lambda n: interrupted(n))(tf.constant(27))
 
 
 def test_a_handler_of_the_users_own_does_not_cancel_the_call():
@@ -63,6 +79,18 @@ def test_a_handler_of_the_users_own_does_not_cancel_the_call():
     finally:
         signal.signal(signal.SIGINT, before)
     assert signals == [1]
+
+
+def test_print_reaches_a_notebook():
+    script = """
+        import builtins, io, sys
+        builtins.get_ipython = lambda: None
+        cell = sys.stdout = io.StringIO()
+        import tensorflow as tf, tensorspool
+        tensorspool.function(lambda x: tf.print("sum", x + x), fallback=False, autograph=False)(tf.constant(2))
+        assert "sum 4" in cell.getvalue()
+    """
+    run_python(script)
 
 
 def test_fork_and_then_exit_while_other_threads_run():

@@ -157,7 +157,9 @@ def test_effects_and_draws_happen_once(outside):
 
 def test_tensorflow_runs_no_function_in_either_direction(monkeypatch):
     function, x = compiled(powers), tf.Variable(normal(0, 3))
-    monkeypatch.setattr(context.Context, "call_function", lambda *args: pytest.fail("TensorFlow ran a function"))
+    monkeypatch.setattr(
+        context.Context, "call_function", lambda *args: pytest.fail("TensorFlow ran a function")
+    )
     with tf.GradientTape() as outer:
         with tf.GradientTape() as inner:
             y = function(x)

@@ -55,7 +55,9 @@ def test_variables_that_share_their_first_value_stay_apart():
     assert_same((kept.read_value(), start), (tf.ones(4), tf.ones(4)))
 
 
-@pytest.mark.parametrize("wrap", [lambda fn: fn, lambda fn: tf.function(lambda n: fn(n))], ids=["eager", "graph"])
+@pytest.mark.parametrize(
+    "wrap", [lambda fn: fn, lambda fn: tf.function(lambda n: fn(n))], ids=["eager", "graph"]
+)
 def test_updates_before_an_error_are_kept(wrap):
     count = tf.Variable(0)
 
