@@ -40,8 +40,12 @@ class Generator(Builder):
 
     def state(self):
         """Some tensors and arrays for a loop or a branch to replace."""
-        arrays = self.arrays[-3:]
-        return [self.value() for _ in range(self.randint(1, 3))] + [a for a in arrays if self.chance(0.7)]
+        tensors = [self.value() for _ in range(self.randint(1, 2))]
+        arrays = [a for a in self.arrays[-3:] if self.chance(0.7)]
+        # Values of one type can change places, and an array's element can outlive the version it came from.
+        models = [*tensors, *tensors[:1], *(a.element for a in arrays)]
+        twins = [self.operand(x.dtype, x.shape) for x in models if self.chance(0.3)]
+        return tensors + twins + arrays + [a for a in arrays if self.chance(0.15)]
 
     def enter(self, item):
         """Brings a new name for a value like `item` into scope."""
@@ -55,7 +59,7 @@ class Generator(Builder):
         if isinstance(item, Value):
             return self.like(item)
         versions = [a for a in self.arrays if a.element is item.element]
-        array = self.choice(versions) if self.chance(0.15) else versions[-1]
+        array = self.choice(versions) if self.chance(0.25) else versions[-1]
         return stateful_ops.update_array(self, array) if self.chance(0.7) else array
 
     def promises(self, state):
