@@ -1,6 +1,7 @@
 #include "Distributions.h"
 
 #include "Arithmetic.h"
+#include "BoxMuller.h"
 #include "Copy.h"
 #include "Dispatch.h"
 #include "tensorspool/runtime/Threads.h"
@@ -180,6 +181,8 @@ void fillBits(Tensor& samples, Philox generator) {
 }
 
 void fillNormal(Tensor& samples, Philox generator) {
+  if (samples.dtype() == DType::Float32)
+    return fillFromWords<float>(samples, generator, 6, normalsOf);
   dispatch<kFloats | kHalves>(samples.dtype(), [&]<class T>() {
     fillFromWords<T>(samples, generator, 30, [](const uint32_t* words, T* out, int64_t count) {
       for (int64_t index = 0; index < count; index += 2) {

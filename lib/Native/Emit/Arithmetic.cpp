@@ -1,5 +1,6 @@
 #include "Arithmetic.h"
 
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/PatternMatch.h>
 
 namespace tensorspool::native {
@@ -13,6 +14,13 @@ Ir contractible(Ir value) {
 }
 
 bool isNumberConstant(Ir value) { return llvm::PatternMatch::match(value, llvm::PatternMatch::m_NonNaN()); }
+
+/// Divisors are checked beforehand, but the lanes past the end of a row read as zero, and would trap.
+Ir nonzeroLanes(const Arithmetic& m, Ir divisor) {
+  if (m.isFloat() || Code::lanesOf(divisor) == 1 || llvm::getSplatValue(divisor))
+    return divisor;
+  return m.select(m.code.CreateIsNull(divisor), m.number(divisor, 1), divisor);
+}
 
 } // namespace
 
@@ -36,6 +44,7 @@ Ir Arithmetic::abs(Ir a) const {
 }
 
 Ir Arithmetic::divide(Ir a, Ir b) const {
+  b = nonzeroLanes(*this, b);
   if (!isSigned(dtype))
     return isFloat() ? code.CreateFDiv(a, b) : code.CreateUDiv(a, b);
   // The machine traps on the smallest integer over -1.
@@ -44,6 +53,7 @@ Ir Arithmetic::divide(Ir a, Ir b) const {
 }
 
 Ir Arithmetic::remainder(Ir a, Ir b) const {
+  b = nonzeroLanes(*this, b);
   if (!isSigned(dtype))
     return isFloat() ? code.CreateFRem(a, b) : code.CreateURem(a, b);
   return code.CreateSRem(a, select(equal(b, number(b, -1)), number(b, 1), b));

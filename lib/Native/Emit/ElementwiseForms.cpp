@@ -182,7 +182,11 @@ bool elementwise(Emitter& emitter) {
   llvm::StringRef name = tfName(emitter.op);
   const Row& row = *llvm::find_if(kRows, [&](const Row& candidate) { return candidate.name == name; });
   std::vector<Array> inputs = operandsOf(emitter);
-  if (std::ssize(inputs) != row.operands || !boolAttribute(emitter.op, "incompatible_shape_error", true))
+  if (std::ssize(inputs) != row.operands)
+    return false;
+  // Python's == and != answer shapes that do not broadcast with a scalar, so that must be settled by now.
+  if (!boolAttribute(emitter.op, "incompatible_shape_error", true) && inputs[0].size() != 1 && inputs[1].size() != 1 &&
+      !(inputs[0].size() && inputs[1].size()))
     return false;
   DType dtype = inputs.back().dtype;
   if (!(row.types & (isFloating(dtype) ? Floats : dtype == DType::Bool ? Bools : Ints)) ||

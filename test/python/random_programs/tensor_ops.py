@@ -1,6 +1,7 @@
 """Statements on tensors. Each takes a Builder and a first operand, and returns None if it does not apply."""
 
 import math
+from dataclasses import replace
 
 OPS = []
 
@@ -98,8 +99,7 @@ def outer(b, x):
 def compare(b, x):
     if x.exact and x.dtype != "bool":
         y = b.broadcastable(x.dtype, x.shape, exact=True)
-        name = b.choice(["less", "less_equal", "greater", "greater_equal", "equal", "not_equal"])
-        return b.define(f"tf.{name}({x}, {y})", x, dtype="bool", bound=1)
+        return b.define(f"{x} {b.choice(['<', '<=', '>', '>=', '==', '!='])} {y}", x, dtype="bool", bound=1)
 
 
 @op(3)
@@ -364,17 +364,38 @@ def solve(b, x):
         return b.define(b.choice(forms).format(matrix, x), x, bound=2 * x.bound, exact=False)
 
 
-@op(2)
+@op(6)
 def uneven(b, x):
-    """Through a tensor whose length changes from step to step, and may be 0."""
-    if x.rank and x.dtype != "bool":
-        cut = b.index(x.shape[0] + 1)
-        if b.chance(0.3):
-            return b.define(f"tf.concat([{x}[{cut}:], -{x}[:{cut}]], 0)", x)
-        part = b.choice([f"{x}[:{cut}]", f"{x}[{cut}:]", f"tf.gather({x}, tf.range({cut}))"])
-        return b.define(
-            f"tf.reduce_sum({part} + 1, 0)", x, shape=x.shape[1:], bound=(x.bound + 1) * x.shape[0]
-        )
+    """Through a tensor whose length along one axis changes from step to step, and may be 0."""
+    if not x.rank or x.dtype == "bool":
+        return None
+    axis = b.randrange(x.rank)
+    size, skip = x.shape[axis], ":, " * axis
+    cut, y = b.index(size + 1), b.operand(x.dtype, x.shape)
+    head, tail = f"{x}[{skip}:{cut}]", f"{y}[{skip}{cut}:]"
+    kind = b.randrange(5)
+    if kind == 0:
+        return b.define(f"tf.concat([{tail}, -{head}], {axis})", x, **joint([x, y]))
+    part = b.choice(
+        [
+            head,
+            f"{x}[{skip}{cut}::-1]",
+            f"tf.gather({x}, tf.range({cut}), axis={axis})",
+            f"{head} - {y}[{skip}{size} - ({cut}):]",
+            f"{tail} + {x}[{skip}:1]",
+            f"tf.cumsum({head}, {axis}) * 0 + {head}",
+        ]
+    )
+    like = replace(x, shape=resized(x, axis), bound=x.bound + y.bound + 1, exact=x.exact and y.exact)
+    padded = f"tf.concat([{part}, {x}[{skip}:1]], {axis})"
+    if kind == 1 and like.exact:
+        text = f"tf.argmax({padded}, {axis}, output_type=tf.int32)"
+        return b.define(text, like, dtype="int32", bound=size)
+    if kind == 2 and not b.tapes:
+        return b.define(f"tf.maximum(tf.reduce_max({part}, {axis}), -9)", like, bound=like.bound + 9)
+    if kind == 3 and x.is_float:
+        return b.define(f"tf.reduce_sum(tf.nn.softmax({padded}) ** 2, {axis})", like, bound=size, exact=False)
+    return b.define(f"tf.reduce_sum({part} + 1, {axis})", like, bound=like.bound * size)
 
 
 @op(1)
