@@ -28,7 +28,9 @@ def run(script: str, *arguments: object, **environment: str) -> str | None:
     """What the script printed, or None if it failed."""
     command = [sys.executable, HERE / script, *map(str, arguments)]
     try:
-        done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=600)
+        done = subprocess.run(
+            command, env=os.environ | environment, capture_output=True, text=True, timeout=600
+        )
     except subprocess.TimeoutExpired:
         return None
     if done.returncode:
@@ -38,26 +40,40 @@ def run(script: str, *arguments: object, **environment: str) -> str | None:
 
 def converted(args: argparse.Namespace, engine: str, name: str) -> Path | None:
     path, failed = args.converted / f"{name}.{engine}", args.converted / f"{name}.{engine}.failed"
-    if not path.exists() and not failed.exists() and run("convert.py", engine, args.folder, name, path) is None:
+    if (
+        not path.exists()
+        and not failed.exists()
+        and run("convert.py", engine, args.folder, name, path) is None
+    ):
         failed.touch()
     return None if failed.exists() else path
 
 
-def measure(args: argparse.Namespace, engine: str, path: Path | None, model: dict, cache: str = "") -> dict | None:
+def measure(
+    args: argparse.Namespace, engine: str, path: Path | None, model: dict, cache: str = ""
+) -> dict | None:
     """Without a `cache`, each run starts from an empty one."""
     runs = []
     for threads in (1, len(os.sched_getaffinity(0))) if path else ():
         request = {"engine": engine, "path": str(path), "model": model, "threads": threads}
         request |= {"recorded": str(args.folder / model["name"] / "io.npz"), "seconds": args.seconds}
         with tempfile.TemporaryDirectory() as empty:
-            printed = run("serve.py", json.dumps(request | {"started": time.time()}), TENSORSPOOL_CACHE_DIR=cache or empty)
+            printed = run(
+                "serve.py",
+                json.dumps(request | {"started": time.time()}),
+                TENSORSPOOL_CACHE_DIR=cache or empty,
+            )
         if printed:
             runs.append(json.loads(printed.splitlines()[-1]))
     return {key: min(figures[key] for figures in runs) for key in runs[0]} if runs else None
 
 
 def print_table(title: str, rows: dict[str, dict], key: str, scale: float, digits: int) -> None:
-    columns = {"tensorspool": "tensorspool"} | ({"cached": "tensorspool, cached"} if key != "latency" else {}) | RIVALS
+    columns = (
+        {"tensorspool": "tensorspool"}
+        | ({"cached": "tensorspool, cached"} if key != "latency" else {})
+        | RIVALS
+    )
     print(f"\n| {title} | {' | '.join(columns.values())} |\n|---|{'--:|' * len(columns)}")
     for name, row in rows.items():
         cells = [f"{row[engine][key] * scale:.{digits}f}" if row[engine] else "no" for engine in columns]
@@ -77,7 +93,9 @@ def main() -> None:
     for model in json.loads((args.folder / "manifest.json").read_text())["models"]:
         name, path = model["name"], args.folder / model["file"]
         if args.k in name:
-            rows[name] = {engine: measure(args, engine, converted(args, engine, name), model) for engine in RIVALS}
+            rows[name] = {
+                engine: measure(args, engine, converted(args, engine, name), model) for engine in RIVALS
+            }
             rows[name]["tensorspool"] = measure(args, "tensorspool", path, model)
             with tempfile.TemporaryDirectory() as cache:
                 rows[name]["cached"] = measure(args, "tensorspool", path, model, cache)
@@ -92,7 +110,9 @@ def main() -> None:
     ]
     if ratios:
         mean = statistics.geometric_mean(ratios)
-        print(f"\nOver the better rival on {len(ratios)} models: {mean:.2f}x as a geometric mean, {min(ratios):.2f}x at worst")
+        print(
+            f"\nOver the better rival on {len(ratios)} models: {mean:.2f}x as a geometric mean, {min(ratios):.2f}x at worst"
+        )
 
 
 if __name__ == "__main__":

@@ -46,7 +46,10 @@ def signature_function(path: pathlib.Path, model: dict):
 
 
 def names(model: dict) -> list[list[str]]:
-    return [[f"{stem}{i}" for i in range(len(model[side]))] for stem, side in (("fed", "inputs"), ("fetched", "outputs"))]
+    return [
+        [f"{stem}{i}" for i in range(len(model[side]))]
+        for stem, side in (("fed", "inputs"), ("fetched", "outputs"))
+    ]
 
 
 def to_onnx(path: pathlib.Path, model: dict, output: pathlib.Path) -> None:

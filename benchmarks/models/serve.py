@@ -15,7 +15,10 @@ def tensorspool_call(path, model, arrays, threads):
 
     tensorspool._core.set_thread_count(threads)
     inputs, outputs = ([spec["tensor"] for spec in model[side]] for side in ("inputs", "outputs"))
-    loaded, feeds = tensorspool.load(path, inputs=inputs, outputs=outputs), dict(zip(inputs, arrays, strict=True))
+    loaded, feeds = (
+        tensorspool.load(path, inputs=inputs, outputs=outputs),
+        dict(zip(inputs, arrays, strict=True)),
+    )
     return lambda: list(loaded(feeds).values())
 
 

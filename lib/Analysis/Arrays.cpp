@@ -12,8 +12,8 @@ using namespace mlir;
 namespace {
 
 bool createsArray(Operation* op) {
-  return llvm::is_contained({"EmptyTensorList", "TensorListReserve", "TensorListFromTensor", "TensorListScatter",
-                             "TensorListScatterV2", "TensorListSplit", "TensorArrayV3"},
+  return llvm::is_contained({"EmptyTensorList", "TensorListReserve", "TensorListFromTensor",
+                             "TensorListScatter", "TensorListScatterV2", "TensorListSplit", "TensorArrayV3"},
                             tfName(op));
 }
 
@@ -62,7 +62,8 @@ ArrayUse follow(Operation* creator, const FactAnalysis& facts) {
         array.copies.emplace_back(user, later);
     }
   }
-  auto declared = creator->getAttrOfType<TypeAttr>(tfName(creator) == "TensorArrayV3" ? "dtype" : "element_dtype");
+  auto declared =
+      creator->getAttrOfType<TypeAttr>(tfName(creator) == "TensorArrayV3" ? "dtype" : "element_dtype");
   runtime::DType dtype = declared ? tf::dtypeOf(declared.getValue()) : runtime::DType::Variant;
   Fact item = all.contents && all.contents->item.reached ? all.contents->item : Fact::unknown();
   array.elements = tf::tensorType(item.shape, tf::elementType(creator->getContext(), dtype));

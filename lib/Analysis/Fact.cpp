@@ -83,7 +83,9 @@ Fact Fact::join(const Fact& other) const {
   const Contents &a = *contents, &b = *other.contents;
   if (a.item.reached && b.item.reached && a.dtype != b.dtype)
     return both;
-  return holding({.dtype = a.item.reached ? a.dtype : b.item.reached ? b.dtype : std::max(a.dtype, b.dtype),
+  return holding({.dtype = a.item.reached   ? a.dtype
+                           : b.item.reached ? b.dtype
+                                            : std::max(a.dtype, b.dtype),
                   .item = a.item.join(b.item),
                   .declaredShape = a.declaredShape.join(b.declaredShape),
                   .mayBeUnset = a.mayBeUnset || b.mayBeUnset,

@@ -7,7 +7,8 @@ using namespace mlir;
 LastUses::LastUses(Block& block, ArrayRef<Value> handed) {
   auto record = [&](Value value, Operation* last) {
     for (Operation* user : value.getUsers())
-      if (Operation* here = block.findAncestorOpInBlock(*user); here && (!last || last->isBeforeInBlock(here)))
+      if (Operation* here = block.findAncestorOpInBlock(*user);
+          here && (!last || last->isBeforeInBlock(here)))
         last = here;
     ending_[last].push_back(value);
   };

@@ -125,7 +125,8 @@ void split(Inference& at) {
   int64_t total = shape[*axis];
   std::optional<Integers> sizes = at.integers(1);
   for (auto [index, fact] : llvm::enumerate(at.out)) {
-    int64_t size = even ? (total < 0 ? -1 : total / std::ssize(at.out)) : elementAt(at.in(1), index).value_or(-1);
+    int64_t size =
+        even ? (total < 0 ? -1 : total / std::ssize(at.out)) : elementAt(at.in(1), index).value_or(-1);
     if (!even && size == -1 && sizes && total >= 0)
       size = total - llvm::sum_of(*sizes) - 1;
     shape[*axis] = std::max<int64_t>(size, -1);
@@ -153,7 +154,8 @@ void stridedSlice(Inference& at) {
     auto bound = [&](int operand, int position, bool low) -> Element {
       int64_t least = stride > 0 ? 0 : -1, most = dim + least;
       Element value = position < 0 ? Element(low ? -dim - 1 : dim) : elementAt(at.in(operand), position);
-      return value && dim >= 0 ? Element(std::clamp(*value < 0 ? *value + dim : *value, least, most)) : Element();
+      return value && dim >= 0 ? Element(std::clamp(*value < 0 ? *value + dim : *value, least, most))
+                               : Element();
     };
     if (step.kind == SliceStep::Index) {
       first = elementAt(at.in(1), step.begin);

@@ -8,8 +8,8 @@ using runtime::Shape;
 
 namespace {
 
-/// What a list keeps of an item. Its value is forgotten, since a read must run to find a bad index. Shapes are
-/// the exception: a loop's gradient gets them from a list.
+/// What a list keeps of an item. Its value is forgotten, since a read must run to find a bad index. Shapes
+/// are the exception: a loop's gradient gets them from a list.
 Fact stored(const Fact& item) { return item.isShape ? item : item.shapeOnly(); }
 
 Fact rowOf(const Fact& rows) {
@@ -141,9 +141,8 @@ void addListRules(Rules& rules) {
   rules["TensorListFromTensor"] = [](Inference& at) {
     giveListOfRows(at, 1, false, at.shape(0).rank() > 0 ? at.shape(0)[0] : -1);
   };
-  rules["TensorListScatter"] = rules["TensorListScatterV2"] = [](Inference& at) {
-    giveListOfRows(at, 2, true, -1);
-  };
+  rules["TensorListScatter"] =
+      rules["TensorListScatterV2"] = [](Inference& at) { giveListOfRows(at, 2, true, -1); };
   rules["TensorListSetItem"] = setItem;
   rules["TensorListPushBack"] = [](Inference& at) {
     giveWith(at, checkedItem(at, 1), dtypeOf(at.op->getOperands().back()),
@@ -168,9 +167,8 @@ void addListRules(Rules& rules) {
   rules["TensorListGather"] = [](Inference& at) {
     giveRows(at, readFact(at, 2, true), elementCount(at.shape(1)));
   };
-  rules["TensorListConcatV2"] = rules["TensorListConcat"] = [](Inference& at) {
-    at.out.back() = Fact::ofShape({-1});
-  };
+  rules["TensorListConcatV2"] =
+      rules["TensorListConcat"] = [](Inference& at) { at.out.back() = Fact::ofShape({-1}); };
   // Never a constant: a failing write that feeds only the length still fails.
   rules["TensorListLength"] = [](Inference& at) { at.give({}); };
   rules["TensorListElementShape"] = [](Inference& at) {

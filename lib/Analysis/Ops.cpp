@@ -91,9 +91,9 @@ const runtime::Kernel* kernelFor(Operation* op) {
 }
 
 Effect effectOf(Operation* op) {
-  static const auto readers =
-      namesIn("ReadVariableOp ResourceGather ResourceGatherNd VariableShape VarIsInitializedOp Empty "
-              "RandomUniform RandomUniformInt RandomStandardNormal TruncatedNormal Multinomial RandomShuffle");
+  static const auto readers = namesIn(
+      "ReadVariableOp ResourceGather ResourceGatherNd VariableShape VarIsInitializedOp Empty "
+      "RandomUniform RandomUniformInt RandomStandardNormal TruncatedNormal Multinomial RandomShuffle");
   if (!op->hasAttr(tf::kStateful))
     return Effect::None;
   return readers.contains(tfName(op)) ? Effect::ReadsState : Effect::ChangesState;

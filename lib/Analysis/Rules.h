@@ -1,5 +1,5 @@
-// A rule gives the facts of an op's results from those of its operands. It speaks only of runs in which the op
-// succeeds, so it need not check the operands, and says nothing where it cannot tell.
+// A rule gives the facts of an op's results from those of its operands. It speaks only of runs in which the
+// op succeeds, so it need not check the operands, and says nothing where it cannot tell.
 #pragma once
 
 #include "tensorspool/Analysis/Facts.h"

@@ -24,8 +24,9 @@ std::optional<llvm::SmallVector<SliceStep>> sliceSteps(mlir::Operation* op, int 
         return std::nullopt;
       steps.push_back({.kind = SliceStep::Index, .begin = at});
     } else {
-      steps.push_back(
-          {.begin = masked("begin_mask") ? -1 : at, .end = masked("end_mask") ? -1 : at, .stride = strides[at]});
+      steps.push_back({.begin = masked("begin_mask") ? -1 : at,
+                       .end = masked("end_mask") ? -1 : at,
+                       .stride = strides[at]});
     }
   }
   if (axes > inputRank)

@@ -42,8 +42,9 @@ CodeCache::CodeCache(StringRef identity) : folder_(cacheFolder()), key_(digest({
 std::optional<std::string> CodeCache::find() const {
   if (folder_.empty())
     return std::nullopt;
-  auto file = MemoryBuffer::getFile(folder_ + kPrefix + key_, /*IsText=*/false, /*RequiresNullTerminator=*/false,
-                                    /*IsVolatile=*/true);
+  auto file =
+      MemoryBuffer::getFile(folder_ + kPrefix + key_, /*IsText=*/false, /*RequiresNullTerminator=*/false,
+                            /*IsVolatile=*/true);
   StringRef entry = file ? (*file)->getBuffer() : "";
   if (!entry.consume_front(kFormat))
     return std::nullopt;

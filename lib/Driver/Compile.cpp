@@ -41,7 +41,8 @@ CodeCache cacheFor(const llvm::Module& module, const native::Machine& machine) {
 } // namespace
 
 UnsupportedOps::UnsupportedOps(std::vector<runtime::Origin> ops)
-    : Error(runtime::Code::Unimplemented, "tensorspool does not compile " + namesOf(ops), ops.at(0)), ops(std::move(ops)) {}
+    : Error(runtime::Code::Unimplemented, "tensorspool does not compile " + namesOf(ops), ops.at(0)),
+      ops(std::move(ops)) {}
 
 CompiledObject compileToObject(mlir::ModuleOp module, const CompileOptions& options) {
   auto start = std::chrono::steady_clock::now();
@@ -53,7 +54,8 @@ CompiledObject compileToObject(mlir::ModuleOp module, const CompileOptions& opti
   };
   native::Machine machine(options.cpu);
   record("imported", *module.getOperation());
-  mlir::func::FuncOp main = prepare(module, [&](llvm::StringRef stage) { record(stage, *module.getOperation()); });
+  mlir::func::FuncOp main =
+      prepare(module, [&](llvm::StringRef stage) { record(stage, *module.getOperation()); });
   describe(main, report);
   if (!options.fallback && !report.hostOps.empty())
     throw UnsupportedOps(report.hostOps);
@@ -82,7 +84,8 @@ CompiledObject compileToObject(mlir::ModuleOp module, const CompileOptions& opti
 std::unique_ptr<Executable> compileToMemory(mlir::ModuleOp module, const CompileOptions& options) {
   CompiledObject compiled = compileToObject(module, options);
   native::LoadedCode loaded = native::load(compiled.object, kEntrySymbol);
-  return std::make_unique<Executable>(loaded.keepAlive, runtime::Program(std::move(compiled.image), loaded.entry),
+  return std::make_unique<Executable>(loaded.keepAlive,
+                                      runtime::Program(std::move(compiled.image), loaded.entry),
                                       std::move(compiled.report));
 }
 

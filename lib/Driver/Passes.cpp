@@ -43,7 +43,8 @@ std::function<void(ModuleOp)> onLifted(void (*transform)(func::FuncOp)) {
 
 void remarkOnArrays(func::FuncOp function) {
   for (const ArrayUse& array : findArrays(function)) {
-    InFlightDiagnostic remark = emitRemark(array.creator->getLoc()) << array.storage << " array of " << array.elements;
+    InFlightDiagnostic remark = emitRemark(array.creator->getLoc())
+                                << array.storage << " array of " << array.elements;
     if (array.length)
       remark << ", length " << *array.length;
     for (auto [update, laterUse] : array.copies)
@@ -62,7 +63,8 @@ void registerPipelinePasses() {
       {"spool-fuse-updates", "Add a gradient to one element, not to a whole array", onLifted(fuseUpdates)},
       {"spool-hoist-invariants", "Move unchanging work out of loops", onLifted(hoistInvariants)},
       {"spool-read-before-updating", "Order ops so that updates are in place", onLifted(readBeforeUpdating)},
-      {"spool-report-arrays", "Remark on each array's elements, length, storage and copies", onLifted(remarkOnArrays)},
+      {"spool-report-arrays", "Remark on each array's elements, length, storage and copies",
+       onLifted(remarkOnArrays)},
       {"spool-prepare", "All that runs before a back end", [](ModuleOp module) { prepare(module); }},
   };
   for (const Step& step : steps)

@@ -12,7 +12,8 @@ namespace tensorspool {
 using namespace mlir;
 
 void registerDialects(DialectRegistry& registry) {
-  registry.insert<func::FuncDialect, scf::SCFDialect, spool::SpoolDialect, tf::TFDialect, tf::TFTypeDialect>();
+  registry
+      .insert<func::FuncDialect, scf::SCFDialect, spool::SpoolDialect, tf::TFDialect, tf::TFTypeDialect>();
 }
 
 std::unique_ptr<MLIRContext> makeContext() {
@@ -35,7 +36,8 @@ func::FuncOp prepare(ModuleOp module, function_ref<void(StringRef)> observe) {
   // Most of a loop's gradient is dead, so that goes before anything is worked out about it.
   stage("lifted", {simplify, removeDeadCode});
   stage("inferred", {inferShapes, simplify, removeDeadCode});
-  stage("optimised", {fuseUpdates, inferShapes, hoistInvariants, simplify, removeDeadCode, readBeforeUpdating});
+  stage("optimised",
+        {fuseUpdates, inferShapes, hoistInvariants, simplify, removeDeadCode, readBeforeUpdating});
   return main;
 }
 

@@ -53,9 +53,10 @@ void describe(func::FuncOp function, CompileReport& report) {
       report.hostOps.push_back(tf::siteOf(op).origin);
   });
   for (const ArrayUse& array : findArrays(function)) {
-    ArrayReport& entry = report.arrays.emplace_back(tf::originOf(array.creator->getLoc()),
-                                                    runtime::TensorType{tf::dtypeOf(array.elements), tf::shapeOf(array.elements)},
-                                                    array.storage.str(), array.length);
+    ArrayReport& entry = report.arrays.emplace_back(
+        tf::originOf(array.creator->getLoc()),
+        runtime::TensorType{tf::dtypeOf(array.elements), tf::shapeOf(array.elements)}, array.storage.str(),
+        array.length);
     for (auto [update, laterUse] : array.copies)
       entry.copies.emplace_back(tf::originOf(update->getLoc()), tf::originOf(laterUse->getLoc()));
   }

@@ -169,7 +169,11 @@ std::vector<size_t> neededFeeds(std::string_view graphDef, const GraphSignature&
 
 std::vector<StringRef> structuralOps() {
   std::vector<StringRef> ops = referenceOps();
-  llvm::append_values(ops, "Case", "Const", "ControlTrigger", "Enter", "Exit", "Identity", "IdentityN", "If", "LoopCond", "Merge", "NextIteration", "NoOp", "PartitionedCall", "Placeholder", "PlaceholderWithDefault", "PreventGradient", "Snapshot", "StatefulPartitionedCall", "StatelessCase", "StatelessIf", "StatelessWhile", "StopGradient", "Switch", "VarHandleOp", "While");
+  llvm::append_values(ops, "Case", "Const", "ControlTrigger", "Enter", "Exit", "Identity", "IdentityN", "If",
+                      "LoopCond", "Merge", "NextIteration", "NoOp", "PartitionedCall", "Placeholder",
+                      "PlaceholderWithDefault", "PreventGradient", "Snapshot", "StatefulPartitionedCall",
+                      "StatelessCase", "StatelessIf", "StatelessWhile", "StopGradient", "Switch",
+                      "VarHandleOp", "While");
   return ops;
 }
 

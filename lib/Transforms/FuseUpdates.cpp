@@ -1,5 +1,6 @@
 // The gradient of `x[i]` or of `array.read(i)` is a whole tensor or list of zeros with one element set, which
-// a loop adds to its running sum. That makes n steps cost n * n. Here the sum's one element is updated instead.
+// a loop adds to its running sum. That makes n steps cost n * n. Here the sum's one element is updated
+// instead.
 #include "Casts.h"
 #include "tensorspool/Analysis/Ops.h"
 #include "tensorspool/Transforms/Transforms.h"
@@ -16,7 +17,8 @@ namespace {
 /// The op that makes a term which is zero but for one part.
 Operation* sparseTerm(Value term) {
   if (Operation* write = producer(term, "TensorListSetItem"))
-    return producer(write->getOperand(0), "TensorListReserve") && !holdsObjects(dtypeOf(write->getOperand(2))) &&
+    return producer(write->getOperand(0), "TensorListReserve") &&
+                   !holdsObjects(dtypeOf(write->getOperand(2))) &&
                    !boolAttribute(write, "resize_if_index_out_of_bounds")
                ? write
                : nullptr;
@@ -44,12 +46,15 @@ public:
     Value index = write->getOperand(1), item = write->getOperand(2);
     // Lists of different lengths must still be refused.
     Value fits = make("Equal", DType::Bool,
-                      {make("TensorListLength", DType::Int32, sum, {}), write->getOperand(0).getDefiningOp()->getOperand(1)},
+                      {make("TensorListLength", DType::Int32, sum, {}),
+                       write->getOperand(0).getDefiningOp()->getOperand(1)},
                       {typeOf("T", index), {"incompatible_shape_error", builder_.getBoolAttr(true)}});
-    Value nowhere = createConstant(builder_, location_, runtime::Tensor::ofIntegers(DType::Int32, {}, Integers{-1}));
+    Value nowhere =
+        createConstant(builder_, location_, runtime::Tensor::ofIntegers(DType::Int32, {}, Integers{-1}));
     index = make("SelectV2", DType::Int32, {fits, index, nowhere}, typeOf("T", index));
     Value shape = make("Shape", DType::Int32, item, {typeOf("T", item), typeOf("out_type", index)});
-    Value before = make("TensorListGetItem", dtypeOf(item), {sum, index, shape}, typeOf("element_dtype", item));
+    Value before =
+        make("TensorListGetItem", dtypeOf(item), {sum, index, shape}, typeOf("element_dtype", item));
     return make("TensorListSetItem", DType::Variant, {sum, index, addAll({before, item})}, write->getAttrs());
   }
 

@@ -22,7 +22,8 @@ bool cannotFail(Operation* op) {
   if (name.empty() || !llvm::all_of(op->getOperands(), isStatic) || !llvm::all_of(op->getResults(), isStatic))
     return false;
   if (isElementwise(name))
-    return !isInteger(dtypeOf(op->getResult(0))) || !(name.contains("Div") || name.contains("Mod") || name == "Pow");
+    return !isInteger(dtypeOf(op->getResult(0))) ||
+           !(name.contains("Div") || name.contains("Mod") || name == "Pow");
   if (llvm::is_contained({"MatMul", "BatchMatMulV2", "Einsum", "AddN", "BiasAdd", "Pack", "Unpack", "Squeeze",
                           "ZerosLike", "OnesLike", "Softmax", "LogSoftmax"},
                          name))
@@ -40,8 +41,8 @@ bool cannotFail(Operation* op) {
 /// Two handles may name one variable, so a write to any of them counts.
 bool mayWriteVariables(Operation* loop) {
   auto writes = [](Operation* op) {
-    bool touchesHandles = llvm::any_of(op->getOperands(),
-                                       [](Value value) { return dtypeOf(value) == runtime::DType::Resource; });
+    bool touchesHandles = llvm::any_of(
+        op->getOperands(), [](Value value) { return dtypeOf(value) == runtime::DType::Resource; });
     bool isArray = tfName(op).starts_with("TensorArray") || tfName(op).starts_with("Stack");
     bool writes = effectOf(op) == Effect::ChangesState && (!kernelFor(op) || (touchesHandles && !isArray));
     return writes ? WalkResult::interrupt() : WalkResult::advance();

@@ -42,8 +42,8 @@ func::FuncOp mainOf(ModuleOp module) {
 }
 
 SmallVector<Type> shapeless(TypeRange types) {
-  return llvm::map_to_vector(types,
-                             [](Type type) -> Type { return UnrankedTensorType::get(getElementTypeOrSelf(type)); });
+  return llvm::map_to_vector(
+      types, [](Type type) -> Type { return UnrankedTensorType::get(getElementTypeOrSelf(type)); });
 }
 
 class Lifter {
@@ -121,8 +121,10 @@ private:
     Values condition = call(op, op->getAttr("cond"), before->getArguments());
     if (condition.size() != 1)
       refuse(op, runtime::Code::InvalidArgument, "A loop's condition must return one tensor");
-    scf::ConditionOp::create(builder_, op->getLoc(), spool::TruthOp::create(builder_, op->getLoc(), builder_.getI1Type(), condition[0]),
-                             before->getArguments());
+    scf::ConditionOp::create(
+        builder_, op->getLoc(),
+        spool::TruthOp::create(builder_, op->getLoc(), builder_.getI1Type(), condition[0]),
+        before->getArguments());
     Block* after = builder_.createBlock(&loop.getAfter(), {}, types, locations);
     yieldCall(op, loop, after, op->getAttr("body"), after->getArguments());
     return loop.getResults();
@@ -144,9 +146,10 @@ private:
     // The last branch also serves every index that is out of range.
     Integers cases(branches.size() - 1);
     std::iota(cases.begin(), cases.end(), 0);
-    auto choice = scf::IndexSwitchOp::create(builder_, op->getLoc(), shapeless(op->getResultTypes()),
-                                             spool::BranchOp::create(builder_, op->getLoc(), builder_.getIndexType(), operands[0]), cases,
-                                             cases.size());
+    auto choice = scf::IndexSwitchOp::create(
+        builder_, op->getLoc(), shapeless(op->getResultTypes()),
+        spool::BranchOp::create(builder_, op->getLoc(), builder_.getIndexType(), operands[0]), cases,
+        cases.size());
     for (auto [index, name] : llvm::enumerate(branches)) {
       Region& region = index < cases.size() ? choice.getCaseRegions()[index] : choice.getDefaultRegion();
       yieldCall(op, choice, &region.emplaceBlock(), name, operands.drop_front());
@@ -161,8 +164,9 @@ private:
       return call(op, op->getAttr("callee"), operands);
     if (name.empty() || op->getNumRegions() > 0 || !hasKnownTypes(op))
       refuse(op, runtime::Code::Unimplemented, "Cannot compile " + op->getName().getStringRef());
-    if (llvm::is_contained({"Identity", "IdentityN", "StopGradient", "PreventGradient", "Snapshot", "DeepCopy",
-                            "PlaceholderWithDefault", "DebugGradientIdentity", "GuaranteeConst", "NoOp"},
+    if (llvm::is_contained({"Identity", "IdentityN", "StopGradient", "PreventGradient", "Snapshot",
+                            "DeepCopy", "PlaceholderWithDefault", "DebugGradientIdentity", "GuaranteeConst",
+                            "NoOp"},
                            name))
       return operands;
     if (name == "PartitionedCall" || name == "StatefulPartitionedCall")
@@ -190,9 +194,9 @@ void keepNamedFunctions(func::FuncOp function, SymbolTable& symbols, DenseSet<Op
   while (!pending.empty())
     if (auto uses = SymbolTable::getSymbolUses(&pending.pop_back_val()->getRegion(0)))
       for (const SymbolTable::SymbolUse& use : *uses)
-      if (Operation* named = symbols.lookup(use.getSymbolRef().getRootReference());
-          named && kept.insert(named).second)
-        pending.push_back(named);
+        if (Operation* named = symbols.lookup(use.getSymbolRef().getRootReference());
+            named && kept.insert(named).second)
+          pending.push_back(named);
 }
 
 } // namespace
@@ -201,10 +205,13 @@ func::FuncOp liftedMain(ModuleOp module) {
   func::FuncOp main = mainOf(module);
   main.getBody().walk([](Operation* op) {
     auto loop = dyn_cast<scf::WhileOp>(op);
-    bool known = isa_and_present<spool::SpoolDialect>(op->getDialect()) || isa<func::ReturnOp, scf::YieldOp, scf::ConditionOp>(op) ||
+    bool known = isa_and_present<spool::SpoolDialect>(op->getDialect()) ||
+                 isa<func::ReturnOp, scf::YieldOp, scf::ConditionOp>(op) ||
                  (!tfName(op).empty() && op->getNumRegions() == 0 && hasKnownTypes(op)) ||
-                 (loop && llvm::equal(loop.getBeforeArguments(), loop.getConditionOp().getArgs()) && hasKnownTypes(op)) ||
-                 (isa<scf::IfOp, scf::IndexSwitchOp>(op) && llvm::none_of(op->getRegions(), std::mem_fn(&Region::empty)));
+                 (loop && llvm::equal(loop.getBeforeArguments(), loop.getConditionOp().getArgs()) &&
+                  hasKnownTypes(op)) ||
+                 (isa<scf::IfOp, scf::IndexSwitchOp>(op) &&
+                  llvm::none_of(op->getRegions(), std::mem_fn(&Region::empty)));
     if (!known)
       refuse(op, runtime::Code::InvalidArgument, op->getName().getStringRef() + " is not in lifted form");
   });

@@ -17,7 +17,8 @@ constexpr int kDeepestIndex = 6;
 bool collect(Operation* op, Operation* update, int depth, llvm::SetVector<Operation*>& moved) {
   if (!op || op->getBlock() != update->getBlock() || op->isBeforeInBlock(update) || moved.contains(op))
     return true;
-  if (op == update || depth == 0 || tfName(op).empty() || effectOf(op) != Effect::None || updatesFirstOperand(op))
+  if (op == update || depth == 0 || tfName(op).empty() || effectOf(op) != Effect::None ||
+      updatesFirstOperand(op))
     return false;
   for (Value operand : op->getOperands())
     if (!collect(operand.getDefiningOp(), update, depth - 1, moved))

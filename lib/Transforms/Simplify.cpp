@@ -14,14 +14,15 @@ namespace {
 /// MLIR's own CSE passes over ops whose dialect does not declare their effects.
 struct SameComputation : llvm::DenseMapInfo<Operation*> {
   static unsigned getHashValue(const Operation* op) {
-    return OperationEquivalence::computeHash(const_cast<Operation*>(op), OperationEquivalence::directHashValue,
-                                             OperationEquivalence::ignoreHashValue,
-                                             OperationEquivalence::IgnoreLocations);
+    return OperationEquivalence::computeHash(
+        const_cast<Operation*>(op), OperationEquivalence::directHashValue,
+        OperationEquivalence::ignoreHashValue, OperationEquivalence::IgnoreLocations);
   }
   static bool isEqual(const Operation* a, const Operation* b) {
     if (a == b || llvm::is_contained({a, b}, getEmptyKey()) || llvm::is_contained({a, b}, getTombstoneKey()))
       return a == b;
-    return OperationEquivalence::isEquivalentTo(const_cast<Operation*>(a), const_cast<Operation*>(b), OperationEquivalence::IgnoreLocations);
+    return OperationEquivalence::isEquivalentTo(const_cast<Operation*>(a), const_cast<Operation*>(b),
+                                                OperationEquivalence::IgnoreLocations);
   }
 };
 using Known = llvm::ScopedHashTable<Operation*, Operation*, SameComputation>;
@@ -60,8 +61,8 @@ Value unchangedOperand(Operation* op) {
   };
   auto overNoAxes = [&] { return shapeOf(op->getOperands().back()) == runtime::Shape{0}; };
   if ((name == "AddN" && op->getNumOperands() == 1) || name == "Cast" ||
-      ((name == "Reshape" || name == "BroadcastTo") && ofSameShape()) ||
-      (name == "Sum" && overNoAxes()) || (name == "Conj" && !isComplex(dtypeOf(input))))
+      ((name == "Reshape" || name == "BroadcastTo") && ofSameShape()) || (name == "Sum" && overNoAxes()) ||
+      (name == "Conj" && !isComplex(dtypeOf(input))))
     return input;
   return {};
 }
@@ -69,7 +70,8 @@ Value unchangedOperand(Operation* op) {
 /// Two arrays that start alike would share storage until the first write, which would copy it.
 bool isMergeable(Operation* op) {
   return effectOf(op) == Effect::None && op->getNumResults() > 0 &&
-         llvm::none_of(op->getResults(), [](Value result) { return dtypeOf(result) == runtime::DType::Variant; });
+         llvm::none_of(op->getResults(),
+                       [](Value result) { return dtypeOf(result) == runtime::DType::Variant; });
 }
 
 void merge(Block& block, Known& known) {

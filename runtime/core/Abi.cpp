@@ -58,7 +58,9 @@ struct Operand {
       return *held;
     if (source != Source::View)
       return spare = source == Source::Fresh ? Tensor(dtype, shape) : Tensor::zeros(dtype, shape);
-    Ref<Object> kept = !held ? Ref<Object>() : donated ? std::move(Layout::ownerOf(*held)) : Layout::ownerOf(*held);
+    Ref<Object> kept = !held     ? Ref<Object>()
+                       : donated ? std::move(Layout::ownerOf(*held))
+                                 : Layout::ownerOf(*held);
     return spare = Tensor(dtype, shape, std::move(kept), data);
   }
 
@@ -138,7 +140,8 @@ List& listAt(const Tensor* handle) { return static_cast<List&>(*handle->data<Obj
 } // namespace
 
 Cursor Layout::cursorOf(List& list, DType dtype, const Shape& item) {
-  if (!list.isDense() || list.dtype_ != dtype || list.denseShape_ != item || !compatible(list.declaredShape_, item))
+  if (!list.isDense() || list.dtype_ != dtype || list.denseShape_ != item ||
+      !compatible(list.declaredShape_, item))
     return {};
   bool writable = list.isUnique() && list.storage_->isUnique();
   int64_t room = list.maxLength_ < 0 ? list.capacity_ : std::min(list.capacity_, list.maxLength_);
@@ -155,7 +158,8 @@ void tensorspool_refuse(Frame* frame, const int64_t* call, const int64_t* words)
 }
 
 void tensorspool_fail(Frame* frame, int64_t site, const char* message) {
-  guarded(frame, [&] { throw Error(Code::InvalidArgument, message, frame->program.image().sites[site].origin); });
+  guarded(frame,
+          [&] { throw Error(Code::InvalidArgument, message, frame->program.image().sites[site].origin); });
   __builtin_unreachable();
 }
 
@@ -204,7 +208,9 @@ void* tensorspool_after_write(Tensor* handle, int64_t index, Cursor* cursor) {
 }
 
 void tensorspool_multiply(Frame* frame, const Product* product) {
-  guarded(frame, [&] { product->isDouble ? multiply<double>(*frame, *product) : multiply<float>(*frame, *product); });
+  guarded(frame, [&] {
+    product->isDouble ? multiply<double>(*frame, *product) : multiply<float>(*frame, *product);
+  });
 }
 
 } // namespace tensorspool::runtime

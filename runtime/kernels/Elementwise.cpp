@@ -144,7 +144,7 @@ void Mapping::run(KernelCall& call, ElementLoop loop, int reusable) {
     return;
   mergeAxes();
   parallelFor(result.size(), kCyclesPerElement,
-            [&](int64_t begin, int64_t end) { runRange(loop, result.data(), begin, end); });
+              [&](int64_t begin, int64_t end) { runRange(loop, result.data(), begin, end); });
 }
 
 void mapInputs(KernelCall& call, ElementLoop loop, int arity, Shapes rule) {

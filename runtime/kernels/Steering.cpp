@@ -33,8 +33,9 @@ void branch(KernelCall& call) {
 } // namespace
 
 KernelTable steeringKernels() {
-  static constexpr Kernel kTable[] = {
-      {"_Cast", [](KernelCall& call) { call.setOutput(0, call.take(0)); }}, {"_Truth", truth}, {"_Branch", branch}};
+  static constexpr Kernel kTable[] = {{"_Cast", [](KernelCall& call) { call.setOutput(0, call.take(0)); }},
+                                      {"_Truth", truth},
+                                      {"_Branch", branch}};
   return kTable;
 }
 

@@ -6,7 +6,8 @@
 namespace tensorspool {
 
 /// For the values that a block owns, the op of that block after which nobody needs them. That op may take the
-/// value over, and so update it in place. A use inside a region counts as a use by the op that has the region.
+/// value over, and so update it in place. A use inside a region counts as a use by the op that has the
+/// region.
 class LastUses {
 public:
   /// A block owns its arguments, the results of its ops, and the values `handed` to it from outside.

@@ -12,6 +12,7 @@ void registerPipelinePasses();
 
 /// Lifts `@main` (see Dialect/Spool/SpoolDialect.td), infers its types, simplifies it, and returns it.
 /// `observe` is called after each stage. Throws runtime::Error.
-mlir::func::FuncOp prepare(mlir::ModuleOp module, llvm::function_ref<void(llvm::StringRef stage)> observe = {});
+mlir::func::FuncOp prepare(mlir::ModuleOp module,
+                           llvm::function_ref<void(llvm::StringRef stage)> observe = {});
 
 } // namespace tensorspool

@@ -14,7 +14,8 @@ std::vector<runtime::Origin> neededNodes(std::string_view graphDef, const GraphS
 /// The positions of the feeds that the fetches and targets need.
 std::vector<size_t> neededFeeds(std::string_view graphDef, const GraphSignature& signature);
 
-/// The ops that need no kernel: constants, identities, calls, control flow, and what loading turns into others.
+/// The ops that need no kernel: constants, identities, calls, control flow, and what loading turns into
+/// others.
 std::vector<llvm::StringRef> structuralOps();
 
 /// The nodes that compute a tensor which no other node uses.

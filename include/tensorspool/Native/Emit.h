@@ -9,7 +9,8 @@ namespace tensorspool::native {
 
 struct EmitOptions {
   int vectorBytes = 16;
-  /// Without inline forms every op is a call of its kernel, which is what the inline forms are tested against.
+  /// Without inline forms every op is a call of its kernel, which is what the inline forms are tested
+  /// against.
   bool inlineForms = true;
 };
 

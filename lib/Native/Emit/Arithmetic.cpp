@@ -27,11 +27,16 @@ Ir nonzeroLanes(const Arithmetic& m, Ir divisor) {
 Ir Arithmetic::number(Ir like, double value) const {
   if (like->getType()->isFPOrFPVectorTy())
     return llvm::ConstantFP::get(like->getType(), value);
-  return llvm::ConstantInt::get(like->getType(), static_cast<int64_t>(value), /*IsSigned=*/true, /*ImplicitTrunc=*/true);
+  return llvm::ConstantInt::get(like->getType(), static_cast<int64_t>(value), /*IsSigned=*/true,
+                                /*ImplicitTrunc=*/true);
 }
 
-Ir Arithmetic::add(Ir a, Ir b) const { return isFloat() ? contractible(code.CreateFAdd(a, b)) : code.CreateAdd(a, b); }
-Ir Arithmetic::sub(Ir a, Ir b) const { return isFloat() ? contractible(code.CreateFSub(a, b)) : code.CreateSub(a, b); }
+Ir Arithmetic::add(Ir a, Ir b) const {
+  return isFloat() ? contractible(code.CreateFAdd(a, b)) : code.CreateAdd(a, b);
+}
+Ir Arithmetic::sub(Ir a, Ir b) const {
+  return isFloat() ? contractible(code.CreateFSub(a, b)) : code.CreateSub(a, b);
+}
 
 Ir Arithmetic::mul(Ir a, Ir b) const {
   if (!isFloat())
@@ -62,7 +67,8 @@ Ir Arithmetic::remainder(Ir a, Ir b) const {
 Ir Arithmetic::floorDivide(Ir a, Ir b) const {
   if (!isSigned(dtype))
     return isFloat() ? intrinsic(llvm::Intrinsic::floor, divide(a, b)) : divide(a, b);
-  if (const llvm::APInt* power; llvm::PatternMatch::match(b, llvm::PatternMatch::m_Power2(power)) && !power->isNegative())
+  if (const llvm::APInt* power;
+      llvm::PatternMatch::match(b, llvm::PatternMatch::m_Power2(power)) && !power->isNegative())
     return code.CreateAShr(a, power->logBase2());
   Ir zero = number(a, 0);
   Ir roundedUp = code.CreateAnd(code.CreateICmpNE(remainder(a, b), zero), less(code.CreateXor(a, b), zero));
@@ -70,19 +76,25 @@ Ir Arithmetic::floorDivide(Ir a, Ir b) const {
 }
 
 Ir Arithmetic::floorRemainder(Ir a, Ir b) const {
-  if (const llvm::APInt* power; llvm::PatternMatch::match(b, llvm::PatternMatch::m_Power2(power)) && !power->isNegative())
+  if (const llvm::APInt* power;
+      llvm::PatternMatch::match(b, llvm::PatternMatch::m_Power2(power)) && !power->isNegative())
     return code.CreateAnd(a, *power - 1);
   Ir rest = remainder(a, b), zero = number(a, 0);
-  Ir wrongSign = code.CreateAnd(code.CreateNot(equal(rest, zero)), code.CreateXor(less(rest, zero), less(b, zero)));
+  Ir wrongSign =
+      code.CreateAnd(code.CreateNot(equal(rest, zero)), code.CreateXor(less(rest, zero), less(b, zero)));
   return select(wrongSign, add(rest, b), rest);
 }
 
 Ir Arithmetic::less(Ir a, Ir b) const {
-  return isFloat() ? code.CreateFCmpOLT(a, b) : isSigned(dtype) ? code.CreateICmpSLT(a, b) : code.CreateICmpULT(a, b);
+  return isFloat()         ? code.CreateFCmpOLT(a, b)
+         : isSigned(dtype) ? code.CreateICmpSLT(a, b)
+                           : code.CreateICmpULT(a, b);
 }
 
 Ir Arithmetic::lessEqual(Ir a, Ir b) const {
-  return isFloat() ? code.CreateFCmpOLE(a, b) : isSigned(dtype) ? code.CreateICmpSLE(a, b) : code.CreateICmpULE(a, b);
+  return isFloat()         ? code.CreateFCmpOLE(a, b)
+         : isSigned(dtype) ? code.CreateICmpSLE(a, b)
+                           : code.CreateICmpULE(a, b);
 }
 
 Ir Arithmetic::extreme(Ir a, Ir b, bool largest) const {
@@ -96,7 +108,8 @@ Ir Arithmetic::extreme(Ir a, Ir b, bool largest) const {
   llvm::Type* bits = a->getType()->getWithNewType(code.getIntNTy(8 * sizeOf(dtype)));
   if (!bits->isVectorTy())
     return select(isNan(b), b, result);
-  return code.CreateBitCast(code.CreateOr(code.CreateBitCast(result, bits), code.CreateSExt(isNan(b), bits)), a->getType());
+  return code.CreateBitCast(code.CreateOr(code.CreateBitCast(result, bits), code.CreateSExt(isNan(b), bits)),
+                            a->getType());
 }
 
 Ir Arithmetic::convert(Ir a, DType to) const {
@@ -104,14 +117,17 @@ Ir Arithmetic::convert(Ir a, DType to) const {
   if (to == DType::Bool)
     return code.CreateNot(equal(a, number(a, 0)));
   if (isFloating(to))
-    return isFloat() ? code.CreateFPCast(a, type) : isSigned(dtype) ? code.CreateSIToFP(a, type) : code.CreateUIToFP(a, type);
+    return isFloat()         ? code.CreateFPCast(a, type)
+           : isSigned(dtype) ? code.CreateSIToFP(a, type)
+                             : code.CreateUIToFP(a, type);
   if (!isFloat())
     return code.CreateIntCast(a, type, isSigned(dtype));
   // Out of range, x86 gives the smallest integer, and so does TensorFlow.
   int bits = to == DType::Int64 ? 64 : 32;
   llvm::Type* wide = type->getWithNewBitWidth(bits);
   Ir fits = less(abs(a), number(a, std::ldexp(1.0, bits - 1)));
-  return select(fits, code.CreateFPToSI(a, wide), llvm::ConstantInt::get(wide, llvm::APInt::getSignedMinValue(bits)));
+  return select(fits, code.CreateFPToSI(a, wide),
+                llvm::ConstantInt::get(wide, llvm::APInt::getSignedMinValue(bits)));
 }
 
 } // namespace tensorspool::native

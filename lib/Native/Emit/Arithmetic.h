@@ -36,7 +36,8 @@ struct Arithmetic {
 
   Code& code;
   DType dtype;
-  /// Whether a product may skip its rounding and fuse into a sum. If it has a second use, the two could differ.
+  /// Whether a product may skip its rounding and fuse into a sum. If it has a second use, the two could
+  /// differ.
   bool mayFuse = true;
 };
 

@@ -80,7 +80,8 @@ struct Array {
 
 /// Whether generated code computes with this dtype itself.
 constexpr bool isInline(DType dtype) {
-  return dtype == DType::Float32 || dtype == DType::Float64 || dtype == DType::Bool || runtime::isInteger(dtype);
+  return dtype == DType::Float32 || dtype == DType::Float64 || dtype == DType::Bool ||
+         runtime::isInteger(dtype);
 }
 
 } // namespace tensorspool::native

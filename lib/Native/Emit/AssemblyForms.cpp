@@ -40,7 +40,8 @@ bool join(Emitter& emitter, llvm::MutableArrayRef<Array> parts, int axis) {
   }
   dims[axis] = starts.back();
   if (code.fitsRegisters(dtype, Array{.dims = dims}.shape()))
-    return emitter.define(lazy(dtype, dims, parts, 0, [&](const Index& at) { return elementOfParts(code, parts, axis, at); }));
+    return emitter.define(
+        lazy(dtype, dims, parts, 0, [&](const Index& at) { return elementOfParts(code, parts, axis, at); }));
   Array result = emitter.frame.allocate(dtype, dims, emitter.needsSlot());
   for (auto [part, start] : llvm::zip(parts, starts))
     code.copy(part, sliceOf(emitter, result, axis, start, part.dims[axis]));
@@ -86,8 +87,8 @@ bool pad(Emitter& emitter) {
   Array input = emitter.in(0);
   std::optional<Integers> widths = emitter.constantIn(1);
   bool hasValue = emitter.op->getNumOperands() > 2;
-  if (!widths || emitter.in(1).shape() != runtime::Shape{input.rank(), 2} || (hasValue && emitter.in(2).rank() != 0) ||
-      !llvm::all_of(*widths, llvm::isUInt<31>) || input.rank() > 6)
+  if (!widths || emitter.in(1).shape() != runtime::Shape{input.rank(), 2} ||
+      (hasValue && emitter.in(2).rank() != 0) || !llvm::all_of(*widths, llvm::isUInt<31>) || input.rank() > 6)
     return false;
   Ir value = hasValue ? code.scalar(emitter.in(2)) : llvm::Constant::getNullValue(code.typeOf(input.dtype));
   Dims dims, origin;
@@ -109,7 +110,8 @@ bool stridedSliceGrad(Emitter& emitter) {
   if (!shape || shape->size() > runtime::kMaxRank || !llvm::all_of(*shape, llvm::isUInt<31>))
     return false;
   Ir zero = llvm::Constant::getNullValue(code.typeOf(gradient.dtype));
-  Array result = emitter.frame.allocate(gradient.dtype, code.dimsOf(runtime::Shape(*shape)), emitter.needsSlot());
+  Array result =
+      emitter.frame.allocate(gradient.dtype, code.dimsOf(runtime::Shape(*shape)), emitter.needsSlot());
   std::optional<Array> part = stridedPart(emitter, result);
   if (!part)
     return false;
@@ -132,16 +134,20 @@ bool oneHot(Emitter& emitter) {
   dims.push_back(code.index(depth->front()));
   Array positions = counting(code, indices.dtype, dims.back());
   return emitter.define(mapped(emitter, emitter.in(2).dtype, dims,
-                               {reshaped(emitter, indices, column), positions, emitter.in(2), emitter.in(3)}, 2,
-                               [&code](llvm::ArrayRef<Ir> x) { return code.CreateSelect(code.CreateICmpEQ(x[0], x[1]), x[2], x[3]); }));
+                               {reshaped(emitter, indices, column), positions, emitter.in(2), emitter.in(3)},
+                               2, [&code](llvm::ArrayRef<Ir> x) {
+                                 return code.CreateSelect(code.CreateICmpEQ(x[0], x[1]), x[2], x[3]);
+                               }));
 }
 
 bool range(Emitter& emitter) {
   Code& code = emitter.code;
   Array start = emitter.in(0), limit = emitter.in(1);
-  if (start.dtype != DType::Int32 || start.rank() != 0 || limit.rank() != 0 || emitter.constantIn(2) != Integers{1})
+  if (start.dtype != DType::Int32 || start.rank() != 0 || limit.rank() != 0 ||
+      emitter.constantIn(2) != Integers{1})
     return false;
-  Ir count = code.sub(code.toIndex(code.scalar(limit), limit.dtype), code.toIndex(code.scalar(start), start.dtype));
+  Ir count =
+      code.sub(code.toIndex(code.scalar(limit), limit.dtype), code.toIndex(code.scalar(start), start.dtype));
   emitter.check(code.CreateICmpSGE(count, code.index(0)));
   return emitter.define(mapped(emitter, start.dtype, {count}, {start, counting(code, start.dtype, count)}, 0,
                                [&code](llvm::ArrayRef<Ir> x) { return code.CreateAdd(x[0], x[1]); }));

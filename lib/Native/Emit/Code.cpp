@@ -146,7 +146,8 @@ Ir Code::lanesAt(Ir vector, int first, int count, Ir filler) {
   llvm::SmallVector<int> picks;
   for (int lane = first; lane < first + count; ++lane)
     picks.push_back(std::min(lane, lanes));
-  return filler ? CreateShuffleVector(vector, spread(filler, lanes), picks) : CreateShuffleVector(vector, picks);
+  return filler ? CreateShuffleVector(vector, spread(filler, lanes), picks)
+                : CreateShuffleVector(vector, picks);
 }
 
 Ir Code::ramp(llvm::Type* element, int lanes, int64_t step) {
@@ -157,7 +158,8 @@ Ir Code::ramp(llvm::Type* element, int lanes, int64_t step) {
 }
 
 Ir Code::maskOf(const Index& index) {
-  return CreateICmpSLT(ramp(getInt32Ty(), index.lanes), spread(CreateTrunc(index.active, getInt32Ty()), index.lanes));
+  return CreateICmpSLT(ramp(getInt32Ty(), index.lanes),
+                       spread(CreateTrunc(index.active, getInt32Ty()), index.lanes));
 }
 
 Ir Code::perLane(const Index& at, llvm::function_ref<Ir(const Index&)> scalar) {

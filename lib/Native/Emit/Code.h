@@ -29,7 +29,9 @@ public:
   Ir clamp(Ir value, Ir least, Ir most);
   Dims dimsOf(const runtime::Shape& shape);
   Ir offset(Ir pointer, Ir bytes) { return known(bytes) == 0 ? pointer : CreatePtrAdd(pointer, bytes); }
-  Ir field(Ir pointer, int64_t bytes, llvm::Type* type) { return CreateLoad(type, offset(pointer, index(bytes))); }
+  Ir field(Ir pointer, int64_t bytes, llvm::Type* type) {
+    return CreateLoad(type, offset(pointer, index(bytes)));
+  }
 
   // Control flow.
   llvm::BasicBlock* block();

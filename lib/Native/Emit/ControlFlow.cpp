@@ -117,7 +117,10 @@ void Emitter::flowInto(Meeting& meeting, mlir::ValueRange values, llvm::ArrayRef
 void Emitter::arrive(const Meeting& meeting, mlir::ValueRange values) {
   for (auto [value, phis, slot] : llvm::zip(values, meeting.phis, meeting.slots)) {
     if (phis) {
-      bind(value, {.form = Array::Registers, .dtype = dtypeOf(value), .dims = code.dimsOf(shapeOf(value)), .chunks = *phis});
+      bind(value, {.form = Array::Registers,
+                   .dtype = dtypeOf(value),
+                   .dims = code.dimsOf(shapeOf(value)),
+                   .chunks = *phis});
       continue;
     }
     frame.cells.claim(*slot, keptBytes(value.getType(), frame.loopDepth > 0));

@@ -65,7 +65,8 @@ Ir Code::addressOf(const Array& memory, const Index& at) {
 
 Ir Code::load(const Array& memory, const Index& at) {
   llvm::Align alignment(sizeOf(memory.dtype));
-  Ir stride = !at.isVector() ? index(0) : mul(index(at.step), at.flat ? index(1) : stridesOf(memory)[at.axis]);
+  Ir stride =
+      !at.isVector() ? index(0) : mul(index(at.step), at.flat ? index(1) : stridesOf(memory)[at.axis]);
   if (known(stride) != 0 && known(stride) != 1)
     return perLane(at, [&](const Index& one) { return load(memory, one); });
   if (known(stride) == 1 && at.uniform) {
@@ -85,9 +86,10 @@ Ir Code::load(const Array& memory, const Index& at) {
   }
   llvm::Type* type = storedType(memory.dtype, known(stride) == 1 ? at.lanes : 1);
   Ir address = addressOf(memory, at);
-  Ir value = type->isVectorTy() && at.active
-                 ? Ir(CreateMaskedLoad(type, address, alignment, maskOf(at), llvm::Constant::getNullValue(type)))
-                 : CreateAlignedLoad(type, address, alignment);
+  Ir value =
+      type->isVectorTy() && at.active
+          ? Ir(CreateMaskedLoad(type, address, alignment, maskOf(at), llvm::Constant::getNullValue(type)))
+          : CreateAlignedLoad(type, address, alignment);
   return memory.dtype == DType::Bool ? CreateIsNotNull(value) : value;
 }
 
@@ -207,7 +209,8 @@ void Code::forChunks(DType dtype, const Dims& dims, llvm::function_ref<void(cons
 }
 
 Array Code::inRegisters(const Array& array) {
-  Array result{.form = Array::Registers, .dtype = array.dtype, .dims = array.dims, .constant = array.constant};
+  Array result{
+      .form = Array::Registers, .dtype = array.dtype, .dims = array.dims, .constant = array.constant};
   forChunks(array.dtype, array.dims,
             [&](const Index& at) { result.chunks.push_back(spread(element(array, at), at.lanes)); });
   return result;

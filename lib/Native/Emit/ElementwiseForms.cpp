@@ -25,7 +25,8 @@ struct Row {
 };
 
 constexpr int kDivision = 4, kFunction = 16;
-constexpr double kSeluScale = 1.0507009873554804934193349852946, kSeluScaleAlpha = 1.7580993408473768599402175208123;
+constexpr double kSeluScale = 1.0507009873554804934193349852946,
+                 kSeluScaleAlpha = 1.7580993408473768599402175208123;
 
 template <Ir (Arithmetic::*method)(Ir, Ir) const>
 Ir binary(M m, X x) {
@@ -46,9 +47,15 @@ Ir square(M m, Ir x) { return m.mul(x, x); }
 Ir reciprocal(M m, Ir x) { return m.divide(m.number(x, 1), x); }
 Ir isPositive(M m, Ir x) { return m.less(m.number(x, 0), x); }
 Ir isNegative(M m, Ir x) { return m.less(x, m.number(x, 0)); }
-Ir unlessZero(M m, Ir test, Ir value) { return m.select(m.equal(test, m.number(test, 0)), m.number(test, 0), value); }
-Ir masked(M m, Ir keep, Ir value) { return m.mul(value, Arithmetic{m.code, DType::Bool}.convert(keep, m.dtype)); }
-Ir shiftCount(M m, Ir count) { return m.minimum(m.maximum(count, m.number(count, 0)), m.number(count, 8 * sizeOf(m.dtype) - 1)); }
+Ir unlessZero(M m, Ir test, Ir value) {
+  return m.select(m.equal(test, m.number(test, 0)), m.number(test, 0), value);
+}
+Ir masked(M m, Ir keep, Ir value) {
+  return m.mul(value, Arithmetic{m.code, DType::Bool}.convert(keep, m.dtype));
+}
+Ir shiftCount(M m, Ir count) {
+  return m.minimum(m.maximum(count, m.number(count, 0)), m.number(count, 8 * sizeOf(m.dtype) - 1));
+}
 Ir bitAnd(M m, X x) { return m.code.CreateAnd(x[0], x[1]); }
 Ir bitOr(M m, X x) { return m.code.CreateOr(x[0], x[1]); }
 Ir bitNot(M m, X x) { return m.code.CreateNot(x[0]); }
@@ -81,7 +88,8 @@ const Row kRows[] = {
     {"Square", 1, Numbers, [](M m, X x) { return square(m, x[0]); }},
     {"Reciprocal", 1, Floats, [](M m, X x) { return reciprocal(m, x[0]); }, kDivision},
     {"Sqrt", 1, Floats, builtIn<Intrinsic::sqrt>, kDivision},
-    {"Rsqrt", 1, Floats, [](M m, X x) { return reciprocal(m, m.intrinsic(Intrinsic::sqrt, x[0])); }, 2 * kDivision},
+    {"Rsqrt", 1, Floats, [](M m, X x) { return reciprocal(m, m.intrinsic(Intrinsic::sqrt, x[0])); },
+     2 * kDivision},
     {"Floor", 1, Floats, builtIn<Intrinsic::floor>},
     {"Ceil", 1, Floats, builtIn<Intrinsic::ceil>},
     {"Round", 1, Floats, builtIn<Intrinsic::rint>},
@@ -97,9 +105,12 @@ const Row kRows[] = {
     {"Sin", 1, Floats, special<math::sin>, kFunction},
     {"Cos", 1, Floats, special<math::cos>, kFunction},
     {"Relu", 1, Numbers, [](M m, X x) { return m.maximum(x[0], zero(m, x)); }},
-    {"Relu6", 1, Numbers, [](M m, X x) { return m.minimum(m.maximum(x[0], zero(m, x)), m.number(x[0], 6)); }, 2},
-    {"Softsign", 1, Floats, [](M m, X x) { return m.divide(x[0], m.add(m.abs(x[0]), one(m, x))); }, kDivision},
-    {"Elu", 1, Floats, [](M m, X x) { return m.select(isNegative(m, x[0]), math::expm1(m.code, x[0]), x[0]); }, kFunction},
+    {"Relu6", 1, Numbers, [](M m, X x) { return m.minimum(m.maximum(x[0], zero(m, x)), m.number(x[0], 6)); },
+     2},
+    {"Softsign", 1, Floats, [](M m, X x) { return m.divide(x[0], m.add(m.abs(x[0]), one(m, x))); },
+     kDivision},
+    {"Elu", 1, Floats,
+     [](M m, X x) { return m.select(isNegative(m, x[0]), math::expm1(m.code, x[0]), x[0]); }, kFunction},
     {"Selu", 1, Floats,
      [](M m, X x) {
        Ir below = m.mul(m.number(x[0], kSeluScaleAlpha), math::expm1(m.code, x[0]));
@@ -126,7 +137,8 @@ const Row kRows[] = {
     {"LeftShift", 2, Ints, [](M m, X x) { return m.code.CreateShl(x[0], shiftCount(m, x[1])); }, 2},
     {"RightShift", 2, Ints,
      [](M m, X x) {
-       return m.code.CreateBinOp(isSigned(m.dtype) ? llvm::Instruction::AShr : llvm::Instruction::LShr, x[0], shiftCount(m, x[1]));
+       return m.code.CreateBinOp(isSigned(m.dtype) ? llvm::Instruction::AShr : llvm::Instruction::LShr, x[0],
+                                 shiftCount(m, x[1]));
      },
      2},
     {"SelectV2", 3, Any, [](M m, X x) { return m.select(x[0], x[1], x[2]); }},
@@ -134,7 +146,8 @@ const Row kRows[] = {
     // Gradients, whose operands do not broadcast.
     {"SigmoidGrad", 2, Floats, [](M m, X x) { return m.mul(m.mul(x[1], x[0]), m.sub(one(m, x), x[0])); }, 3},
     {"TanhGrad", 2, Floats, [](M m, X x) { return m.mul(x[1], m.sub(one(m, x), square(m, x[0]))); }, 2},
-    {"SqrtGrad", 2, Floats, [](M m, X x) { return m.divide(m.mul(m.number(x[0], 0.5), x[1]), x[0]); }, kDivision},
+    {"SqrtGrad", 2, Floats, [](M m, X x) { return m.divide(m.mul(m.number(x[0], 0.5), x[1]), x[0]); },
+     kDivision},
     {"RsqrtGrad", 2, Floats,
      [](M m, X x) { return m.mul(m.mul(m.number(x[0], -0.5), m.mul(x[1], x[0])), square(m, x[0])); }, 4},
     {"ReciprocalGrad", 2, Floats, [](M m, X x) { return m.mul(m.negate(x[1]), square(m, x[0])); }, 3},
@@ -156,11 +169,13 @@ void checkSameShapes(Emitter& emitter, llvm::MutableArrayRef<Array> arrays) {
   }
 }
 
-bool defineMapped(Emitter& emitter, llvm::ArrayRef<Array> inputs, const Dims& dims, int cost, std::function<Ir(M, X)> formula) {
+bool defineMapped(Emitter& emitter, llvm::ArrayRef<Array> inputs, const Dims& dims, int cost,
+                  std::function<Ir(M, X)> formula) {
   mlir::Value result = emitter.op->getResult(0);
   Arithmetic arithmetic{emitter.code, inputs.back().dtype, result.hasOneUse()};
-  return emitter.define(mapped(emitter, dtypeOf(result), dims, inputs, cost,
-                               [arithmetic, formula = std::move(formula)](X x) { return formula(arithmetic, x); }));
+  return emitter.define(
+      mapped(emitter, dtypeOf(result), dims, inputs, cost,
+             [arithmetic, formula = std::move(formula)](X x) { return formula(arithmetic, x); }));
 }
 
 /// A recipe runs later or never, so it must not fail. Checks the divisors now, where they are few.
@@ -185,11 +200,13 @@ bool elementwise(Emitter& emitter) {
   if (std::ssize(inputs) != row.operands)
     return false;
   // Python's == and != answer shapes that do not broadcast with a scalar, so that must be settled by now.
-  if (!boolAttribute(emitter.op, "incompatible_shape_error", true) && inputs[0].size() != 1 && inputs[1].size() != 1 &&
-      !(inputs[0].size() && inputs[1].size()))
+  if (!boolAttribute(emitter.op, "incompatible_shape_error", true) && inputs[0].size() != 1 &&
+      inputs[1].size() != 1 && !(inputs[0].size() && inputs[1].size()))
     return false;
   DType dtype = inputs.back().dtype;
-  if (!(row.types & (isFloating(dtype) ? Floats : dtype == DType::Bool ? Bools : Ints)) ||
+  if (!(row.types & (isFloating(dtype)      ? Floats
+                     : dtype == DType::Bool ? Bools
+                                            : Ints)) ||
       dtypeOf(emitter.op->getResult(0)) != (row.givesBool ? DType::Bool : dtype) ||
       inputs[0].dtype != (row.operands == 3 ? DType::Bool : dtype))
     return false;

@@ -37,7 +37,8 @@ InlineForm inlineFormOf(Operation* op) {
 bool hasPlainOperands(Operation* op) {
   if (tfName(op).contains("TensorList") || llvm::is_contained({"Shape", "Size"}, tfName(op)))
     return true;
-  return llvm::all_of(op->getOperands(), [](Value value) { return isInline(dtypeOf(value)) && shapeOf(value).hasRank(); }) &&
+  return llvm::all_of(op->getOperands(),
+                      [](Value value) { return isInline(dtypeOf(value)) && shapeOf(value).hasRank(); }) &&
          llvm::all_of(op->getResults(), [](Value value) { return isInline(dtypeOf(value)); });
 }
 
@@ -104,16 +105,19 @@ void Emitter::unbind(llvm::ArrayRef<Value> values) {
 
 bool Emitter::needsSlot(int result) {
   Value value = op->getResult(result);
-  return !code.fitsRegisters(dtypeOf(value), shapeOf(value)) && llvm::any_of(value.getUses(), [](mlir::OpOperand& use) {
-    return tfName(use.getOwner()).empty() || (updatesFirstOperand(use.getOwner()) && use.getOperandNumber() == 0);
-  });
+  return !code.fitsRegisters(dtypeOf(value), shapeOf(value)) &&
+         llvm::any_of(value.getUses(), [](mlir::OpOperand& use) {
+           return tfName(use.getOwner()).empty() ||
+                  (updatesFirstOperand(use.getOwner()) && use.getOperandNumber() == 0);
+         });
 }
 
 bool Emitter::define(Array array, int result) {
   Value value = op->getResult(result);
   runtime::Shape proven = shapeOf(value);
   if (!compatible(proven, array.shape()))
-    runtime::fail(runtime::Code::Internal, tfName(op).str(), " gives shape ", array.shape(), " instead of ", proven);
+    runtime::fail(runtime::Code::Internal, tfName(op).str(), " gives shape ", array.shape(), " instead of ",
+                  proven);
   for (auto [dim, size] : llvm::zip(array.dims, proven))
     dim = size >= 0 ? code.index(size) : dim;
   if (value.use_empty())
@@ -122,7 +126,8 @@ bool Emitter::define(Array array, int result) {
   // A number that is loaded at once no longer holds its memory.
   if (small && (array.form == Array::Lazy || (array.form == Array::Memory && array.size() <= 4)))
     array = code.inRegisters(array);
-  else if (array.form == Array::Lazy && array.cost > (readerCount(value) > 1 ? kRepeatedCost : kLongestRecipe))
+  else if (array.form == Array::Lazy &&
+           array.cost > (readerCount(value) > 1 ? kRepeatedCost : kLongestRecipe))
     array = frame.copyOf(array, needsSlot(result));
   bind(value, std::move(array));
   return true;
@@ -180,7 +185,8 @@ void Emitter::detachReaders(Value value) {
   llvm::sort(readers, [&](Value a, Value b) { return bindings_.at(a).serial < bindings_.at(b).serial; });
   for (Value reader : readers) {
     Array array = bindings_.at(reader).array;
-    bind(reader, code.fitsRegisters(array.dtype, array.shape()) ? code.inRegisters(array) : frame.copyOf(array));
+    bind(reader,
+         code.fitsRegisters(array.dtype, array.shape()) ? code.inRegisters(array) : frame.copyOf(array));
   }
 }
 
@@ -253,7 +259,8 @@ void Emitter::emitFunction(mlir::func::FuncOp function) {
     Array array = frame.inSlot(slot, dtypeOf(argument), shapeOf(argument));
     if (array.dtype == DType::Variant)
       frame.forgetCursor(slot);
-    bind(argument, array.form == Array::Memory && array.size() <= 4 && array.size() ? code.inRegisters(array) : array);
+    bind(argument,
+         array.form == Array::Memory && array.size() <= 4 && array.size() ? code.inRegisters(array) : array);
   }
   emitBlock(function.front(), {}, [&] {
     Meeting exit = meetingFor(op->getOperandTypes(), /*inRegisters=*/false);
@@ -271,7 +278,8 @@ void Emitter::emitFunction(mlir::func::FuncOp function) {
 runtime::ProgramImage emit(mlir::func::FuncOp function, llvm::Module& module, llvm::StringRef symbol,
                            const EmitOptions& options) {
   llvm::LLVMContext& context = module.getContext();
-  auto* type = llvm::FunctionType::get(llvm::Type::getVoidTy(context), {llvm::PointerType::get(context, 0)}, false);
+  auto* type =
+      llvm::FunctionType::get(llvm::Type::getVoidTy(context), {llvm::PointerType::get(context, 0)}, false);
   auto* entry = llvm::Function::Create(type, llvm::GlobalValue::ExternalLinkage, symbol, module);
   entry->setDoesNotThrow();
   runtime::ProgramImage image;

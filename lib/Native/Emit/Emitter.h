@@ -33,8 +33,8 @@ public:
   /// Whether a result should be computed straight into a slot, because it is going to need one.
   bool needsSlot(int result = 0);
 
-  /// Goes on only if the condition holds. It must fail just where the op's kernel does, which words the error.
-  /// Not for use inside a loop of the op's own.
+  /// Goes on only if the condition holds. It must fail just where the op's kernel does, which words the
+  /// error. Not for use inside a loop of the op's own.
   void check(Ir condition);
   /// The same, for an error that depends on more than shapes and indices.
   void check(Ir condition, llvm::StringRef message);

@@ -17,8 +17,8 @@ constexpr int64_t kLargestScratchBytes = 64 << 10;
 Frame::Frame(Code& code, runtime::ProgramImage& image)
     : cells(image), code_(code), image_(image), self_(code.GetInsertBlock()->getParent()->getArg(0)),
       slots_(invariant(self_, Layout::kFrameSlots)), scratch_(invariant(self_, Layout::kFrameScratch)),
-      constants_(invariant(self_, Layout::kFrameConstants)), interrupt_(invariant(self_, Layout::kFrameInterrupt)),
-      words_(code.variable(code.getInt64Ty())) {}
+      constants_(invariant(self_, Layout::kFrameConstants)),
+      interrupt_(invariant(self_, Layout::kFrameInterrupt)), words_(code.variable(code.getInt64Ty())) {}
 
 Ir Frame::invariant(Ir pointer, int64_t offset) {
   auto* load = llvm::cast<llvm::LoadInst>(code_.field(pointer, offset, code_.getPtrTy()));
@@ -29,8 +29,9 @@ Ir Frame::invariant(Ir pointer, int64_t offset) {
 Array Frame::inSlot(Cell slot, DType dtype, const runtime::Shape& shape) {
   Array array{.dtype = dtype, .ranked = shape.hasRank(), .cells = {slot}, .owner = slot, .whole = true};
   for (auto [axis, dim] : llvm::enumerate(shape))
-    array.dims.push_back(dim >= 0 ? code_.index(dim)
-                                  : code_.field(slotAddress(slot), Layout::kTensorDims + 8 * axis, code_.getInt64Ty()));
+    array.dims.push_back(
+        dim >= 0 ? code_.index(dim)
+                 : code_.field(slotAddress(slot), Layout::kTensorDims + 8 * axis, code_.getInt64Ty()));
   if (array.ranked && isInline(dtype)) {
     array.form = Array::Memory;
     array.data = code_.field(slotAddress(slot), Layout::kTensorData, code_.getPtrTy());
@@ -96,7 +97,8 @@ Array Frame::share(const Array& array, bool donated) {
 Ir Frame::store(Cell slot, const Passed& value) {
   Description description;
   describe(value, description);
-  return call("store", {self_, slotAddress(slot), table(description.constants), words(description.words)}, true);
+  return call("store", {self_, slotAddress(slot), table(description.constants), words(description.words)},
+              true);
 }
 
 void Frame::sweep() {
@@ -134,7 +136,9 @@ int64_t Frame::siteIndex(mlir::Operation* op) {
     runtime::Site& site = image_.sites.emplace_back(tf::siteOf(op));
     site.onHost = !tfName(op).empty() && !kernelFor(op);
     if (tfName(op).empty())
-      site.origin.op = mlir::isa<spool::CastOp>(op) ? "_Cast" : mlir::isa<spool::TruthOp>(op) ? "_Truth" : "_Branch";
+      site.origin.op = mlir::isa<spool::CastOp>(op)    ? "_Cast"
+                       : mlir::isa<spool::TruthOp>(op) ? "_Truth"
+                                                       : "_Branch";
     if (mlir::isa<spool::BranchOp>(op))
       site.resultTypes = {DType::Int64};
   }
@@ -179,8 +183,8 @@ void Frame::stopIfInterrupted() {
     code_.CreateUnreachable();
   }
   llvm::BasicBlock* next = code_.block();
-  code_.branchLikely(code_.CreateIsNull(code_.CreateLoad(code_.getInt8Ty(), interrupt_, /*isVolatile=*/true)), next,
-                     cancelled_);
+  code_.branchLikely(code_.CreateIsNull(code_.CreateLoad(code_.getInt8Ty(), interrupt_, /*isVolatile=*/true)),
+                     next, cancelled_);
   code_.SetInsertPoint(next);
 }
 
@@ -188,7 +192,8 @@ llvm::CallInst* Frame::call(llvm::StringRef name, llvm::ArrayRef<Ir> arguments, 
   auto types = llvm::map_to_vector(arguments, [](Ir argument) { return argument->getType(); });
   auto* type = llvm::FunctionType::get(returnsPointer ? code_.getPtrTy() : code_.getVoidTy(), types, false);
   llvm::Module* module = code_.GetInsertBlock()->getModule();
-  llvm::CallInst* call = code_.CreateCall(module->getOrInsertFunction(("tensorspool_" + name).str(), type), arguments);
+  llvm::CallInst* call =
+      code_.CreateCall(module->getOrInsertFunction(("tensorspool_" + name).str(), type), arguments);
   call->setDoesNotThrow();
   return call;
 }
@@ -203,8 +208,8 @@ Ir Frame::words(llvm::ArrayRef<Ir> values) {
 
 Ir Frame::table(llvm::ArrayRef<int64_t> constants) {
   llvm::Constant* contents = llvm::ConstantDataArray::get(code_.getContext(), constants);
-  return new llvm::GlobalVariable(*code_.GetInsertBlock()->getModule(), contents->getType(), /*isConstant=*/true,
-                                  llvm::GlobalValue::PrivateLinkage, contents);
+  return new llvm::GlobalVariable(*code_.GetInsertBlock()->getModule(), contents->getType(),
+                                  /*isConstant=*/true, llvm::GlobalValue::PrivateLinkage, contents);
 }
 
 const CursorVariables& Frame::cursor(Cell slot) {

@@ -54,9 +54,10 @@ bool gather(Emitter& emitter) {
     source.axis -= at.axis >= end ? indices.rank() - 1 : 0;
     return code.element(input, source);
   };
-  return emitter.define(lazy(input.dtype, dims, {input, indices}, 2, [&code, read, axis, end](const Index& at) {
-    return at.axis >= axis && at.axis < end ? code.perLane(at, read) : read(at);
-  }));
+  return emitter.define(
+      lazy(input.dtype, dims, {input, indices}, 2, [&code, read, axis, end](const Index& at) {
+        return at.axis >= axis && at.axis < end ? code.perLane(at, read) : read(at);
+      }));
 }
 
 /// For each row of a short matrix of indices, its coordinates. Checks them.
@@ -73,7 +74,8 @@ std::optional<llvm::SmallVector<Dims>> placesIn(Emitter& emitter, const Array& i
   Ir inRange = emitter.code.getTrue();
   for (auto [position, coordinate] : llvm::enumerate(*all)) {
     places[position / depth].push_back(coordinate);
-    inRange = emitter.code.both(inRange, emitter.code.CreateICmpULT(coordinate, input.dims[position % depth]));
+    inRange =
+        emitter.code.both(inRange, emitter.code.CreateICmpULT(coordinate, input.dims[position % depth]));
   }
   emitter.check(inRange);
   return places;

@@ -1,6 +1,6 @@
 // Reads and writes of a dense list are a bounds check and an address, through the slot's cursor. Whatever the
-// cursor does not cover (the first use, growth, a shared or uneven list, a bad index) goes to the op's kernel,
-// which then renews the cursor.
+// cursor does not cover (the first use, growth, a shared or uneven list, a bad index) goes to the op's
+// kernel, which then renews the cursor.
 #include "Recipes.h"
 
 namespace tensorspool::native {
@@ -16,36 +16,41 @@ constexpr int64_t kLargeItemBytes = 8192;
 /// Whether the list in operand 0 is proven to hold numbers of that dtype and rank.
 bool holdsItemsLike(Emitter& emitter, mlir::Value item) {
   mlir::TensorType elements = elementsOf(emitter.op->getOperand(0));
-  return elements && elements.hasRank() && tf::dtypeOf(elements) == dtypeOf(item) && isInline(dtypeOf(item)) &&
-         elements.getRank() == shapeOf(item).rank() && emitter.in(0).rank() == 0 && emitter.in(0).owner >= 0;
+  return elements && elements.hasRank() && tf::dtypeOf(elements) == dtypeOf(item) &&
+         isInline(dtypeOf(item)) && elements.getRank() == shapeOf(item).rank() && emitter.in(0).rank() == 0 &&
+         emitter.in(0).owner >= 0;
 }
 
 /// One access to the list in a slot: a quick way and a slow one, which both end with an element's address.
 class Access {
 public:
   Access(Emitter& emitter, Cell slot)
-      : cursor(emitter.frame.cursor(slot)), emitter_(emitter), code_(emitter.code), slot_(slot), slow_(code_.block()),
-        done_(code_.block()) {}
+      : cursor(emitter.frame.cursor(slot)), emitter_(emitter), code_(emitter.code), slot_(slot),
+        slow_(code_.block()), done_(code_.block()) {}
 
   void require(Ir condition) {
     llvm::BasicBlock* next = code_.block();
     code_.branchLikely(condition, next, slow_);
     code_.SetInsertPoint(next);
   }
-  void requireBelow(Ir index, llvm::AllocaInst* limit) { require(code_.CreateICmpULT(index, code_.read(limit))); }
+  void requireBelow(Ir index, llvm::AllocaInst* limit) {
+    require(code_.CreateICmpULT(index, code_.read(limit)));
+  }
 
   /// Of the elements of a list whose cursor is known to be good.
   Dims denseDims() {
     Dims dims;
     for (auto [axis, dim] : llvm::enumerate(tf::shapeOf(elementsOf(emitter_.op->getOperand(0)))))
-      dims.push_back(dim >= 0 ? code_.index(dim)
-                              : code_.field(code_.read(cursor.list), Layout::kListDims + 8 * axis, code_.getInt64Ty()));
+      dims.push_back(
+          dim >= 0 ? code_.index(dim)
+                   : code_.field(code_.read(cursor.list), Layout::kListDims + 8 * axis, code_.getInt64Ty()));
     return dims;
   }
   Ir flagAt(Ir index) { return code_.offset(code_.read(cursor.isSet), index); }
   Ir isSet(Ir index) { return code_.CreateIsNotNull(code_.CreateLoad(code_.getInt8Ty(), flagAt(index))); }
   Ir elementAt(Ir index, DType dtype, const Dims& dims) {
-    return code_.offset(code_.read(cursor.data), code_.mul(index, code_.mul(code_.product(dims), code_.index(sizeOf(dtype)))));
+    return code_.offset(code_.read(cursor.data),
+                        code_.mul(index, code_.mul(code_.product(dims), code_.index(sizeOf(dtype)))));
   }
   void setLength(Ir length) {
     code_.CreateStore(length, cursor.length);
@@ -77,7 +82,8 @@ public:
     Frame& frame = emitter_.frame;
     Ir fields = frame.words(Dims(sizeof(Cursor) / 8, llvm::PoisonValue::get(code_.getInt64Ty())));
     Ir result = frame.call(function, {frame.slotAddress(slot_), argument, fields}, function == "after_write");
-    for (auto [position, variable] : llvm::enumerate(std::array{cursor.list, cursor.data, cursor.isSet, cursor.length, cursor.room}))
+    for (auto [position, variable] :
+         llvm::enumerate(std::array{cursor.list, cursor.data, cursor.isSet, cursor.length, cursor.room}))
       code_.CreateStore(code_.field(fields, 8 * position, variable->getAllocatedType()), variable);
     return result;
   }
@@ -98,12 +104,14 @@ bool write(Emitter& emitter) {
   int operand = pushes ? 1 : 2;
   if (!holdsItemsLike(emitter, op->getOperand(operand)) || (!pushes && emitter.in(1).rank() != 0))
     return false;
-  if (Array item = emitter.in(operand); pushes && item.whole && item.size() >= kLargeItemBytes / sizeOf(item.dtype))
+  if (Array item = emitter.in(operand);
+      pushes && item.whole && item.size() >= kLargeItemBytes / sizeOf(item.dtype))
     return false;
   Array list = emitter.take(0), item = emitter.in(operand);
   Access access(emitter, list.owner);
   const CursorVariables& cursor = access.cursor;
-  Ir length = code.read(cursor.length), index = pushes ? length : code.toIndex(code.scalar(emitter.in(1)), DType::Int32);
+  Ir length = code.read(cursor.length),
+     index = pushes ? length : code.toIndex(code.scalar(emitter.in(1)), DType::Int32);
   bool grows = pushes || boolAttribute(op, "resize_if_index_out_of_bounds");
   access.requireBelow(index, cursor.room);
   if (!grows)
@@ -132,7 +140,9 @@ Ir zerosFor(Emitter& emitter, int shapeOperand) {
   if (!asked || !elements.hasStaticShape() || elements.getShape() != llvm::ArrayRef(*asked) ||
       elements.getNumElements() > kLargeItemBytes)
     return nullptr;
-  return emitter.frame.ofConstant(mlir::cast<mlir::DenseElementsAttr>(mlir::Builder(emitter.op).getZeroAttr(elements))).data;
+  return emitter.frame
+      .ofConstant(mlir::cast<mlir::DenseElementsAttr>(mlir::Builder(emitter.op).getZeroAttr(elements)))
+      .data;
 }
 
 bool read(Emitter& emitter) {
@@ -143,12 +153,14 @@ bool read(Emitter& emitter) {
   mlir::Value result = op->getResults().back();
   if (!holdsItemsLike(emitter, result) || (!pops && emitter.in(1).rank() != 0))
     return false;
-  if (runtime::Shape stored = tf::shapeOf(elementsOf(op->getOperand(0))); merge(stored, shapeOf(result)) != stored)
+  if (runtime::Shape stored = tf::shapeOf(elementsOf(op->getOperand(0)));
+      merge(stored, shapeOf(result)) != stored)
     return false;
   Array list = pops ? emitter.take(0) : emitter.in(0);
   Access access(emitter, list.owner);
   const CursorVariables& cursor = access.cursor;
-  Ir index = pops ? code.sub(code.read(cursor.length), code.index(1)) : code.toIndex(code.scalar(emitter.in(1)), DType::Int32);
+  Ir index = pops ? code.sub(code.read(cursor.length), code.index(1))
+                  : code.toIndex(code.scalar(emitter.in(1)), DType::Int32);
   access.requireBelow(index, pops ? cursor.room : cursor.length);
   Ir zeros = pops ? nullptr : zerosFor(emitter, 2), isSet = access.isSet(index);
   if (!zeros)
@@ -176,7 +188,11 @@ bool read(Emitter& emitter) {
   Ir data = fields.pop_back_val();
   if (pops)
     emitter.define(list, 0);
-  return emitter.define({.form = Array::Memory, .dtype = dtypeOf(result), .dims = fields, .data = data, .cells = {list.owner, copy}},
+  return emitter.define({.form = Array::Memory,
+                         .dtype = dtypeOf(result),
+                         .dims = fields,
+                         .data = data,
+                         .cells = {list.owner, copy}},
                         op->getNumResults() - 1);
 }
 

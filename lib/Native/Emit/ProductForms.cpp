@@ -1,5 +1,5 @@
-// MatMul, BatchMatMul and Einsum, all as a[batch..., m, k] times b[batch..., k, n]. Small products are a fused
-// multiply and sum. Larger ones call the runtime's gemm on the operands' own memory.
+// MatMul, BatchMatMul and Einsum, all as a[batch..., m, k] times b[batch..., k, n]. Small products are a
+// fused multiply and sum. Larger ones call the runtime's gemm on the operands' own memory.
 #include "Arithmetic.h"
 #include "Reduce.h"
 
@@ -64,7 +64,8 @@ Array gemmProduct(Emitter& emitter, Factor a, Factor b, const Dims& batch) {
       Dims strides = code.stridesOf(*factor);
       words.append({code.addressOf(*factor, at), strides.end()[-2], strides.back()});
     }
-    words.append({code.addressOf(result, at), packed, code.index(0), code.index(result.dtype == DType::Float64)});
+    words.append(
+        {code.addressOf(result, at), packed, code.index(0), code.index(result.dtype == DType::Float64)});
     frame.call("multiply", {frame.self(), frame.words(words)});
   });
   return result;
@@ -101,7 +102,9 @@ bool matMul(Emitter& emitter) {
   if (boolAttribute(op, "transpose_b") || boolAttribute(op, "adj_y"))
     b = flipped(emitter, b);
   emitter.check(emitter.code.equal(a.dims.back(), b.dims.end()[-2]));
-  auto batchOf = [](const Array& matrices) { return Array{.dims = Dims(matrices.dims.begin(), matrices.dims.end() - 2)}; };
+  auto batchOf = [](const Array& matrices) {
+    return Array{.dims = Dims(matrices.dims.begin(), matrices.dims.end() - 2)};
+  };
   Dims dims = broadcastDims(emitter, {batchOf(a), batchOf(b)});
   dims.append({a.dims.end()[-2], b.dims.back()});
   if (b.rank() == 2 && a.rank() > 2) {
@@ -113,7 +116,8 @@ bool matMul(Emitter& emitter) {
       *factor = broadcast(emitter, *factor, full);
     }
   }
-  return emitter.define(reshaped(emitter, multiply(emitter, {a, op->getOperand(0)}, {b, op->getOperand(1)}), dims));
+  return emitter.define(
+      reshaped(emitter, multiply(emitter, {a, op->getOperand(0)}, {b, op->getOperand(1)}), dims));
 }
 
 /// The array with its axes in the order of `batch`, then `rows` as one axis, then `columns` as one.
@@ -125,7 +129,8 @@ Array arranged(Emitter& emitter, const Array& input, llvm::StringRef labels, llv
   Array sorted = permuted(emitter, input, order);
   llvm::ArrayRef all(sorted.dims);
   Dims dims(all.take_front(batch.size()));
-  dims.append({emitter.code.product(all.slice(batch.size(), rows.size())), emitter.code.product(all.take_back(columns.size()))});
+  dims.append({emitter.code.product(all.slice(batch.size(), rows.size())),
+               emitter.code.product(all.take_back(columns.size()))});
   return reshaped(emitter, sorted, dims);
 }
 
@@ -136,7 +141,8 @@ bool einsum(Emitter& emitter) {
   if (emitter.op->getNumOperands() != 2)
     return false;
   Array a = emitter.in(0), b = emitter.in(1);
-  if (!isFloating(a.dtype) || std::ssize(left) != a.rank() || std::ssize(right) != b.rank() || output.size() + 2 > runtime::kMaxRank)
+  if (!isFloating(a.dtype) || std::ssize(left) != a.rank() || std::ssize(right) != b.rank() ||
+      output.size() + 2 > runtime::kMaxRank)
     return false;
   std::string batch, m, k, n;
   std::map<char, Ir> dims;
@@ -152,8 +158,11 @@ bool einsum(Emitter& emitter) {
   Array product = multiply(emitter, {arranged(emitter, a, left, batch, m, k), emitter.op->getOperand(0)},
                            {arranged(emitter, b, right, batch, k, n), emitter.op->getOperand(1)});
   std::string labels = batch + m + n;
-  product = reshaped(emitter, product, llvm::map_to_vector<4>(labels, [&](char label) { return dims[label]; }));
-  return emitter.define(permuted(emitter, product, llvm::map_to_vector(output, [&](char label) -> int64_t { return labels.find(label); })));
+  product =
+      reshaped(emitter, product, llvm::map_to_vector<4>(labels, [&](char label) { return dims[label]; }));
+  return emitter.define(permuted(emitter, product, llvm::map_to_vector(output, [&](char label) -> int64_t {
+                                   return labels.find(label);
+                                 })));
 }
 
 } // namespace

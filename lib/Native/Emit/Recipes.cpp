@@ -38,25 +38,30 @@ bool keepsOrder(const Array& input, llvm::ArrayRef<ViewAxis> axes) {
   return true;
 }
 
-Array memoryView(Code& code, const Array& input, llvm::ArrayRef<ViewAxis> axes, const Dims& dims, const Dims& origin) {
-  Array result{.form = Array::Memory, .dtype = input.dtype, .dims = dims, .cells = input.cells, .owner = input.owner};
+Array memoryView(Code& code, const Array& input, llvm::ArrayRef<ViewAxis> axes, const Dims& dims,
+                 const Dims& origin) {
+  Array result{
+      .form = Array::Memory, .dtype = input.dtype, .dims = dims, .cells = input.cells, .owner = input.owner};
   result.data = code.addressOf(input, {.at = origin});
   if (input.isContiguous() && keepsOrder(input, axes))
     return result;
   Dims strides = code.stridesOf(input);
   for (const ViewAxis& axis : axes)
-    result.strides.push_back(axis.source < 0 ? code.index(0) : code.mul(strides[axis.source], code.index(axis.step)));
+    result.strides.push_back(axis.source < 0 ? code.index(0)
+                                             : code.mul(strides[axis.source], code.index(axis.step)));
   // Rows of a strided array may be contiguous again.
   Dims packed = code.stridesOf({.dims = dims});
-  if (llvm::all_of(llvm::seq(dims.size()),
-                   [&](size_t axis) { return known(dims[axis]) == 1 || result.strides[axis] == packed[axis]; }))
+  if (llvm::all_of(llvm::seq(dims.size()), [&](size_t axis) {
+        return known(dims[axis]) == 1 || result.strides[axis] == packed[axis];
+      }))
     result.strides.clear();
   return result;
 }
 
 } // namespace
 
-Array lazy(DType dtype, Dims dims, llvm::ArrayRef<Array> inputs, int cost, std::function<Ir(const Index&)> recipe) {
+Array lazy(DType dtype, Dims dims, llvm::ArrayRef<Array> inputs, int cost,
+           std::function<Ir(const Index&)> recipe) {
   Array array{.form = Array::Lazy, .dtype = dtype, .dims = std::move(dims), .cost = cost};
   array.recipe = std::make_shared<std::function<Ir(const Index&)>>(std::move(recipe));
   for (const Array& input : inputs) {
@@ -90,7 +95,8 @@ Array addressable(Emitter& emitter, const Array& array) {
 }
 
 Array reusable(Emitter& emitter, const Array& array) {
-  return array.form == Array::Lazy && array.cost > 0 ? emitter.frame.copyOf(array) : addressable(emitter, array);
+  return array.form == Array::Lazy && array.cost > 0 ? emitter.frame.copyOf(array)
+                                                     : addressable(emitter, array);
 }
 
 Array view(Emitter& emitter, const Array& from, llvm::ArrayRef<ViewAxis> axes, Dims origin) {
@@ -103,18 +109,20 @@ Array view(Emitter& emitter, const Array& from, llvm::ArrayRef<ViewAxis> axes, D
     return memoryView(code, input, axes, dims, origin);
   if (input.form == Array::Registers && input.size() == 1)
     return filled(input.dtype, dims, input.chunks[0]);
-  return lazy(input.dtype, dims, input, 0, [&code, input, origin, axes = llvm::to_vector(axes)](const Index& at) {
-    Index source = at;
-    source.at = origin;
-    for (auto [axis, coordinate] : llvm::zip(axes, at.at))
-      if (axis.source >= 0)
-        source.at[axis.source] = code.add(origin[axis.source], code.mul(coordinate, code.index(axis.step)));
-    if (!at.isVector() || axes[at.axis].source < 0)
-      return code.element(input, source.scalar());
-    source.axis = axes[at.axis].source;
-    source.step *= axes[at.axis].step;
-    return code.element(input, source);
-  });
+  return lazy(input.dtype, dims, input, 0,
+              [&code, input, origin, axes = llvm::to_vector(axes)](const Index& at) {
+                Index source = at;
+                source.at = origin;
+                for (auto [axis, coordinate] : llvm::zip(axes, at.at))
+                  if (axis.source >= 0)
+                    source.at[axis.source] =
+                        code.add(origin[axis.source], code.mul(coordinate, code.index(axis.step)));
+                if (!at.isVector() || axes[at.axis].source < 0)
+                  return code.element(input, source.scalar());
+                source.axis = axes[at.axis].source;
+                source.step *= axes[at.axis].step;
+                return code.element(input, source);
+              });
 }
 
 Array sliceOf(Emitter& emitter, const Array& input, int axis, Ir begin, Ir count) {
@@ -224,25 +232,28 @@ Ir sameDims(Code& code, llvm::ArrayRef<Ir> a, llvm::ArrayRef<Ir> b) {
   return same;
 }
 
-Array mapped(Emitter& emitter, DType dtype, const Dims& dims, llvm::ArrayRef<Array> from, int cost, Formula formula) {
+Array mapped(Emitter& emitter, DType dtype, const Dims& dims, llvm::ArrayRef<Array> from, int cost,
+             Formula formula) {
   Code& code = emitter.code;
   std::vector<Array> inputs;
   for (const Array& input : from) {
-    Array spread = input.size() == 1 ? filled(input.dtype, dims, code.scalar(input)) : broadcast(emitter, input, dims);
+    Array spread =
+        input.size() == 1 ? filled(input.dtype, dims, code.scalar(input)) : broadcast(emitter, input, dims);
     inputs.push_back(isSmall(emitter, dtype, dims) ? spread : addressable(emitter, spread));
   }
-  Array result = lazy(dtype, dims, inputs, cost, [&code, inputs, formula = std::move(formula)](const Index& at) {
-    llvm::SmallVector<Ir, 3> values;
-    int lanes = 1;
-    for (auto [position, input] : llvm::enumerate(inputs)) {
-      bool repeated = position > 0 && input.recipe && input.recipe == inputs[position - 1].recipe;
-      values.push_back(repeated ? values.back() : code.element(input, at));
-      lanes = std::max(lanes, Code::lanesOf(values.back()));
-    }
-    for (Ir& value : values)
-      value = code.spread(value, lanes);
-    return formula(values);
-  });
+  Array result =
+      lazy(dtype, dims, inputs, cost, [&code, inputs, formula = std::move(formula)](const Index& at) {
+        llvm::SmallVector<Ir, 3> values;
+        int lanes = 1;
+        for (auto [position, input] : llvm::enumerate(inputs)) {
+          bool repeated = position > 0 && input.recipe && input.recipe == inputs[position - 1].recipe;
+          values.push_back(repeated ? values.back() : code.element(input, at));
+          lanes = std::max(lanes, Code::lanesOf(values.back()));
+        }
+        for (Ir& value : values)
+          value = code.spread(value, lanes);
+        return formula(values);
+      });
   result.takesFlat = llvm::all_of(inputs, [](const Array& input) { return input.isFlat(); });
   int size = std::min<int64_t>(result.size().value_or(0), INT32_MAX), lanes = code.lanesFor(dtype);
   if (cost < kWorthAVector || size < 2 || !result.takesFlat || !isSmall(emitter, dtype, dims))

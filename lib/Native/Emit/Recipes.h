@@ -5,7 +5,8 @@
 
 namespace tensorspool::native {
 
-Array lazy(DType dtype, Dims dims, llvm::ArrayRef<Array> inputs, int cost, std::function<Ir(const Index&)> recipe);
+Array lazy(DType dtype, Dims dims, llvm::ArrayRef<Array> inputs, int cost,
+           std::function<Ir(const Index&)> recipe);
 Array filled(DType dtype, Dims dims, Ir scalar);
 /// 0, 1, 2, ...
 Array counting(Code& code, DType dtype, Ir count);
@@ -39,6 +40,7 @@ Ir sameDims(Code& code, llvm::ArrayRef<Ir> a, llvm::ArrayRef<Ir> b);
 /// Gets scalars, or vectors of one length.
 using Formula = std::function<Ir(llvm::ArrayRef<Ir>)>;
 /// Applies a formula to each element of the inputs, broadcast to `dims`.
-Array mapped(Emitter& emitter, DType dtype, const Dims& dims, llvm::ArrayRef<Array> inputs, int cost, Formula formula);
+Array mapped(Emitter& emitter, DType dtype, const Dims& dims, llvm::ArrayRef<Array> inputs, int cost,
+             Formula formula);
 
 } // namespace tensorspool::native

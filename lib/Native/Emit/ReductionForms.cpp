@@ -17,7 +17,8 @@ std::optional<Integers> axesIn(Emitter& emitter, int rank) {
   for (int64_t& axis : *axes)
     axis = normalAxis(axis, rank).value_or(-1);
   llvm::sort(*axes);
-  return axes->empty() || axes->front() < 0 || llvm::adjacent_find(*axes) != axes->end() ? std::nullopt : axes;
+  return axes->empty() || axes->front() < 0 || llvm::adjacent_find(*axes) != axes->end() ? std::nullopt
+                                                                                         : axes;
 }
 
 Array keepingDims(Emitter& emitter, const Array& reduced, Dims dims, llvm::ArrayRef<int64_t> axes) {
@@ -42,8 +43,9 @@ bool reduction(Emitter& emitter) {
     result = keepingDims(emitter, result, input.dims, *axes);
   if (name != "Mean")
     return emitter.define(result);
-  Ir count = code.CreateSIToFP(code.product(llvm::map_to_vector(*axes, [&](int64_t axis) { return input.dims[axis]; })),
-                               code.typeOf(input.dtype));
+  Ir count = code.CreateSIToFP(
+      code.product(llvm::map_to_vector(*axes, [&](int64_t axis) { return input.dims[axis]; })),
+      code.typeOf(input.dtype));
   return emitter.define(mapped(emitter, input.dtype, result.dims, {result, filled(input.dtype, {}, count)}, 4,
                                [&code](X x) { return code.CreateFDiv(x[0], x[1]); }));
 }
@@ -58,11 +60,13 @@ bool argExtreme(Emitter& emitter) {
   Ir length = input.dims[axes->front()];
   emitter.check(code.CreateICmpSGT(length, code.index(0)));
   DType positions = known(length).value_or(INT64_MAX) < INT32_MAX ? DType::Int32 : dtype;
-  Array result = reduce(emitter, tfName(emitter.op) == "ArgMax" ? Reduction::ArgMax : Reduction::ArgMin, input, *axes, positions);
+  Array result = reduce(emitter, tfName(emitter.op) == "ArgMax" ? Reduction::ArgMax : Reduction::ArgMin,
+                        input, *axes, positions);
   if (positions == dtype)
     return emitter.define(result);
-  return emitter.define(mapped(emitter, dtype, result.dims, result, 1,
-                               [m = Arithmetic{code, positions}, dtype](X x) { return m.convert(x[0], dtype); }));
+  return emitter.define(
+      mapped(emitter, dtype, result.dims, result, 1,
+             [m = Arithmetic{code, positions}, dtype](X x) { return m.convert(x[0], dtype); }));
 }
 
 bool softmax(Emitter& emitter) {
@@ -71,7 +75,8 @@ bool softmax(Emitter& emitter) {
   if (input.rank() < 1 || !isFloating(input.dtype) || input.size() == 0)
     return false;
   auto computed = [&](const Array& array) {
-    return code.fitsRegisters(array.dtype, array.shape()) ? code.inRegisters(array) : reusable(emitter, array);
+    return code.fitsRegisters(array.dtype, array.shape()) ? code.inRegisters(array)
+                                                          : reusable(emitter, array);
   };
   auto perRow = [&](Reduction kind, const Array& array) {
     int64_t last = input.rank() - 1;
@@ -85,7 +90,8 @@ bool softmax(Emitter& emitter) {
   Array shifted = apply({input, perRow(Reduction::Max, input)}, 1, subtract);
   Array powers = apply(shifted, 16, [&code](X x) { return math::exp(code, x[0]); });
   if (tfName(emitter.op) == "LogSoftmax") {
-    Array logs = computed(apply(perRow(Reduction::Sum, powers), 16, [&code](X x) { return math::log(code, x[0]); }));
+    Array logs =
+        computed(apply(perRow(Reduction::Sum, powers), 16, [&code](X x) { return math::log(code, x[0]); }));
     return emitter.define(apply({shifted, logs}, 1, subtract));
   }
   powers = computed(powers);
@@ -113,7 +119,9 @@ bool scan(Emitter& emitter) {
     llvm::AllocaInst* total = code.variable(code.typeOf(input.dtype, at.lanes));
     code.CreateStore(m.number(llvm::Constant::getNullValue(total->getAllocatedType()), !sums), total);
     code.forEach(input.dims[axis], false, [&](Ir step) {
-      at.at[axis] = boolAttribute(emitter.op, "reverse") ? code.sub(input.dims[axis], code.add(step, code.index(1))) : step;
+      at.at[axis] = boolAttribute(emitter.op, "reverse")
+                        ? code.sub(input.dims[axis], code.add(step, code.index(1)))
+                        : step;
       Ir term = code.spread(code.element(input, at), at.lanes), before = code.read(total);
       Ir after = sums ? m.add(before, term) : m.mul(before, term);
       code.CreateStore(after, total);
@@ -127,7 +135,8 @@ bool biasAddGrad(Emitter& emitter) {
   Array input = emitter.in(0);
   if (input.rank() < 2 || input.size() == 0 || stringAttribute(emitter.op, "data_format") == "NCHW")
     return false;
-  return emitter.define(reduce(emitter, Reduction::Sum, input, llvm::to_vector(llvm::seq<int64_t>(input.rank() - 1))));
+  return emitter.define(
+      reduce(emitter, Reduction::Sum, input, llvm::to_vector(llvm::seq<int64_t>(input.rank() - 1))));
 }
 
 } // namespace

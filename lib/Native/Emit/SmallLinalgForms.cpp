@@ -14,13 +14,16 @@ using Rows = llvm::SmallVector<Ir>;
 std::optional<Rows> rowsOf(Emitter& emitter, int operand, bool square, bool flip = false) {
   Array matrix = emitter.in(operand);
   if (matrix.rank() != 2 || !isFloating(matrix.dtype) || matrix.size().value_or(0) == 0 ||
-      std::max(known(matrix.dims[0]), known(matrix.dims[1])) > kLargestOrder || (square && matrix.dims[0] != matrix.dims[1]))
+      std::max(known(matrix.dims[0]), known(matrix.dims[1])) > kLargestOrder ||
+      (square && matrix.dims[0] != matrix.dims[1]))
     return std::nullopt;
   Code& code = emitter.code;
   int lanes = *known(matrix.dims[1]);
   Rows rows;
   for (int64_t row = 0; row < known(matrix.dims[0]); ++row) {
-    Index at{.at = {code.index(flip ? 0 : row), code.index(flip ? row : 0)}, .axis = lanes == 1 ? -1 : !flip, .lanes = lanes};
+    Index at{.at = {code.index(flip ? 0 : row), code.index(flip ? row : 0)},
+             .axis = lanes == 1 ? -1 : !flip,
+             .lanes = lanes};
     rows.push_back(code.spread(code.element(matrix, at), lanes));
   }
   return rows;
@@ -30,7 +33,8 @@ bool defineRows(Emitter& emitter, const Rows& rows) {
   Code& code = emitter.code;
   Array matrix{.form = Array::Registers, .dtype = emitter.in(0).dtype, .chunks = rows};
   matrix.dims = {code.index(rows.size()), code.index(Code::lanesOf(rows[0]))};
-  return emitter.define(code.fitsRegisters(matrix.dtype, matrix.shape()) ? matrix : emitter.frame.copyOf(matrix));
+  return emitter.define(code.fitsRegisters(matrix.dtype, matrix.shape()) ? matrix
+                                                                         : emitter.frame.copyOf(matrix));
 }
 
 struct Eliminator : Arithmetic {
@@ -55,7 +59,8 @@ struct Eliminator : Arithmetic {
     for (size_t pivot = 0; pivot < matrix.size(); ++pivot) {
       Ir isLargest = code.getTrue();
       for (size_t row = pivot + 1; row < matrix.size(); ++row)
-        isLargest = code.both(isLargest, lessEqual(abs(entry(matrix[row], pivot)), abs(entry(matrix[pivot], pivot))));
+        isLargest =
+            code.both(isLargest, lessEqual(abs(entry(matrix[row], pivot)), abs(entry(matrix[pivot], pivot))));
       exchangeUnless(isLargest, pivot, matrix, sides);
       Ir diagonal = entry(matrix[pivot], pivot);
       regular = code.both(regular, code.CreateNot(equal(diagonal, number(diagonal, 0))));
@@ -79,7 +84,8 @@ struct Eliminator : Arithmetic {
     for (size_t row = pivot + 1; row < matrix.size(); ++row) {
       Ir larger = less(abs(entry(moved[0][pivot], pivot)), abs(entry(moved[0][row], pivot)));
       for (Rows& rows : moved)
-        std::tie(rows[pivot], rows[row]) = std::pair(select(larger, rows[row], rows[pivot]), select(larger, rows[pivot], rows[row]));
+        std::tie(rows[pivot], rows[row]) =
+            std::pair(select(larger, rows[row], rows[pivot]), select(larger, rows[pivot], rows[row]));
     }
     code.CreateBr(done);
     code.SetInsertPoint(done);
@@ -109,7 +115,8 @@ bool cholesky(Emitter& emitter) {
         rest = m.sub(rest, m.mul(root[row * order + k], root[column * order + k]));
       if (row == column)
         failed = code.either(failed, m.lessEqual(rest, zero));
-      root[row * order + column] = row == column ? m.intrinsic(llvm::Intrinsic::sqrt, rest) : m.divide(rest, root[column * order + column]);
+      root[row * order + column] = row == column ? m.intrinsic(llvm::Intrinsic::sqrt, rest)
+                                                 : m.divide(rest, root[column * order + column]);
     }
   // As TensorFlow does for a matrix that is not positive definite.
   for (int row = 0; row < order; ++row)
@@ -137,7 +144,8 @@ bool solve(Emitter& emitter) {
       Ir columns = code.ramp(code.getInt32Ty(), sides->size());
       side = code.CreateUIToFP(code.CreateICmpEQ(columns, m.number(columns, row)), side->getType());
     }
-  emitter.check(m.triangulate(*matrix, *sides), name == "MatrixInverse" ? "Input is not invertible." : "Input matrix is not invertible.");
+  emitter.check(m.triangulate(*matrix, *sides),
+                name == "MatrixInverse" ? "Input is not invertible." : "Input matrix is not invertible.");
   m.substitute(*matrix, *sides, false);
   return defineRows(emitter, *sides);
 }

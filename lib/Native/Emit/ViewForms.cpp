@@ -27,12 +27,14 @@ std::optional<Array> stridedPart(Emitter& emitter, const Array& input) {
     Ir dim = input.dims[axis];
     auto fromStart = [&](Ir at) { return code.choose(code.CreateICmpSLT(at, zero), code.add(at, dim), at); };
     if (step.kind == SliceStep::Index) {
-      inRange = code.both(inRange, code.CreateICmpULT(origin.emplace_back(fromStart((*begin)[step.begin])), dim));
+      inRange =
+          code.both(inRange, code.CreateICmpULT(origin.emplace_back(fromStart((*begin)[step.begin])), dim));
       continue;
     }
     bool forward = step.stride > 0;
     Ir least = code.index(forward ? 0 : -1), most = code.add(dim, least);
-    Ir first = step.begin < 0 ? (forward ? least : most) : code.clamp(fromStart((*begin)[step.begin]), least, most);
+    Ir first =
+        step.begin < 0 ? (forward ? least : most) : code.clamp(fromStart((*begin)[step.begin]), least, most);
     Ir last = step.end < 0 ? (forward ? most : least) : code.clamp(fromStart((*end)[step.end]), least, most);
     Ir count = forward ? code.sub(last, first) : code.sub(first, last);
     if (count != dim)
@@ -102,7 +104,9 @@ bool reshape(Emitter& emitter) {
   if (known(openCount) != 0 && known(rest).value_or(0) <= 0) {
     // With a -1 beside a 0, TensorFlow leaves the zeros out of both products.
     total = rest = code.index(1);
-    auto nonzero = [&](Ir dim) { return code.choose(code.CreateICmpSGT(dim, code.index(0)), dim, code.index(1)); };
+    auto nonzero = [&](Ir dim) {
+      return code.choose(code.CreateICmpSGT(dim, code.index(0)), dim, code.index(1));
+    };
     Ir hasZero = code.getFalse();
     for (Ir dim : *dims) {
       rest = code.mul(rest, nonzero(dim));
@@ -140,7 +144,8 @@ bool expandDims(Emitter& emitter) {
 bool squeeze(Emitter& emitter) {
   Array input = emitter.in(0);
   Integers axes = intsAttribute(emitter.op, "squeeze_dims");
-  if ((axes.empty() && !input.size()) || !llvm::all_of(axes, [&](int64_t axis) { return normalAxis(axis, input.rank()); }))
+  if ((axes.empty() && !input.size()) ||
+      !llvm::all_of(axes, [&](int64_t axis) { return normalAxis(axis, input.rank()); }))
     return false;
   Dims dims;
   for (int axis = 0; axis < input.rank(); ++axis) {
@@ -157,7 +162,8 @@ bool transpose(Emitter& emitter) {
   Array input = emitter.in(0);
   std::optional<Integers> order = emitter.constantIn(1);
   auto axes = llvm::seq<int64_t>(input.rank());
-  if (!order || emitter.in(1).rank() != 1 || !std::is_permutation(order->begin(), order->end(), axes.begin(), axes.end()))
+  if (!order || emitter.in(1).rank() != 1 ||
+      !std::is_permutation(order->begin(), order->end(), axes.begin(), axes.end()))
     return false;
   return emitter.define(permuted(emitter, input, *order));
 }
@@ -172,8 +178,10 @@ bool slice(Emitter& emitter) {
   Ir fits = code.getTrue();
   for (auto [dim, first, count] : llvm::zip(input.dims, *begin, *size)) {
     Ir rest = code.sub(dim, first);
-    axes.push_back({code.choose(code.equal(count, code.index(-1)), rest, count), static_cast<int>(axes.size())});
-    fits = code.both(fits, code.both(code.CreateICmpULE(first, dim), code.CreateICmpULE(axes.back().dim, rest)));
+    axes.push_back(
+        {code.choose(code.equal(count, code.index(-1)), rest, count), static_cast<int>(axes.size())});
+    fits =
+        code.both(fits, code.both(code.CreateICmpULE(first, dim), code.CreateICmpULE(axes.back().dim, rest)));
   }
   emitter.check(fits);
   return emitter.define(view(emitter, input, axes, *begin));
@@ -203,10 +211,13 @@ bool split(Emitter& emitter) {
   Ir total = input.dims[*axis], rest = code.sub(total, code.index(llvm::sum_of(*sizes) + 1));
   Dims starts{code.index(0)}, counts;
   for (int64_t size : *sizes) {
-    counts.push_back(even ? code.CreateUDiv(total, code.index(sizes->size())) : size < 0 ? rest : code.index(size));
+    counts.push_back(even       ? code.CreateUDiv(total, code.index(sizes->size()))
+                     : size < 0 ? rest
+                                : code.index(size));
     starts.push_back(code.add(starts.back(), counts.back()));
   }
-  emitter.check(llvm::is_contained(*sizes, -1) ? code.CreateICmpSGE(rest, code.index(0)) : code.equal(starts.back(), total));
+  emitter.check(llvm::is_contained(*sizes, -1) ? code.CreateICmpSGE(rest, code.index(0))
+                                               : code.equal(starts.back(), total));
   for (auto [result, count] : llvm::enumerate(counts))
     emitter.define(sliceOf(emitter, input, *axis, starts[result], count), result);
   return true;
@@ -241,7 +252,8 @@ bool broadcastTo(Emitter& emitter) {
   for (auto [from, to] : llvm::zip(llvm::reverse(input.dims), llvm::reverse(*dims)))
     fits = code.both(fits, code.either(code.equal(from, to), code.equal(from, code.index(1))));
   emitter.check(fits);
-  return emitter.define(input.size() == 1 ? filled(input.dtype, *dims, code.scalar(input)) : broadcast(emitter, input, *dims));
+  return emitter.define(input.size() == 1 ? filled(input.dtype, *dims, code.scalar(input))
+                                          : broadcast(emitter, input, *dims));
 }
 
 /// Only along axes of length 1, where it is a broadcast.
@@ -264,7 +276,8 @@ bool filledLike(Emitter& emitter) {
   llvm::Type* type = emitter.code.typeOf(input.dtype);
   int value = tfName(emitter.op) == "OnesLike";
   return emitter.define(filled(input.dtype, input.dims,
-                               isFloating(input.dtype) ? llvm::ConstantFP::get(type, value) : llvm::ConstantInt::get(type, value)));
+                               isFloating(input.dtype) ? llvm::ConstantFP::get(type, value)
+                                                       : llvm::ConstantInt::get(type, value)));
 }
 
 bool ensureShape(Emitter& emitter) {

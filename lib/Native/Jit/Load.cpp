@@ -41,7 +41,8 @@ LoadedCode load(StringRef object, StringRef symbol) {
   orc::JITDylib& library = session.createBareJITDylib("program");
   orc::SymbolMap symbols;
   auto offer = [&](StringRef name, auto* function) {
-    symbols[session.intern(("tensorspool_" + name).str())] = {orc::ExecutorAddr::fromPtr(function), JITSymbolFlags::Exported};
+    symbols[session.intern(("tensorspool_" + name).str())] = {orc::ExecutorAddr::fromPtr(function),
+                                                              JITSymbolFlags::Exported};
   };
   offer("call", tensorspool_call);
   offer("refuse", tensorspool_refuse);

@@ -30,7 +30,8 @@ Machine::Machine(const std::string& cpu) {
   // LLVM ends the process on a CPU that it does not know, or that lacks 64 bits.
   if (!cpu.empty()) {
     std::unique_ptr<MCSubtargetInfo> info(target->createMCSubtargetInfo(triple, "", ""));
-    runtime::require(info->isCPUStringValid(cpu), "'", cpu, "' is not a CPU that LLVM knows for ", triple.str());
+    runtime::require(info->isCPUStringValid(cpu), "'", cpu, "' is not a CPU that LLVM knows for ",
+                     triple.str());
     info.reset(target->createMCSubtargetInfo(triple, cpu, ""));
     runtime::require(!triple.isX86() || info->checkFeatures("+64bit"), "'", cpu, "' is not a 64-bit CPU");
   }
@@ -52,7 +53,9 @@ int Machine::vectorBytes() const {
 }
 
 std::string Machine::description() const {
-  return (target_->getTargetTriple().str() + " " + target_->getTargetCPU() + " " + target_->getTargetFeatureString()).str();
+  return (target_->getTargetTriple().str() + " " + target_->getTargetCPU() + " " +
+          target_->getTargetFeatureString())
+      .str();
 }
 
 void Machine::prepare(Module& module) const {

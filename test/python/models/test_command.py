@@ -68,7 +68,9 @@ def test_a_failed_run_leaves_the_output_alone(command, lookup, tmp_path):
     np.savez(tmp_path / "feeds.npz", table=normal(2), index=np.int32(5))
     np.save(tmp_path / "pickle.npy", np.array([None]))
     assert "is not in [0, 2)" in command("run", lookup, tmp_path / "feeds.npz", "-o", output, status=1)
-    assert "pickle.npy' is not a whole" in command("run", lookup, tmp_path / "pickle.npy", "-o", output, status=1)
+    assert "pickle.npy' is not a whole" in command(
+        "run", lookup, tmp_path / "pickle.npy", "-o", output, status=1
+    )
     assert output.read_text() == "kept"
 
 
@@ -88,7 +90,10 @@ def test_a_c_program_runs_a_compiled_model(command, recurrent, tmp_path):
         got = np.float32(run(steps, length, 3).stdout.split()).reshape(6, 3)
         assert_same(got, Recurrent()(steps)["states"])
     failed = run(steps, 2, 4)
-    assert (failed.returncode, failed.stderr) == (3, "The input 'steps' must have shape [?,3], but has [2,4]\n")
+    assert (failed.returncode, failed.stderr) == (
+        3,
+        "The input 'steps' must have shape [?,3], but has [2,4]\n",
+    )
 
     needed = subprocess.check_output(["ldd", folder / "libmodel.so"], text=True)
     system = {"libc", "libm", "libpthread", "libstdc++", "libgcc_s"}

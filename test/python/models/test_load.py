@@ -62,7 +62,9 @@ def test_a_saved_model_in_text_with_windows_line_ends(tmp_path):
         x = v1.placeholder(tf.float32, [1, 3])
         y = x @ reference_variable(normal(3, 2))
         session.run(v1.global_variables_initializer())
-        file = save_old_model(session, tmp_path / "model", {"x": x}, {"y": y}, text=True) / "saved_model.pbtxt"
+        file = (
+            save_old_model(session, tmp_path / "model", {"x": x}, {"y": y}, text=True) / "saved_model.pbtxt"
+        )
     file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
     assert_same(tensorspool.load(file.parent)(x=normal(1, 3)), {"y": normal(1, 3) @ normal(3, 2)})
 
@@ -106,7 +108,9 @@ def test_any_tensor_is_fed_or_fetched(chain):
 
 
 def test_all_unsupported_ops_are_named_at_once(chain):
-    with pytest.raises(tensorspool.UnsupportedError, match=r"(?s)AsString at 'text'.*QuantizeV2.*StringUpper"):
+    with pytest.raises(
+        tensorspool.UnsupportedError, match=r"(?s)AsString at 'text'.*QuantizeV2.*StringUpper"
+    ):
         tensorspool.load(chain)
     with pytest.raises(tensorspool.UnsupportedError, match=r"(?s)AsString at 'text'.*StringUpper at 'loud'"):
         tensorspool.load(chain, outputs=["loud"])
@@ -170,12 +174,16 @@ def test_python_numbers_must_fit(tmp_path):
 def test_strings_go_in_and_out(tmp_path):
     with old_graph() as graph:
         tf.gather(v1.placeholder(tf.string, [None], "labels"), [1], name="y")
-    assert tensorspool.load(write_graph(graph, tmp_path))(labels=["no", "sí"])["y:0"].tolist() == ["sí".encode()]
+    assert tensorspool.load(write_graph(graph, tmp_path))(labels=["no", "sí"])["y:0"].tolist() == [
+        "sí".encode()
+    ]
 
 
 def test_a_long_chain_of_nodes(tmp_path):
     graph = v1.GraphDef()
     graph.node.add(name="n0", op="Placeholder").attr["dtype"].type = tf.int32.as_datatype_enum
     for i in reversed(range(30_000)):
-        graph.node.add(name=f"n{i + 1}", op="Identity", input=[f"n{i}"]).attr["T"].type = tf.int32.as_datatype_enum
+        graph.node.add(name=f"n{i + 1}", op="Identity", input=[f"n{i}"]).attr[
+            "T"
+        ].type = tf.int32.as_datatype_enum
     assert tensorspool.load(write_graph(graph, tmp_path))(n0=5) == {"n30000:0": 5}

@@ -68,14 +68,18 @@ def test_one_function_may_read_a_constant_and_a_changing_variable(tmp_path):
 def test_old_variables_are_updated(tmp_path, resource):
     def build():
         x, i = v1.placeholder(tf.float32, [2]), v1.placeholder(tf.int32, [1])
-        total, rows, steps = (v1.Variable(value, use_resource=resource) for value in (normal(2), normal(3, 2), 0))
+        total, rows, steps = (
+            v1.Variable(value, use_resource=resource) for value in (normal(2), normal(3, 2), 0)
+        )
 
         def count(k):
             with tf.control_dependencies([v1.assign_add(steps, k)]):
                 return [k + 1]
 
         done = tf.while_loop(lambda k: k < 4, count, [0])
-        with tf.control_dependencies([v1.assign(total, total * 0.5 + x), v1.scatter_add(rows, i, [x]), *done]):
+        with tf.control_dependencies(
+            [v1.assign(total, total * 0.5 + x), v1.scatter_add(rows, i, [x]), *done]
+        ):
             return [x, i], [total + 0, tf.gather(rows, [0, 2]), steps + 0]
 
     check_old_graph(build, tmp_path, (normal(2), [0]), (normal(2, seed=1), [2]))
@@ -93,7 +97,8 @@ def test_partitioned_variables(tmp_path):
     def build():
         x = v1.placeholder(tf.float32, [1, 150])
         parts = [
-            v1.get_variable(f"w{axis}", [150, 150], partitioner=v1.fixed_size_partitioner(3, axis)) for axis in (0, 1)
+            v1.get_variable(f"w{axis}", [150, 150], partitioner=v1.fixed_size_partitioner(3, axis))
+            for axis in (0, 1)
         ]
         return [x], [x @ part for part in parts]
 
@@ -119,11 +124,14 @@ def test_variables_of_every_dtype(tmp_path):
 def test_local_variables_start_from_their_constant_initialisers(tmp_path):
     with old_graph(), v1.Session() as session:
         small, large = (
-            reference_variable(tf.ones([size]), collections=[v1.GraphKeys.LOCAL_VARIABLES]) for size in (2, 2000)
+            reference_variable(tf.ones([size]), collections=[v1.GraphKeys.LOCAL_VARIABLES])
+            for size in (2, 2000)
         )
         x = v1.placeholder(tf.float32, [])
         y = tf.reduce_sum(v1.assign_add(small, [x, x])) + tf.reduce_sum(large)
-        save_old_model(session, tmp_path / "model", {"x": x}, {"y": y}, main_op=v1.local_variables_initializer())
+        save_old_model(
+            session, tmp_path / "model", {"x": x}, {"y": y}, main_op=v1.local_variables_initializer()
+        )
     model = tensorspool.load(tmp_path / "model")
     assert [model(x=1.0)["y"] for _ in range(2)] == [2004, 2006]
 

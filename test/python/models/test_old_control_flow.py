@@ -28,7 +28,9 @@ def test_loops_nest_and_may_take_no_step(tmp_path):
 def test_branches_nest_and_share_predicates(tmp_path):
     def build():
         p, q, x = scalar(tf.bool), scalar(tf.bool), v1.placeholder(tf.float32, [2])
-        first = tf.cond(p, lambda: tf.cond(q, lambda: x + 1, lambda: x * 3), lambda: tf.cond(p, lambda: x, lambda: -x))
+        first = tf.cond(
+            p, lambda: tf.cond(q, lambda: x + 1, lambda: x * 3), lambda: tf.cond(p, lambda: x, lambda: -x)
+        )
         second = tf.cond(p, lambda: tf.reduce_sum(tf.sin(first), 0, keepdims=True), lambda: first)
         return [p, q, x], [first, second]
 
@@ -107,7 +109,9 @@ def test_gradient_of_nested_loops(tmp_path):
         x = scalar()
 
         def outer(i, value):
-            return i + 1, tf.while_loop(lambda j, _: j <= i, lambda j, v: (j + 1, tf.sin(v) * x), (0, value))[1]
+            return i + 1, tf.while_loop(lambda j, _: j <= i, lambda j, v: (j + 1, tf.sin(v) * x), (0, value))[
+                1
+            ]
 
         _, y = tf.while_loop(lambda i, _: i < 3, outer, (0, x))
         return [x], [y, *tf.gradients(y, x)]
@@ -143,7 +147,9 @@ def test_an_unset_slot_has_the_shape_that_a_gather_declared(tmp_path):
         x = v1.placeholder(tf.float32, [2])
         handle, flow = tf.raw_ops.TensorArrayV3(size=3, dtype=tf.float32)
         flow = tf.raw_ops.TensorArrayWriteV3(handle=handle, index=0, value=x, flow_in=flow)
-        rows = tf.raw_ops.TensorArrayGatherV3(handle=handle, indices=[1], flow_in=flow, dtype=tf.float32, element_shape=[5])
+        rows = tf.raw_ops.TensorArrayGatherV3(
+            handle=handle, indices=[1], flow_in=flow, dtype=tf.float32, element_shape=[5]
+        )
         with tf.control_dependencies([rows]):
             unset = tf.raw_ops.TensorArrayReadV3(handle=handle, index=2, flow_in=flow, dtype=tf.float32)
         return [x], [rows, tf.shape(unset + 1)]
@@ -178,7 +184,9 @@ def test_a_tensor_in_a_branch_can_be_fetched_when_it_is_taken(tmp_path):
 )
 def test_a_tensor_in_a_loop_is_neither_fed_nor_fetched(tmp_path, options):
     with old_graph() as graph:
-        tf.identity(tf.while_loop(lambda v: v < 9, lambda v: [tf.add(v, 1, "next")], [scalar(name="x")])[0], "y")
+        tf.identity(
+            tf.while_loop(lambda v: v < 9, lambda v: [tf.add(v, 1, "next")], [scalar(name="x")])[0], "y"
+        )
     with pytest.raises(ValueError, match="inside a loop"):
         tensorspool.load(write_graph(graph, tmp_path), **options)
 

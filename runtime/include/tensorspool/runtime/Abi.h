@@ -98,7 +98,8 @@ void* tensorspool_own(Frame* frame, Tensor* slot);
 void tensorspool_release(Tensor* slot);
 void tensorspool_swap(Tensor* slot, Tensor* other);
 
-/// These follow a kernel that has just read `item` from a list, or written slot `index` of it; -1 is the last.
+/// These follow a kernel that has just read `item` from a list, or written slot `index` of it; -1 is the
+/// last.
 void tensorspool_after_read(Tensor* list, const Tensor* item, Cursor* cursor);
 void* tensorspool_after_write(Tensor* list, int64_t index, Cursor* cursor);
 
