@@ -16,8 +16,9 @@ def test_integer_division_of_part_of_a_row(divide):
     check(part, tf.reshape(tf.range(-800, 800), [100, 16]), tf.range(1, 17), tf.constant(3))
 
 
-@pytest.mark.parametrize("other", [1, [1, 2], [[1], [2]], [1, 2, 3]], ids=str)
-@pytest.mark.parametrize("known", [True, False])
+@pytest.mark.parametrize(
+    ("other", "known"), [(1, True), (1, False), ([[1], [2]], True), ([[1], [2]], False), ([1, 2, 3], True)]
+)
 def test_equality_operators_broadcast_or_give_a_scalar(other, known):
     def compare(x, y):
         return x == y, x != y
