@@ -16,7 +16,8 @@ Frames::Frames(const Graph& graph)
       return std::pair(units[a].position, a) < std::pair(units[b].position, b);
     });
   for (const Frame& loop : llvm::drop_begin(frames))
-    checkLoop(loop);
+    if (runs(loop))
+      checkLoop(loop);
 }
 
 const Guard* Frames::guardOf(Port port) const {
@@ -113,7 +114,7 @@ void Frames::connectUnits() {
     Unit whole{.frame = loop.parent};
     for (int enter : loop.enters) {
       whole.operands.append(std::exchange(units[enter].operands, {}));
-      whole.controls.append(std::exchange(units[enter].controls, {}));
+      whole.controls.append(std::exchange(units[enter].controls, {loop.unit}));
     }
     units.push_back(std::move(whole));
     check(loop.predicate >= 0, loop.unit,
@@ -123,7 +124,7 @@ void Frames::connectUnits() {
   }
   for (Unit& unit : units)
     for (int& before : llvm::concat<int>(unit.operands, unit.controls))
-      before = unitOf(before);
+      before = loopOf(before) ? before : unitOf(before);
 }
 
 const Guard* Frames::intern(Guard guard, int unit) {
@@ -147,6 +148,16 @@ const Guard* Frames::both(const Guard* a, const Guard* b, int unit) {
   return intern(std::move(added), unit);
 }
 
+/// The gradient of a loop in a branch switches on that branch's predicate again, which is then no news.
+const Guard* Frames::guardFor(Literal literal, int unit) {
+  for (int frame = units[unit].frame; frame > 0; frame = frames[frame].parent)
+    if (const Guard* outer = units[frames[frame].unit].guard)
+      for (Literal known : *outer)
+        if (known.predicate == literal.predicate)
+          return known == literal ? &guards_.front() : nullptr;
+  return intern({literal}, unit);
+}
+
 const Guard* Frames::findGuard(int unit) {
   const Guard* guard = &guards_.front();
   for (int control : units[unit].controls)
@@ -158,8 +169,11 @@ const Guard* Frames::findGuard(int unit) {
   }
 
   const Node& node = graph_.nodes[unit];
-  if (node.op == "Enter")
-    return guard;
+  auto source = [&](Port port) { return sources_[port.node].node < 0 ? port : sources_[port.node]; };
+  if (node.op == "Enter") {
+    sources_[unit] = source(node.inputs[0]);
+    return &guards_.front();
+  }
   if (node.op == "Merge")
     return isVariable(unit) ? &guards_.front() : findMergeGuard(unit);
   if (node.op == "ControlTrigger") {
@@ -173,12 +187,11 @@ const Guard* Frames::findGuard(int unit) {
 
   for (Port input : node.inputs)
     guard = both(guard, guardOf(input), unit);
-  auto source = [&](Port port) { return sources_[port.node].node < 0 ? port : sources_[port.node]; };
   if (node.op == "Identity" || node.op == "Switch")
     sources_[unit] = source(node.inputs[0]);
   if (node.op == "Switch")
     for (bool value : {false, true})
-      switchGuards_[unit][value] = both(guard, intern({{source(node.inputs[1]), value}}, unit), unit);
+      switchGuards_[unit][value] = both(guard, guardFor({source(node.inputs[1]), value}, unit), unit);
   return guard;
 }
 
@@ -202,6 +215,10 @@ const Guard* Frames::findMergeGuard(int merge) {
             second.size() == first.size() && !is(units[merge].joins->node, "LoopCond"),
         merge, "The inputs of the Merge are not the two sides of one branch");
   return intern(std::move(common), merge);
+}
+
+bool Frames::runs(const Frame& frame) const {
+  return frame.parent < 0 || (units[frame.unit].guard && runs(frames[frame.parent]));
 }
 
 void Frames::checkLoop(const Frame& loop) {

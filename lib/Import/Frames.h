@@ -29,7 +29,7 @@ struct Unit {
   int frame = 0;
   int position = 0;
   const Guard* guard = nullptr;                 ///< Null if the unit never runs.
-  llvm::SmallVector<int, 3> operands, controls; ///< Units of the same frame.
+  llvm::SmallVector<int, 3> operands, controls; ///< Units of the same frame, and for an Enter its loop.
   std::optional<Port> joins;                    ///< The predicate of a Merge of two branches.
 };
 
@@ -69,14 +69,16 @@ private:
   void connectUnits();
   const Guard* intern(Guard guard, int unit);
   const Guard* both(const Guard* a, const Guard* b, int unit);
+  const Guard* guardFor(Literal literal, int unit);
   const Guard* findGuard(int unit);
   const Guard* findMergeGuard(int merge);
+  bool runs(const Frame& frame) const;
   void checkLoop(const Frame& loop);
 
   const Graph& graph_;
   std::deque<Guard> guards_{1};
   std::vector<std::array<const Guard*, 2>> switchGuards_;
-  std::vector<Port> sources_; ///< For an Identity or a Switch, the tensor that it passes on.
+  std::vector<Port> sources_; ///< For an Identity, Switch or Enter, the tensor that it passes on.
 };
 
 } // namespace tensorspool::importer

@@ -181,14 +181,24 @@ std::vector<std::string> finalNodes(std::string_view graphDef, std::string_view 
   Library library{Message(graphDef), Message(opList)};
   std::vector<Message> nodes = Message(graphDef).messages(GraphDef::node);
   llvm::DenseSet<StringRef> used;
-  for (Message node : nodes)
+  llvm::DenseMap<StringRef, StringRef> ops;
+  for (Message node : nodes) {
+    ops[node.bytes(NodeDef::name)] = node.bytes(NodeDef::op);
     for (StringRef input : node.strings(NodeDef::input))
       used.insert(TensorName(input).node);
+  }
+  // TensorFlow 1 marks both sides of a branch, and gives out every variable of a loop, whether used or not.
+  auto isLeftOver = [&](Message node, StringRef op) {
+    StringRef source = ops.lookup(TensorName(node.strings(NodeDef::input)[0]).node);
+    return op == "Exit" || (op == "Identity" && source == "Switch") ||
+           node.bytes(NodeDef::name).ends_with("/pred_id");
+  };
   std::vector<std::string> names;
   for (Message node : nodes) {
     StringRef name = node.bytes(NodeDef::name), op = node.bytes(NodeDef::op);
     const OpSignature* signature = library.signature(op);
-    if (!used.contains(name) && node.has(NodeDef::input) && (!signature || !signature->outputs.empty()))
+    if (!used.contains(name) && node.has(NodeDef::input) && !isLeftOver(node, op) &&
+        (!signature || !signature->outputs.empty()))
       names.push_back(name.str());
   }
   return names;

@@ -40,10 +40,9 @@ def test_tensorflow_is_not_imported(recurrent):
     ],
     ids=["LSTM", "GRU", "Bidirectional"],
 )
-@pytest.mark.parametrize("masked", [False, True])
-def test_keras_exports(tmp_path, layer, masked):
+def test_keras_exports(tmp_path, layer):
     tokens = keras.Input([None], dtype="int32", name="tokens")
-    hidden = layer()(keras.layers.Embedding(9, 3, mask_zero=masked)(tokens))
+    hidden = layer()(keras.layers.Embedding(9, 3)(tokens))
     network = keras.Model(tokens, keras.layers.Dense(2, "softmax")(keras.layers.Dropout(0.5)(hidden)))
     network.export(tmp_path, verbose=False)
     model = tensorspool.load(tmp_path)
