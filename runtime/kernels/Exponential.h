@@ -30,6 +30,12 @@ inline float expOfNonPositive(float x) {
 }
 inline double expOfNonPositive(double x) { return std::exp(x); }
 
+template <class T>
+T logistic(T x) {
+  T small = expOfNonPositive(-std::abs(x));
+  return (x < 0 ? small : 1) / (1 + small);
+}
+
 inline float hyperbolicTangent(float x) {
   Exponential power(-2 * std::abs(x));
   float lessOne = power.scale * power.rest + (power.scale - 1);

@@ -54,6 +54,8 @@ std::span<const KernelFamily> kernelFamilies() {
       {"Sorting and searching", countingKernels()},
       {"Sorting and searching", suppressionKernels()},
       {"Segments", segmentKernels()},
+      {"Neural networks", cellKernels()},
+      {"Neural networks", resizingKernels()},
   };
   return families;
 }

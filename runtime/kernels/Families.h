@@ -61,5 +61,7 @@ KernelTable sortingKernels();
 KernelTable countingKernels();
 KernelTable suppressionKernels();
 KernelTable segmentKernels();
+KernelTable cellKernels();
+KernelTable resizingKernels();
 
 } // namespace tensorspool::runtime

@@ -50,12 +50,10 @@ constexpr auto log1p = []<class T>(T x) {
 };
 
 constexpr auto sigmoid = []<class T>(T x) {
-  if constexpr (kIsComplex<T>) {
+  if constexpr (kIsComplex<T>)
     return T(1) / (T(1) + std::exp(-x));
-  } else {
-    T small = expOfNonPositive(-std::abs(x));
-    return (x < 0 ? small : 1) / (1 + small);
-  }
+  else
+    return logistic(x);
 };
 
 } // namespace

@@ -1,0 +1,65 @@
+import itertools
+
+import tensorflow as tf
+from edge_values import COMPLEXES, HALVES, array, with_gradients
+from harness import Many, fails, floats, integers, op, row
+
+SIZES = {"a": 2, "b": 3, "c": 4, "d": 5, "e": 1, "z": 0}
+EQUATIONS = """
+    ab->ba  ab->  abc->ca  aa->a  aa->  aba->b  a->aa  ab,bc->ac  ab,bc->ca  ab,cb->ac  ba,bc->ac  a,a->  a,b->ba
+    ab,ab->a  ab,ab->ba  ,ab->ab  ab,cab->ac  ac,cab->ab  abc,acd->abd  abc,acd->dab  abcd,cdb->a  abcd,db->ca
+    abc,dc->adb  ab,cd->ac  aab,bc->ac  aeb,ebc->ace  ab,bc->aac  az,zb->ab  za,ab->zb
+""".split()  # noqa: SIM905
+
+
+def einsum(equation, *shapes, dtype=tf.float32):
+    shapes = shapes or [[SIZES[label] for label in labels] for labels in equation.split("->")[0].split(",")]
+    return op("Einsum", equation=equation), Many(*(floats(*shape, dtype=dtype, seed=seed) for seed, shape in enumerate(shapes)))
+
+
+def flipped(name, keys, dtype, left=(), right=()):
+    for a, b in itertools.product((False, True), repeat=2):
+        x = floats(*left, *((4, 3) if a else (3, 4)), dtype=dtype)
+        y = floats(*right, *((5, 4) if b else (4, 5)), dtype=dtype)
+        yield row(op(name, **dict(zip(keys, (a, b), strict=True))), x, y)
+
+
+def sparse_product(**attributes):
+    return op("SparseTensorDenseMatMul", **attributes)
+
+
+PLACES, SQUARE = array([[0, 1], [2, 0], [2, 2]], tf.int64), array([3, 3], tf.int64)
+
+ROWS = [
+    *flipped("MatMul", ("transpose_a", "transpose_b"), tf.float32),
+    *flipped("MatMul", ("transpose_a", "transpose_b"), tf.complex64),
+    *flipped("BatchMatMulV2", ("adj_x", "adj_y"), tf.float64, (2, 1), (3,)),
+    *flipped("BatchMatMulV2", ("adj_x", "adj_y"), tf.complex128, (2, 3)),
+    *(row(tf.matmul, floats(m, k), floats(k, n)) for m, k, n in ((1, 1, 1), (0, 3, 2), (2, 0, 3), (1, 70, 130), (67, 90, 45))),
+    *(row(tf.matmul, floats(3, 9, dtype=dtype), floats(9, 2, dtype=dtype)) for dtype in HALVES),
+    *(row(tf.matmul, integers(3, 4, dtype=dtype), integers(4, 2, dtype=dtype)) for dtype in (tf.int32, tf.int64)),
+    row(op("BatchMatMul"), floats(2, 3, 4), floats(2, 4, 1)),
+    row(op("BatchMatMulV2"), floats(6, 1, 4), floats(4, 3)),
+    row(op("BatchMatMulV2"), floats(0, 1, 4), floats(1, 4, 3)),
+    row(op("BatchMatMulV3", Tout=tf.int32), integers(2, 3, 4, dtype=tf.int8), integers(4, 2, dtype=tf.int8)),
+    fails(op("MatMul"), floats(2, 3), floats(2, 3), message="Matrix size-incompatible"),
+    fails(op("MatMul"), floats(3), floats(3, 2)),
+    fails(op("BatchMatMulV2"), floats(2, 2, 3), floats(3, 3, 3), message="compatible batch dimensions"),
+    fails(op("BatchMatMul"), floats(2, 2, 3), floats(1, 3, 3)),
+    *(row(*einsum(equation)) for equation in EQUATIONS),
+    *(row(*einsum("abc,acd->dab", dtype=dtype)) for dtype in (tf.float64, tf.float16, *COMPLEXES)),
+    row(*einsum("...ab,...bc->...ac", (2, 1, 3, 4), (5, 4, 2))),
+    row(*einsum("a...b,bd...->...a", (2, 1, 3, 4), (4, 2, 5, 1))),
+    row(*einsum("...a,a->...", (3,), (3,))),
+    row(*einsum("a...->...", (2, 3, 4))),
+    row(with_gradients(lambda a, b: tf.einsum("hd,thd->ht", a, b)), floats(2, 3), floats(4, 2, 3)),
+    fails(*einsum("ab,bc->ac", (2, 3), (1, 2))),
+    fails(*einsum("ab->a", (2, 3, 4))),
+    fails(*einsum("...a,...a->...", (2, 3), (4, 3))),
+    row(op("Cross"), floats(2, 3), floats(2, 3, seed=1)),
+    row(op("Cross"), integers(3), integers(3, seed=1)),
+    fails(op("Cross"), floats(2), floats(2)),
+    row(sparse_product(), PLACES, floats(3), SQUARE, floats(3, 2)),
+    row(sparse_product(adjoint_a=True, adjoint_b=True), PLACES, floats(3, dtype=tf.complex64), SQUARE, floats(2, 3, dtype=tf.complex64)),
+    fails(sparse_product(), PLACES + 1, floats(3), SQUARE, floats(3, 2)),
+]
