@@ -37,8 +37,9 @@ void cast(KernelCall& call) {
   }
   Tensor truncated;
   int lost = mantissaBits(from) - mantissaBits(to);
-  if (contains(kInexact, from) && mantissaBits(to) > 0 && lost > 0 &&
-      call.attributes().getOr("Truncate", false)) {
+  // TensorFlow rounds to bfloat16 from anything but float32, whatever it is asked.
+  bool canTruncate = to == DType::BFloat16 ? from == DType::Float32 : contains(kInexact, from);
+  if (canTruncate && mantissaBits(to) > 0 && lost > 0 && call.attributes().getOr("Truncate", false)) {
     truncated = call.input(0).clone();
     mantissaBits(from) == 23 ? clearLastBits<float, uint32_t>(truncated, lost)
                              : clearLastBits<double, uint64_t>(truncated, lost);

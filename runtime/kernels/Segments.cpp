@@ -12,11 +12,22 @@ enum class Divisor : uint8_t { One, Count, RootOfCount };
 template <Reducer R>
 constexpr TypeSet kTypesOf = R == Reducer::Sum || R == Reducer::Product ? kWideNumbers : kWideReals;
 
+/// As in TensorFlow, a maximum or minimum that has met NaN starts afresh with the next element.
+template <Reducer R, class T>
+T nextTotal(T total, T value) {
+  if constexpr (R == Reducer::Maximum)
+    return std::max(value, total);
+  else if constexpr (R == Reducer::Minimum)
+    return std::min(value, total);
+  else
+    return combine<R>(total, value);
+}
+
 template <Reducer R, class T>
 void combineRow(T* __restrict total, const T* __restrict row, int64_t width) {
 #pragma clang loop interleave_count(1) unroll(disable)
   for (int64_t i = 0; i < width; ++i)
-    total[i] = combine<R>(total[i], row[i]);
+    total[i] = nextTotal<R>(total[i], row[i]);
 }
 
 template <class T>

@@ -12,7 +12,9 @@ namespace special = Eigen::numext;
 template <auto Function>
 constexpr auto inDouble = []<class T>(T x, auto... rest) { return static_cast<T>(Function(x, rest...)); };
 
-[[gnu::noinline]] double erfinv(const double& x) { return special::ndtri(x / 2 + 0.5) / std::numbers::sqrt2; }
+[[gnu::noinline]] double ndtri(const double& p) { return p < 0 || p > 1 ? NAN : special::ndtri(p); }
+
+double erfinv(const double& x) { return ndtri(x / 2 + 0.5) / std::numbers::sqrt2; }
 
 [[gnu::noinline]] double expint(const double& x) { return x < 0 ? NAN : x == INFINITY ? x : std::expint(x); }
 
@@ -33,7 +35,7 @@ KernelTable specialFunctionKernels() {
       unary<kFloats>("Erf", [](auto x) { return std::erf(x); }),
       unary<kFloats>("Erfc", [](auto x) { return std::erfc(x); }),
       unary<kFloats>("Erfinv", inDouble<erfinv>),
-      unary<kFloats>("Ndtri", inDouble<special::ndtri<double>>),
+      unary<kFloats>("Ndtri", inDouble<ndtri>),
       unary<kFloats>("Lgamma", inDouble<special::lgamma<double>>),
       unary<kFloats>("Digamma", inDouble<special::digamma<double>>),
       unary<kFloats>("Expint", inDouble<expint>),

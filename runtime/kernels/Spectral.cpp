@@ -35,9 +35,9 @@ void storeNotANumber(const Tensor& batch, int64_t index, int64_t count) {
   std::fill_n(numbers<T>(batch) + index * size, size, notANumber<T>());
 }
 
-/// An output that was not asked for is one number, as in TensorFlow.
+/// An output that was not asked for is empty, as the traced graph says.
 Tensor& optionalOutput(KernelCall& call, int index, bool wanted, const Shape& shape) {
-  return call.setOutput(index, Tensor::zeros(call.outputType(index), wanted ? shape : Shape()));
+  return call.setOutput(index, Tensor::zeros(call.outputType(index), wanted ? shape : Shape{0}));
 }
 
 void selfAdjointEig(KernelCall& call) {

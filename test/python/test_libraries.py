@@ -55,7 +55,9 @@ def train(layers, decorator):
     def step(inputs, labels):
         with tf.GradientTape() as tape:
             logits = model(inputs, training=True)
-            loss = tf.reduce_mean(keras.losses.sparse_categorical_crossentropy(labels, logits, from_logits=True))
+            loss = tf.reduce_mean(
+                keras.losses.sparse_categorical_crossentropy(labels, logits, from_logits=True)
+            )
         optimizer.apply(tape.gradient(loss, model.trainable_variables), model.trainable_variables)
         return loss
 
@@ -78,7 +80,9 @@ def test_keras_layer_trains_as_in_tensorflow(name):
     "loop",
     [
         lambda rows: tf.scan(lambda state, row: tf.tanh(state * row + 1), rows),
-        lambda rows: tf.scan(lambda state, row: (state[1], state[0] + row), rows, (rows[0], rows[1]), reverse=True)[1],
+        lambda rows: tf.scan(
+            lambda state, row: (state[1], state[0] + row), rows, (rows[0], rows[1]), reverse=True
+        )[1],
         lambda rows: tf.foldr(lambda state, row: tf.sin(state) - row, rows),
         lambda rows: tf.map_fn(lambda row: tf.nn.softmax(tf.tensordot(row, row, 0)), rows),
     ],
@@ -130,8 +134,10 @@ def test_lbfgs_minimize():
         return tf.reduce_sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
 
     def minimize(start):
-        result = tfp.optimizer.lbfgs_minimize(lambda x: tfp.math.value_and_gradient(rosenbrock, x), start, max_iterations=100)
-        return result.converged, result.position, result.objective_value
+        result = tfp.optimizer.lbfgs_minimize(
+            lambda x: tfp.math.value_and_gradient(rosenbrock, x), start, max_iterations=100
+        )
+        return result.converged, result.position, result.num_iterations
 
     converged, _, _ = check(minimize, tf.constant([-1.2, 1.0, 0.5], tf.float64), tolerance=1e-6)
     assert converged

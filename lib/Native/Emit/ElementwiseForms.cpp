@@ -146,11 +146,16 @@ const Row kRows[] = {
     // Gradients, whose operands do not broadcast.
     {"SigmoidGrad", 2, Floats, [](M m, X x) { return m.mul(m.mul(x[1], x[0]), m.sub(one(m, x), x[0])); }, 3},
     {"TanhGrad", 2, Floats, [](M m, X x) { return m.mul(x[1], m.sub(one(m, x), square(m, x[0]))); }, 2},
-    {"SqrtGrad", 2, Floats, [](M m, X x) { return m.divide(m.mul(m.number(x[0], 0.5), x[1]), x[0]); },
+    {"SqrtGrad", 2, Floats,
+     [](M m, X x) { return unlessZero(m, x[1], m.divide(m.mul(m.number(x[0], 0.5), x[1]), x[0])); },
      kDivision},
     {"RsqrtGrad", 2, Floats,
-     [](M m, X x) { return m.mul(m.mul(m.number(x[0], -0.5), m.mul(x[1], x[0])), square(m, x[0])); }, 4},
-    {"ReciprocalGrad", 2, Floats, [](M m, X x) { return m.mul(m.negate(x[1]), square(m, x[0])); }, 3},
+     [](M m, X x) {
+       return unlessZero(m, x[1], m.mul(m.mul(m.number(x[0], -0.5), m.mul(x[1], x[0])), square(m, x[0])));
+     },
+     4},
+    {"ReciprocalGrad", 2, Floats,
+     [](M m, X x) { return unlessZero(m, x[1], m.mul(m.negate(x[1]), square(m, x[0]))); }, 3},
     {"ReluGrad", 2, Floats, [](M m, X x) { return masked(m, isPositive(m, x[1]), x[0]); }, 3},
     {"SoftplusGrad", 2, Floats, [](M m, X x) { return m.mul(x[0], math::sigmoid(m.code, x[1])); }, kFunction},
 };
@@ -260,7 +265,10 @@ bool selectOrClip(Emitter& emitter) {
     input.dims = dims;
   }
   return defineMapped(emitter, inputs, dims, 2, [selects](M m, X x) {
-    return selects ? m.select(x[0], x[1], x[2]) : m.maximum(m.minimum(x[0], x[2]), x[1]);
+    if (selects)
+      return m.select(x[0], x[1], x[2]);
+    Ir capped = m.select(m.less(x[2], x[0]), x[2], x[0]); // A bound of NaN is no bound.
+    return m.select(m.less(capped, x[1]), x[1], capped);
   });
 }
 

@@ -53,9 +53,9 @@ struct Eliminator : Arithmetic {
     }
   }
 
-  /// Gaussian elimination with partial pivoting. Returns whether no pivot was zero.
+  /// Gaussian elimination with partial pivoting. Returns whether no pivot was zero, nor the first one NaN.
   Ir triangulate(Rows& matrix, Rows& sides) const {
-    Ir regular = code.getTrue();
+    Ir regular = code.CreateNot(isNan(entry(matrix[0], 0)));
     for (size_t pivot = 0; pivot < matrix.size(); ++pivot) {
       Ir isLargest = code.getTrue();
       for (size_t row = pivot + 1; row < matrix.size(); ++row)

@@ -33,7 +33,11 @@ def normalised(name, **attributes):
         with tf.GradientTape() as tape:
             tape.watch([x, scale, offset])
             y, *statistics = op(name, **attributes)(x, scale, offset, mean, variance)
-        return y, statistics[:4], tape.gradient(y, [x, scale, offset], tf.sin(x))
+        return (
+            y,
+            statistics[: 4 if attributes.get("is_training", True) else 2],
+            tape.gradient(y, [x, scale, offset], tf.sin(x)),
+        )
 
     call.__name__ = f"{name}({attributes})"
     return call
@@ -64,7 +68,9 @@ ROWS = [
             conv("SAME", [1, 2, 2, 1], "DepthwiseConv2dNative"),
         )
     ),
-    row(with_gradients(conv("VALID", name="DepthwiseConv2dNative")), floats(2, 5, 5, 11), floats(3, 3, 11, 1)),
+    row(
+        with_gradients(conv("VALID", name="DepthwiseConv2dNative")), floats(2, 5, 5, 11), floats(3, 3, 11, 1)
+    ),
     row(with_gradients(conv()), floats(2, 1, 5, 3, dtype=tf.float64), floats(1, 1, 3, 2, dtype=tf.float64)),
     row(with_gradients(conv()), floats(3, 20, 20, 8), floats(3, 3, 8, 5)),
     row(with_gradients(conv()), floats(0, 4, 4, 2), floats(3, 3, 2, 5)),
@@ -73,9 +79,15 @@ ROWS = [
     row(conv(), floats(2, 4, 4, 6), floats(2, 2, 3, 4)),
     row(conv(), floats(1, 4, 4, 2, dtype=tf.bfloat16), floats(2, 2, 2, 3, dtype=tf.bfloat16)),
     row(lambda x, w: tf.nn.conv1d(x, w, 2, "SAME"), floats(2, 9, 3), floats(3, 3, 2), **RANKED),
-    row(conv(name="Conv2DBackpropInput", strides=[1, 2, 2, 1]), [6, 5], floats(3, 3, 2, 4), floats(2, 3, 3, 4)),
+    row(
+        conv(name="Conv2DBackpropInput", strides=[1, 2, 2, 1]), [6, 5], floats(3, 3, 2, 4), floats(2, 3, 3, 4)
+    ),
     *(
-        row(with_gradients(conv(padding, [1, 2, 1, 2, 1], "Conv3D")), floats(2, 4, 5, 5, 2), floats(2, 3, 2, 2, 3))
+        row(
+            with_gradients(conv(padding, [1, 2, 1, 2, 1], "Conv3D")),
+            floats(2, 4, 5, 5, 2),
+            floats(2, 3, 2, 2, 3),
+        )
         for padding in ("SAME", "VALID")
     ),
     fails(conv(), floats(1, 4, 4, 3), floats(2, 2, 2, 1), message="divisible"),
@@ -93,8 +105,14 @@ ROWS = [
         for name in names
     ),
     row(with_gradients(op("MaxPoolV2", padding="SAME")), with_ties(1, 4, 5, 2), [1, 2, 2, 1], [1, 2, 2, 1]),
-    row(pool("MaxPool", (3, 2), (1, 1), "EXPLICIT", explicit_paddings=[0, 0, 2, 1, 0, 1, 0, 0]), floats(1, 4, 4, 2)),
-    row(pool("MaxPool", (1, 2), (1, 2), "VALID"), array([1, np.nan, np.nan, 1, -np.inf, -np.inf]).reshape(1, 1, 6, 1)),
+    row(
+        pool("MaxPool", (3, 2), (1, 1), "EXPLICIT", explicit_paddings=[0, 0, 2, 1, 0, 1, 0, 0]),
+        floats(1, 4, 4, 2),
+    ),
+    row(
+        pool("MaxPool", (1, 2), (1, 2), "VALID"),
+        array([1, np.nan, np.nan, 1, -np.inf, -np.inf]).reshape(1, 1, 6, 1),
+    ),
     row(pool("MaxPool", (2, 2), (2, 2), "SAME"), integers(1, 3, 3, 2, low=-99, dtype=tf.int8)),
     row(pool("AvgPool", (2, 2), (2, 2), "SAME"), floats(0, 3, 3, 2)),
     row(second_order(pool("MaxPool", (2, 2), (2, 1), "SAME")), with_ties(2, 4, 3, 2)),
@@ -107,13 +125,23 @@ ROWS = [
         for name in ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
         for training in (False, True)
     ),
-    row(normalised("FusedBatchNormV3", data_format="NCHW", exponential_avg_factor=0.25), floats(2, 3, 4, 5), *per_channel(3), **RANKED),
-    row(normalised("FusedBatchNormV3", data_format="NDHWC"), floats(2, 2, 3, 2, 3), *per_channel(3), **RANKED),
+    row(
+        normalised("FusedBatchNormV3", data_format="NCHW", exponential_avg_factor=0.25),
+        floats(2, 3, 4, 5),
+        *per_channel(3),
+        **RANKED,
+    ),
+    row(
+        normalised("FusedBatchNormV3", data_format="NDHWC"), floats(2, 2, 3, 2, 3), *per_channel(3), **RANKED
+    ),
     fails(op("FusedBatchNormV3"), floats(1, 2, 2, 3), *per_channel(2)),
     # Fused cells.
     row(op("LSTMBlockCell"), floats(2, 3), *lstm_operands(11)),
     row(op("LSTMBlockCell", use_peephole=True, cell_clip=0.5), floats(2, 3), *lstm_operands(11)),
-    *(row(op(name), np.int64(4), floats(4, 2, 3), *lstm_operands(5)) for name in ("BlockLSTM", "BlockLSTMV2")),
+    *(
+        row(op(name), np.int64(4), floats(4, 2, 3), *lstm_operands(5))
+        for name in ("BlockLSTM", "BlockLSTMV2")
+    ),
     row(lambda *inputs: op("BlockLSTM")(*inputs).h, np.int64(2), floats(4, 2, 3), *lstm_operands(5)),
     fails(op("LSTMBlockCell"), floats(2, 4), *lstm_operands(5)),
     row(op("GRUBlockCell"), floats(2, 3), floats(2, 9), floats(12, 18), floats(12, 9), floats(18), floats(9)),

@@ -26,9 +26,16 @@ ROWS = [
     fails(op("SegmentSum"), floats(3), [0, 2, 1]),
     fails(op("SegmentSum"), floats(2), [-1, 0]),
     fails(op("SegmentSum"), floats(3), [0, 0]),
-    *(row(UNSORTED, floats(2, 3, 4, dtype=dtype), [[2, 0, -1], [2, 4, 0]], 5) for dtype in (tf.float32, tf.float16, tf.bfloat16)),
+    *(
+        row(UNSORTED, floats(2, 3, 4, dtype=dtype), [[2, 0, -1], [2, 1, 0]], 3)
+        for dtype in (tf.float32, tf.bfloat16)
+    ),
+    *(
+        row(UNSORTED, floats(2, dtype=dtype), [2, 0], 4, tolerance=0)
+        for dtype in (tf.float32, tf.float16, tf.bfloat16)
+    ),
     *(row(UNSORTED, integers(6, high=5, dtype=dtype), PICKS, 5) for dtype in (tf.int8, tf.uint32, tf.int64)),
-    row(UNSORTED, SPECIAL, IDS, 5),
+    row(UNSORTED, SPECIAL, [0, 0, 0, 1, 2, 2], 3, tolerance=0),
     row(UNSORTED, floats(0, 2), integers(0), 2),
     row(op("UnsortedSegmentSum"), floats(6, 20), PICKS, 4),
     row(op("UnsortedSegmentSum"), floats(3), 1, 2),

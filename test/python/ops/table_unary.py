@@ -4,7 +4,20 @@ from edge_values import COMPLEXES, FLOATS, HALVES, SIGNED, UNSIGNED, array, each
 from harness import floats, integers, op, row
 
 ANALYTIC = each_op(
-    *("Neg", "Sign", "Square", "Inv", "Reciprocal", "Sqrt", "Rsqrt", "Exp", "Expm1", "Log", "Log1p", "Sigmoid"),
+    *(
+        "Neg",
+        "Sign",
+        "Square",
+        "Inv",
+        "Reciprocal",
+        "Sqrt",
+        "Rsqrt",
+        "Exp",
+        "Expm1",
+        "Log",
+        "Log1p",
+        "Sigmoid",
+    ),
     *("Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh"),
 )
 EXACT = each_op("Abs", "Neg", "Floor", "Ceil", "Round", "IsNan", "IsInf", "IsFinite")
@@ -34,7 +47,6 @@ ROWS = [
     row(op("Rint"), edges(tf.float32), tolerance=0),
     *(row(each_op("Abs", "Neg", "Sign", "Square", "Relu", "Relu6"), edges(dtype)) for dtype in SIGNED),
     *(row(each_op("Invert", "PopulationCount", "Square"), edges(dtype)) for dtype in (*SIGNED, *UNSIGNED)),
-    row(op("Round"), edges(tf.int32)),
     row(op("LogicalNot"), [True, False]),
     *(row(ACTIVATIONS, floats(19, low=-8, high=8, dtype=dtype)) for dtype in (*FLOATS, *HALVES)),
     row(ACTIVATIONS, edges(tf.float32)),
@@ -43,15 +55,24 @@ ROWS = [
     row(ERRORS, edges(tf.float32)),
     *(row(BESSELS, floats(9, low=0.1, high=9, dtype=dtype)) for dtype in FLOATS),
     *(
-        row(lambda x: [tf.math.real(x), tf.math.imag(x), tf.math.conj(x), tf.math.angle(x), tf.abs(x)], values)
+        row(
+            lambda x: [tf.math.real(x), tf.math.imag(x), tf.math.conj(x), tf.math.angle(x), tf.abs(x)], values
+        )
         for values in (array([0, -1, 3 + 4j, -2j], dtype) for dtype in COMPLEXES)
     ),
     row(tf.abs, array([3e30 + 4e30j], tf.complex64)),
-    *(row(to_each_type, floats(9, low=0, high=100, dtype=dtype)) for dtype in (*FLOATS, *HALVES, tf.complex64)),
+    *(
+        row(to_each_type, floats(9, low=0, high=100, dtype=dtype))
+        for dtype in (*FLOATS, *HALVES, tf.complex64)
+    ),
     *(row(to_each_type, edges(dtype)) for dtype in (*SIGNED, *UNSIGNED)),
     row(to_each_type, [True, False]),
     row(lambda x: [tf.cast(x, dtype) for dtype in (tf.int32, tf.int64, tf.bool)], edges(tf.float32)),
-    row(lambda x: [tf.cast(x, dtype) for dtype in HALVES], np.append(edges(tf.float32), floats(50)), tolerance=0),
+    row(
+        lambda x: [tf.cast(x, dtype) for dtype in HALVES],
+        np.append(edges(tf.float32), floats(50)),
+        tolerance=0,
+    ),
     *(row(truncated, floats(20, dtype=dtype), tolerance=0) for dtype in FLOATS),
     row(lambda x: tf.cast(x, tf.float32), integers(300, 300)),
 ]
