@@ -1,5 +1,6 @@
 """Writes down a traced function for a back end."""
 
+import contextlib
 import dataclasses
 import json
 from typing import Any
@@ -9,6 +10,7 @@ from tensorflow.core.framework import function_pb2, graph_pb2, op_def_pb2
 from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
 from tensorflow.python.framework import op_def_registry
 from tensorflow.python.ops import handle_data_util
+from tensorflow.python.ops.control_flow_util_v2 import resource_input_index
 
 from ._places import Places
 
@@ -49,7 +51,7 @@ class Source:
 def export(function: AtomicFunction, options: dict[str, Any]) -> Source:
     graph = graph_pb2.GraphDef()
     graph.versions.CopyFrom(function.graph.graph_def_versions)
-    traces = _add_library(graph.library, function)
+    functions = _add_library(graph.library, function)
     signature = graph.library.function[0].signature
     # Taking a gradient adds outputs to the trace, but not to the function that was made of it.
     inputs = function.graph.inputs[: len(signature.input_arg)]
@@ -67,7 +69,7 @@ def export(function: AtomicFunction, options: dict[str, Any]) -> Source:
 
     nodes = [node for definition in graph.library.function for node in definition.node_def]
     op_definitions = filter(None, map(op_def_registry.get, sorted({node.op for node in nodes})))
-    passed_through = _passed_through(inputs, outputs)
+    passed_through = _passed_through(graph.library.function[0], functions)
     fetched = [index for index in range(len(outputs)) if index not in passed_through]
     return Source(
         name=function.graph.name,
@@ -79,7 +81,7 @@ def export(function: AtomicFunction, options: dict[str, Any]) -> Source:
         is_stateful=is_stateful,
         passed_through=passed_through,
         joins_devices=len({node.device for node in nodes if _is_collective(node.op)}) > 1,
-        places=Places(traces),
+        places=Places({name: each._cached_graph for name, each in functions.items() if each._cached_graph}),
         options=options,
     )
 
@@ -88,25 +90,23 @@ def _is_collective(op: str) -> bool:
     return op.startswith(("Collective", "Nccl"))
 
 
-def _add_library(library: function_pb2.FunctionDefLibrary, root: AtomicFunction) -> dict[str, tf.Graph]:
-    """Adds the function, first, and those it calls. Returns the graphs that they were traced into, by name."""
-    traces, seen, pending = {}, set(), [root]
+def _add_library(library: function_pb2.FunctionDefLibrary, root: AtomicFunction) -> dict[str, AtomicFunction]:
+    """Adds the function, first, and those it calls. Returns them by name."""
+    functions, pending = {}, [root]
     while pending:
         function = pending.pop()
         name = function.name.decode()
-        if name in seen:
+        if name in functions:
             continue
-        seen.add(name)
         # A compiled function that this one calls becomes part of it.
-        function = getattr(function, "plain", function)
+        functions[name] = function = getattr(function, "plain", function)
         definition = library.function.add()
         definition.CopyFrom(function.cached_definition)
         definition.signature.name = name
-        if (trace := function._cached_graph) is not None:
-            traces[name] = trace
-            _add_shapes(definition, trace)
+        if function._cached_graph:
+            _add_shapes(definition, function._cached_graph)
         pending.extend(function.children)
-    return traces
+    return functions
 
 
 def _add_shapes(definition: function_pb2.FunctionDef, trace: tf.Graph) -> None:
@@ -144,12 +144,13 @@ def _feed(name: str, tensor: tf.Tensor) -> dict[str, Any]:
     return {"tensor": name, "type": own, "variable": variable}
 
 
-def _passed_through(inputs: list[tf.Tensor], outputs: list[tf.Tensor]) -> dict[int, int]:
-    positions = {id(tensor): index for index, tensor in enumerate(inputs)}
+def _passed_through(definition: function_pb2.FunctionDef, functions: dict[str, AtomicFunction]) -> dict[int, int]:
+    inputs = [argument.name for argument in definition.signature.input_arg]
+    nodes = {node.name: node for node in definition.node_def}
     found = {}
-    for index, tensor in enumerate(outputs):
-        while tensor.dtype == tf.resource and tensor.op.type == "Identity":
-            tensor = tensor.op.inputs[0]
-        if tensor.dtype == tf.resource and id(tensor) in positions:
-            found[index] = positions[id(tensor)]
+    for index, output in enumerate(definition.signature.output_arg):
+        if output.type == tf.resource.as_datatype_enum:
+            # These say that the function makes the resource, or chooses it.
+            with contextlib.suppress(ValueError, AssertionError):
+                found[index] = resource_input_index(definition.ret[output.name], inputs, nodes, functions)
     return found

@@ -80,7 +80,7 @@ class Program(AtomicFunction):
         """Calls the function eagerly. Does no more per call than it must."""
         if self._is_left_to_tensorflow(self._eager_obstacle()):
             plain = self.plain
-            return lambda inputs: plain.call_flat(*inputs)
+            return lambda inputs: plain.call_flat(*inputs) or []
         source, call, tokens = self.source, self.executable().run, self._mask(self._eager_tokens)
 
         def run(inputs: list[tf.Tensor]) -> list[tf.Tensor]:

@@ -87,7 +87,7 @@ def test_print_reaches_a_notebook():
         builtins.get_ipython = lambda: None
         cell = sys.stdout = io.StringIO()
         import tensorflow as tf, tensorspool
-        tensorspool.function(lambda x: tf.print("sum", x + x), fallback=False, autograph=False)(tf.constant(2))
+        tensorspool.function(lambda x: tf.print("sum", x + x) and None, fallback=False, autograph=False)(tf.constant(2))
         assert "sum 4" in cell.getvalue()
     """
     run_python(script)
