@@ -19,6 +19,10 @@ add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initi
 add_link_options(-fuse-ld=lld LINKER:--gc-sections)
 
 # Binaries land inside the Python package, so that a checkout is importable as it stands.
+# Building a wheel leaves the checkout alone.
+if(SKBUILD)
+  set(TENSORSPOOL_PACKAGE_DIR "${PROJECT_BINARY_DIR}/package" CACHE PATH "")
+endif()
 set(TENSORSPOOL_PACKAGE_DIR "${PROJECT_SOURCE_DIR}/python/tensorspool" CACHE PATH "Where binaries are put")
 
 include(cmake/Mlir.cmake)
@@ -29,4 +33,10 @@ add_subdirectory(tools)
 add_subdirectory(python)
 if(TENSORSPOOL_TESTS)
   add_subdirectory(test)
+endif()
+
+if(SKBUILD)
+  install(TARGETS tensorspool_python LIBRARY DESTINATION tensorspool)
+  install(DIRECTORY "${TENSORSPOOL_PACKAGE_DIR}/_lib" DESTINATION tensorspool)
+  install(TARGETS tensorspool-opt RUNTIME DESTINATION "${SKBUILD_SCRIPTS_DIR}")
 endif()
