@@ -28,7 +28,7 @@ try_install() {
   python3 -m venv fresh
   fresh/bin/pip install --quiet "tensorspool @ $1"
   fresh/bin/python -c 'import numpy; numpy.save("x.npy", numpy.float32([1, 2, 3]))'
-  fresh/bin/tensorspool run running_sum.pbtxt --inputs x:0 --outputs sums:0 x:0=x.npy -o out.npz
+  fresh/bin/tensorspool run running_sum.pbtxt x.npy --feed x:0 --fetch sums:0 -o out.npz
   fresh/bin/python -c 'import numpy; assert numpy.load("out.npz")["sums:0"].tolist() == [1, 3, 6]'
   echo 'func.func @main() { return }' | fresh/bin/tensorspool-opt -tf-tensor-list-ops-decomposition | grep -q @main
   fresh/bin/pip install --quiet --no-compile 'tensorspool[tensorflow]'
