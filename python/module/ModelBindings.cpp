@@ -81,11 +81,6 @@ nb::list run(Model& model, const nb::list& arrays, const nb::list& dtypes, nb::h
   return results;
 }
 
-/// A hostile model's names may hold any bytes.
-nb::object text(std::string_view bytes) {
-  return nb::steal(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
-}
-
 Dims dimsOf(const Shape& shape) {
   return shape.hasRank() ? Dims({shape.begin(), shape.end()}) : std::nullopt;
 }
@@ -93,7 +88,7 @@ Dims dimsOf(const Shape& shape) {
 nb::list arraysOf(const Model& model) {
   nb::list arrays;
   for (const ArrayReport& array : model.compile("").report.arrays)
-    arrays.append(nb::make_tuple(text(array.origin.node), nameOf(array.element.dtype),
+    arrays.append(nb::make_tuple(textOf(array.origin.node), nameOf(array.element.dtype),
                                  dimsOf(array.element.shape), array.storage));
   return arrays;
 }
@@ -121,8 +116,8 @@ const Bindings bindings([](nb::module_& module) {
   module.def("cpu_features", featuresOf);
 
   nb::class_<Endpoint>(module, "Endpoint")
-      .def_prop_ro("key", [](const Endpoint& self) { return text(self.key); })
-      .def_prop_ro("tensor", [](const Endpoint& self) { return text(self.tensor); })
+      .def_prop_ro("key", [](const Endpoint& self) { return textOf(self.key); })
+      .def_prop_ro("tensor", [](const Endpoint& self) { return textOf(self.tensor); })
       .def_prop_ro("dtype", [](const Endpoint& self) { return nameOf(self.type.dtype); })
       .def_prop_ro("shape", [](const Endpoint& self) { return dimsOf(self.type.shape); })
       .def("narrow", [](Endpoint& self, const std::vector<int64_t>& dims) {
@@ -134,7 +129,13 @@ const Bindings bindings([](nb::module_& module) {
 
   nb::class_<SavedGraph>(module, "SavedGraph")
       .def(nb::init<std::filesystem::path, Names>())
-      .def("signature_names", &SavedGraph::signatureNames)
+      .def("signature_names",
+           [](const SavedGraph& self) {
+             nb::list names;
+             for (const std::string& name : self.signatureNames())
+               names.append(textOf(name));
+             return names;
+           })
       .def("choose", [](const SavedGraph& self, std::string signature, std::optional<Names> inputs,
                         std::optional<Names> outputs) {
         return sides(chooseInterface(self, {std::move(signature), std::move(inputs), std::move(outputs)}));
@@ -152,7 +153,7 @@ const Bindings bindings([](nb::module_& module) {
            [](const Model& self) {
              nb::list names;
              for (const Origin& loop : self.loops())
-               names.append(nb::make_tuple(text(loop.node), text(loop.function)));
+               names.append(nb::make_tuple(textOf(loop.node), textOf(loop.function)));
              return names;
            })
       .def("arrays", arraysOf)

@@ -22,10 +22,8 @@ void setError(PyObject* type, const runtime::Error& error, std::span<const runti
   nb::list places;
   for (const auto& [op, node, function] : origins)
     if (!op.empty() || !node.empty())
-      places.append(nb::make_tuple(op, node, function));
-  // An assertion's message may hold any bytes.
-  auto message = nb::steal(PyUnicode_DecodeUTF8(error.message.data(), std::ssize(error.message), "replace"));
-  PyErr_SetObject(type, nb::make_tuple(static_cast<int>(error.code), message, places).ptr());
+      places.append(nb::make_tuple(textOf(op), textOf(node), textOf(function)));
+  PyErr_SetObject(type, nb::make_tuple(static_cast<int>(error.code), textOf(error.message), places).ptr());
 }
 
 void translateError(const std::exception_ptr& thrown, void*) {
@@ -46,6 +44,10 @@ std::map<std::string, int64_t> counters() {
 }
 
 } // namespace
+
+nb::object textOf(std::string_view bytes) {
+  return nb::steal(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
+}
 
 Bindings::Bindings(void (*define)(nb::module_&)) { definitions().push_back(define); }
 

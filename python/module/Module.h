@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <string_view>
 
 namespace tensorspool::python {
 
@@ -14,5 +15,8 @@ namespace nb = nanobind;
 struct Bindings {
   explicit Bindings(void (*define)(nb::module_&));
 };
+
+/// An assertion's message, or a name in a damaged model, may hold any bytes.
+nb::object textOf(std::string_view bytes);
 
 } // namespace tensorspool::python

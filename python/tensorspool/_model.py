@@ -40,6 +40,8 @@ def translate(error: _core.Error) -> Exception:
             "Name inputs that come after them, or outputs that come before them."
         )
     code, message, origins = error.args
+    if origins and _ERROR_TYPES.get(code) is FileNotFoundError:  # What an op did not find is no file.
+        code = 0
     for op, node, function in origins:
         message += f"\n  at {op} '{node}'" + (f" in {function}" if function else "")
     return _ERROR_TYPES.get(code, RuntimeError)(message)
