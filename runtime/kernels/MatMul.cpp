@@ -65,8 +65,9 @@ void batchMatMulWithoutBroadcast(KernelCall& call) {
 void cross(KernelCall& call) {
   const Tensor &a = call.input(0), &b = call.input(1);
   require(a.shape() == b.shape(), "Both inputs must be of same shape: ", a.shape(), " vs. ", b.shape());
-  require(a.rank() >= 1 && a.dim(a.rank() - 1) == 3,
-          "Cross-products are only defined for 3-element vectors.");
+  requireRankAtLeast(a, 1, "Input");
+  if (a.dim(a.rank() - 1) != 3)
+    fail(Code::FailedPrecondition, "Cross-products are only defined for 3-element vectors.");
   dispatch<kWideReals>(a.dtype(), [&]<class T>() {
     T *u = a.data<T>(), *v = numbers<T>(b), *product = numbers<T>(call.output(0, a.shape()));
     for (const T* end = u + a.size(); u < end; u += 3, v += 3)

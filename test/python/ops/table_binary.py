@@ -83,7 +83,10 @@ ROWS = [
     fails(op("Pow"), [2, 2], [1, -1], message="negative integer powers"),
     fails(tf.add, floats(2, 3), floats(2), message="Incompatible shapes: [2,3] vs. [2]"),
     fails(op("Equal"), floats(3), floats(2)),
-    *(row(op(name, incompatible_shape_error=False), floats(3), floats(2)) for name in ("Equal", "NotEqual")),
+    *(
+        row(op(name, incompatible_shape_error=False), floats(3), floats(2), needs="static")
+        for name in ("Equal", "NotEqual")
+    ),
     row(each_op("Equal", "NotEqual"), [["a"], [""], ["ab"]], ["", "a"]),
     row(each_op("LogicalAnd", "LogicalOr", "Equal", "NotEqual"), [[True], [False]], [True, False]),
     row(op("ApproximateEqual", tolerance=0.5), [1.0, 1.0, 1.0, np.nan], [1.25, 1.5, 2.0, np.nan]),
