@@ -45,16 +45,13 @@ Operation* laterUse(Value value, Operation* update) {
 
 ArrayUse follow(Operation* creator, const FactAnalysis& facts) {
   ArrayUse array{.creator = creator};
-  llvm::SetVector<Value> versions;
-  versions.insert(creator->getResult(0));
   Fact all;
   bool written = false;
-  for (size_t next = 0; next < versions.size(); ++next) {
-    Value version = versions[next];
+  for (Value version : versionsOf(creator->getResult(0))) {
     all = all.join(facts[version]);
     for (OpOperand& use : version.getUses()) {
       Operation* user = use.getOwner();
-      versions.insert_range(successors(use));
+      
       if (!updatesFirstOperand(user) || use.getOperandNumber() != 0)
         continue;
       written = true;
@@ -75,6 +72,15 @@ ArrayUse follow(Operation* creator, const FactAnalysis& facts) {
 }
 
 } // namespace
+
+llvm::SetVector<Value> versionsOf(Value array) {
+  llvm::SetVector<Value> versions;
+  versions.insert(array);
+  for (size_t next = 0; next < versions.size(); ++next)
+    for (OpOperand& use : versions[next].getUses())
+      versions.insert_range(successors(use));
+  return versions;
+}
 
 SmallVector<ArrayUse> findArrays(func::FuncOp function) {
   SmallVector<Operation*> creators;

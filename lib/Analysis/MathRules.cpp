@@ -110,7 +110,7 @@ void addMathRules(Rules& rules) {
     rules[name] = likeFirst;
   for (const char* name : {"Sum", "Mean", "Prod", "Max", "Min", "All", "Any", "ArgMax", "ArgMin"})
     rules[name] = reduction;
-  for (const char* name : {"MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3"})
+  for (const char* name : {"MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "_MatMulOfRow"})
     rules[name] = matMul;
   for (const char* name : {"RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal",
                            "StatelessRandomUniformV2", "StatelessRandomUniformIntV2",

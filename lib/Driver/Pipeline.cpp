@@ -36,8 +36,8 @@ func::FuncOp prepare(ModuleOp module, function_ref<void(StringRef)> observe) {
   // Most of a loop's gradient is dead, so that goes before anything is worked out about it.
   stage("lifted", {simplify, removeDeadCode});
   stage("inferred", {inferShapes, simplify, removeDeadCode});
-  stage("optimised",
-        {fuseUpdates, inferShapes, hoistInvariants, simplify, removeDeadCode, readBeforeUpdating});
+  stage("rewritten", {fuseUpdates, fixBroadcastGradients, unwrapRaggedRows, removeDeadCode, inferShapes});
+  stage("optimised", {hoistInvariants, simplify, multiplyRowsAhead, removeDeadCode, readBeforeUpdating});
   return main;
 }
 

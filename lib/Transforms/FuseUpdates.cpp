@@ -2,7 +2,7 @@
 // a loop adds to its running sum. That makes n steps cost n * n. Here the sum's one element is updated
 // instead.
 #include "Casts.h"
-#include "tensorspool/Analysis/Ops.h"
+#include "TfBuilder.h"
 #include "tensorspool/Transforms/Transforms.h"
 
 #include <mlir/Dialect/SCF/IR/SCF.h>
@@ -25,52 +25,27 @@ Operation* sparseTerm(Value term) {
   return producer(term, "StridedSliceGrad");
 }
 
-class SumBuilder {
-public:
-  explicit SumBuilder(Operation* sum) : builder_(sum), location_(sum->getLoc()) {}
+Value addAll(TfBuilder& builder, ValueRange terms) {
+  return builder.make("AddN", dtypeOf(terms[0]), terms, {{"N", builder.getI64IntegerAttr(terms.size())}});
+}
 
-  Value addAll(ValueRange terms) {
-    return make("AddN", dtypeOf(terms[0]), terms,
-                {typeOf("T", terms[0]), {"N", builder_.getI64IntegerAttr(terms.size())}});
-  }
+Value addToSlice(TfBuilder& builder, Value sum, Operation* gradient) {
+  SmallVector<Value> operands(gradient->getOperands().drop_back());
+  operands[0] = sum;
+  Value before = builder.make("StridedSlice", dtypeOf(sum), operands, gradient->getAttrs());
+  operands.push_back(addAll(builder, {before, gradient->getOperands().back()}));
+  return builder.make("TensorStridedSliceUpdate", dtypeOf(sum), operands, gradient->getAttrs());
+}
 
-  Value addToSlice(Value sum, Operation* gradient) {
-    SmallVector<Value> operands(gradient->getOperands().drop_back());
-    operands[0] = sum;
-    Value before = make("StridedSlice", dtypeOf(sum), operands, gradient->getAttrs());
-    operands.push_back(addAll({before, gradient->getOperands().back()}));
-    return make("TensorStridedSliceUpdate", dtypeOf(sum), operands, gradient->getAttrs());
-  }
-
-  Value addToSlot(Value sum, Operation* write) {
-    Value index = write->getOperand(1), item = write->getOperand(2);
-    // Lists of different lengths must still be refused.
-    Value fits = make("Equal", DType::Bool,
-                      {make("TensorListLength", DType::Int32, sum, {}),
-                       write->getOperand(0).getDefiningOp()->getOperand(1)},
-                      {typeOf("T", index), {"incompatible_shape_error", builder_.getBoolAttr(true)}});
-    Value nowhere =
-        createConstant(builder_, location_, runtime::Tensor::ofIntegers(DType::Int32, {}, Integers{-1}));
-    index = make("SelectV2", DType::Int32, {fits, index, nowhere}, typeOf("T", index));
-    Value shape = make("Shape", DType::Int32, item, {typeOf("T", item), typeOf("out_type", index)});
-    Value before =
-        make("TensorListGetItem", dtypeOf(item), {sum, index, shape}, typeOf("element_dtype", item));
-    return make("TensorListSetItem", DType::Variant, {sum, index, addAll({before, item})}, write->getAttrs());
-  }
-
-private:
-  static NamedAttribute typeOf(StringRef name, Value value) {
-    return {name, TypeAttr::get(tf::elementType(value.getContext(), dtypeOf(value)))};
-  }
-
-  Value make(StringRef name, DType dtype, ValueRange operands, ArrayRef<NamedAttribute> attributes) {
-    Type type = UnrankedTensorType::get(tf::elementType(builder_.getContext(), dtype));
-    return createTf(builder_, location_, name, type, operands, attributes)->getResult(0);
-  }
-
-  OpBuilder builder_;
-  Location location_;
-};
+Value addToSlot(TfBuilder& builder, Value sum, Operation* write) {
+  Value length = write->getOperand(0).getDefiningOp()->getOperand(1), item = write->getOperand(2);
+  // Lists of different lengths must still be refused.
+  Value index = builder.select(builder.equal(builder.make("TensorListLength", DType::Int32, sum), length),
+                               write->getOperand(1), builder.integer(-1));
+  Value before = builder.make("TensorListGetItem", dtypeOf(item), {sum, index, builder.shape(item)},
+                              builder.typeOf("element_dtype", dtypeOf(item)));
+  return builder.make("TensorListSetItem", DType::Variant, {sum, index, addAll(builder, {before, item})}, write->getAttrs());
+}
 
 /// The terms of a sum, and of the sums among them that nothing else uses.
 void collectTerms(Operation* sum, SmallVector<Value>& dense, SmallVector<Operation*>& sparse) {
@@ -106,10 +81,10 @@ void fuseUpdates(func::FuncOp function) {
     collectTerms(op, dense, sparse);
     if (dense.empty() || sparse.empty())
       return;
-    SumBuilder builder(op);
-    Value sum = dense.size() == 1 ? dense[0] : builder.addAll(dense);
+    TfBuilder builder(op);
+    Value sum = dense.size() == 1 ? dense[0] : addAll(builder, dense);
     for (Operation* term : sparse)
-      sum = tfName(term) == "StridedSliceGrad" ? builder.addToSlice(sum, term) : builder.addToSlot(sum, term);
+      sum = tfName(term) == "StridedSliceGrad" ? addToSlice(builder, sum, term) : addToSlot(builder, sum, term);
     op->getResult(0).replaceAllUsesWith(sum);
   });
 }

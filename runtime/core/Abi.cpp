@@ -1,6 +1,7 @@
 #include "tensorspool/runtime/Abi.h"
 
 #include "tensorspool/runtime/Gemm.h"
+#include "tensorspool/runtime/Threads.h"
 
 #include <array>
 #include <cstring>
@@ -56,12 +57,18 @@ struct Operand {
                                        : const_cast<Tensor*>(frame.constants + constantOwner(owner));
     if (source == Source::Whole)
       return *held;
-    if (source != Source::View)
-      return spare = source == Source::Fresh ? Tensor(dtype, shape) : Tensor::zeros(dtype, shape);
-    Ref<Object> kept = !held     ? Ref<Object>()
-                       : donated ? std::move(Layout::ownerOf(*held))
-                                 : Layout::ownerOf(*held);
-    return spare = Tensor(dtype, shape, std::move(kept), data);
+    if (source == Source::Zeros)
+      return spare = Tensor::zeros(dtype, shape);
+    void* elements = data;
+    if (source == Source::Fresh) {
+      Ref<Buffer> buffer = make<Buffer>(dtype, shape.size());
+      elements = buffer->data();
+      Layout::ownerOf(spare) = std::move(buffer);
+    } else if (held) {
+      Layout::ownerOf(spare) = donated ? std::move(Layout::ownerOf(*held)) : Layout::ownerOf(*held);
+    }
+    Layout::become(spare, dtype, shape, elements);
+    return spare;
   }
 
   Source source;
@@ -105,7 +112,10 @@ void runSite(Frame& frame, const int64_t* described, const int64_t* words, bool 
       int64_t slot = *described++, rank = *described++;
       checkResult(result, site.resultTypes[at], rank, described);
       described += std::max<int64_t>(rank, 0);
-      frame.slots[slot] = result.owner() ? std::move(result) : result.clone();
+      if (!result.owner())
+        result = result.clone();
+      Layout::become(frame.slots[slot], result.dtype(), result.shape(), result.data());
+      Layout::ownerOf(frame.slots[slot]) = std::move(Layout::ownerOf(result));
     }
   } catch (Error& error) {
     if (error.origin.op.empty())
@@ -123,7 +133,7 @@ bool canReuse(const Tensor& old, int64_t count, DType dtype) {
 }
 
 template <class T>
-void multiply(Frame& frame, const Product& product) {
+void multiplyAs(Frame& frame, const Product& product) {
   MatrixView<T> a{static_cast<const T*>(product.a), product.aRowStride, product.aColumnStride};
   MatrixView<T> b{static_cast<const T*>(product.b), product.bRowStride, product.bColumnStride};
   auto* c = static_cast<T*>(product.c);
@@ -133,6 +143,38 @@ void multiply(Frame& frame, const Product& product) {
   if (!packed)
     packed = packRight(product.k, product.n, b);
   gemmPacked(product.m, a, *packed, c, product.n, product.accumulate != 0);
+}
+
+void multiply(Frame& frame, const Product& product) {
+  product.isDouble ? multiplyAs<double>(frame, product) : multiplyAs<float>(frame, product);
+}
+
+/// The products of the matrices [first, end).
+struct Batch final : Object {
+  /// Enough rows for the multiplications, rather than reading b, to take the time.
+  static constexpr int64_t kRows = 48;
+  Tensor results;
+  int64_t first = 0, end = 0;
+};
+
+const void* multiplyAhead(Frame& frame, Product product, Ref<Object>& kept, int64_t index, int64_t count) {
+  DType dtype = product.isDouble ? DType::Float64 : DType::Float32;
+  if (!kept)
+    kept = make<Batch>();
+  auto& batch = static_cast<Batch&>(*kept);
+  int64_t rows = product.m;
+  if (index < batch.first || index >= batch.end) {
+    int64_t steps = std::max<int64_t>(Batch::kRows / std::max<int64_t>(rows, 1), 1);
+    if (!batch.results.hasValue())
+      batch.results = Tensor(dtype, {std::min(steps, count), rows, product.n});
+    batch.first = index - index % steps;
+    batch.end = std::min(batch.first + steps, count);
+    product.a = static_cast<const std::byte*>(product.a) + batch.first * rows * product.k * sizeOf(dtype);
+    product.m = (batch.end - batch.first) * rows;
+    product.c = batch.results.data();
+    multiply(frame, product);
+  }
+  return batch.results.data() + (index - batch.first) * rows * product.n * sizeOf(dtype);
 }
 
 List& listAt(const Tensor* handle) { return static_cast<List&>(*handle->data<Object*>()[0]); }
@@ -173,7 +215,7 @@ void* tensorspool_store(Frame* frame, Tensor* slot, const int64_t* described, co
     Operand operand(described, words);
     if (operand.source == Source::Fresh && canReuse(*slot, operand.shape.size(), operand.dtype)) {
       std::byte* data = static_cast<Buffer*>(slot->owner())->data();
-      *slot = Tensor(operand.dtype, operand.shape, std::move(Layout::ownerOf(*slot)), data);
+      Layout::become(*slot, operand.dtype, operand.shape, data);
       return data;
     }
     Tensor spare;
@@ -208,9 +250,15 @@ void* tensorspool_after_write(Tensor* handle, int64_t index, Cursor* cursor) {
 }
 
 void tensorspool_multiply(Frame* frame, const Product* product) {
-  guarded(frame, [&] {
-    product->isDouble ? multiply<double>(*frame, *product) : multiply<float>(*frame, *product);
-  });
+  guarded(frame, [&] { multiply(*frame, *product); });
+}
+
+const void* tensorspool_multiply_ahead(Frame* frame, const Product* product, Tensor* batch, int64_t index, int64_t count) {
+  return guarded(frame, [&] { return multiplyAhead(*frame, *product, Layout::ownerOf(*batch), index, count); });
+}
+
+void tensorspool_in_parallel(Frame* frame, void (*part)(void*, int64_t, int64_t), void* record, int64_t count, int64_t cycles) {
+  guarded(frame, [&] { parallelFor(count, cycles, [&](int64_t begin, int64_t end) { part(record, begin, end); }); });
 }
 
 } // namespace tensorspool::runtime

@@ -10,7 +10,7 @@ namespace {
 /// From this size on, a reference to an element is cheaper than a copy of it.
 constexpr int64_t kLargeElementBytes = 8192;
 /// Room for the first elements of a growing list.
-constexpr int64_t kFirstBytes = 1024;
+constexpr int64_t kFirstBytes = 4096, kFirstElements = 256;
 /// The most to reserve on the guess that all elements will be like the first.
 constexpr double kGuessedBytes = 1 << 30;
 
@@ -162,7 +162,7 @@ bool List::suitsDenseStorage(const Tensor& first) const {
 
 void List::becomeDense(const Shape& shape) {
   elementBytes_ = shape.size() * sizeOf(dtype_);
-  moveToFreshStorage(std::max(length_, kFirstBytes / std::max<int64_t>(elementBytes_, 1)));
+  moveToFreshStorage(std::max(length_, std::min(kFirstBytes / std::max<int64_t>(elementBytes_, 1), kFirstElements)));
   denseShape_ = shape;
 }
 

@@ -29,6 +29,7 @@ std::span<const KernelFamily> kernelFamilies() {
       {"Ragged and sparse", raggedKernels()},
       {"Ragged and sparse", sparseKernels()},
       {"Control flow", steeringKernels()},
+      {"Rewritten", rewrittenKernels()},
 
       // Kernels that compute.
       {"Elementwise", unaryMathKernels()},

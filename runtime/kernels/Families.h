@@ -36,6 +36,7 @@ KernelTable randomKernels();
 KernelTable raggedKernels();
 KernelTable sparseKernels();
 KernelTable steeringKernels();
+KernelTable rewrittenKernels();
 
 // Kernels that compute.
 KernelTable unaryMathKernels();

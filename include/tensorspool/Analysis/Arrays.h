@@ -16,6 +16,9 @@ struct ArrayUse {
   llvm::SmallVector<std::pair<mlir::Operation*, mlir::Operation*>> copies;
 };
 
+/// The value, and all that it becomes through updates, loops and branches.
+llvm::SetVector<mlir::Value> versionsOf(mlir::Value array);
+
 llvm::SmallVector<ArrayUse> findArrays(mlir::func::FuncOp function);
 
 } // namespace tensorspool

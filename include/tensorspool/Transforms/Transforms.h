@@ -25,6 +25,13 @@ void removeDeadCode(mlir::func::FuncOp function);
 /// Rewrites what TensorFlow's gradients do to a whole array at each step into updates of one element.
 void fuseUpdates(mlir::func::FuncOp function);
 
+/// Gives the sums in the gradients of broadcasts constant axes, where dimensions are unknown.
+void fixBroadcastGradients(mlir::func::FuncOp function);
+
+/// These two make ops that only our own runtime has. See their files.
+void unwrapRaggedRows(mlir::func::FuncOp function);
+void multiplyRowsAhead(mlir::func::FuncOp function);
+
 /// Moves out of loops what is the same at each step and cannot fail.
 void hoistInvariants(mlir::func::FuncOp function);
 

@@ -12,7 +12,7 @@ class Cells {
 public:
   /// What a cell is for, and which free ones can serve: a scratch block's bytes, the bytes of the buffer that
   /// a slot keeps for the loop's next step, or one of these.
-  static constexpr int64_t kEmptied = -1, kAnySize = -2;
+  static constexpr int64_t kEmptied = -1, kAnySize = -2, kWorkspace = -3;
   static int64_t keptBytes(DType dtype, const runtime::Shape& shape);
 
   /// Slots count up from 0, and scratch blocks down.

@@ -64,6 +64,16 @@ llvm::AllocaInst* Code::variable(llvm::Type* type) {
   return IRBuilder(&entry, entry.begin()).CreateAlloca(type);
 }
 
+llvm::CallInst* Code::callRuntime(llvm::StringRef name, llvm::ArrayRef<Ir> arguments, bool returnsPointer) {
+  auto types = llvm::map_to_vector(arguments, [](Ir argument) { return argument->getType(); });
+  auto* type = llvm::FunctionType::get(returnsPointer ? getPtrTy() : getVoidTy(), types, false);
+  llvm::Module* module = GetInsertBlock()->getModule();
+  llvm::CallInst* call =
+      CreateCall(module->getOrInsertFunction(("tensorspool_" + name).str(), type), arguments);
+  call->setDoesNotThrow();
+  return call;
+}
+
 void Code::branchLikely(Ir condition, BasicBlock* likely, BasicBlock* unlikely) {
   CreateCondBr(condition, likely, unlikely, llvm::MDBuilder(getContext()).createLikelyBranchWeights());
 }

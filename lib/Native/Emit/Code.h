@@ -38,6 +38,8 @@ public:
   /// A local variable, which LLVM keeps in a register.
   llvm::AllocaInst* variable(llvm::Type* type);
   Ir read(llvm::AllocaInst* variable) { return CreateLoad(variable->getAllocatedType(), variable); }
+  /// Calls one of runtime/Abi.h's functions, named without their prefix.
+  llvm::CallInst* callRuntime(llvm::StringRef name, llvm::ArrayRef<Ir> arguments, bool returnsPointer = false);
   void branchLikely(Ir condition, llvm::BasicBlock* likely, llvm::BasicBlock* unlikely);
   void when(Ir condition, llvm::function_ref<void()> body);
   /// With `unrolled`, a constant count gives the body constant indices.
@@ -45,6 +47,9 @@ public:
   /// Covers all elements, with vectors of up to `lanes` along `axis`.
   void forElements(const Dims& dims, int axis, int lanes, bool unrolled,
                    llvm::function_ref<void(const Index&)> body);
+
+  /// Runs `body(begin, end)` on ranges that cover [0, count), on several threads if that pays.
+  void inParallel(Ir count, Ir cycles, llvm::function_ref<void(Ir, Ir)> body);
 
   // Vectors.
   static int lanesOf(Ir value);
@@ -79,6 +84,9 @@ private:
   Ir load(const Array& memory, const Index& index);
   Ir pick(const Array& registers, const Index& index);
   void forChunks(DType dtype, const Dims& dims, llvm::function_ref<void(const Index&)> body);
+
+  /// forElements(), in parallel where the elements may be many. `cost` is that of one vector of them.
+  void forManyElements(const Dims& dims, int axis, int lanes, int cost, llvm::function_ref<void(const Index&)> body);
 
   llvm::Function* function_;
   int vectorBytes_;

@@ -97,7 +97,7 @@ void Emitter::flowInto(Meeting& meeting, mlir::ValueRange values, llvm::ArrayRef
       frame.forgetCursor(*target);
     if (*target == array.owner)
       continue;
-    frame.call("swap", {frame.slotAddress(array.owner), frame.slotAddress(*target)});
+    code.callRuntime("swap", {frame.slotAddress(array.owner), frame.slotAddress(*target)});
     Cell from = array.owner;
     for (Array& other : arrays)
       if (other.owner == *target || other.owner == from)
@@ -168,7 +168,7 @@ void Emitter::emitLoop() {
   }
   code.SetInsertPoint(done);
   for (Cell slot : loopSlots_.lookup(op))
-    frame.call("release", frame.slotAddress(slot));
+    code.callRuntime("release", frame.slotAddress(slot));
   arrive(step, loop.getResults());
 }
 

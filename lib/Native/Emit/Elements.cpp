@@ -179,13 +179,13 @@ void Code::copy(const Array& from, const Array& to, int lanes) {
   if (!from.isFlat() || !to.isContiguous()) {
     int axis = from.innerAxis();
     bool scattered = axis >= 0 && known(stridesOf(to)[axis]) != 1;
-    return forElements(from.dims, axis, scattered ? 1 : lanes, false, move);
+    return forManyElements(from.dims, axis, scattered ? 1 : lanes, from.cost, move);
   }
   Ir count = product(from.dims), bytes = mul(count, index(sizeOf(from.dtype)));
   if (from.isContiguous() && known(bytes).value_or(kLongCopyBytes) >= kLongCopyBytes)
     CreateMemCpy(to.data, llvm::Align(1), from.data, llvm::Align(1), bytes);
   else
-    forElements({count}, 0, lanes, false, moveFlat);
+    forManyElements({count}, 0, lanes, from.cost, moveFlat);
 }
 
 bool Code::fitsRegisters(DType dtype, const runtime::Shape& shape) const {

@@ -105,10 +105,11 @@ void Emitter::unbind(llvm::ArrayRef<Value> values) {
 
 bool Emitter::needsSlot(int result) {
   Value value = op->getResult(result);
-  return !code.fitsRegisters(dtypeOf(value), shapeOf(value)) &&
-         llvm::any_of(value.getUses(), [](mlir::OpOperand& use) {
-           return tfName(use.getOwner()).empty() ||
-                  (updatesFirstOperand(use.getOwner()) && use.getOperandNumber() == 0);
+  int64_t size = Cells::keptBytes(dtypeOf(value), shapeOf(value));
+  return !code.fitsRegisters(dtypeOf(value), shapeOf(value)) && llvm::any_of(value.getUses(), [&](mlir::OpOperand& use) {
+           Operation* user = use.getOwner();
+    return !inlineFormOf(user) || (updatesFirstOperand(user) && use.getOperandNumber() == 0) ||
+           (tfName(user) == "TensorListPushBack" && size >= kLargeItemBytes);
          });
 }
 
@@ -129,6 +130,9 @@ bool Emitter::define(Array array, int result) {
   else if (array.form == Array::Lazy &&
            array.cost > (readerCount(value) > 1 ? kRepeatedCost : kLongestRecipe))
     array = frame.copyOf(array, needsSlot(result));
+  else if (!small && !array.whole && (!array.isContiguous() || array.owner == runtime::kNoOwner) &&
+           llvm::any_of(value.getUsers(), [](Operation* user) { return tfName(user) == "TensorListFromTensor"; }))
+    array = frame.copyOf(array, true);
   bind(value, std::move(array));
   return true;
 }
@@ -197,6 +201,19 @@ Array Emitter::take(int operand) {
   return donated && array.whole ? array : frame.share(array, donated);
 }
 
+Array Emitter::writable(int operand) {
+  Array input = in(operand);
+  if (input.owner < 0 || !input.isContiguous() || code.fitsRegisters(input.dtype, input.shape()))
+    return frame.copyOf(input, needsSlot());
+  Array own = take(operand);
+  own.data = code.callRuntime("own", {frame.self(), frame.slotAddress(own.owner)}, true);
+  return own;
+}
+
+bool Emitter::isSpareFor(Value value, Operation* user) const {
+  return bindings_.contains(value) && value.hasOneUse() && llvm::is_contained(lastUses_->endingAt(user), value);
+}
+
 std::vector<Passed> Emitter::passedOperands() {
   std::vector<Passed> operands;
   for (int operand = 0; operand < static_cast<int>(op->getNumOperands()); ++operand)
@@ -220,7 +237,8 @@ void Emitter::emitOp() {
     return emitBranches();
   if (mlir::isa<spool::TruthOp, spool::BranchOp>(op))
     return bind(op->getResult(0), {.form = Array::Registers, .chunks = {selector(op->getOperand(0))}});
-  if (op->getNumResults() == 1 && constantOf(op->getResult(0)))
+  // A sum may have been done already, by the product that it adds.
+  if (op->getNumResults() == 1 && (constantOf(op->getResult(0)) || bindings_.contains(op->getResult(0))))
     return;
   if (mlir::isa<spool::CastOp>(op) && merge(in(0).shape(), shapeOf(op->getResult(0))) == in(0).shape())
     return bind(op->getResult(0), in(0));

@@ -6,6 +6,9 @@
 
 namespace tensorspool::native {
 
+/// From this size on, a tensor that has memory of its own is pushed on a list by reference.
+inline constexpr int64_t kLargeItemBytes = 8192;
+
 class Emitter;
 
 /// Emits an op without calling its kernel, or returns false before it has changed anything.
@@ -43,6 +46,10 @@ public:
   bool isDonatable(int operand);
   /// The operand as the whole of a slot that the op may change. The runtime still copies what is shared.
   Array take(int operand);
+  /// The operand as contiguous memory that the op may change. The other operands must be fetched after this.
+  Array writable(int operand);
+  /// Whether the value has been computed, and is needed by nothing but `user`, which comes later in this block.
+  bool isSpareFor(mlir::Value value, mlir::Operation* user) const;
   std::vector<Passed> passedOperands();
   /// The outermost loop around the op during which the value stays the same; null if there is none.
   mlir::Operation* loopInvariantTo(mlir::Value value);

@@ -67,10 +67,33 @@ Array Frame::allocate(DType dtype, const Dims& dims, bool inSlot) {
     array.data = code_.offset(scratch_, code_.index(Cells::scratchOffset(array.cells[0])));
     return array;
   }
+  if (!size && !inSlot && loopDepth > 0)
+    return workspace(array);
   array.owner = cells.newSlot(loopDepth == 0 ? Cells::kEmptied : Cells::keptBytes(dtype, array.shape()));
   array.cells = {array.owner};
   array.whole = true;
   array.data = store(array.owner, {.array = array, .placeholder = Source::Fresh});
+  return array;
+}
+
+Array Frame::workspace(Array array) {
+  // Such a slot serves no other purpose, and no array names it as owner, so its buffer never leaves it.
+  Cell slot = cells.newSlot(Cells::kWorkspace);
+  llvm::AllocaInst*& room = workspaceBytes_[slot];
+  if (!room) {
+    room = code_.variable(code_.getDoubleTy());
+    llvm::IRBuilder(room->getNextNode()).CreateStore(llvm::ConstantFP::get(code_.getDoubleTy(), -1), room);
+  }
+  // In floating point, where it cannot overflow.
+  Ir bytes = llvm::ConstantFP::get(code_.getDoubleTy(), sizeOf(array.dtype));
+  for (Ir dim : array.dims)
+    bytes = code_.CreateFMul(bytes, code_.CreateSIToFP(dim, code_.getDoubleTy()));
+  code_.when(code_.CreateFCmpOGT(bytes, code_.read(room)), [&] {
+    store(slot, {.array = array, .placeholder = Source::Fresh});
+    code_.CreateStore(bytes, room);
+  });
+  array.data = code_.field(slotAddress(slot), Layout::kTensorData, code_.getPtrTy());
+  array.cells = {slot};
   return array;
 }
 
@@ -97,13 +120,13 @@ Array Frame::share(const Array& array, bool donated) {
 Ir Frame::store(Cell slot, const Passed& value) {
   Description description;
   describe(value, description);
-  return call("store", {self_, slotAddress(slot), table(description.constants), words(description.words)},
+  return code_.callRuntime("store", {self_, slotAddress(slot), table(description.constants), words(description.words)},
               true);
 }
 
 void Frame::sweep() {
   for (Cell slot : cells.sweep())
-    call("release", slotAddress(slot));
+    code_.callRuntime("release", slotAddress(slot));
 }
 
 void Frame::describe(Passed operand, Description& description) {
@@ -161,17 +184,17 @@ void Frame::callKernel(mlir::Operation* op, llvm::ArrayRef<Passed> operands, llv
     if (dtypeOf(result) == DType::Variant)
       forgetCursor(slot);
   }
-  call("call", {self_, table(description.constants), words(description.words)});
+  code_.callRuntime("call", {self_, table(description.constants), words(description.words)});
 }
 
 void Frame::refuse(mlir::Operation* op, llvm::ArrayRef<Passed> operands) {
   Description description = describeCall(op, operands);
-  call("refuse", {self_, table(description.constants), words(description.words)})->setDoesNotReturn();
+  code_.callRuntime("refuse", {self_, table(description.constants), words(description.words)})->setDoesNotReturn();
   code_.CreateUnreachable();
 }
 
 void Frame::fail(mlir::Operation* op, llvm::StringRef message) {
-  call("fail", {self_, code_.index(siteIndex(op)), code_.CreateGlobalString(message)})->setDoesNotReturn();
+  code_.callRuntime("fail", {self_, code_.index(siteIndex(op)), code_.CreateGlobalString(message)})->setDoesNotReturn();
   code_.CreateUnreachable();
 }
 
@@ -179,23 +202,13 @@ void Frame::stopIfInterrupted() {
   if (!cancelled_) {
     llvm::IRBuilderBase::InsertPointGuard restore(code_);
     code_.SetInsertPoint(cancelled_ = code_.block());
-    call("cancel", self_)->setDoesNotReturn();
+    code_.callRuntime("cancel", self_)->setDoesNotReturn();
     code_.CreateUnreachable();
   }
   llvm::BasicBlock* next = code_.block();
   code_.branchLikely(code_.CreateIsNull(code_.CreateLoad(code_.getInt8Ty(), interrupt_, /*isVolatile=*/true)),
                      next, cancelled_);
   code_.SetInsertPoint(next);
-}
-
-llvm::CallInst* Frame::call(llvm::StringRef name, llvm::ArrayRef<Ir> arguments, bool returnsPointer) {
-  auto types = llvm::map_to_vector(arguments, [](Ir argument) { return argument->getType(); });
-  auto* type = llvm::FunctionType::get(returnsPointer ? code_.getPtrTy() : code_.getVoidTy(), types, false);
-  llvm::Module* module = code_.GetInsertBlock()->getModule();
-  llvm::CallInst* call =
-      code_.CreateCall(module->getOrInsertFunction(("tensorspool_" + name).str(), type), arguments);
-  call->setDoesNotThrow();
-  return call;
 }
 
 Ir Frame::words(llvm::ArrayRef<Ir> values) {

@@ -49,8 +49,7 @@ public:
   /// Ends the block with an InvalidArgument.
   void fail(mlir::Operation* op, llvm::StringRef message);
   void stopIfInterrupted();
-  /// Calls one of runtime/Abi.h's functions, named without their prefix.
-  llvm::CallInst* call(llvm::StringRef name, llvm::ArrayRef<Ir> arguments, bool returnsPointer = false);
+  
   /// Memory that holds the values until the next call.
   Ir words(llvm::ArrayRef<Ir> values);
   Ir self() const { return self_; }
@@ -66,6 +65,8 @@ private:
   };
   void describe(Passed operand, Description& description);
   Description describeCall(mlir::Operation* op, llvm::ArrayRef<Passed> operands);
+  /// Scratch memory of a size that only the run knows. It calls the runtime only to grow.
+  Array workspace(Array array);
   Ir table(llvm::ArrayRef<int64_t> constants);
   Ir store(Cell slot, const Passed& value);
   int64_t siteIndex(mlir::Operation* op);
@@ -80,6 +81,7 @@ private:
   llvm::DenseMap<mlir::Operation*, int64_t> sites_;
   llvm::DenseMap<mlir::Attribute, int64_t> constantIndices_;
   std::map<Cell, CursorVariables> cursors_;
+  std::map<Cell, llvm::AllocaInst*> workspaceBytes_;
 };
 
 } // namespace tensorspool::native

@@ -101,16 +101,6 @@ bool gatherNd(Emitter& emitter) {
   return dims.size() <= runtime::kMaxRank && emitter.define(reshaped(emitter, part, dims));
 }
 
-/// Operand 0 as memory that the op may change. The other operands must be fetched after this.
-Array writable(Emitter& emitter) {
-  Array input = emitter.in(0);
-  if (input.owner < 0 || !input.isContiguous() || emitter.code.fitsRegisters(input.dtype, input.shape()))
-    return emitter.frame.copyOf(input, emitter.needsSlot());
-  Array own = emitter.take(0);
-  own.data = emitter.frame.call("own", {emitter.frame.self(), emitter.frame.slotAddress(own.owner)}, true);
-  return own;
-}
-
 bool scatter(Emitter& emitter) {
   Code& code = emitter.code;
   llvm::StringRef name = tfName(emitter.op);
@@ -126,7 +116,7 @@ bool scatter(Emitter& emitter) {
   expected[0] = indices.dims[0];
   if (emitter.in(2).dims != expected)
     return false;
-  Array result = writable(emitter), updates = emitter.in(2);
+  Array result = emitter.writable(0), updates = emitter.in(2);
   Arithmetic arithmetic{code, result.dtype};
   for (auto [row, place] : llvm::enumerate(*places)) {
     Array part = partAt(emitter, result, place), value = rowOf(emitter, updates, 0, code.index(row));
@@ -144,7 +134,7 @@ bool updateSlice(Emitter& emitter) {
   std::optional<Array> part = stridedPart(emitter, emitter.in(0));
   if (!part || !part->size() || part->dims != emitter.in(4).dims)
     return false;
-  Array result = writable(emitter);
+  Array result = emitter.writable(0);
   emitter.code.copy(emitter.in(4), *stridedPart(emitter, result));
   return emitter.define(result);
 }

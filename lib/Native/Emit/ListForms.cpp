@@ -10,8 +10,7 @@ using runtime::Layout;
 
 namespace {
 
-/// From this size on, a tensor that has memory of its own is pushed by reference.
-constexpr int64_t kLargeItemBytes = 8192;
+
 
 /// Whether the list in operand 0 is proven to hold numbers of that dtype and rank.
 bool holdsItemsLike(Emitter& emitter, mlir::Value item) {
@@ -81,7 +80,7 @@ public:
   Ir renewCursor(llvm::StringRef function, Ir argument) {
     Frame& frame = emitter_.frame;
     Ir fields = frame.words(Dims(sizeof(Cursor) / 8, llvm::PoisonValue::get(code_.getInt64Ty())));
-    Ir result = frame.call(function, {frame.slotAddress(slot_), argument, fields}, function == "after_write");
+    Ir result = code_.callRuntime(function, {frame.slotAddress(slot_), argument, fields}, function == "after_write");
     for (auto [position, variable] :
          llvm::enumerate(std::array{cursor.list, cursor.data, cursor.isSet, cursor.length, cursor.room}))
       code_.CreateStore(code_.field(fields, 8 * position, variable->getAllocatedType()), variable);

@@ -3,6 +3,8 @@
 #include "Arithmetic.h"
 #include "Reduce.h"
 
+#include <llvm/Support/SaveAndRestore.h>
+
 namespace tensorspool::native {
 
 namespace {
@@ -40,35 +42,86 @@ Array inlineProduct(Emitter& emitter, const Array& a, const Array& b, const Dims
   return reduce(emitter, Reduction::Sum, terms, k);
 }
 
-Array gemmProduct(Emitter& emitter, Factor a, Factor b, const Dims& batch) {
+Array inMemory(Emitter& emitter, const Array& array) {
+  return array.form == Array::Memory ? array : emitter.frame.contiguous(array);
+}
+
+/// A runtime::Product for the matrices at `at`.
+Ir describeProduct(Emitter& emitter, const Array& a, const Array& b, const Index& at, Ir result, Cell packed, bool accumulate) {
   Code& code = emitter.code;
-  Frame& frame = emitter.frame;
-  for (Array* factor : {&a.array, &b.array})
-    if (factor->form != Array::Memory)
-      *factor = frame.contiguous(*factor);
+  Dims words{a.dims.end()[-2], b.dims.back(), a.dims.back()};
+  for (const Array* factor : {&a, &b}) {
+    Dims strides = code.stridesOf(*factor);
+    words.append({code.addressOf(*factor, at), strides.end()[-2], strides.back()});
+  }
+  words.append({result, code.index(packed), code.index(accumulate), code.index(a.dtype == DType::Float64)});
+  return emitter.frame.words(words);
+}
+
+Cell slotForPacking(Emitter& emitter, mlir::Value factor) {
+  mlir::Operation* loop = emitter.loopInvariantTo(factor);
+  return loop ? emitter.slotFor(loop) : -1;
+}
+
+/// Adds to `sum`, if that is given.
+Array gemmProduct(Emitter& emitter, Factor a, Factor b, const Dims& batch, const Array* sum = nullptr) {
+  Code& code = emitter.code;
+  a.array = inMemory(emitter, a.array);
+  b.array = inMemory(emitter, b.array);
   Dims dims = batch;
   dims.append({a.array.dims.end()[-2], b.array.dims.back()});
-  Array result = frame.allocate(a.array.dtype, dims, emitter.needsSlot());
+  Array result = sum ? *sum : emitter.frame.allocate(a.array.dtype, dims, emitter.needsSlot());
   // A column is laid out as a row is, so the matrix can be the factor that is packed.
   if (known(dims.back()) == 1 && known(dims.end()[-2]) != 1) {
     std::swap(a, b);
     a.array = flipped(emitter, a.array);
     b.array = flipped(emitter, b.array);
   }
-  mlir::Operation* loop = batch.empty() ? emitter.loopInvariantTo(b.value) : nullptr;
-  Ir packed = code.index(loop ? emitter.slotFor(loop) : -1);
+  Cell packed = batch.empty() ? slotForPacking(emitter, b.value) : -1;
   code.forElements(batch, -1, 1, false, [&](Index at) {
     at.at.append(2, code.index(0));
-    Dims words{a.array.dims.end()[-2], b.array.dims.back(), a.array.dims.back()};
-    for (const Array* factor : {&a.array, &b.array}) {
-      Dims strides = code.stridesOf(*factor);
-      words.append({code.addressOf(*factor, at), strides.end()[-2], strides.back()});
-    }
-    words.append(
-        {code.addressOf(result, at), packed, code.index(0), code.index(result.dtype == DType::Float64)});
-    frame.call("multiply", {frame.self(), frame.words(words)});
+    code.callRuntime("multiply", {emitter.frame.self(), describeProduct(emitter, a.array, b.array, at, code.addressOf(result, at), packed, sum)});
   });
   return result;
+}
+
+bool isInlineSize(const Array& a, const Array& b) {
+  int64_t work = Array{.dims = {a.dims.end()[-2], a.dims.back(), b.dims.back()}}.size().value_or(0);
+  return work > 0 && work <= kLargestInlineProduct;
+}
+
+/// Emits `sum + a * b` in the sum's own memory, if the op's one user is such an addition.
+bool addToSum(Emitter& emitter, const Array& a, const Array& b) {
+  mlir::Operation* product = emitter.op;
+  mlir::Value result = product->getResult(0);
+  mlir::Operation* add = result.hasOneUse() ? *result.getUsers().begin() : nullptr;
+  if (!llvm::is_contained({"AddN", "AddV2"}, tfName(add)) || add->getNumOperands() != 2)
+    return false;
+  int other = add->getOperand(0) == result;
+  if (!emitter.isSpareFor(add->getOperand(other), add))
+    return false;
+  Array sum = emitter[add->getOperand(other)];
+  if (!sum.whole || sum.owner < 0 || emitter.frame.cells.holders(sum.owner) != 1 || sum.dims != Dims{a.dims[0], b.dims[1]})
+    return false;
+  llvm::SaveAndRestore asTheSum(emitter.op, add);
+  sum = emitter.writable(other);
+  return emitter.define(gemmProduct(emitter, {a, product->getOperand(0)}, {b, product->getOperand(1)}, {}, &sum));
+}
+
+/// See Transforms/MultiplyRowsAhead.cpp.
+bool multiplyAhead(Emitter& emitter, const Array& weights) {
+  Code& code = emitter.code;
+  Array rows = emitter.in(2), index = emitter.in(3), b = inMemory(emitter, weights);
+  if (!rows.isContiguous() || rows.rank() != 3)
+    return false;
+  Array row = rowOf(emitter, rows, 0, code.index(0));
+  Ir at = code.toIndex(code.scalar(index), index.dtype);
+  at = code.choose(code.CreateICmpSLT(at, code.index(0)), code.add(at, rows.dims[0]), at);
+  Ir product = describeProduct(emitter, row, b, {.at = Dims(2, code.index(0))}, code.index(0),
+                               slotForPacking(emitter, emitter.op->getOperand(1)), false);
+  Ir batch = emitter.frame.slotAddress(emitter.slotFor(emitter.op->getParentOp()));
+  Ir data = code.callRuntime("multiply_ahead", {emitter.frame.self(), product, batch, at, rows.dims[0]}, true);
+  return emitter.define({.form = Array::Memory, .dtype = row.dtype, .dims = {row.dims[0], b.dims[1]}, .data = data});
 }
 
 /// The factors have one rank, and their shapes are checked.
@@ -76,8 +129,7 @@ Array multiply(Emitter& emitter, Factor a, Factor b) {
   Dims batch(a.array.dims.begin(), a.array.dims.end() - 2);
   Ir k = known(a.array.dims.back()) ? a.array.dims.back() : b.array.dims.end()[-2];
   a.array.dims.back() = b.array.dims.end()[-2] = k;
-  std::optional<int64_t> work = Array{.dims = {a.array.dims.end()[-2], k, b.array.dims.back()}}.size();
-  if (work.value_or(0) == 0 || work > kLargestInlineProduct || batch.size() + 3 > runtime::kMaxRank)
+  if (!isInlineSize(a.array, b.array) || batch.size() + 3 > runtime::kMaxRank)
     return gemmProduct(emitter, a, b, batch);
   Code& code = emitter.code;
   // Each element is read many times, and those of b as whole rows.
@@ -85,9 +137,10 @@ Array multiply(Emitter& emitter, Factor a, Factor b) {
     bool small = code.fitsRegisters(factor->dtype, factor->shape());
     if (factor->form == Array::Lazy || (factor == &b.array && !factor->strides.empty() && factor->size()))
       *factor = small ? code.inRegisters(*factor) : emitter.frame.copyOf(*factor);
-    if (!batch.empty() || work > 256)
-      *factor = addressable(emitter, *factor);
+    
   }
+  if (!batch.empty() || *a.array.size() * *known(b.array.dims.back()) > 256)
+    return inlineProduct(emitter, addressable(emitter, a.array), addressable(emitter, b.array), batch);
   return inlineProduct(emitter, a.array, b.array, batch);
 }
 
@@ -95,13 +148,16 @@ bool matMul(Emitter& emitter) {
   mlir::Operation* op = emitter.op;
   Array a = emitter.in(0), b = emitter.in(1);
   if (!isFloating(a.dtype) || a.dtype != b.dtype || a.dtype != dtypeOf(op->getResult(0)) || a.rank() < 2 ||
-      b.rank() < 2 || (tfName(op) == "MatMul" && a.rank() + b.rank() != 4))
+      b.rank() < 2 || (!tfName(op).starts_with("Batch") && a.rank() + b.rank() != 4))
     return false;
   if (boolAttribute(op, "transpose_a") || boolAttribute(op, "adj_x"))
     a = flipped(emitter, a);
   if (boolAttribute(op, "transpose_b") || boolAttribute(op, "adj_y"))
     b = flipped(emitter, b);
   emitter.check(emitter.code.equal(a.dims.back(), b.dims.end()[-2]));
+  if (a.rank() + b.rank() == 4 && !isInlineSize(a, b) &&
+      (tfName(op) == "_MatMulOfRow" ? multiplyAhead(emitter, b) : addToSum(emitter, a, b)))
+    return true;
   auto batchOf = [](const Array& matrices) {
     return Array{.dims = Dims(matrices.dims.begin(), matrices.dims.end() - 2)};
   };
@@ -168,7 +224,7 @@ bool einsum(Emitter& emitter) {
 } // namespace
 
 void addProductForms(InlineForms& forms) {
-  forms["MatMul"] = forms["BatchMatMulV2"] = forms["BatchMatMulV3"] = matMul;
+  forms["MatMul"] = forms["BatchMatMulV2"] = forms["BatchMatMulV3"] = forms["_MatMulOfRow"] = matMul;
   forms["Einsum"] = einsum;
 }
 

@@ -48,12 +48,7 @@ struct Reducer {
     if (!inOrder)
       moves = m.code.CreateOr(
           better, m.code.CreateAnd(m.equal(a.value, b.value), m.code.CreateICmpSLT(b.position, a.position)));
-    // Positions only grow, so the maximum stands in for a blend.
-    Ir position = inOrder && Code::lanesOf(moves) > 1 && positions == DType::Int32
-                      ? m.code.CreateBinaryIntrinsic(llvm::Intrinsic::smax, a.position,
-                                                     m.select(moves, b.position, m.number(b.position, 0)))
-                      : m.select(moves, b.position, a.position);
-    return {m.select(better, b.value, a.value), position};
+    return {m.select(better, b.value, a.value), m.select(moves, b.position, a.position)};
   }
 
   State lanesAt(State state, int first, int count) const {

@@ -78,6 +78,13 @@ struct Layout {
   static constexpr int64_t kFrameInterrupt = offsetof(Frame, interrupt);
 
   static Ref<Object>& ownerOf(Tensor& tensor) { return tensor.owner_; }
+  /// Copying a whole Shape costs more than most small kernels do.
+  static void become(Tensor& tensor, DType dtype, const Shape& shape, void* data) {
+    tensor.dtype_ = dtype;
+    tensor.data_ = data;
+    tensor.shape_.rank_ = 0;
+    tensor.shape_.append(shape);
+  }
   static Cursor cursorOf(List& list, DType dtype, const Shape& item);
 };
 #pragma GCC diagnostic pop
@@ -104,6 +111,12 @@ void tensorspool_after_read(Tensor* list, const Tensor* item, Cursor* cursor);
 void* tensorspool_after_write(Tensor* list, int64_t index, Cursor* cursor);
 
 void tensorspool_multiply(Frame* frame, const Product* product);
+/// For an `a` that is matrix `index` of `count` contiguous ones, with `product->a` the first of them. Returns the
+/// result, from a batch of neighbours that `batch` keeps between calls.
+const void* tensorspool_multiply_ahead(Frame* frame, const Product* product, Tensor* batch, int64_t index, int64_t count);
+
+/// parallelFor(), for a part of generated code that cannot fail.
+void tensorspool_in_parallel(Frame* frame, void (*part)(void*, int64_t, int64_t), void* record, int64_t count, int64_t cycles);
 }
 
 } // namespace tensorspool::runtime

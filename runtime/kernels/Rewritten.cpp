@@ -1,0 +1,40 @@
+// Ops that TensorFlow lacks, which the compiler's transforms put in place of its own.
+#include "Families.h"
+#include "tensorspool/runtime/List.h"
+
+namespace tensorspool::runtime {
+namespace {
+
+/// The row splits and flat values of a ragged tensor whose rows are the items of a list.
+void raggedFromList(KernelCall& call) {
+  const List& list = listIn(call.input(0));
+  std::vector<int64_t> splits(list.length() + 1);
+  Shape value;
+  for (int64_t row = 0; row < list.length(); ++row) {
+    require(list.isSet(row), "Input Variant element at index ", row, " doesn't hold a RaggedTensorVariant");
+    const Shape& shape = list.shapeAt(row);
+    require(shape.rank() > 0, "The values of each ragged tensor must have rank 1 or more");
+    if (splits[row] == 0)
+      value = shape.from(1);
+    require(shape[0] == 0 || std::ranges::equal(shape.dims().subspan(1), value),
+            "All flat_values must have compatible shapes.  Expected rows of shape ", value, " but saw ", shape);
+    splits[row + 1] = splits[row] + shape[0];
+  }
+  call.setOutput(0, Tensor::ofIntegers(call.outputType(0), {std::ssize(splits)}, splits));
+  Tensor& values = call.output(1, Shape{splits.back()}.append(value));
+  for (int64_t row = 0, size = value.size(); row < list.length(); ++row)
+    copyElements(values.dtype(), values.data() + splits[row] * size * sizeOf(values.dtype()), list.dataAt(row),
+                 (splits[row + 1] - splits[row]) * size);
+}
+
+/// The last two inputs say where the first came from, which only generated code makes use of.
+void matMulOfRow(KernelCall& call) { findKernel("MatMul")->run(call); }
+
+} // namespace
+
+KernelTable rewrittenKernels() {
+  static constexpr Kernel kTable[] = {{"_RaggedFromList", raggedFromList}, {"_MatMulOfRow", matMulOfRow}};
+  return kTable;
+}
+
+} // namespace tensorspool::runtime

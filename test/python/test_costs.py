@@ -1,0 +1,83 @@
+"""What array operations cost, in allocations and copies. docs/arrays.md makes these promises."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from comparing import assert_same, compiled, normal
+
+from tensorspool import _core
+
+
+def cost(fn, *args):
+    """The counters' growth during one call of a function that is compiled already."""
+    fn(*args)
+    before = _core.counters()
+    fn(*args)
+    return {name: count - before[name] for name, count in _core.counters().items()}
+
+
+def test_a_million_appends_allocate_a_logarithmic_number_of_times():
+    @compiled
+    def count(n):
+        seen = tf.TensorArray(tf.int32, size=0, dynamic_size=True)
+        for i in tf.range(n):
+            seen = seen.write(seen.size(), i)
+        return seen.stack()
+
+    np.testing.assert_array_equal(count(tf.constant(10**6)), np.arange(10**6))
+    thousand, million = (cost(count, tf.constant(n)) for n in (10**3, 10**6))
+    doublings = 10
+    assert 0 < million["allocations"] - thousand["allocations"] <= 8 * doublings
+    assert million["list_copies"] == 0
+
+
+@pytest.mark.parametrize("width", [3, 40, 300, 30_000])
+def test_a_steady_loop_allocates_nothing_per_step(width):
+    @compiled
+    def relax(x, weights, steps):
+        states = tf.TensorArray(tf.float32, size=steps)
+        for i in tf.range(steps):
+            mixed = tf.tanh(x @ weights) @ tf.transpose(weights)
+            x = tf.nn.softmax(x + mixed) if i % 2 == 0 else x - tf.reduce_mean(mixed)
+            states = states.write(i, x)
+        return states.stack()
+
+    x, weights = normal(0, 1, width), normal(1, width, 5)
+    few, many = (cost(relax, x, weights, tf.constant(steps)) for steps in (10, 100))
+    assert many["allocations"] == few["allocations"]
+
+
+def test_only_an_old_version_that_is_still_needed_costs_a_copy():
+    def overwrite(x, keeps_old):
+        old = tf.TensorArray(tf.float32, size=8).unstack(x * 2)
+        new = old.write(0, 7.0)
+        return new.stack(), (old.stack() + new.read(1) if keeps_old else new.read(1))
+
+    x = normal(0, 8)
+    assert cost(compiled(overwrite), x, False)["list_copies"] == 0
+    assert_same(compiled(overwrite)(x, True), tf.function(overwrite)(x, True))
+
+    def both(x):
+        old = tf.TensorArray(tf.float32, size=8).unstack(x * 2)
+        return old.write(0, 7.0).stack(), old.write(1, 7.0).stack()
+
+    assert cost(compiled(both), x)["list_copies"] == 1
+
+
+@pytest.mark.parametrize("through", ["array", "slice"])
+def test_the_gradient_of_a_read_touches_one_element(through):
+    def gradient(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            rows = tf.TensorArray(tf.float32, size=x.shape[0]).unstack(x)
+            total = tf.zeros([4])
+            for i in tf.range(x.shape[0]):
+                total = tf.sin(total + (rows.read(i) if through == "array" else x[i]))
+        return tape.gradient(total, x)
+
+    x = normal(0, 200, 4)
+    assert_same(compiled(gradient)(x), tf.function(gradient)(x), 1e-4)
+    spent = cost(compiled(gradient), normal(0, 5000, 4))
+    assert spent["allocations"] < 200
+    assert spent["list_copies"] == 0
+    assert "StridedSliceGrad" not in compiled(gradient).explain(x).stages["optimised"]

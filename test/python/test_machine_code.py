@@ -1,0 +1,71 @@
+"""Each vector width, and the cache of compiled code on disk."""
+
+import concurrent.futures
+import pathlib
+import platform
+
+import pytest
+import tensorflow as tf
+from comparing import assert_same, check, compiled, normal
+
+
+def mixture(x, weights):
+    states, state = tf.TensorArray(tf.float32, size=0, dynamic_size=True), tf.zeros_like(x[0])
+    for row in x:
+        state = tf.tanh(row + tf.linalg.matvec(weights, tf.nn.softmax(state)))
+        states = states.write(states.size(), tf.where(state > 0, tf.floor(state * 3), tf.sin(state)))
+    return states.stack(), tf.argmax(states.stack(), axis=0), tf.reduce_max(x, axis=1)
+
+
+@pytest.mark.parametrize("cpu, flag", [("x86-64", "sse2"), ("haswell", "avx2"), ("skylake-avx512", "avx512vl")])
+@pytest.mark.parametrize("known", [True, False])
+def test_vector_widths(cpu, flag, known):
+    if platform.machine() != "x86_64":
+        pytest.skip("x86 only")
+    args = normal(0, 9, 37), normal(1, 37, 37)
+    options = {"_compiler": {"cpu": cpu}, "input_signature": [tf.TensorSpec(a.shape if known else [None] * 2) for a in args]}
+    if flag in pathlib.Path("/proc/cpuinfo").read_text().split():
+        check(mixture, *args, **options)
+    else:
+        assert "x float>" in compiled(mixture, **options).explain(*args).stages["llvm"]
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TENSORSPOOL_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def run_afresh(scale):
+    """Whether the code came from the cache. The result must be right either way."""
+
+    def fn(x):
+        return tf.cumsum(x * scale)
+
+    x, ours = normal(0, 100), compiled(fn)
+    assert_same(ours(x), fn(x))
+    return "loaded from the cache" in str(ours.explain(x))
+
+
+def test_the_cache_is_keyed_by_the_program(cache):
+    assert [run_afresh(scale) for scale in (2.0, 2.0, 3.0, 2.0)] == [False, True, False, True]
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data[:-40] + b"x" * 40, lambda data: b""])
+def test_a_damaged_entry_is_rebuilt(cache, damage):
+    run_afresh(2.0)
+    (entry,) = cache.glob("llvmcache-*")
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert [run_afresh(2.0), run_afresh(2.0)] == [False, True]
+
+
+def test_many_writers_leave_one_whole_entry(cache):
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        list(pool.map(run_afresh, [2.0] * 8))
+    assert len(list(cache.glob("llvmcache-*"))) == 1
+    assert run_afresh(2.0)
+
+
+def test_a_cache_that_cannot_be_written_is_only_a_miss(cache):
+    cache.write_text("a file where the folder should be")
+    assert [run_afresh(2.0), run_afresh(2.0)] == [False, False]

@@ -1,0 +1,112 @@
+"""Programs that the transforms rewrite, against TensorFlow, with the cases that each rewrite must not break."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from comparing import assert_same, check, compiled, normal
+
+
+def optimised(fn, *args, **options):
+    return compiled(fn, **options).explain(*args).stages["optimised"]
+
+
+@pytest.mark.parametrize("backwards", [False, True])
+@pytest.mark.parametrize("batch", [1, 5])
+def test_input_rows_are_multiplied_ahead(backwards, batch):
+    def cell(x, weights, stop):
+        state, count = tf.zeros([batch, 70]), x.shape[0]
+        for t in tf.range(-1, -count - 1, -1) if backwards else tf.range(stop):
+            state = tf.tanh(x[t] @ weights + state)
+        return state
+
+    args = normal(0, 131, batch, 30), normal(1, 30, 70) / 5
+    assert "_MatMulOfRow" in optimised(cell, *args, tf.constant(0))
+    for stop in (0, 50, 131):
+        check(cell, *args, tf.constant(stop), tolerance=1e-4)
+
+
+def test_rows_multiplied_ahead_are_not_kept_for_other_weights():
+    def layers(x, weights):
+        total = tf.zeros([1, 60])
+        for layer in tf.range(3):
+            for t in tf.range(7):
+                total += x[t] @ weights[layer]
+            own = weights[layer] * 2
+            for t in tf.range(7):
+                total += x[t] @ own
+        return total
+
+    check(layers, normal(0, 7, 1, 50), normal(1, 3, 50, 60), tolerance=1e-4)
+
+
+def test_a_product_adds_in_place_without_changing_what_others_hold():
+    def accumulate(start, a, b):
+        total, sums = start, tf.TensorArray(tf.float32, size=3)
+        for i in tf.range(3):
+            sums = sums.write(i, total)
+            total = total + a[i] @ b
+        return total, sums.stack(), start + a[0] @ b
+
+    start = normal(0, 20, 30)
+    kept = start.numpy().copy()
+    check(accumulate, start, normal(1, 3, 20, 10), normal(2, 10, 30), tolerance=1e-4)
+    np.testing.assert_array_equal(start, kept)
+
+
+def test_broadcast_gradients_with_unknown_dimensions():
+    def gradients(x, y, bias):
+        with tf.GradientTape() as tape:
+            tape.watch([x, y, bias])
+            loss = tf.reduce_sum(tf.sin(x * y + bias))
+        return tape.gradient(loss, [x, y, bias])
+
+    signature = [tf.TensorSpec([None, 3]), tf.TensorSpec([None, None]), tf.TensorSpec([3])]
+    ours, theirs = compiled(gradients, input_signature=signature), tf.function(gradients, input_signature=signature)
+    for x, y in [((4, 3), (4, 3)), ((1, 3), (4, 3)), ((4, 3), (1, 1)), ((4, 3), (4, 1)), ((0, 3), (1, 3))]:
+        args = normal(0, *x), normal(1, *y), normal(2, 3)
+        assert_same(ours(*args), theirs(*args))
+
+
+def centre_rows(values, splits):
+    rows = tf.RaggedTensor.from_row_splits(values, splits, validate=False)
+    spec = tf.RaggedTensorSpec([None, *values.shape[1:]], tf.float32, ragged_rank=0)
+    return tf.map_fn(lambda row: row[1:] - tf.reduce_sum(row), rows, fn_output_signature=spec)
+
+
+@pytest.mark.parametrize("inner", [(), (2,)])
+@pytest.mark.parametrize("splits", [[0, 3, 3, 4, 9], [0, 3, 6, 9], [0, 9], [0, 0, 1, 9]])
+def test_ragged_rows_leave_their_variants(splits, inner):
+    args = normal(0, 9, *inner), tf.constant(splits, tf.int64)
+    check(centre_rows, *args)
+    assert "Variant" not in optimised(centre_rows, *args)
+
+
+@pytest.mark.parametrize("splits", [[0, 5, 4, 9], [0, 4, 12]])
+def test_bad_row_splits_are_refused(splits):
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        compiled(centre_rows)(normal(0, 9), tf.constant(splits, tf.int64))
+
+
+@pytest.mark.parametrize("shape", [(100_003,), (301, 517), (1, 70_001)])
+@pytest.mark.parametrize("known", [True, False])
+def test_large_loops_are_shared_between_threads(shape, known):
+    def squash(x, row):
+        return tf.tanh(x * row) + tf.sigmoid(x)
+
+    specs = [tf.TensorSpec(dims if known else [None] * len(dims)) for dims in (shape, shape[-1:])]
+    check(squash, normal(0, *shape), normal(1, shape[-1]), input_signature=specs)
+
+
+def test_a_read_that_always_fails_is_not_folded_away():
+    @compiled
+    def total(n):
+        never_written = tf.raw_ops.TensorListReserve(element_shape=-1, num_elements=3, element_dtype=tf.int32)
+        result = 0
+        for i in tf.range(n):
+            item = tf.raw_ops.TensorListGetItem(input_handle=never_written, index=i, element_shape=-1, element_dtype=tf.int32)
+            result += tf.reduce_sum(item)
+        return result
+
+    assert int(total(tf.constant(0))) == 0
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        total(tf.constant(2))
