@@ -42,6 +42,15 @@ void sliceRow(Operation* unwrap) {
       "Slice", dtypeOf(values), {values, builder.pack(begins), builder.pack(sizes)}, builder.typeOf("Index", type)));
 }
 
+void countRows(Operation* shape) {
+  Operation* wrap = wrapperOf(shape->getOperand(0), 1, true);
+  if (!wrap || shapeOf(wrap->getOperand(0)).rank() != 1)
+    return;
+  TfBuilder builder(shape);
+  DType type = dtypeOf(shape->getResult(0));
+  shape->getResult(0).replaceAllUsesWith(builder.make("Sub", type, {builder.shape(wrap->getOperand(0), type), builder.integer(1, type)}));
+}
+
 /// Whether nothing but these versions ever flows into one of them.
 bool isClosed(const llvm::SetVector<Value>& versions) {
   return llvm::all_of(versions, [&](Value version) {
@@ -96,7 +105,9 @@ void unwrapRaggedRows(func::FuncOp function) {
   function.walk([](Operation* op) {
     if (tfName(op) == "RaggedTensorFromVariant" && op->getNumResults() == 1)
       sliceRow(op);
-    else if (tfName(op) == "TensorListReserve")
+    else if (tfName(op) == "Shape")
+ countRows(op);
+ else if (tfName(op) == "TensorListReserve")
       collectPlainRows(op);
   });
 }
