@@ -51,7 +51,7 @@ ArrayUse follow(Operation* creator, const FactAnalysis& facts) {
     all = all.join(facts[version]);
     for (OpOperand& use : version.getUses()) {
       Operation* user = use.getOwner();
-      
+
       if (!updatesFirstOperand(user) || use.getOperandNumber() != 0)
         continue;
       written = true;

@@ -45,7 +45,8 @@ void rewrite(Operation* reshape) {
     return builder.clone(*reshape, operands)->getResult(0);
   };
   auto expected = [&] {
-    return axes.empty() && asExpected ? gradient : summedOver(builder.integers(axes, dtypeOf(sum->getOperand(1))));
+    return axes.empty() && asExpected ? gradient
+                                      : summedOver(builder.integers(axes, dtypeOf(sum->getOperand(1))));
   };
   if (!asExpected)
     return reshape->getResult(0).replaceAllUsesWith(expected());

@@ -44,7 +44,8 @@ Value addToSlot(TfBuilder& builder, Value sum, Operation* write) {
                                write->getOperand(1), builder.integer(-1));
   Value before = builder.make("TensorListGetItem", dtypeOf(item), {sum, index, builder.shape(item)},
                               builder.typeOf("element_dtype", dtypeOf(item)));
-  return builder.make("TensorListSetItem", DType::Variant, {sum, index, addAll(builder, {before, item})}, write->getAttrs());
+  return builder.make("TensorListSetItem", DType::Variant, {sum, index, addAll(builder, {before, item})},
+                      write->getAttrs());
 }
 
 /// The terms of a sum, and of the sums among them that nothing else uses.
@@ -84,7 +85,8 @@ void fuseUpdates(func::FuncOp function) {
     TfBuilder builder(op);
     Value sum = dense.size() == 1 ? dense[0] : addAll(builder, dense);
     for (Operation* term : sparse)
-      sum = tfName(term) == "StridedSliceGrad" ? addToSlice(builder, sum, term) : addToSlot(builder, sum, term);
+      sum =
+          tfName(term) == "StridedSliceGrad" ? addToSlice(builder, sum, term) : addToSlot(builder, sum, term);
     op->getResult(0).replaceAllUsesWith(sum);
   });
 }

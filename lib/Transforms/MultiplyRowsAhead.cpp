@@ -1,5 +1,6 @@
-// A recurrent cell multiplies one row of its input by fixed weights at each step, and reading the weights takes
-// longer than the arithmetic. Told where the row came from, the runtime multiplies the next few dozen at once.
+// A recurrent cell multiplies one row of its input by fixed weights at each step, and reading the weights
+// takes longer than the arithmetic. Told where the row came from, the runtime multiplies the next few dozen
+// at once.
 #include "Casts.h"
 #include "TfBuilder.h"
 #include "tensorspool/Transforms/Transforms.h"
@@ -53,7 +54,8 @@ void multiplyRowsAhead(func::FuncOp function) {
       return;
     auto [rows, index] = *origin;
     if (shapeOf(rows).rank() != 3 || shapeOf(rows)[1] >= kEnoughRows || shapeOf(index).rank() != 0 ||
-        !countsByOne(index, loop) || !loop.isDefinedOutsideOfLoop(rows) || !loop.isDefinedOutsideOfLoop(op->getOperand(1)))
+        !countsByOne(index, loop) || !loop.isDefinedOutsideOfLoop(rows) ||
+        !loop.isDefinedOutsideOfLoop(op->getOperand(1)))
       return;
     TfBuilder builder(op);
     op->replaceAllUsesWith(createTf(builder, op->getLoc(), "_MatMulOfRow", op->getResultTypes(),

@@ -12,7 +12,9 @@ public:
   mlir::NamedAttribute typeOf(llvm::StringRef name, runtime::DType dtype) {
     return {name, mlir::TypeAttr::get(tf::elementType(getContext(), dtype))};
   }
-  mlir::Type anyShape(runtime::DType dtype) { return mlir::UnrankedTensorType::get(tf::elementType(getContext(), dtype)); }
+  mlir::Type anyShape(runtime::DType dtype) {
+    return mlir::UnrankedTensorType::get(tf::elementType(getContext(), dtype));
+  }
 
   /// An op with one result. Its `T` is the type of the operand at `typed`.
   mlir::Value make(llvm::StringRef name, runtime::DType dtype, mlir::ValueRange operands,
@@ -41,7 +43,8 @@ public:
   /// `vector[index]`, for an index that is not negative.
   mlir::Value at(mlir::Value vector, mlir::Value index) {
     return make("GatherV2", dtypeOf(vector), {vector, index, integer(0)},
-                {{"batch_dims", getI64IntegerAttr(0)}, typeOf("Tparams", dtypeOf(vector)),
+                {{"batch_dims", getI64IntegerAttr(0)},
+                 typeOf("Tparams", dtypeOf(vector)),
                  typeOf("Tindices", dtypeOf(index))});
   }
   mlir::Value pack(mlir::ValueRange scalars) {

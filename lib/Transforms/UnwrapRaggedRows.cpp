@@ -1,5 +1,6 @@
-// tf.map_fn wraps each row of a ragged tensor in a variant on its way into the loop, and again on its way out.
-// Here a row that comes in is a slice of the flat values, and the rows that go out are a list of plain tensors.
+// tf.map_fn wraps each row of a ragged tensor in a variant on its way into the loop, and again on its way
+// out. Here a row that comes in is a slice of the flat values, and the rows that go out are a list of plain
+// tensors.
 #include "Casts.h"
 #include "TfBuilder.h"
 #include "tensorspool/Analysis/Arrays.h"
@@ -16,7 +17,9 @@ namespace {
 
 Operation* wrapperOf(Value value, unsigned splitCount, bool batched) {
   Operation* op = producer(value, "RaggedTensorToVariant");
-  return op && op->getNumOperands() == splitCount + 1 && boolAttribute(op, "batched_input") == batched ? op : nullptr;
+  return op && op->getNumOperands() == splitCount + 1 && boolAttribute(op, "batched_input") == batched
+             ? op
+             : nullptr;
 }
 
 void sliceRow(Operation* unwrap) {
@@ -27,19 +30,22 @@ void sliceRow(Operation* unwrap) {
     return;
   Value splits = wrap->getOperand(0), values = wrap->getOperand(1), index = read->getOperand(1);
   int rank = shapeOf(values).rank();
-  if (rank < 1 || shapeOf(splits).rank() != 1 || shapeOf(index).rank() != 0 || dtypeOf(values) != dtypeOf(unwrap->getResult(0)))
+  if (rank < 1 || shapeOf(splits).rank() != 1 || shapeOf(index).rank() != 0 ||
+      dtypeOf(values) != dtypeOf(unwrap->getResult(0)))
     return;
   TfBuilder builder(unwrap);
   DType type = dtypeOf(splits);
-  Value begin = builder.at(splits, index), end = builder.at(splits, builder.make("AddV2", DType::Int32, {index, builder.integer(1)}));
+  Value begin = builder.at(splits, index),
+        end = builder.at(splits, builder.make("AddV2", DType::Int32, {index, builder.integer(1)}));
   // Splits that are out of order must fail, and to Slice a size of -1 means all the rest.
   Value size = builder.select(builder.make("Less", DType::Bool, {end, begin}), builder.integer(-2, type),
                               builder.make("Sub", type, {end, begin}));
   SmallVector<Value> begins(rank, builder.integer(0, type)), sizes(rank, builder.integer(-1, type));
   begins[0] = begin;
   sizes[0] = size;
-  unwrap->getResult(0).replaceAllUsesWith(builder.make(
-      "Slice", dtypeOf(values), {values, builder.pack(begins), builder.pack(sizes)}, builder.typeOf("Index", type)));
+  unwrap->getResult(0).replaceAllUsesWith(builder.make("Slice", dtypeOf(values),
+                                                       {values, builder.pack(begins), builder.pack(sizes)},
+                                                       builder.typeOf("Index", type)));
 }
 
 void countRows(Operation* shape) {
@@ -48,7 +54,8 @@ void countRows(Operation* shape) {
     return;
   TfBuilder builder(shape);
   DType type = dtypeOf(shape->getResult(0));
-  shape->getResult(0).replaceAllUsesWith(builder.make("Sub", type, {builder.shape(wrap->getOperand(0), type), builder.integer(1, type)}));
+  shape->getResult(0).replaceAllUsesWith(
+      builder.make("Sub", type, {builder.shape(wrap->getOperand(0), type), builder.integer(1, type)}));
 }
 
 /// Whether nothing but these versions ever flows into one of them.
@@ -69,7 +76,8 @@ void collectPlainRows(Operation* reserve) {
   for (Value version : versions)
     for (OpOperand& use : version.getUses()) {
       Operation* user = use.getOwner();
-      if (tfName(user) == "TensorListSetItem" && use.getOperandNumber() == 0 && wrapperOf(user->getOperand(2), 0, false))
+      if (tfName(user) == "TensorListSetItem" && use.getOperandNumber() == 0 &&
+          wrapperOf(user->getOperand(2), 0, false))
         writes.push_back(user);
       else if (tfName(user) == "TensorListStack" && user->hasOneUse())
         stacks.push_back(user);
@@ -79,7 +87,8 @@ void collectPlainRows(Operation* reserve) {
   if (stacks.size() != 1 || !isClosed(versions))
     return;
   Operation* unwrap = *stacks[0]->getUsers().begin();
-  if (tfName(unwrap) != "RaggedTensorFromVariant" || unwrap->getNumResults() != 2 || intAttribute(unwrap, "input_ragged_rank") > 0)
+  if (tfName(unwrap) != "RaggedTensorFromVariant" || unwrap->getNumResults() != 2 ||
+      intAttribute(unwrap, "input_ragged_rank") > 0)
     return;
   auto rowOf = [](Operation* write) { return write->getOperand(2).getDefiningOp()->getOperand(0); };
   DType dtype = dtypeOf(unwrap->getResult(1));
@@ -95,7 +104,8 @@ void collectPlainRows(Operation* reserve) {
     write->setAttr("element_dtype", type);
   }
   builder.setInsertionPoint(unwrap);
-  unwrap->replaceAllUsesWith(createTf(builder, unwrap->getLoc(), "_RaggedFromList", unwrap->getResultTypes(), stacks[0]->getOperand(0)));
+  unwrap->replaceAllUsesWith(createTf(builder, unwrap->getLoc(), "_RaggedFromList", unwrap->getResultTypes(),
+                                      stacks[0]->getOperand(0)));
 }
 
 } // namespace
@@ -106,8 +116,8 @@ void unwrapRaggedRows(func::FuncOp function) {
     if (tfName(op) == "RaggedTensorFromVariant" && op->getNumResults() == 1)
       sliceRow(op);
     else if (tfName(op) == "Shape")
- countRows(op);
- else if (tfName(op) == "TensorListReserve")
+      countRows(op);
+    else if (tfName(op) == "TensorListReserve")
       collectPlainRows(op);
   });
 }

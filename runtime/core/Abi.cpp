@@ -253,12 +253,16 @@ void tensorspool_multiply(Frame* frame, const Product* product) {
   guarded(frame, [&] { multiply(*frame, *product); });
 }
 
-const void* tensorspool_multiply_ahead(Frame* frame, const Product* product, Tensor* batch, int64_t index, int64_t count) {
-  return guarded(frame, [&] { return multiplyAhead(*frame, *product, Layout::ownerOf(*batch), index, count); });
+const void* tensorspool_multiply_ahead(Frame* frame, const Product* product, Tensor* batch, int64_t index,
+                                       int64_t count) {
+  return guarded(frame,
+                 [&] { return multiplyAhead(*frame, *product, Layout::ownerOf(*batch), index, count); });
 }
 
-void tensorspool_in_parallel(Frame* frame, void (*part)(void*, int64_t, int64_t), void* record, int64_t count, int64_t cycles) {
-  guarded(frame, [&] { parallelFor(count, cycles, [&](int64_t begin, int64_t end) { part(record, begin, end); }); });
+void tensorspool_in_parallel(Frame* frame, void (*part)(void*, int64_t, int64_t), void* record, int64_t count,
+                             int64_t cycles) {
+  guarded(frame,
+          [&] { parallelFor(count, cycles, [&](int64_t begin, int64_t end) { part(record, begin, end); }); });
 }
 
 } // namespace tensorspool::runtime

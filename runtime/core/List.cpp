@@ -162,7 +162,8 @@ bool List::suitsDenseStorage(const Tensor& first) const {
 
 void List::becomeDense(const Shape& shape) {
   elementBytes_ = shape.size() * sizeOf(dtype_);
-  moveToFreshStorage(std::max(length_, std::min(kFirstBytes / std::max<int64_t>(elementBytes_, 1), kFirstElements)));
+  moveToFreshStorage(
+      std::max(length_, std::min(kFirstBytes / std::max<int64_t>(elementBytes_, 1), kFirstElements)));
   denseShape_ = shape;
 }
 

@@ -17,14 +17,15 @@ void raggedFromList(KernelCall& call) {
     if (splits[row] == 0)
       value = shape.from(1);
     require(shape[0] == 0 || std::ranges::equal(shape.dims().subspan(1), value),
-            "All flat_values must have compatible shapes.  Expected rows of shape ", value, " but saw ", shape);
+            "All flat_values must have compatible shapes.  Expected rows of shape ", value, " but saw ",
+            shape);
     splits[row + 1] = splits[row] + shape[0];
   }
   call.setOutput(0, Tensor::ofIntegers(call.outputType(0), {std::ssize(splits)}, splits));
   Tensor& values = call.output(1, Shape{splits.back()}.append(value));
   for (int64_t row = 0, size = value.size(); row < list.length(); ++row)
-    copyElements(values.dtype(), values.data() + splits[row] * size * sizeOf(values.dtype()), list.dataAt(row),
-                 (splits[row + 1] - splits[row]) * size);
+    copyElements(values.dtype(), values.data() + splits[row] * size * sizeOf(values.dtype()),
+                 list.dataAt(row), (splits[row + 1] - splits[row]) * size);
 }
 
 /// The last two inputs say where the first came from, which only generated code makes use of.

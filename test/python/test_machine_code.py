@@ -17,13 +17,18 @@ def mixture(x, weights):
     return states.stack(), tf.argmax(states.stack(), axis=0), tf.reduce_max(x, axis=1)
 
 
-@pytest.mark.parametrize("cpu, flag", [("x86-64", "sse2"), ("haswell", "avx2"), ("skylake-avx512", "avx512vl")])
+@pytest.mark.parametrize(
+    "cpu, flag", [("x86-64", "sse2"), ("haswell", "avx2"), ("skylake-avx512", "avx512vl")]
+)
 @pytest.mark.parametrize("known", [True, False])
 def test_vector_widths(cpu, flag, known):
     if platform.machine() != "x86_64":
         pytest.skip("x86 only")
     args = normal(0, 9, 37), normal(1, 37, 37)
-    options = {"_compiler": {"cpu": cpu}, "input_signature": [tf.TensorSpec(a.shape if known else [None] * 2) for a in args]}
+    options = {
+        "_compiler": {"cpu": cpu},
+        "input_signature": [tf.TensorSpec(a.shape if known else [None] * 2) for a in args],
+    }
     if flag in pathlib.Path("/proc/cpuinfo").read_text().split():
         check(mixture, *args, **options)
     else:
@@ -51,7 +56,9 @@ def test_the_cache_is_keyed_by_the_program(cache):
     assert [run_afresh(scale) for scale in (2.0, 2.0, 3.0, 2.0)] == [False, True, False, True]
 
 
-@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data[:-40] + b"x" * 40, lambda data: b""])
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:-9], lambda data: data[:-40] + b"x" * 40, lambda data: b""]
+)
 def test_a_damaged_entry_is_rebuilt(cache, damage):
     run_afresh(2.0)
     (entry,) = cache.glob("llvmcache-*")

@@ -61,7 +61,10 @@ def test_broadcast_gradients_with_unknown_dimensions():
         return tape.gradient(loss, [x, y, bias])
 
     signature = [tf.TensorSpec([None, 3]), tf.TensorSpec([None, None]), tf.TensorSpec([3])]
-    ours, theirs = compiled(gradients, input_signature=signature), tf.function(gradients, input_signature=signature)
+    ours, theirs = (
+        compiled(gradients, input_signature=signature),
+        tf.function(gradients, input_signature=signature),
+    )
     for x, y in [((4, 3), (4, 3)), ((1, 3), (4, 3)), ((4, 3), (1, 1)), ((4, 3), (4, 1)), ((0, 3), (1, 3))]:
         args = normal(0, *x), normal(1, *y), normal(2, 3)
         assert_same(ours(*args), theirs(*args))
@@ -103,7 +106,9 @@ def test_a_read_that_always_fails_is_not_folded_away():
         never_written = tf.raw_ops.TensorListReserve(element_shape=-1, num_elements=3, element_dtype=tf.int32)
         result = 0
         for i in tf.range(n):
-            item = tf.raw_ops.TensorListGetItem(input_handle=never_written, index=i, element_shape=-1, element_dtype=tf.int32)
+            item = tf.raw_ops.TensorListGetItem(
+                input_handle=never_written, index=i, element_shape=-1, element_dtype=tf.int32
+            )
             result += tf.reduce_sum(item)
         return result
 

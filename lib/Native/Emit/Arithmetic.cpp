@@ -29,7 +29,8 @@ int lateness(Ir value, int limit = 5) {
 void fuseTheLater(Ir a, Ir b) {
   auto isProduct = [](Ir value) {
     auto* instruction = llvm::dyn_cast<llvm::Instruction>(value);
-    return instruction && instruction->getOpcode() == llvm::Instruction::FMul && instruction->hasAllowContract();
+    return instruction && instruction->getOpcode() == llvm::Instruction::FMul &&
+           instruction->hasAllowContract();
   };
   if (isProduct(a) && isProduct(b))
     llvm::cast<llvm::Instruction>(lateness(a) > lateness(b) ? b : a)->setHasAllowContract(false);

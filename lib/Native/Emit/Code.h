@@ -39,7 +39,8 @@ public:
   llvm::AllocaInst* variable(llvm::Type* type);
   Ir read(llvm::AllocaInst* variable) { return CreateLoad(variable->getAllocatedType(), variable); }
   /// Calls one of runtime/Abi.h's functions, named without their prefix.
-  llvm::CallInst* callRuntime(llvm::StringRef name, llvm::ArrayRef<Ir> arguments, bool returnsPointer = false);
+  llvm::CallInst* callRuntime(llvm::StringRef name, llvm::ArrayRef<Ir> arguments,
+                              bool returnsPointer = false);
   void branchLikely(Ir condition, llvm::BasicBlock* likely, llvm::BasicBlock* unlikely);
   void when(Ir condition, llvm::function_ref<void()> body);
   /// With `unrolled`, a constant count gives the body constant indices.
@@ -86,7 +87,8 @@ private:
   void forChunks(DType dtype, const Dims& dims, llvm::function_ref<void(const Index&)> body);
 
   /// forElements(), in parallel where the elements may be many. `cost` is that of one vector of them.
-  void forManyElements(const Dims& dims, int axis, int lanes, int cost, llvm::function_ref<void(const Index&)> body);
+  void forManyElements(const Dims& dims, int axis, int lanes, int cost,
+                       llvm::function_ref<void(const Index&)> body);
 
   llvm::Function* function_;
   int vectorBytes_;

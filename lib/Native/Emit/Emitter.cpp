@@ -106,10 +106,11 @@ void Emitter::unbind(llvm::ArrayRef<Value> values) {
 bool Emitter::needsSlot(int result) {
   Value value = op->getResult(result);
   int64_t size = Cells::keptBytes(dtypeOf(value), shapeOf(value));
-  return !code.fitsRegisters(dtypeOf(value), shapeOf(value)) && llvm::any_of(value.getUses(), [&](mlir::OpOperand& use) {
+  return !code.fitsRegisters(dtypeOf(value), shapeOf(value)) &&
+         llvm::any_of(value.getUses(), [&](mlir::OpOperand& use) {
            Operation* user = use.getOwner();
-    return !inlineFormOf(user) || (updatesFirstOperand(user) && use.getOperandNumber() == 0) ||
-           (tfName(user) == "TensorListPushBack" && size >= kLargeItemBytes);
+           return !inlineFormOf(user) || (updatesFirstOperand(user) && use.getOperandNumber() == 0) ||
+                  (tfName(user) == "TensorListPushBack" && size >= kLargeItemBytes);
          });
 }
 
@@ -131,7 +132,8 @@ bool Emitter::define(Array array, int result) {
            array.cost > (readerCount(value) > 1 ? kRepeatedCost : kLongestRecipe))
     array = frame.copyOf(array, needsSlot(result));
   else if (!small && !array.whole && (!array.isContiguous() || array.owner == runtime::kNoOwner) &&
-           llvm::any_of(value.getUsers(), [](Operation* user) { return tfName(user) == "TensorListFromTensor"; }))
+           llvm::any_of(value.getUsers(),
+                        [](Operation* user) { return tfName(user) == "TensorListFromTensor"; }))
     array = frame.copyOf(array, true);
   bind(value, std::move(array));
   return true;
@@ -211,7 +213,8 @@ Array Emitter::writable(int operand) {
 }
 
 bool Emitter::isSpareFor(Value value, Operation* user) const {
-  return bindings_.contains(value) && value.hasOneUse() && llvm::is_contained(lastUses_->endingAt(user), value);
+  return bindings_.contains(value) && value.hasOneUse() &&
+         llvm::is_contained(lastUses_->endingAt(user), value);
 }
 
 std::vector<Passed> Emitter::passedOperands() {

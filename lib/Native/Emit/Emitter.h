@@ -48,7 +48,8 @@ public:
   Array take(int operand);
   /// The operand as contiguous memory that the op may change. The other operands must be fetched after this.
   Array writable(int operand);
-  /// Whether the value has been computed, and is needed by nothing but `user`, which comes later in this block.
+  /// Whether the value has been computed, and is needed by nothing but `user`, which comes later in this
+  /// block.
   bool isSpareFor(mlir::Value value, mlir::Operation* user) const;
   std::vector<Passed> passedOperands();
   /// The outermost loop around the op during which the value stays the same; null if there is none.

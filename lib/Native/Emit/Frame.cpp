@@ -120,8 +120,8 @@ Array Frame::share(const Array& array, bool donated) {
 Ir Frame::store(Cell slot, const Passed& value) {
   Description description;
   describe(value, description);
-  return code_.callRuntime("store", {self_, slotAddress(slot), table(description.constants), words(description.words)},
-              true);
+  return code_.callRuntime(
+      "store", {self_, slotAddress(slot), table(description.constants), words(description.words)}, true);
 }
 
 void Frame::sweep() {
@@ -189,12 +189,14 @@ void Frame::callKernel(mlir::Operation* op, llvm::ArrayRef<Passed> operands, llv
 
 void Frame::refuse(mlir::Operation* op, llvm::ArrayRef<Passed> operands) {
   Description description = describeCall(op, operands);
-  code_.callRuntime("refuse", {self_, table(description.constants), words(description.words)})->setDoesNotReturn();
+  code_.callRuntime("refuse", {self_, table(description.constants), words(description.words)})
+      ->setDoesNotReturn();
   code_.CreateUnreachable();
 }
 
 void Frame::fail(mlir::Operation* op, llvm::StringRef message) {
-  code_.callRuntime("fail", {self_, code_.index(siteIndex(op)), code_.CreateGlobalString(message)})->setDoesNotReturn();
+  code_.callRuntime("fail", {self_, code_.index(siteIndex(op)), code_.CreateGlobalString(message)})
+      ->setDoesNotReturn();
   code_.CreateUnreachable();
 }
 

@@ -49,7 +49,7 @@ public:
   /// Ends the block with an InvalidArgument.
   void fail(mlir::Operation* op, llvm::StringRef message);
   void stopIfInterrupted();
-  
+
   /// Memory that holds the values until the next call.
   Ir words(llvm::ArrayRef<Ir> values);
   Ir self() const { return self_; }

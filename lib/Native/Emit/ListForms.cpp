@@ -10,8 +10,6 @@ using runtime::Layout;
 
 namespace {
 
-
-
 /// Whether the list in operand 0 is proven to hold numbers of that dtype and rank.
 bool holdsItemsLike(Emitter& emitter, mlir::Value item) {
   mlir::TensorType elements = elementsOf(emitter.op->getOperand(0));
@@ -80,7 +78,8 @@ public:
   Ir renewCursor(llvm::StringRef function, Ir argument) {
     Frame& frame = emitter_.frame;
     Ir fields = frame.words(Dims(sizeof(Cursor) / 8, llvm::PoisonValue::get(code_.getInt64Ty())));
-    Ir result = code_.callRuntime(function, {frame.slotAddress(slot_), argument, fields}, function == "after_write");
+    Ir result =
+        code_.callRuntime(function, {frame.slotAddress(slot_), argument, fields}, function == "after_write");
     for (auto [position, variable] :
          llvm::enumerate(std::array{cursor.list, cursor.data, cursor.isSet, cursor.length, cursor.room}))
       code_.CreateStore(code_.field(fields, 8 * position, variable->getAllocatedType()), variable);

@@ -14,7 +14,8 @@ constexpr int64_t kLikelyDim = 256;
 
 } // namespace
 
-void Code::forManyElements(const Dims& dims, int axis, int lanes, int cost, llvm::function_ref<void(const Index&)> body) {
+void Code::forManyElements(const Dims& dims, int axis, int lanes, int cost,
+                           llvm::function_ref<void(const Index&)> body) {
   double work = (cost + 2.0) / lanes;
   for (Ir dim : dims)
     work *= known(dim).value_or(kLikelyDim);
@@ -30,8 +31,10 @@ void Code::forManyElements(const Dims& dims, int axis, int lanes, int cost, llvm
     });
   };
   if (outer != axis) {
-    Ir cycles = CreateUDiv(mul(product(llvm::ArrayRef(dims).drop_front(outer + 1)), index(cost + 2)), index(2 * lanes));
-    return inParallel(dims[outer], add(cycles, index(1)), [&](Ir begin, Ir end) { cover(begin, sub(end, begin)); });
+    Ir cycles = CreateUDiv(mul(product(llvm::ArrayRef(dims).drop_front(outer + 1)), index(cost + 2)),
+                           index(2 * lanes));
+    return inParallel(dims[outer], add(cycles, index(1)),
+                      [&](Ir begin, Ir end) { cover(begin, sub(end, begin)); });
   }
   // Threads take whole vectors, so that only the last elements need the code for a part of one.
   Ir width = index(lanes), vectors = CreateUDiv(dims[outer], width);
@@ -60,13 +63,15 @@ void Code::inParallel(Ir count, Ir cycles, llvm::function_ref<void(Ir, Ir)> body
     for (Ir operand : instruction.operands())
       if (auto* source = llvm::dyn_cast<llvm::Instruction>(operand); source && source->getFunction() != part)
         captured.insert(source);
-  auto* fields = llvm::StructType::get(getContext(), llvm::map_to_vector(captured, [](Ir value) { return value->getType(); }));
+  auto* fields = llvm::StructType::get(
+      getContext(), llvm::map_to_vector(captured, [](Ir value) { return value->getType(); }));
   Ir record = variable(fields);
   IRBuilder entry(&part->getEntryBlock(), part->getEntryBlock().begin());
   for (auto [position, value] : llvm::enumerate(captured)) {
     CreateStore(value, CreateStructGEP(fields, record, position));
-    value->replaceUsesWithIf(entry.CreateLoad(value->getType(), entry.CreateStructGEP(fields, part->getArg(0), position)),
-                             [&](llvm::Use& use) { return llvm::cast<llvm::Instruction>(use.getUser())->getFunction() == part; });
+    value->replaceUsesWithIf(
+        entry.CreateLoad(value->getType(), entry.CreateStructGEP(fields, part->getArg(0), position)),
+        [&](llvm::Use& use) { return llvm::cast<llvm::Instruction>(use.getUser())->getFunction() == part; });
   }
   callRuntime("in_parallel", {function_->getArg(0), part, record, count, cycles});
 }

@@ -47,7 +47,8 @@ Array inMemory(Emitter& emitter, const Array& array) {
 }
 
 /// A runtime::Product for the matrices at `at`.
-Ir describeProduct(Emitter& emitter, const Array& a, const Array& b, const Index& at, Ir result, Cell packed, bool accumulate) {
+Ir describeProduct(Emitter& emitter, const Array& a, const Array& b, const Index& at, Ir result, Cell packed,
+                   bool accumulate) {
   Code& code = emitter.code;
   Dims words{a.dims.end()[-2], b.dims.back(), a.dims.back()};
   for (const Array* factor : {&a, &b}) {
@@ -80,7 +81,9 @@ Array gemmProduct(Emitter& emitter, Factor a, Factor b, const Dims& batch, const
   Cell packed = batch.empty() ? slotForPacking(emitter, b.value) : -1;
   code.forElements(batch, -1, 1, false, [&](Index at) {
     at.at.append(2, code.index(0));
-    code.callRuntime("multiply", {emitter.frame.self(), describeProduct(emitter, a.array, b.array, at, code.addressOf(result, at), packed, sum)});
+    code.callRuntime("multiply",
+                     {emitter.frame.self(), describeProduct(emitter, a.array, b.array, at,
+                                                            code.addressOf(result, at), packed, sum)});
   });
   return result;
 }
@@ -101,11 +104,13 @@ bool addToSum(Emitter& emitter, const Array& a, const Array& b) {
   if (!emitter.isSpareFor(add->getOperand(other), add))
     return false;
   Array sum = emitter[add->getOperand(other)];
-  if (!sum.whole || sum.owner < 0 || emitter.frame.cells.holders(sum.owner) != 1 || sum.dims != Dims{a.dims[0], b.dims[1]})
+  if (!sum.whole || sum.owner < 0 || emitter.frame.cells.holders(sum.owner) != 1 ||
+      sum.dims != Dims{a.dims[0], b.dims[1]})
     return false;
   llvm::SaveAndRestore asTheSum(emitter.op, add);
   sum = emitter.writable(other);
-  return emitter.define(gemmProduct(emitter, {a, product->getOperand(0)}, {b, product->getOperand(1)}, {}, &sum));
+  return emitter.define(
+      gemmProduct(emitter, {a, product->getOperand(0)}, {b, product->getOperand(1)}, {}, &sum));
 }
 
 /// See Transforms/MultiplyRowsAhead.cpp.
@@ -120,8 +125,10 @@ bool multiplyAhead(Emitter& emitter, const Array& weights) {
   Ir product = describeProduct(emitter, row, b, {.at = Dims(2, code.index(0))}, code.index(0),
                                slotForPacking(emitter, emitter.op->getOperand(1)), false);
   Ir batch = emitter.frame.slotAddress(emitter.slotFor(emitter.op->getParentOp()));
-  Ir data = code.callRuntime("multiply_ahead", {emitter.frame.self(), product, batch, at, rows.dims[0]}, true);
-  return emitter.define({.form = Array::Memory, .dtype = row.dtype, .dims = {row.dims[0], b.dims[1]}, .data = data});
+  Ir data =
+      code.callRuntime("multiply_ahead", {emitter.frame.self(), product, batch, at, rows.dims[0]}, true);
+  return emitter.define(
+      {.form = Array::Memory, .dtype = row.dtype, .dims = {row.dims[0], b.dims[1]}, .data = data});
 }
 
 /// The factors have one rank, and their shapes are checked.
@@ -137,7 +144,6 @@ Array multiply(Emitter& emitter, Factor a, Factor b) {
     bool small = code.fitsRegisters(factor->dtype, factor->shape());
     if (factor->form == Array::Lazy || (factor == &b.array && !factor->strides.empty() && factor->size()))
       *factor = small ? code.inRegisters(*factor) : emitter.frame.copyOf(*factor);
-    
   }
   if (!batch.empty() || *a.array.size() * *known(b.array.dims.back()) > 256)
     return inlineProduct(emitter, addressable(emitter, a.array), addressable(emitter, b.array), batch);

@@ -111,12 +111,14 @@ void tensorspool_after_read(Tensor* list, const Tensor* item, Cursor* cursor);
 void* tensorspool_after_write(Tensor* list, int64_t index, Cursor* cursor);
 
 void tensorspool_multiply(Frame* frame, const Product* product);
-/// For an `a` that is matrix `index` of `count` contiguous ones, with `product->a` the first of them. Returns the
-/// result, from a batch of neighbours that `batch` keeps between calls.
-const void* tensorspool_multiply_ahead(Frame* frame, const Product* product, Tensor* batch, int64_t index, int64_t count);
+/// For an `a` that is matrix `index` of `count` contiguous ones, with `product->a` the first of them. Returns
+/// the result, from a batch of neighbours that `batch` keeps between calls.
+const void* tensorspool_multiply_ahead(Frame* frame, const Product* product, Tensor* batch, int64_t index,
+                                       int64_t count);
 
 /// parallelFor(), for a part of generated code that cannot fail.
-void tensorspool_in_parallel(Frame* frame, void (*part)(void*, int64_t, int64_t), void* record, int64_t count, int64_t cycles);
+void tensorspool_in_parallel(Frame* frame, void (*part)(void*, int64_t, int64_t), void* record, int64_t count,
+                             int64_t cycles);
 }
 
 } // namespace tensorspool::runtime
