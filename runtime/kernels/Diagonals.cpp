@@ -19,8 +19,8 @@ void diag(KernelCall& call) {
 void diagPart(KernelCall& call) {
   const Tensor& input = call.input(0);
   Shape shape = input.shape().slice(0, input.rank() / 2);
-  require(input.rank() > 0 && shape == input.shape().from(shape.rank()), "Invalid shape ", input.shape(),
-          ": the rank must be even and positive, and the two halves of the shape must match");
+  require(shape == input.shape().from(shape.rank()), "Invalid shape ", input.shape(),
+          ": the rank must be even, and the two halves of the shape must match");
   call.setOutput(0, selected(input, {shape.size()}, {shape.size() + 1}).view(shape));
 }
 
@@ -131,7 +131,9 @@ void matrixDiag(KernelCall& call) {
           "upper_diag_index range.");
   int64_t rows = call.inputCount() > 2 ? scalarIn(call.input(2), "num_rows") : -1;
   int64_t columns = call.inputCount() > 3 ? scalarIn(call.input(3), "num_cols") : -1;
-  int64_t longest = packed.dim(packed.rank() - 1);
+  if (call.inputCount() > 4)
+ requireRank(call.input(4), 0, "padding_value");
+ int64_t longest = packed.dim(packed.rank() - 1);
   int64_t fewestRows = longest - std::min<int64_t>(band.highest, 0);
   int64_t fewestColumns = longest + std::max<int64_t>(band.lowest, 0);
   require(rows == -1 || rows >= fewestRows, "The number of rows is too small.");

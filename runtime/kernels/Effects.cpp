@@ -16,7 +16,7 @@ constexpr TypeSet kPrintable = kReals | kHalves | kBool | typeSet(DType::String)
 void assertion(KernelCall& call) {
   const Tensor& condition = call.input(0);
   requireType(condition, DType::Bool, "The condition");
-  require(condition.rank() <= 1 && condition.size() == 1, "In[0] should be a scalar: ", condition.shape());
+  require(condition.rank() == 0, "In[0] should be a scalar: ", condition.shape());
   if (*condition.data<bool>())
     return;
   std::string message = "assertion failed:";

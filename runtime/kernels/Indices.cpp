@@ -48,7 +48,6 @@ void unravelIndex(KernelCall& call) {
   for (int64_t at = 0; at < indices.size(); ++at) {
     int64_t rest = indices[at];
     require(rest < dims.size(), "index is out of bound as with dims");
-    rest = (rest % dims.size() + dims.size()) % dims.size();
     for (int axis = dims.rank() - 1; axis >= 0; rest /= dims[axis--])
       coordinates[axis * indices.size() + at] = rest % dims[axis];
   }

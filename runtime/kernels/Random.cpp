@@ -64,10 +64,7 @@ struct FromKey {
   }
 };
 
-Shape sampleShapeOf(const KernelCall& call) {
-  const Tensor& shape = call.input(0);
-  return shape.rank() == 0 ? Shape{shape.integer()} : shapeIn(shape);
-}
+
 
 template <class Source>
 Philox generatorFor(KernelCall& call, const Tensor& samples) {
@@ -76,13 +73,13 @@ Philox generatorFor(KernelCall& call, const Tensor& samples) {
 
 template <class Source, void (*Fill)(Tensor&, Philox)>
 void sample(KernelCall& call) {
-  Tensor& samples = call.output(0, sampleShapeOf(call));
+  Tensor& samples = call.output(0, shapeIn(call.input(0)));
   Fill(samples, generatorFor<Source>(call, samples));
 }
 
 template <class Source>
 void sampleIntegers(KernelCall& call) {
-  Tensor& samples = call.output(0, sampleShapeOf(call));
+  Tensor& samples = call.output(0, shapeIn(call.input(0)));
   int64_t low = scalarIn(call.input(1 + Source::kInputs), "minval");
   int64_t high = scalarIn(call.input(2 + Source::kInputs), "maxval");
   requireType(call.input(1 + Source::kInputs), samples.dtype(), "minval");

@@ -76,7 +76,7 @@ SEARCHES = [
     row(op("Where"), [0.0, -0.0, np.nan, 1.0]),
     fails(op("Where"), True),
     row(op("Where"), np.array([0, 1j, 1], np.complex64)),
-    *(row(op("UnravelIndex"), at, [3, 4, 5]) for at in (37, [0, 59, 22])),
+    *(row(op("UnravelIndex"), at, [3, 4, 5]) for at in (37, [0, 59, 22, -23])),
     *(fails(op("UnravelIndex"), at, dims) for at, dims in [(6, [2, 3]), (0, [2, 0])]),
     row(op("ListDiff"), [5, 1, 2, 1, 7], [1, 9]),
     row(op("ListDiff", out_idx=tf.int64), [0.0, np.nan, 2.0], [-0.0, np.nan]),

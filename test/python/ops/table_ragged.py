@@ -75,12 +75,13 @@ RAGGED = [
     row(lambda s, v: through_variants(s, v, True, 0), Many(longs([0, 0, 2])), [b"a", b"b"]),
     row(lambda v: through_variants([], hide_shape(v), True, 0, hide_shape, 0), VALUES),
     fails(lambda s, v: through_variants(s, v, False, 1), Many(OUTER, INNER), VALUES),
+    fails(lambda s, v: through_variants(s, v, True, 0), Many(longs([0, 2])), VALUES),
     row(doubled_variant, Many(OUTER, INNER), VALUES),
     row(gradient_of_mapped_rows, floats(7), needs="unknown_dims", graph=True),
     *(
         row(BY_SPLITS, longs(shape), VALUES, filler, Many(OUTER, INNER))
         for shape, filler in [
-            (-1, 9.0),
+            ([-1] * 4, 9.0),
             ([-1, 2, 5, -1], floats(2)),
             ([4, -1, 1, 2], 0.0),
             ([1, 0, 1, 2], 0.0),
@@ -116,6 +117,7 @@ SPARSES = [
     fails(op("SparseFillEmptyRowsGrad"), longs([5]), floats(5)),
     row(deserialized("SerializeSparse"), *SPARSE),
     row(deserialized("SerializeManySparse"), *SPARSE),
+    fails(deserialized("SerializeManySparse"), *UNORDERED),
     row(deserialized("SerializeManySparse", lambda x: tf.gather(x, [[3, 1], [0, 0]])), *SPARSE),
 ]
 

@@ -72,7 +72,7 @@ STATELESS = [
         for result in (tf.float32, tf.int32)
     ),
     fails(op("StatelessRandomUniform"), [2], [1, 2, 3]),
-    fails(op("StatelessRandomUniform"), [-1], SEED),
+    *(fails(op("StatelessRandomUniform"), shape, SEED) for shape in ([-1], 3)),
     fails(op("StatelessRandomUniformV2"), [2], KEY, COUNTER, 9),
     fails(op("StatelessRandomUniformInt"), [2], SEED, 3, 3),
     fails(op("StatelessMultinomial"), LOGITS, -1, SEED),
