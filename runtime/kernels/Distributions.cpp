@@ -23,7 +23,7 @@ using Wide = std::conditional_t<sizeof(T) == 8, double, float>;
 template <class T>
 T uniformOf(const uint32_t* words) {
   if constexpr (std::is_same_v<T, double>)
-    return std::bit_cast<double>(uint64_t{0x3ff00000 | (words[0] & 0xfffff)} << 32 | words[1]) - 1;
+    return uniformDoubleOf(words);
   else if constexpr (std::is_same_v<T, float>)
     return std::bit_cast<float>(0x3f800000 | (words[0] & 0x7fffff)) - 1;
   else if constexpr (std::is_same_v<T, Float16>)
@@ -40,21 +40,12 @@ std::array<T, 2> normalPairOf(const uint32_t* words) {
   return {std::sin(angle) * radius, std::cos(angle) * radius};
 }
 
-/// Calls `body(begin, end)`, on several threads if `count` items of `cost` cycles are worth it.
-template <class Body>
-void inRanges(int64_t count, int64_t cost, const Body& body) {
-  if (count * cost < 200'000)
-    body(0, count);
-  else
-    parallelFor(count, cost, body);
-}
-
 /// Calls `convert(words, samples, count)` on chunks of samples that each take a fixed number of words.
 template <class T, class Convert>
 void fillFromWords(Tensor& samples, Philox generator, int64_t cost, const Convert& convert) {
   constexpr int64_t kBlocks = 64, kChunk = 4 * kBlocks / kWordsFor<T>;
   int64_t size = samples.size();
-  inRanges((size + kChunk - 1) / kChunk, cost * kChunk, [&](int64_t begin, int64_t end) {
+  parallelFor((size + kChunk - 1) / kChunk, cost * kChunk, [&](int64_t begin, int64_t end) {
     uint32_t words[4 * kBlocks];
     for (int64_t chunk = begin; chunk < end; ++chunk) {
       int64_t count = std::min(kChunk, size - chunk * kChunk);
@@ -139,7 +130,7 @@ void fillByRejection(Tensor& samples, Philox generator, const Tensor& given,
     return;
   Tensor parameters = convert(given, DType::Float64), wide(DType::Float64, samples.shape());
   int64_t count = parameters.size(), each = samples.size() / count;
-  inRanges(samples.size(), 300, [&](int64_t begin, int64_t end) {
+  parallelFor(samples.size(), 300, [&](int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index)
       wide.data<double>()[index % each * count + index / each] =
           sample(parameters.data<double>()[index / each], generator.skipped(index * kBlocksPerSample));
@@ -199,7 +190,7 @@ void fillTruncatedNormal(Tensor& samples, Philox generator) {
   dispatch<kFloats | kHalves>(samples.dtype(), [&]<class T>() {
     constexpr int64_t kGroup = 4 / kWordsFor<T>;
     int64_t size = samples.size();
-    inRanges((size + kGroup - 1) / kGroup, 60 * kGroup, [&](int64_t begin, int64_t end) {
+    parallelFor((size + kGroup - 1) / kGroup, 60 * kGroup, [&](int64_t begin, int64_t end) {
       for (int64_t group = begin; group < end; ++group) {
         WordStream stream(generator.skipped(group * kGroup * kBlocksPerSample / 4));
         for (int64_t index = group * kGroup, last = std::min(index + kGroup, size); index < last;) {
@@ -220,27 +211,6 @@ void fillGamma(Tensor& samples, Philox generator, const Tensor& alphas) {
 
 void fillPoisson(Tensor& samples, Philox generator, const Tensor& rates) {
   fillByRejection(samples, generator, rates, poissonSample);
-}
-
-void fillCategorical(Tensor& samples, Philox generator, const Tensor& logits) {
-  Tensor sums(DType::Float64, {logits.dim(1)});
-  std::span<double> cumulative = sums.elements<double>();
-  WordStream stream(generator);
-  for (int64_t row = 0; row < logits.dim(0); ++row) {
-    convertElements(DType::Float64, sums.data(), logits.dtype(), addressOf(logits, row * sums.size()),
-                    sums.size());
-    double peak = std::numeric_limits<double>::lowest(), total = 0;
-    for (double logit : cumulative)
-      peak = std::isfinite(logit) ? std::max(peak, logit) : peak;
-    for (double& entry : cumulative)
-      entry = total += std::isfinite(entry) ? std::exp(entry - peak) : 0;
-    for (int64_t index = row * samples.dim(1); index < (row + 1) * samples.dim(1); ++index) {
-      uint32_t words[2] = {stream.next(), stream.next()};
-      int64_t drawn =
-          std::ranges::upper_bound(cumulative, uniformOf<double>(words) * total) - cumulative.begin();
-      dispatch<kIndices>(samples.dtype(), [&]<class T>() { samples.data<T>()[index] = drawn; });
-    }
-  }
 }
 
 Tensor shuffled(const Tensor& rows, Philox generator) {

@@ -4,10 +4,17 @@
 #include "Philox.h"
 #include "tensorspool/runtime/Tensor.h"
 
+#include <bit>
+
 namespace tensorspool::runtime {
 
 /// How many blocks TensorFlow sets aside for each sample, however few it takes.
 inline constexpr uint64_t kBlocksPerSample = 256;
+
+/// Two words as the fraction of a number in [1, 2), less one.
+inline double uniformDoubleOf(const uint32_t* words) {
+  return std::bit_cast<double>(uint64_t{0x3ff00000 | (words[0] & 0xfffff)} << 32 | words[1]) - 1;
+}
 
 /// In [0, 1).
 void fillUniform(Tensor& samples, Philox generator);

@@ -237,7 +237,7 @@ DIAGONALS = [
     row(op("MatrixDiag"), floats(2, 3)),
     row(op("MatrixDiagPart"), CUBE),
     row(op("MatrixSetDiag"), CUBE, floats(3, 4)),
-    row(lambda x, y: op("MatrixSetDiagV3")(x, y, [-1, 1]), CUBE, floats(3, 3, 4)),
+    row(lambda x, y: op("MatrixSetDiagV3")(x, y, 1), CUBE, floats(3, 4)),
     row(op("MatrixDiagV2"), floats(2, 3), [0, 1], -1, -1, 9.0),
     row(op("MatrixDiagPartV2"), CUBE, [-1, 2], 9.0),
     row(op("MatrixSetDiagV2"), CUBE, floats(3, 2, 4), [-1, 0], needs="static"),

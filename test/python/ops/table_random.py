@@ -33,16 +33,38 @@ def seeded(name, *inputs, tolerance=0, **attributes):
     return row(call, *inputs, tolerance=tolerance, graph=True)
 
 
+def tolerance_of(name, dtype=tf.float32):
+    """Float32 normal samples are computed with vectors, and so round differently."""
+    return 2.5e-7 if name in ("RandomNormal", "RandomStandardNormal") and dtype == tf.float32 else 0
+
+
 DISTRIBUTIONS = ("RandomUniform", "RandomNormal", "TruncatedNormal")
 STATELESS = [
-    *(exact(op(f"Stateless{name}", dtype=d), [3, 111], SEED) for name in DISTRIBUTIONS for d in FLOATS),
     *(
-        exact(op(f"Stateless{name}V2"), [301], KEY, at, 1)
+        row(op(f"Stateless{name}", dtype=d), [3, 111], SEED, tolerance=tolerance_of(name, d))
+        for name in DISTRIBUTIONS
+        for d in FLOATS
+    ),
+    *(
+        row(op(f"Stateless{name}V2"), [301], KEY, at, 1, tolerance=tolerance_of(name))
         for name in DISTRIBUTIONS
         for at in (COUNTER, CARRYING)
     ),
-    *(exact(op(f"Stateless{name}"), [150_001], SEED) for name in DISTRIBUTIONS),
-    *(exact(tf.random.stateless_normal, np.array(shape, np.int32), SEED) for shape in ([], [0, 2], [1])),
+    *(row(op(f"Stateless{name}"), [150_001], SEED, tolerance=tolerance_of(name)) for name in DISTRIBUTIONS),
+    *(row(tf.random.stateless_normal, np.array(shape, np.int32), SEED) for shape in ([], [0, 2], [1])),
+    # TensorFlow shares large batches between threads, each with its own part of the generator.
+    *(
+        exact(op("StatelessMultinomial"), floats(rows, classes, low=-9), count, SEED)
+        for rows, classes, count in [
+            (4, 1000, 1),
+            (5, 1000, 1),
+            (9, 800, 2),
+            (33, 300, 6),
+            (1000, 4, 1),
+            (3, 9, 900),
+        ]
+    ),
+    exact(op("StatelessMultinomial"), [[np.nan, 1, np.inf, -800, 0], [-np.inf] * 5], 20, SEED),
     exact(op("StatelessRandomUniform"), np.array([5], np.int64), np.array([2**40, -1], np.int64)),
     *(
         exact(op("StatelessRandomUniformInt"), [77], SEED, d(low), d(high))
@@ -82,7 +104,7 @@ STATELESS = [
 
 STATEFUL = [
     *(
-        seeded(name, [5], dtype=d)
+        seeded(name, [5], dtype=d, tolerance=tolerance_of(name, d))
         for name in ("RandomUniform", "RandomStandardNormal", "TruncatedNormal")
         for d in (tf.float32, tf.float64)
     ),

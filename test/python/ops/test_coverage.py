@@ -11,7 +11,7 @@ from tensorspool import _core
 def test_every_op_has_a_row():
     reached = set().union(*map(ops_in, tables().values()))
     compiled = {name for family in _core.supported_ops().values() for name in family}
-    assert sorted(compiled - reached) == []
+    assert not compiled - reached, " ".join(sorted(compiled - reached))
 
 
 def test_the_page_of_ops_is_current():
