@@ -33,7 +33,7 @@ bool cannotFail(Operation* op) {
   if (name == "ConcatV2")
     return static_cast<bool>(constantOf(op->getOperands().back()));
   return llvm::is_contained({"Reshape", "ExpandDims", "Transpose", "StridedSlice", "SplitV", "Tile",
-                             "BroadcastTo", "Sum", "Mean", "Max", "Min", "ReverseV2"},
+                             "BroadcastTo", "Sum", "Mean", "Max", "Min", "ReverseV2", "Range"},
                             name) &&
          llvm::all_of(op->getOperands().drop_front(), constantOf);
 }

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from comparing import check, compiled
+from comparing import check, compiled, normal
 
 from tensorspool import _core
 
@@ -40,3 +40,50 @@ def test_equality_operators_allocate_nothing_in_a_loop():
     before = _core.counters()["allocations"]
     assert count_threes(values) == 250
     assert _core.counters()["allocations"] - before < 50
+
+
+@pytest.mark.parametrize("shape", [[], [1], [3], [2, 2], [5], [16], [3, 9], [40]], ids=str)
+def test_few_random_numbers_are_tensorflows(shape):
+    def draw(seed, counter, least):
+        key = tf.constant([2**63 + 5], tf.uint64)
+        draws = [
+            tf.random.split(seed),
+            tf.raw_ops.StatelessRandomUniform(shape=tf.constant(shape, tf.int32), seed=seed),
+            tf.raw_ops.StatelessRandomUniformV2(
+                shape=tf.constant(shape, tf.int32), key=key, counter=counter, alg=1
+            ),
+        ]
+        for dtype in tf.float32, tf.float64:
+            draws.append(tf.random.stateless_uniform(shape, seed, dtype=dtype))
+            draws.append(tf.random.stateless_normal(shape, tf.cast(seed, tf.int64) * 2**31, dtype=dtype))
+        for dtype in tf.int32, tf.int64:
+            draws.append(tf.random.stateless_uniform(shape, seed, tf.cast(least, dtype), 2**31 - 1, dtype))
+            draws.append(tf.random.stateless_uniform(shape, seed, None, None, dtype))
+        return draws
+
+    about_to_carry = tf.constant([2**64 - 2, 7], tf.uint64)
+    check(draw, tf.constant([-3, 11]), about_to_carry, tf.constant(-9), tolerance=1e-6)
+
+
+def test_an_empty_range_of_random_integers_is_an_error():
+    draw = compiled(lambda limit: tf.random.stateless_uniform([2], [1, 2], 3, limit, tf.int32))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="minval < maxval"):
+        draw(tf.constant(3))
+
+
+@pytest.mark.parametrize("shape", [[3], [5, 6], [20, 33], [0, 4], [4, 0]], ids=str)
+@pytest.mark.parametrize("known", [True, False])
+def test_roll(shape, known):
+    def rolls(x, shift):
+        return [tf.roll(x + 1, by, axis) for by in (shift, -shift, 0, 1, -41) for axis in (0, -1)]
+
+    signature = None if known else [tf.TensorSpec([None] * len(shape)), tf.TensorSpec([], tf.int32)]
+    check(rolls, normal(0, *shape), tf.constant(7), input_signature=signature)
+
+
+@pytest.mark.parametrize("shape", [[], [2], [7], [100]], ids=str)
+def test_functions_from_the_c_library(shape):
+    def apply(x, y):
+        return tf.atan2(x, y), [f(x) for f in (tf.tan, tf.asin, tf.acos, tf.atan, tf.sinh, tf.cosh)]
+
+    check(apply, normal(0, *shape), normal(1, *shape))

@@ -24,5 +24,8 @@ llvm::Value* sin(llvm::IRBuilderBase& builder, llvm::Value* x);
 llvm::Value* cos(llvm::IRBuilderBase& builder, llvm::Value* x);
 /// `x` and `y` have one type. A `y` that is a small whole llvm::Constant becomes multiplications.
 llvm::Value* pow(llvm::IRBuilderBase& builder, llvm::Value* x, llvm::Value* y);
+/// Applies an intrinsic that becomes a call of libm, in a loop over the lanes to keep the code small.
+llvm::Value* callPerLane(llvm::IRBuilderBase& builder, llvm::Intrinsic::ID function,
+                         llvm::ArrayRef<llvm::Value*> arguments);
 
 } // namespace tensorspool::native::math

@@ -82,6 +82,26 @@ bool concat(Emitter& emitter) {
   return axis && join(emitter, *parts, *axis);
 }
 
+bool roll(Emitter& emitter) {
+  Code& code = emitter.code;
+  Array input = emitter.in(0);
+  std::optional<Integers> given = emitter.constantIn(2);
+  if (!given || given->size() != 1 || emitter.in(2).rank() > 1 ||
+      emitter.in(1).shape() != emitter.in(2).shape())
+    return false;
+  std::optional<int> axis = normalAxis(given->front(), input.rank());
+  if (!axis)
+    return false;
+  Ir length = input.dims[*axis],
+     period = code.choose(code.equal(length, code.index(0)), code.index(1), length);
+  Ir shift = code.CreateSRem(emitter.integersIn(1)->front(), period);
+  shift = code.choose(code.CreateICmpSLT(shift, code.index(0)), code.add(shift, length), shift);
+  Ir cut = code.sub(length, shift);
+  Array parts[] = {sliceOf(emitter, input, *axis, cut, shift),
+                   sliceOf(emitter, input, *axis, code.index(0), cut)};
+  return known(shift) == 0 ? emitter.define(input) : join(emitter, parts, *axis);
+}
+
 bool pad(Emitter& emitter) {
   Code& code = emitter.code;
   Array input = emitter.in(0);
@@ -158,6 +178,7 @@ bool range(Emitter& emitter) {
 void addAssemblyForms(InlineForms& forms) {
   forms["Pack"] = pack;
   forms["ConcatV2"] = concat;
+  forms["Roll"] = roll;
   forms["Pad"] = forms["PadV2"] = pad;
   forms["StridedSliceGrad"] = stridedSliceGrad;
   forms["OneHot"] = oneHot;

@@ -41,6 +41,11 @@ Ir builtIn(M m, X x) {
   return m.intrinsic(name, x[0]);
 }
 
+template <Intrinsic::ID name>
+Ir fromLibm(M m, X x) {
+  return math::callPerLane(m.code, name, x);
+}
+
 Ir zero(M m, X x) { return m.number(x[0], 0); }
 Ir one(M m, X x) { return m.number(x[0], 1); }
 Ir square(M m, Ir x) { return m.mul(x, x); }
@@ -104,6 +109,13 @@ const Row kRows[] = {
     {"Erf", 1, Floats, special<math::erf>, kFunction},
     {"Sin", 1, Floats, special<math::sin>, kFunction},
     {"Cos", 1, Floats, special<math::cos>, kFunction},
+    {"Tan", 1, Floats, fromLibm<Intrinsic::tan>, 2 * kFunction},
+    {"Asin", 1, Floats, fromLibm<Intrinsic::asin>, 2 * kFunction},
+    {"Acos", 1, Floats, fromLibm<Intrinsic::acos>, 2 * kFunction},
+    {"Atan", 1, Floats, fromLibm<Intrinsic::atan>, 2 * kFunction},
+    {"Atan2", 2, Floats, fromLibm<Intrinsic::atan2>, 2 * kFunction},
+    {"Sinh", 1, Floats, fromLibm<Intrinsic::sinh>, 2 * kFunction},
+    {"Cosh", 1, Floats, fromLibm<Intrinsic::cosh>, 2 * kFunction},
     {"Relu", 1, Numbers, [](M m, X x) { return m.maximum(x[0], zero(m, x)); }},
     {"Relu6", 1, Numbers, [](M m, X x) { return m.minimum(m.maximum(x[0], zero(m, x)), m.number(x[0], 6)); },
      2},

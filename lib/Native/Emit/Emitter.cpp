@@ -26,7 +26,7 @@ InlineForm inlineFormOf(Operation* op) {
   static const InlineForms forms = [] {
     InlineForms all;
     for (auto add : {addElementwiseForms, addViewForms, addAssemblyForms, addIndexingForms, addReductionForms,
-                     addProductForms, addSmallLinalgForms, addListForms})
+                     addProductForms, addSmallLinalgForms, addListForms, addRandomForms})
       add(all);
     return all;
   }();

@@ -107,5 +107,6 @@ void addReductionForms(InlineForms& forms);
 void addProductForms(InlineForms& forms);
 void addSmallLinalgForms(InlineForms& forms);
 void addListForms(InlineForms& forms);
+void addRandomForms(InlineForms& forms);
 
 } // namespace tensorspool::native

@@ -1,5 +1,6 @@
 // Reads and updates at positions that only the run knows.
 #include "Arithmetic.h"
+#include "Reduce.h"
 #include "Slices.h"
 
 namespace tensorspool::native {
@@ -11,13 +12,15 @@ constexpr int64_t kMostUpdates = 4;
 
 Ir allBelow(Emitter& emitter, const Array& indices, Ir limit) {
   Code& code = emitter.code;
-  llvm::AllocaInst* fine = code.variable(code.getInt1Ty());
-  code.CreateStore(code.getTrue(), fine);
-  code.forElements(indices.dims, -1, 1, false, [&](const Index& at) {
-    Ir position = code.toIndex(code.element(indices, at), indices.dtype);
-    code.CreateStore(code.CreateAnd(code.read(fine), code.CreateICmpULT(position, limit)), fine);
+  if (indices.size() == 0)
+    return code.getTrue();
+  Array inRange = mapped(emitter, DType::Bool, indices.dims, indices, 1, [&](llvm::ArrayRef<Ir> x) {
+    int lanes = Code::lanesOf(x[0]);
+    return code.CreateICmpULT(Arithmetic{code, indices.dtype}.convert(x[0], DType::Int64),
+                              code.spread(limit, lanes));
   });
-  return code.read(fine);
+  return code.scalar(
+      reduce(emitter, Reduction::Min, inRange, llvm::to_vector(llvm::seq<int64_t>(indices.rank()))));
 }
 
 bool gather(Emitter& emitter) {

@@ -1,5 +1,7 @@
 #include "Blocks.h"
 
+#include "tensorspool/Native/VectorMath.h"
+
 #include <llvm/IR/MDBuilder.h>
 
 using llvm::BasicBlock, llvm::Value;

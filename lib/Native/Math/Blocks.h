@@ -10,8 +10,4 @@ namespace tensorspool::native::math {
 llvm::Value* ifAnyLane(llvm::IRBuilderBase& builder, llvm::Value* condition, unsigned weight,
                        llvm::function_ref<llvm::Value*()> rare, llvm::function_ref<llvm::Value*()> usual);
 
-/// Applies an intrinsic that becomes a call of libm, in a loop over the lanes to keep the code small.
-llvm::Value* callPerLane(llvm::IRBuilderBase& builder, llvm::Intrinsic::ID function,
-                         llvm::ArrayRef<llvm::Value*> arguments);
-
 } // namespace tensorspool::native::math

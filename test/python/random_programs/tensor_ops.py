@@ -28,6 +28,7 @@ SMOOTH = [
     ("tf.math.reciprocal(tf.square({}) + 1)", 1),
     ("(tf.square({}) + 1) ** -0.3", 1),
     ("tf.tanh({}) ** 3", 1),
+    ("tf.atan({})", 2),
 ]
 
 
