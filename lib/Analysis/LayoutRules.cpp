@@ -287,7 +287,7 @@ void addLayoutRules(Rules& rules) {
   rules["ConcatOffset"] = [](Inference& at) { llvm::fill(at.out, Fact::ofShape(at.shape(1))); };
   for (const char* name : {"ReverseV2", "Roll", "MatrixBandPart", "MatrixSetDiagV3", "InvertPermutation",
                            "TensorScatterUpdate", "TensorScatterAdd", "TensorScatterSub", "TensorScatterMin",
-                           "TensorScatterMax", "TensorStridedSliceUpdate"})
+                           "TensorScatterMax", "TensorStridedSliceUpdate", "_AddScattered", "_AddSegments"})
     rules[name] = [](Inference& at) { at.give(at.shape(0)); };
 }
 

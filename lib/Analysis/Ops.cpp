@@ -116,7 +116,7 @@ bool updatesFirstOperand(Operation* op) {
   static const auto names =
       namesIn("TensorListSetItem TensorListPushBack TensorListPopBack TensorListResize "
               "TensorListScatterIntoExistingList TensorScatterUpdate TensorScatterAdd TensorScatterSub "
-              "TensorScatterMin TensorScatterMax TensorStridedSliceUpdate");
+              "TensorScatterMin TensorScatterMax TensorStridedSliceUpdate _AddScattered _AddSegments");
   return names.contains(tfName(op));
 }
 

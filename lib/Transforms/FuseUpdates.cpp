@@ -1,6 +1,6 @@
-// The gradient of `x[i]` or of `array.read(i)` is a whole tensor or list of zeros with one element set, which
-// a loop adds to its running sum. That makes n steps cost n * n. Here the sum's one element is updated
-// instead.
+// The gradient of `x[i]`, of a gather or of `array.read(i)` is a whole tensor or list of zeros with one
+// element set, which a loop adds to its running sum. That makes n steps cost n * n. Here the sum's one
+// element is updated instead.
 #include "Casts.h"
 #include "TfBuilder.h"
 #include "tensorspool/Transforms/Transforms.h"
@@ -22,6 +22,12 @@ Operation* sparseTerm(Value term) {
                    !boolAttribute(write, "resize_if_index_out_of_bounds")
                ? write
                : nullptr;
+  for (const char* name : {"UnsortedSegmentSum", "ScatterNd"})
+    if (Operation* scatter = producer(term, name)) {
+      // A small term costs less than a kernel call does, and halves must not be rounded at each row.
+      runtime::Shape shape = shapeOf(term);
+      return (!shape.isFull() || shape.size() > 512) && sizeOf(dtypeOf(term)) >= 4 ? scatter : nullptr;
+    }
   return producer(term, "StridedSliceGrad");
 }
 
@@ -46,6 +52,19 @@ Value addToSlot(TfBuilder& builder, Value sum, Operation* write) {
                               builder.typeOf("element_dtype", dtypeOf(item)));
   return builder.make("TensorListSetItem", DType::Variant, {sum, index, addAll(builder, {before, item})},
                       write->getAttrs());
+}
+
+Value addToRows(TfBuilder& builder, Value sum, Operation* scatter) {
+  SmallVector<Value> operands{sum};
+  llvm::append_range(operands, scatter->getOperands());
+  return builder.make(tfName(scatter) == "ScatterNd" ? "_AddScattered" : "_AddSegments", dtypeOf(sum),
+                      operands, scatter->getAttrs());
+}
+
+Value addTerm(TfBuilder& builder, Value sum, Operation* term) {
+  if (tfName(term) == "StridedSliceGrad")
+    return addToSlice(builder, sum, term);
+  return tfName(term) == "TensorListSetItem" ? addToSlot(builder, sum, term) : addToRows(builder, sum, term);
 }
 
 /// The terms of a sum, and of the sums among them that nothing else uses.
@@ -85,8 +104,7 @@ void fuseUpdates(func::FuncOp function) {
     TfBuilder builder(op);
     Value sum = dense.size() == 1 ? dense[0] : addAll(builder, dense);
     for (Operation* term : sparse)
-      sum =
-          tfName(term) == "StridedSliceGrad" ? addToSlice(builder, sum, term) : addToSlot(builder, sum, term);
+      sum = addTerm(builder, sum, term);
     op->getResult(0).replaceAllUsesWith(sum);
   });
 }

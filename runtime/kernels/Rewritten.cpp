@@ -1,5 +1,7 @@
 // Ops that TensorFlow lacks, which the compiler's transforms put in place of its own.
 #include "Families.h"
+#include "Inputs.h"
+#include "Update.h"
 #include "tensorspool/runtime/List.h"
 
 namespace tensorspool::runtime {
@@ -31,10 +33,49 @@ void raggedFromList(KernelCall& call) {
 /// The last two inputs say where the first came from, which only generated code makes use of.
 void matMulOfRow(KernelCall& call) { findKernel("MatMul")->run(call); }
 
+void requireSameShape(const Shape& sum, const Shape& term) {
+  require(sum == term, "Inputs to operation of type AddN must have the same size and shape: ", sum,
+          " != ", term);
+}
+
+/// The first input plus the ScatterNd of the others, in place.
+void addScattered(KernelCall& call) {
+  requireSameShape(call.input(0).shape(), shapeIn(call.input(3)));
+  findKernel("TensorScatterAdd")->run(call);
+}
+
+/// The first input plus the UnsortedSegmentSum of the others, in place.
+void addSegments(KernelCall& call) {
+  const Tensor& rows = call.input(1);
+  const Shape& positions = call.input(2).shape();
+  int64_t count = scalarIn(call.input(3), "num_segments");
+  requireType(rows, call.input(0).dtype(), "data");
+  require(positions.rank() <= rows.rank() && rows.shape().slice(0, positions.rank()) == positions,
+          "data.shape = ", rows.shape(), " does not start with segment_ids.shape = ", positions);
+  Shape row = rows.shape().from(positions.rank());
+  requireSameShape(call.input(0).shape(), Shape{count}.append(row));
+  Integers ids(call.input(2));
+  RowUpdate add(Update::Add, rows.dtype(), row.size());
+  Tensor& sum = call.setOutput(0, call.take(0));
+  sum.makeWritable();
+  for (int64_t at = 0; rows.size() > 0 && at < ids.size(); ++at) {
+    if (ids[at] >= count)
+      fail(Code::InvalidArgument, "segment_ids", positionIn(positions, at), " = ", ids[at],
+           " is out of range [0, ", count, ")");
+    if (ids[at] >= 0)
+      add(sum.data(), ids[at], rows.data(), at);
+  }
+}
+
 } // namespace
 
 KernelTable rewrittenKernels() {
-  static constexpr Kernel kTable[] = {{"_RaggedFromList", raggedFromList}, {"_MatMulOfRow", matMulOfRow}};
+  static constexpr Kernel kTable[] = {
+      {"_RaggedFromList", raggedFromList},
+      {"_MatMulOfRow", matMulOfRow},
+      {"_AddScattered", addScattered},
+      {"_AddSegments", addSegments},
+  };
   return kTable;
 }
 

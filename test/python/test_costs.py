@@ -81,3 +81,19 @@ def test_the_gradient_of_a_read_touches_one_element(through):
     assert spent["allocations"] < 200
     assert spent["list_copies"] == 0
     assert "StridedSliceGrad" not in compiled(gradient).explain(x).stages["optimised"]
+
+
+@pytest.mark.parametrize("lookup", [tf.gather, lambda table, i: tf.gather_nd(table, [i])])
+def test_the_gradient_of_a_gather_touches_one_row(lookup):
+    def gradient(table):
+        with tf.GradientTape() as tape:
+            tape.watch(table)
+            total = tf.zeros([4])
+            for i in tf.range(table.shape[0]):
+                total = tf.sin(total + lookup(table, i // 2))
+        return tf.convert_to_tensor(tape.gradient(total, table))
+
+    table = normal(0, 200, 4)
+    assert_same(compiled(gradient)(table), tf.function(gradient)(table), 1e-4)
+    code = compiled(gradient).explain(table).stages["optimised"]
+    assert '"tf.UnsortedSegmentSum"' not in code and '"tf.ScatterNd"' not in code

@@ -84,4 +84,36 @@ SEARCHES = [
     *(row(op("ToBool"), x) for x in (0, 2.5, False, b"", b"a", [0], NONE)),
 ]
 
-ROWS = GATHERS + SCATTERS + SEARCHES
+
+def in_loop(step, start):
+    return tf.while_loop(lambda i, _: i < 3, lambda i, x: (i + 1, step(x)), (0, start))[1]
+
+
+def gradient_of_lookups(lookup):
+    def call(table, at):
+        with tf.GradientTape() as tape:
+            tape.watch(table)
+            total = in_loop(lambda x: tf.sin(x + tf.reshape(tf.reduce_sum(lookup(table, at)), [])), 0.0)
+        return tf.convert_to_tensor(tape.gradient(total, table))
+
+    return call
+
+
+def summed_segments(start, rows, ids, count):
+    def step(x):
+        return tf.add_n([x, tf.math.unsorted_segment_sum(rows, ids, count)])
+
+    return start, in_loop(step, tf.compat.v1.placeholder_with_default(start, None))
+
+
+# The compiler adds these terms row by row.
+TABLE = floats(200, 3)
+RUNNING_SUMS = [
+    *(row(gradient_of_lookups(tf.gather), TABLE, at, tolerance=1e-4) for at in (7, [[5, 199], [5, 0]])),
+    row(gradient_of_lookups(tf.gather_nd), TABLE, [[5, 1], [5, 1], [9, 0]], tolerance=1e-4),
+    row(summed_segments, TABLE, floats(4, 3), [3, -1, 3, 199], 200),
+    fails(summed_segments, TABLE, floats(1, 3), [200], 200, message="out of range"),
+    fails(summed_segments, TABLE, floats(1, 3), [0], 300),
+]
+
+ROWS = GATHERS + SCATTERS + SEARCHES + RUNNING_SUMS
