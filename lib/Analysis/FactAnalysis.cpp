@@ -27,13 +27,20 @@ Rule ruleFor(StringRef name) {
   return isElementwise(name) ? inferElementwise : rules.lookup(name);
 }
 
-Fact factOfArgument(Value argument) {
-  auto handle = dyn_cast<tf::ResourceType>(getElementTypeOrSelf(argument));
+Fact factOfType(TensorType type) {
+  if (auto list = dyn_cast<tf::VariantType>(type.getElementType()); list && list.getSubtypes().size() == 1) {
+    TensorType item = list.getSubtypes()[0];
+    return Fact::holding(
+        {.dtype = tf::dtypeOf(item), .item = factOfType(item), .declaredShape = Fact::unknown()});
+  }
+  auto handle = dyn_cast<tf::ResourceType>(type.getElementType());
   if (!handle || handle.getSubtypes().size() != 1)
-    return Fact::ofShape(shapeOf(argument));
+    return Fact::ofShape(tf::shapeOf(type));
   TensorType value = handle.getSubtypes()[0];
   return Fact::holding({.dtype = tf::dtypeOf(value), .item = Fact::ofShape(tf::shapeOf(value))});
 }
+
+Fact factOfArgument(Value argument) { return factOfType(cast<TensorType>(argument.getType())); }
 
 /// Runs the op's kernel, if all its operands are constants and its results are not too large.
 void fold(Inference& at) {

@@ -43,11 +43,25 @@ ArgumentUse useOf(Value argument) {
   return use;
 }
 
+std::vector<runtime::TensorType> elementTypes(Type type) {
+  std::vector<runtime::TensorType> types;
+  while (auto list = dyn_cast<tf::VariantType>(getElementTypeOrSelf(type))) {
+    if (list.getSubtypes().size() != 1)
+      break;
+    TensorType item = list.getSubtypes()[0];
+    types.push_back({tf::dtypeOf(item), tf::shapeOf(item)});
+    type = item;
+  }
+  return types;
+}
+
 } // namespace
 
 void describe(func::FuncOp function, CompileReport& report) {
   for (Value argument : function.getArguments())
     report.arguments.push_back(useOf(argument));
+  for (Value result : function.front().getTerminator()->getOperands())
+    report.resultElements.push_back(elementTypes(result.getType()));
   function.walk([&](Operation* op) {
     if (runsOnHost(op))
       report.hostOps.push_back(tf::siteOf(op).origin);

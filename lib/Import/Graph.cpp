@@ -54,7 +54,14 @@ public:
       type.dtype = type.dtype == DType::Invalid ? declared.dtype : type.dtype;
       type.shape = type.shape.hasRank() ? type.shape : declared.shape;
     }
-    addArgument(name.node, tf::tensorType(type.shape, tf::elementType(context_, type.dtype)));
+    addArgument(name.node, typeHolding(type, feed.elements));
+  }
+
+  TensorType typeHolding(const runtime::TensorType& type, ArrayRef<runtime::TensorType> elements) {
+    if (type.dtype != DType::Variant || elements.empty())
+      return tf::tensorType(type.shape, tf::elementType(context_, type.dtype));
+    return tf::tensorType(type.shape,
+                          tf::VariantType::get(context_, {typeHolding(elements[0], elements.drop_front())}));
   }
 
   Graph finish(ArrayRef<StringRef> results) {

@@ -1,10 +1,51 @@
 #include "CompiledFunction.h"
 
 #include "Fallback.h"
+#include "tensorspool/runtime/List.h"
+#include "tensorspool/runtime/Variants.h"
 
 namespace tensorspool::python {
 
 using namespace runtime;
+
+namespace {
+
+bool holds(const Tensor& handle, std::span<const TensorType> elements);
+
+bool refines(const Shape& shape, const Shape& partial) { return merge(shape, partial) == shape; }
+
+bool isLike(const Tensor& item, std::span<const TensorType> types) {
+  return item.dtype() == types[0].dtype && refines(item.shape(), types[0].shape) &&
+         holds(item, types.subspan(1));
+}
+
+bool listHolds(const List& list, std::span<const TensorType> elements) {
+  const auto& [dtype, shape] = elements[0];
+  bool zerosSuit = dtype == DType::Variant || refines(list.declaredShape(), shape);
+  if (list.dtype() != dtype || (list.isDense() && !refines(list.denseShape(), shape)))
+    return false;
+  if (list.isDense() && zerosSuit)
+    return true;
+  for (int64_t index = 0; index < list.length(); ++index)
+    if (!(list.isSet(index) ? list.isDense() || isLike(list.get(index), elements) : zerosSuit))
+      return false;
+  return true;
+}
+
+/// Whether everything that can be read from a list or an optional is as Feed::elements says.
+bool holds(const Tensor& handle, std::span<const TensorType> elements) {
+  if (elements.empty())
+    return true;
+  if (handle.dtype() != DType::Variant || handle.rank() != 0)
+    return false;
+  if (const auto* list = handle.object<List>())
+    return listHolds(*list, elements);
+  if (const auto* optional = handle.object<Optional>(); optional && optional->values)
+    return optional->values->size() == 1 && isLike(optional->values->front(), elements);
+  return !handle.object<HostObject>(); // Reading from anything else is an error.
+}
+
+} // namespace
 
 std::shared_ptr<CompiledFunction> CompiledFunction::shared(const std::string& key, const Source& source) {
   static std::mutex mutex;
@@ -21,25 +62,46 @@ std::shared_ptr<CompiledFunction> CompiledFunction::shared(const std::string& ke
   return function;
 }
 
-CompiledFunction::CompiledFunction(const Source& source) : feeds_(source.signature.feeds) {
+CompiledFunction::Build::Build(Source source) : source(std::move(source)) {
   std::unique_ptr<mlir::MLIRContext> context = makeContext();
-  executable_ = compileToMemory(*source.import(*context), source.options);
+  executable = compileToMemory(*this->source.import(*context), this->source.options);
+}
+
+CompiledFunction::CompiledFunction(Source source) {
+  for (auto [feed, elements] : llvm::zip(source.signature.feeds, source.elements))
+    feed.elements = elements;
+  latest_ = first_ = &builds_.emplace_back(std::move(source));
+}
+
+const CompiledFunction::Build& CompiledFunction::buildFor(std::span<const Tensor> arguments) const {
+  auto suits = [](const auto& pair) { return holds(std::get<0>(pair), std::get<1>(pair).elements); };
+  if (const Build* build = latest_; llvm::all_of(llvm::zip(arguments, build->source.signature.feeds), suits))
+    return *build;
+  std::scoped_lock lock(mutex_);
+  Source source = builds_.back().source;
+  for (auto pair : llvm::zip(arguments, source.signature.feeds))
+    if (!suits(pair))
+      std::get<1>(pair).elements.clear();
+  latest_ = &builds_.emplace_back(std::move(source));
+  return builds_.back();
 }
 
 std::vector<Tensor> CompiledFunction::call(std::vector<Owned<TF_Tensor>> inputs,
                                            const std::atomic<bool>& interrupt, bool* copiedFromDevice) const {
-  require(inputs.size() == feeds_.size(), "Expected ", feeds_.size(), " arguments, but got ", inputs.size());
+  const std::vector<Feed>& feeds = first_->source.signature.feeds;
+  require(inputs.size() == feeds.size(), "Expected ", feeds.size(), " arguments, but got ", inputs.size());
   Variables variables;
   std::vector<Tensor> arguments;
   arguments.reserve(inputs.size());
   for (size_t index = 0; index < inputs.size(); ++index) {
     ArgumentUse use = report().arguments[index];
     bool isVariable = (use == ArgumentUse::ReadVariable || use == ArgumentUse::WrittenVariable) &&
-                      feeds_[index].variable && TF_TensorType(inputs[index].get()) == DType::Resource;
-    arguments.push_back(isVariable ? variables.add(std::move(inputs[index]), feeds_[index].variable->dtype,
+                      feeds[index].variable && TF_TensorType(inputs[index].get()) == DType::Resource;
+    arguments.push_back(isVariable ? variables.add(std::move(inputs[index]), feeds[index].variable->dtype,
                                                    use == ArgumentUse::WrittenVariable)
                                    : fromTensorFlow(std::move(inputs[index])));
   }
+  const Program& program = buildFor(arguments).executable->program;
   // An op of TensorFlow's may wait for another call, which must then not wait for this one.
   if (report().hostOps.empty())
     variables.lock(interrupt);
@@ -48,7 +110,7 @@ std::vector<Tensor> CompiledFunction::call(std::vector<Owned<TF_Tensor>> inputs,
   Fallback fallback(variables);
   std::vector<Tensor> results;
   try {
-    results = executable_->program.run(std::move(arguments), {.host = &fallback, .interrupt = &interrupt});
+    results = program.run(std::move(arguments), {.host = &fallback, .interrupt = &interrupt});
   } catch (...) {
     variables.store();
     throw;

@@ -3,6 +3,8 @@
 #include "Source.h"
 #include "Values.h"
 
+#include <deque>
+
 namespace tensorspool::python {
 
 /// A traced function as native code, which takes TensorFlow's tensors. Needs no GIL.
@@ -10,20 +12,28 @@ class CompiledFunction {
 public:
   /// Compiles the source, unless a function with this key is still in use.
   static std::shared_ptr<CompiledFunction> shared(const std::string& key, const Source& source);
-  explicit CompiledFunction(const Source& source);
+  explicit CompiledFunction(Source source);
 
-  const CompileReport& report() const { return executable_->report; }
-  std::span<const runtime::TensorType> argumentTypes() const {
-    return executable_->program.image().arguments;
-  }
+  const CompileReport& report() const { return first_->executable->report; }
 
   /// Sets `*copiedFromDevice` if a variable lives on an accelerator.
   std::vector<runtime::Tensor> call(std::vector<Owned<TF_Tensor>> inputs, const std::atomic<bool>& interrupt,
                                     bool* copiedFromDevice = nullptr) const;
 
 private:
-  std::unique_ptr<Executable> executable_;
-  std::vector<Feed> feeds_;
+  /// Code that counts on what its feeds say of their lists' elements.
+  struct Build {
+    explicit Build(Source source);
+    Source source;
+    std::unique_ptr<Executable> executable;
+  };
+  /// Compiles again, counting on less, if a list is not as expected.
+  const Build& buildFor(std::span<const runtime::Tensor> arguments) const;
+
+  const Build* first_;
+  mutable std::atomic<const Build*> latest_;
+  mutable std::mutex mutex_;
+  mutable std::deque<Build> builds_;
 };
 
 } // namespace tensorspool::python

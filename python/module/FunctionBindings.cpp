@@ -18,14 +18,23 @@ namespace {
 
 nb::tuple describe(const Origin& origin) { return nb::make_tuple(origin.op, origin.node, origin.function); }
 
+nb::object describe(const Shape& shape) {
+  return shape.hasRank() ? nb::cast(std::vector(shape.begin(), shape.end())) : nb::none();
+}
+
+nb::dict describe(const TensorType& type) {
+  nb::dict fields;
+  fields["dtype"] = static_cast<int>(type.dtype);
+  fields["shape"] = describe(type.shape);
+  return fields;
+}
+
 nb::tuple describe(const ArrayReport& array) {
   nb::list copies;
   for (const auto& [update, laterUse] : array.copies)
     copies.append(nb::make_tuple(describe(update), describe(laterUse)));
-  const Shape& shape = array.element.shape;
   return nb::make_tuple(describe(array.origin), std::string(nameOf(array.element.dtype)),
-                        shape.hasRank() ? nb::cast(std::vector(shape.begin(), shape.end())) : nb::none(),
-                        array.storage, array.length, copies);
+                        describe(array.element.shape), array.storage, array.length, copies);
 }
 
 template <class T>
@@ -71,11 +80,11 @@ public:
     return results;
   }
 
-  /// The fields of `_report.Report`.
+  /// The fields of `_backend.Facts`.
   nb::tuple report() const {
     const CompileReport& report = compiled_->report();
     return nb::make_tuple(describe(report.hostOps), describe(report.arrays), report.stages, report.seconds,
-                          report.fromCache);
+                          report.fromCache, describe(report.resultElements));
   }
 
   bool copiedFromDevice = false;

@@ -44,7 +44,7 @@ Source::Source(std::string graph, std::string ops, std::string_view interface)
   json::ObjectMapper fields(value, root);
   runtime::require(fields && fields.map("feeds", signature.feeds) &&
                        fields.map("fetches", signature.fetches) && fields.map("targets", signature.targets) &&
-                       fields.map("options", options),
+                       fields.map("elements", elements) && fields.map("options", options),
                    "The program was made by another version of tensorspool");
 }
 

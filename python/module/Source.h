@@ -14,6 +14,8 @@ struct Source {
   std::string graph;
   std::string ops;
   GraphSignature signature;
+  /// What each feed is expected to hold. Only a back end that checks this may put it in the signature.
+  std::vector<std::vector<runtime::TensorType>> elements;
   CompileOptions options;
 };
 

@@ -1,12 +1,13 @@
 """What a back end is. The module `_native` or `_xla` has a class `Executable` that follows this protocol."""
 
 import importlib
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import tensorflow as tf
 
 from . import _core
-from ._export import Source
+from ._export import Elements, Source
 from ._places import Origin
 
 
@@ -29,6 +30,8 @@ class Facts(NamedTuple):
     stages: list[tuple[str, str]]
     seconds: float
     from_cache: bool
+    #: What each fetch is proven to hold, if that is known, as `Source.elements` spells it.
+    result_elements: Sequence[Elements] = ()
 
 
 class Executable(Protocol):

@@ -30,12 +30,20 @@ def compile_in_place(function: tf_concrete.ConcreteFunction, settings: Settings)
     function._delayed_rewrite_functions = gradients
 
 
-def _compile_forward(
-    forward: AtomicFunction, settings: Settings, result_count: int, first_order: bool
+def _compile_pair(
+    forward: AtomicFunction,
+    backward: tf_concrete.ConcreteFunction,
+    settings: Settings,
+    result_count: int,
+    first_order: bool,
 ) -> Program:
-    """What follows the results is kept for the backward function. A second derivative adds to it, though."""
+    """Compiles `backward` in place, and returns the forward program."""
+    # What follows the results is kept for the backward function alone, unless a second derivative adds to it.
     kept = range(result_count, len(forward.function_type.flat_outputs)) if first_order else ()
-    return Program(forward, settings, eager_tokens=kept, graph_tokens=kept)
+    program = Program(forward, settings, eager_tokens=kept, graph_tokens=kept)
+    compile_in_place(backward, settings)
+    backward._inference_function.forward = program
+    return program
 
 
 class _GraphGradients(tf_concrete._DelayedRewriteGradientFunctions):
@@ -45,9 +53,8 @@ class _GraphGradients(tf_concrete._DelayedRewriteGradientFunctions):
         settings = self._inference_function.settings
         with _deriving, _tracing.differentiating():
             forward, backward = super()._construct_forward_backward(num_doutputs)
-        compile_in_place(backward, settings)
         first_order = num_doutputs == self._num_inference_outputs
-        return _compile_forward(forward, settings, num_doutputs, first_order), backward
+        return _compile_pair(forward, backward, settings, num_doutputs, first_order), backward
 
     def forward_backward(
         self, num_doutputs: int | None = None
@@ -81,5 +88,6 @@ class ConcreteFunction(tf_concrete.ConcreteFunction):
             taped._num_inference_outputs = len(self.function_type.flat_outputs)
         with _tracing.differentiating():
             forward, _ = call.forward()
-        compile_in_place(taped._backward, settings)
-        taped._forward = _compile_forward(forward, settings, taped._num_inference_outputs, first_order)
+        taped._forward = _compile_pair(
+            forward, taped._backward, settings, taped._num_inference_outputs, first_order
+        )

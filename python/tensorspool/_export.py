@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.core.framework import function_pb2, graph_pb2, op_def_pb2
+from tensorflow.core.framework import full_type_pb2, function_pb2, graph_pb2, op_def_pb2
 from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
 from tensorflow.python.framework import op_def_registry
 from tensorflow.python.ops import handle_data_util
@@ -15,6 +15,8 @@ from tensorflow.python.ops.control_flow_util_v2 import resource_input_index
 from ._places import Places
 
 _CALL = "call"
+#: The type of a list's elements, then of their elements, and so on. Empty where nothing is known.
+Elements = list[dict[str, Any]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Source:
     #: Each is {"tensor": name, "type": type, "variable": type or None}, where a type is
     #: {"dtype": number, "shape": dimensions or None}.
     feeds: list[dict[str, Any]]
+    #: What each feed is expected to hold. Code that counts on it must check it.
+    elements: list[Elements]
     fetches: list[str]
     fetch_specs: list[tf.TensorSpec]
     is_stateful: bool
@@ -42,13 +46,14 @@ class Source:
 
     def interface(self) -> str:
         fields = {"feeds": self.feeds, "fetches": self.fetches, "targets": [_CALL], "options": self.options}
-        return json.dumps(fields)
+        return json.dumps(fields | {"elements": self.elements})
 
     def with_options(self, **options: Any) -> "Source":
         return dataclasses.replace(self, options=self.options | options)
 
 
-def export(function: AtomicFunction, options: dict[str, Any]) -> Source:
+def export(function: AtomicFunction, options: dict[str, Any], elements: dict[int, Elements]) -> Source:
+    """`elements` says more of some inputs than tracing knows."""
     graph = graph_pb2.GraphDef()
     graph.versions.CopyFrom(function.graph.graph_def_versions)
     functions = _add_library(graph.library, function)
@@ -76,6 +81,7 @@ def export(function: AtomicFunction, options: dict[str, Any]) -> Source:
         graph=graph.SerializeToString(deterministic=True),
         ops=op_def_pb2.OpList(op=op_definitions).SerializeToString(),
         feeds=[_feed(f"{name}:0", tensor) for name, tensor in zip(names, inputs, strict=True)],
+        elements=[elements.get(index) or _elements(tensor) for index, tensor in enumerate(inputs)],
         fetches=[f"{_CALL}:{index}" for index in fetched],
         fetch_specs=[tf.TensorSpec(outputs[index].shape, outputs[index].dtype) for index in fetched],
         is_stateful=is_stateful,
@@ -136,15 +142,27 @@ def dimensions(shape: tf.TensorShape) -> list[int] | None:
     return None if shape.rank is None else [-1 if size is None else size for size in shape.as_list()]
 
 
+def _type(dtype: int, shape: Any) -> dict[str, Any]:
+    return {"dtype": dtype, "shape": dimensions(tf.TensorShape(shape))}
+
+
 def _feed(name: str, tensor: tf.Tensor) -> dict[str, Any]:
     variable = None
     if tensor.dtype == tf.resource and (held := handle_data_util.get_handle_data(tensor).shape_and_type):
-        variable = {"dtype": held[0].dtype, "shape": dimensions(tf.TensorShape(held[0].shape))}
-    own = {"dtype": tensor.dtype.as_datatype_enum, "shape": dimensions(tensor.shape)}
-    return {"tensor": name, "type": own, "variable": variable}
+        variable = _type(held[0].dtype, held[0].shape)
+    return {"tensor": name, "type": _type(tensor.dtype.as_datatype_enum, tensor.shape), "variable": variable}
 
 
-def _passed_through(definition: function_pb2.FunctionDef, functions: dict[str, AtomicFunction]) -> dict[int, int]:
+def _elements(tensor: tf.Tensor) -> Elements:
+    if tensor.dtype != tf.variant or tensor.shape.rank != 0:
+        return []
+    held = handle_data_util.get_handle_data(tensor).shape_and_type[:1]
+    return [_type(each.dtype, each.shape) for each in held if each.type.type_id == full_type_pb2.TFT_ARRAY]
+
+
+def _passed_through(
+    definition: function_pb2.FunctionDef, functions: dict[str, AtomicFunction]
+) -> dict[int, int]:
     inputs = [argument.name for argument in definition.signature.input_arg]
     nodes = {node.name: node for node in definition.node_def}
     found = {}

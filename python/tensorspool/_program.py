@@ -15,7 +15,7 @@ from tensorflow.python.saved_model import save_context
 
 from . import _backend, _core, _embedding, _native, _tracing
 from ._errors import UnsupportedError
-from ._export import Source, export
+from ._export import Elements, Source, export
 from ._settings import Settings
 
 
@@ -44,6 +44,8 @@ class Program(AtomicFunction):
         self.settings = settings
         #: Gives the gradient function of a call in a graph, where there is one.
         self.gradient: Callable[[], Any] = lambda: None
+        #: For a backward function, its forward one.
+        self.forward: Program | None = None
         self._eager_tokens, self._graph_tokens = eager_tokens, graph_tokens
         self._lock = threading.RLock()
         self._executable: _backend.Executable | None = None
@@ -51,7 +53,25 @@ class Program(AtomicFunction):
 
     @functools.cached_property
     def source(self) -> Source:
-        return export(self.plain, {"fallback": self.settings.fallback, **self.settings.compiler_options})
+        kept = self.forward.kept_elements() if self.forward else {}
+        inputs = {id(inner): index for index, inner in enumerate(self.graph.inputs)}
+        elements = {
+            inputs[id(inner)]: kept[id(outer)] for outer, inner in self.graph.captures if id(outer) in kept
+        }
+        return export(
+            self.plain, {"fallback": self.settings.fallback, **self.settings.compiler_options}, elements
+        )
+
+    def kept_elements(self) -> dict[int, Elements]:
+        """What the compiler has found in the lists that this function returns, by the `id` of each in the trace."""
+        if self._executable is None:
+            return {}
+        fetched = [
+            output
+            for index, output in enumerate(self.graph.outputs)
+            if index not in self.source.passed_through
+        ]
+        return dict(zip(map(id, fetched), self._executable.facts.result_elements, strict=False))
 
     def executable(self) -> _backend.Executable:
         with self._lock:

@@ -7,6 +7,8 @@ import tensorflow as tf
 from comparing import assert_same, check, check_program, compiled, normal
 from tensorflow.python.ops import list_ops
 
+import tensorspool
+
 
 def eagerly(fn, **options):
     return fn
@@ -157,3 +159,27 @@ def test_lists_of_tensorflow_survive_the_round_trip(dtype):
 def test_ragged_rows_in_a_map():
     rows = tf.ragged.constant([[1.0, 2.0], [], [3.0]])
     check(lambda rows: tf.map_fn(tf.cumsum, rows), rows, fallback=True)
+
+
+def test_a_loop_over_an_argument_allocates_nothing_per_step():
+    total = compiled(
+        lambda array: tf.foldl(lambda sum, i: sum + array.read(i), tf.range(array.size()), tf.zeros(2))
+    )
+    array = compiled(lambda: growing().unstack(tf.ones([5000, 2])))()
+    total(array)
+    before = tensorspool._core.counters()["allocations"]
+    assert_same(total(array), tf.fill([2], 5000.0))
+    assert tensorspool._core.counters()["allocations"] - before < 100
+
+
+def test_a_list_that_is_not_as_tracing_saw_it_is_still_read_right():
+    first = compiled(lambda handle: list_ops.tensor_list_pop_back(handle, tf.float32)[1])
+    expected = list_ops.tensor_list_set_item(list_ops.tensor_list_reserve([2], 1, tf.float32), 0, tf.ones(2))
+    concrete = first.get_concrete_function(expected)
+    other = list_ops.tensor_list_from_tensor(tf.ones([1, 2]), None)
+    other = list_ops.tensor_list_push_back(
+        tf.raw_ops.TensorListResize(input_handle=other, size=2), [3.0, 4.0]
+    )
+    assert_same((concrete(expected), concrete(other)), (tf.ones(2), tf.constant([3.0, 4.0])))
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        concrete(list_ops.tensor_list_from_tensor(tf.ones([1, 2], tf.int8), [2]))

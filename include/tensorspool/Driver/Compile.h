@@ -41,6 +41,8 @@ struct ArrayReport {
 
 struct CompileReport {
   std::vector<ArgumentUse> arguments;
+  /// What each result is proven to hold, as Feed::elements spells it.
+  std::vector<std::vector<runtime::TensorType>> resultElements;
   std::vector<runtime::Origin> hostOps;
   std::vector<ArrayReport> arrays;
   std::vector<std::pair<std::string, std::string>> stages; ///< Name and IR.

@@ -13,6 +13,9 @@ struct Feed {
   runtime::TensorType type;
   /// For the handle of a variable, the type of its value.
   std::optional<runtime::TensorType> variable;
+  /// For a list or an optional, the type of its elements, then of their elements, and so on. The program
+  /// trusts that every slot reads as that type, so the caller must check it.
+  std::vector<runtime::TensorType> elements;
 };
 
 struct GraphSignature {
