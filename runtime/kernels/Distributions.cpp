@@ -103,9 +103,10 @@ double poissonSample(double rate, Philox generator) {
     return rate;
   Draws draws(generator);
   if (rate < 10) {
-    double count = 0, threshold = std::exp(-rate);
-    for (double product = draws.uniform(); product > threshold; product *= draws.uniform())
-      ++count;
+    int count = 0;
+    double threshold = std::exp(-rate), product = draws.uniform();
+    for (; product > threshold; ++count)
+      product *= draws.uniform();
     return count;
   }
   double b = 0.931 + 2.53 * std::sqrt(rate), a = -0.059 + 0.02483 * b;

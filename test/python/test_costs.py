@@ -83,7 +83,7 @@ def test_the_gradient_of_a_read_touches_one_element(through):
     assert "StridedSliceGrad" not in compiled(gradient).explain(x).stages["optimised"]
 
 
-@pytest.mark.parametrize("lookup", [tf.gather, lambda table, i: tf.gather_nd(table, [i])])
+@pytest.mark.parametrize("lookup", [tf.gather, lambda table, i: tf.gather_nd(table, [[i]])[0]])
 def test_the_gradient_of_a_gather_touches_one_row(lookup):
     def gradient(table):
         with tf.GradientTape() as tape:

@@ -69,7 +69,7 @@ def _caller():
 def row(function, *inputs, **options):
     """A call that must give TensorFlow's result.
 
-    tolerance: relative to each value and to the largest; 0 asks for equal bits. By default it suits the dtype.
+    tolerance: relative to each value and to the largest; 0 is equal bits. The default suits the dtype.
     needs:     the last of `MODES` that the function can be traced in.
     graph:     take the right answer from tf.function, rather than from running eagerly.
     """

@@ -1,4 +1,4 @@
-"""Programs on which TensorFlow's own list and array ops crash or are wrong, and so cannot be the reference."""
+"""Programs on which TensorFlow's list and array ops crash or are wrong, and so cannot be the reference."""
 
 import numpy as np
 import pytest
