@@ -338,6 +338,9 @@ LogicalResult Decomposer::rewriteRegionBranches(Operation* op) {
 }
 
 LogicalResult Decomposer::rewriteOp(Operation* op) {
+  if (isa<UnrealizedConversionCastOp>(op) &&
+      llvm::any_of(op->getResults(), [&](Value name) { return partsOf(name); }))
+    return success();
   if (std::optional<tf::FunctionalOp> form = tf::asFunctional(op))
     return rewriteFunctional(op, *form);
 

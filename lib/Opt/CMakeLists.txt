@@ -1,1 +1,1 @@
-tensorspool_library(tensorspool_opt tensorspool_decompose)
+tensorspool_library(tensorspool_opt tensorspool_decompose tensorspool_driver tensorspool_xla)

@@ -37,6 +37,13 @@ public:
   }
 
   int64_t length() const { return list().length(); }
+  /// Its dtype, its declared shape and its `max_num_elements`.
+  nb::tuple describe() const {
+    const Shape& shape = list().declaredShape();
+    return nb::make_tuple(static_cast<int>(list().dtype()),
+                          shape.hasRank() ? Dims(std::in_place, shape.begin(), shape.end()) : std::nullopt,
+                          list().maxLength());
+  }
   nb::object token() const { return newEagerTensor(toTensorFlowOrToken(handle_)); }
 
   /// None for an unset slot.
@@ -76,6 +83,7 @@ const Bindings bindings([](nb::module_& module) {
            nb::arg("shape").none())
       .def("__len__", &FrozenList::length)
       .def("__getitem__", &FrozenList::item)
+      .def("describe", &FrozenList::describe)
       .def("token", &FrozenList::token)
       .def("rows", &FrozenList::rows)
       .def("common_shape", &FrozenList::commonShape);

@@ -22,7 +22,8 @@ _deriving = threading.RLock()
 def compile_in_place(function: tf_concrete.ConcreteFunction, settings: Settings) -> None:
     """TensorFlow makes concrete functions deep inside its own code, and keeps the objects that it made."""
     plain = function._inference_function
-    program = Program(plain, settings, eager_tokens=_arrays.positions_of_arrays(plain.function_type.output))
+    arrays = _arrays.positions_of_arrays(plain.function_type.output) if settings.backend == "native" else ()
+    program = Program(plain, settings, eager_tokens=arrays)
     gradients = _GraphGradients(program, function._garbage_collector)
     program.gradient = weakref.WeakMethod(gradients._rewrite_forward_and_call_backward)
     function.__class__ = ConcreteFunction

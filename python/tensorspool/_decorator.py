@@ -34,6 +34,7 @@ def function(
         fallback: Whether an op that is not compiled runs in TensorFlow, with a warning, or is an
             `UnsupportedError`.
         **options: Those of `tf.function`, such as `input_signature`. `jit_compile` has no effect.
+            With backend="xla", `capacity` is a first guess at how long growing arrays get.
 
     With TENSORSPOOL_DISABLE=1 in the environment, the result is a plain `tf.function`.
     """
@@ -47,6 +48,10 @@ def function(
         error.add_note("tensorspool.function needs TensorFlow: pip install 'tensorspool[tensorflow]'")
         raise
     compiler_options = options.pop("_compiler", {})
+    if (capacity := options.pop("capacity", None)) is not None:
+        if not isinstance(capacity, int) or not 0 < capacity < 2**31:
+            raise ValueError(f"capacity must be a positive integer, not {capacity!r}")
+        compiler_options = compiler_options | {"capacity": capacity}
     if os.environ.get("TENSORSPOOL_DISABLE") == "1":
         return tf.function(fn, **options)
 

@@ -15,6 +15,7 @@ from ._program import Program
 _STORAGE = {
     "none": "not stored",
     "dense": "one block of memory, written in place",
+    "buffer": "a tensor of fixed capacity, enlarged when a run overflows it",
     "general": "a tensor per element",
 }
 

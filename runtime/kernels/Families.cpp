@@ -10,6 +10,7 @@ std::span<const KernelFamily> kernelFamilies() {
       {"Lists", listRowKernels()},
       {"Arrays and stacks", arrayKernels()},
       {"Arrays and stacks", stackKernels()},
+      {"Arrays and stacks", bufferKernels()},
       {"Optionals", optionalKernels()},
       {"Variables", variableKernels()},
       {"Optimizers", optimizerKernels()},

@@ -17,6 +17,7 @@ KernelTable listSlotKernels();
 KernelTable listRowKernels();
 KernelTable arrayKernels();
 KernelTable stackKernels();
+KernelTable bufferKernels();
 KernelTable optionalKernels();
 KernelTable variableKernels();
 KernelTable optimizerKernels();

@@ -230,13 +230,14 @@ def test_mirrored_strategy(request, trained_alone):
 
         collective = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
         summing = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"], tf.distribute.ReductionToOneDevice())
+        print(train(collective, compiled(backend="xla")))
         print(train(collective, compiled), train(summing, compiled, compiles_whole_step=True))
         with pytest.warns(UserWarning, match="collective ops of several devices"):
             print(train(collective, tensorspool.function, compiles_whole_step=True))
         replica = compiled(lambda: 3 * tf.distribute.get_replica_context().replica_id_in_sync_group)
         assert [int(each) for each in collective.run(replica).values] == [0, 3]
     """
-    assert list(map(float, run_python(script, request.path.parent).stdout.split())) == [trained_alone] * 3
+    assert list(map(float, run_python(script, request.path.parent).stdout.split())) == [trained_alone] * 4
 
 
 def test_two_workers(request, trained_alone):
@@ -248,14 +249,14 @@ def test_two_workers(request, trained_alone):
         sys.path.insert(0, sys.argv[1])
         from test_embedding import compiled, train
 
-        print(train(strategy, compiled))
+        print(train(strategy, compiled), train(strategy, compiled(backend="xla")))
     """
     with socket.create_server(("localhost", 0)) as one, socket.create_server(("localhost", 0)) as other:
         workers = [f"localhost:{server.getsockname()[1]}" for server in (one, other)]
 
     def work(index):
         config = json.dumps({"cluster": {"worker": workers}, "task": {"type": "worker", "index": index}})
-        return float(run_python(script, request.path.parent, TF_CONFIG=config).stdout)
+        return list(map(float, run_python(script, request.path.parent, TF_CONFIG=config).stdout.split()))
 
     with ThreadPoolExecutor(2) as pool:
-        assert list(pool.map(work, range(2))) == [trained_alone] * 2
+        assert list(pool.map(work, range(2))) == [[trained_alone] * 2] * 2

@@ -1,11 +1,9 @@
-#include "tensorspool/Dialect/TF/TFDialect.h"
+#include "tensorspool/Driver/Pipeline.h"
 #include "tensorspool/Opt/Opt.h"
 
 #include <llvm/Support/InitLLVM.h>
 #include <llvm/Support/ToolOutputFile.h>
 #include <mlir/Dialect/Arith/IR/Arith.h>
-#include <mlir/Dialect/Func/IR/FuncOps.h>
-#include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 #include <mlir/Support/FileUtilities.h>
 #include <mlir/Tools/mlir-opt/MlirOptMain.h>
@@ -15,10 +13,17 @@ using namespace mlir;
 using namespace tensorspool;
 
 int main(int argc, char** argv) {
-  llvm::InitLLVM llvm(argc, argv);
+  llvm::InitLLVM process(argc, argv);
+  namespace cl = llvm::cl;
+  cl::opt<bool> isGraph("import-graphdef", cl::desc("The input is a GraphDef, binary or text"));
+  cl::list<std::string> feeds("feeds", cl::desc("The tensors of the GraphDef that @main takes"),
+                              cl::CommaSeparated);
+  cl::list<std::string> fetches("fetches", cl::desc("The tensors of the GraphDef that @main returns"),
+                                cl::CommaSeparated);
   DialectRegistry registry;
-  registry.insert<tf::TFDialect, tf::TFTypeDialect, func::FuncDialect, arith::ArithDialect, scf::SCFDialect,
-                  tensor::TensorDialect>();
+  registerDialects(registry);
+  registry.insert<arith::ArithDialect, tensor::TensorDialect>();
+  registerPipelinePasses();
   opt::registerPasses();
   registerCanonicalizerPass();
   registerCSEPass();
@@ -40,7 +45,7 @@ int main(int argc, char** argv) {
     llvm::errs() << "error: " << error << "\n";
     return EXIT_FAILURE;
   }
-  input = opt::prepareText(std::move(input));
+  input = isGraph ? opt::importAsText(*input, feeds, fetches) : opt::prepareText(std::move(input));
   if (!input || failed(MlirOptMain(output->os(), std::move(input), registry, config)))
     return EXIT_FAILURE;
   output->keep();

@@ -18,6 +18,33 @@ void TFDialect::initialize() { allowUnknownOperations(); }
 void TFTypeDialect::initialize() {
   addTypes<ResourceType, VariantType, StringType>();
   addAttributes<ShapeAttr>();
+  allowUnknownTypes();
+}
+
+mlir::Type TFTypeDialect::parseType(mlir::DialectAsmParser& parser) const {
+  llvm::StringRef keyword;
+  mlir::Type type;
+  if (generatedTypeParser(parser, &keyword, type).has_value())
+    return type;
+  return mlir::OpaqueType::get(parser.getBuilder().getStringAttr(getNamespace()), parser.getFullSymbolSpec());
+}
+
+void TFTypeDialect::printType(mlir::Type type, mlir::DialectAsmPrinter& printer) const {
+  (void)generatedTypePrinter(type, printer);
+}
+
+mlir::Attribute TFTypeDialect::parseAttribute(mlir::DialectAsmParser& parser, mlir::Type type) const {
+  llvm::StringRef keyword;
+  mlir::Attribute attribute;
+  if (generatedAttributeParser(parser, &keyword, type, attribute).has_value())
+    return attribute;
+  mlir::Builder& builder = parser.getBuilder();
+  return mlir::OpaqueAttr::get(builder.getStringAttr(getNamespace()), parser.getFullSymbolSpec(),
+                               builder.getNoneType());
+}
+
+void TFTypeDialect::printAttribute(mlir::Attribute attribute, mlir::DialectAsmPrinter& printer) const {
+  (void)generatedAttributePrinter(attribute, printer);
 }
 
 mlir::Attribute ShapeAttr::parse(mlir::AsmParser& parser, mlir::Type) {

@@ -15,8 +15,15 @@ def TFType_Dialect : Dialect {
   let name = "tf_type";
   let cppNamespace = "::tensorspool::tf";
   let summary = "TensorFlow's element types and attributes";
-  let useDefaultTypePrinterParser = 1;
-  let useDefaultAttributePrinterParser = 1;
+  let description = [{
+    Any that are not defined here, such as `!tf_type.qint8`, are kept as opaque text.
+  }];
+  let extraClassDeclaration = [{
+    mlir::Type parseType(mlir::DialectAsmParser& parser) const override;
+    void printType(mlir::Type type, mlir::DialectAsmPrinter& printer) const override;
+    mlir::Attribute parseAttribute(mlir::DialectAsmParser& parser, mlir::Type type) const override;
+    void printAttribute(mlir::Attribute attribute, mlir::DialectAsmPrinter& printer) const override;
+  }];
 }
 
 class TF_HandleType<string name, string keyword> : TypeDef<TFType_Dialect, name> {

@@ -1,0 +1,127 @@
+// Rewrites a program into one that XLA compiles as it stands: every shape is static, nothing is stateful, and
+// every failure is a number in its first result.
+//
+// What cannot be known before a run is guessed, and the program checks the guess. A *bound* is a guess at how
+// large a list or a dimension gets. A *pin* is a guess at the exact value of a size, for an op that has no
+// form for padded tensors. The caller learns from a failed guess, rewrites, and runs again.
+#pragma once
+
+#include "tensorspool/runtime/Program.h"
+
+#include <functional>
+#include <map>
+#include <mlir/IR/BuiltinOps.h>
+
+namespace tensorspool::xla {
+
+inline constexpr int64_t kLargestBuffer = int64_t{2} << 30;
+
+/// An op of the prepared program, and which of its questions.
+using Site = std::pair<int, int>;
+
+struct Guesses {
+  std::map<Site, int64_t> bounds;
+  /// In the order learnt. Each may depend on those before it.
+  std::vector<std::pair<Site, int64_t>> pins;
+  /// The first guess at the capacity of a list, in place of our own.
+  std::optional<int64_t> capacity;
+};
+
+/// A way in which a run can fail.
+struct Check {
+  enum Kind { Error, Refusal, Bound, Pin } kind = Error;
+  runtime::Code code = runtime::Code::InvalidArgument;
+  std::string message; ///< `{}` stands for the number that the run reports.
+  runtime::Origin origin;
+  Site site;
+  int64_t guess = 0;
+};
+
+/// An argument of the original program, as one call gives it.
+struct Argument {
+  enum Kind {
+    Tensor,
+    Variable,
+    Alias,   ///< The same variable as an earlier argument.
+    List,    ///< Of tensors.
+    Sealed,  ///< A sealed result of another program.
+    Foreign, ///< Anything else. An op that uses it is refused.
+  } kind = Tensor;
+  /// Static. For a list, that of its rows; unranked where no slot is set.
+  runtime::TensorType type;
+  /// Of a list: its declared element shape, and whether all its slots are set and of the rows' shape.
+  runtime::Shape declared = runtime::Shape::unranked();
+  bool dense = true;
+  /// Of a list, its `max_num_elements`; of an alias, the earlier argument.
+  int64_t number = -1;
+  std::vector<int64_t> form; ///< Of a sealed value.
+};
+
+struct Result {
+  enum Kind { Tensor, List, Sealed, Handle, Variable } kind = Tensor;
+  runtime::DType dtype = runtime::DType::Invalid;
+  /// How many outputs, and how many numbers of the header, hold it.
+  int outputs = 0, numbers = 0;
+  /// The argument that a handle is, or that a variable's new value belongs to.
+  int argument = -1;
+  std::vector<int64_t> form; ///< Of a sealed value.
+};
+
+/// `@main` of the module takes the arguments, and then a seed of two int32 if `draws`. A variable is its
+/// value. A list is its int32 length, then, unless it has no set slot, its rows and a table. A sealed value
+/// is the outputs that held it. An alias and a foreign value are nothing.
+///
+/// It returns an int64 header, then the outputs of each result. The header starts with the status: 0, or
+/// `(check + 1) << 32 | (reported number + 2^31)`, after which nothing else means anything. The results'
+/// numbers follow.
+///
+/// - A tensor is one output. Unless it is static, its numbers are the sizes to cut it to.
+/// - A list is its rows and a table, or no output if it has no set slot. Its numbers are its length, its
+///   `max_num_elements`, and the rank and dimensions of its declared shape. Row i of a table is 1 if slot i
+///   is set, and then its sizes.
+/// - A sealed value is any variant, in a layout that only its form explains.
+struct Bufferized {
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  std::vector<Check> checks;
+  std::vector<Result> results;
+  bool draws = false;
+};
+
+/// Gives the shapes of the results of a GraphDef's one function, for an op that our own analysis lacks.
+using ShapeOracle = std::function<std::vector<runtime::Shape>(const std::string& graphDef,
+                                                              const std::vector<runtime::Shape>& arguments)>;
+
+struct Signature {
+  std::vector<Argument> arguments;
+  /// The results that only another program of ours reads, such as the lists that a gradient needs.
+  std::vector<bool> sealed;
+};
+
+/// A program made ready for any number of rewrites.
+class Bufferizer {
+public:
+  /// Takes a module of the tf dialect. Like bufferize(), throws runtime::Error, with the code Unimplemented
+  /// for a program that XLA cannot express.
+  Bufferizer(mlir::OwningOpRef<mlir::ModuleOp> module, Signature signature, ShapeOracle oracle = {});
+  Bufferized bufferize(const Guesses& guesses) const;
+
+private:
+  mlir::OwningOpRef<mlir::ModuleOp> module_;
+  Signature signature_;
+  ShapeOracle oracle_;
+};
+
+/// One call's way from the guesses that it inherits to some that hold.
+class Search {
+public:
+  explicit Search(Guesses guesses) : guesses_(std::move(guesses)) {}
+  const Guesses& guesses() const { return guesses_; }
+  /// Improves the guesses after a run that failed. Throws the run's error if no guess was at fault.
+  void learn(const std::vector<Check>& checks, int64_t status);
+
+private:
+  Guesses guesses_;
+  std::vector<Site> learnt_;
+};
+
+} // namespace tensorspool::xla

@@ -1,0 +1,186 @@
+#include "Boundary.h"
+
+#include "Lists.h"
+
+using namespace mlir;
+
+namespace tensorspool::xla {
+namespace {
+
+int variableCell(Step& at, size_t argument) { return at.cellNamed("argument " + Twine(argument)); }
+
+Value addArgument(Step& at, ArrayRef<int64_t> dims, Type dtype) {
+  return at.op->getBlock()->addArgument(RankedTensorType::get(dims, dtype), at.op->getLoc());
+}
+
+List enterList(Step& at, const Argument& argument, Type dtype) {
+  Builder& b = at.b;
+  Int length(&b, addArgument(at, {}, b.getI32Type()), 0);
+  Partial declared = Partial::of(argument.declared);
+  if (!argument.type.shape.hasRank())
+    return reservedList(at, dtype, declared, length);
+
+  Dims dims(argument.type.shape.begin(), argument.type.shape.end());
+  Value rows = addArgument(at, dims, dtype);
+  Value table = addArgument(at, {dims[0], std::ssize(dims)}, b.getI32Type());
+  auto column = [&](int index, int64_t most) {
+    return argument.dense ? Int(most) : Int(&b, b.take(table, 1, index, {}), 0, most);
+  };
+  SmallVector<Int> sizes;
+  for (size_t axis = 1; axis < dims.size(); ++axis)
+    sizes.push_back(column(axis, dims[axis]));
+  Item slots = Item::of(Item::Maybe, column(0, 1), {Item::tensor(rows, sizes)});
+  return List(dtype, declared, length.within(0, dims[0]), dims[0], slots);
+}
+
+void encode(const Form& form, std::vector<int64_t>& out) {
+  out.insert(out.end(),
+             {form.kind, form.dtype ? static_cast<int64_t>(tf::dtypeOf(form.dtype)) : 0, form.rank()});
+  llvm::append_range(out, form.bounds);
+  for (ArrayRef<Int> ranges : {ArrayRef(form.numbers), ArrayRef(form.elements)}) {
+    out.push_back(ranges.size());
+    for (const Int& range : ranges)
+      out.insert(out.end(), {range.low, range.high});
+  }
+  out.push_back(form.parts.size());
+  for (const Form& part : form.parts)
+    encode(part, out);
+}
+
+Form decode(MLIRContext* context, ArrayRef<int64_t>& rest) {
+  auto next = [&] {
+    runtime::require(!rest.empty(), "A value that one compiled function left for another is damaged");
+    return rest.consume_front();
+  };
+  Form form{static_cast<Item::Kind>(next()), tf::elementType(context, static_cast<runtime::DType>(next()))};
+  for (int64_t count = next(); count > 0; --count)
+    form.bounds.push_back(next());
+  for (SmallVectorImpl<Int>* ranges : std::array<SmallVectorImpl<Int>*, 2>{&form.numbers, &form.elements})
+    for (int64_t count = next(); count > 0; --count)
+      ranges->push_back(Int{nullptr, {}, next(), next()});
+  for (int64_t count = next(); count > 0; --count)
+    form.parts.push_back(decode(context, rest));
+  return form;
+}
+
+Item enter(Step& at, size_t index, const Argument& argument) {
+  Builder& b = at.b;
+  Type dtype = tf::elementType(b.getContext(), argument.type.dtype);
+  auto tensor = [&] {
+    return Item::tensor(addArgument(at, Dims(argument.type.shape.begin(), argument.type.shape.end()), dtype));
+  };
+  switch (argument.kind) {
+  case Argument::Tensor:
+    return tensor();
+  case Argument::Variable:
+    at.cell(variableCell(at, index)) = tensor();
+    return Item::of(Item::Handle, Int(variableCell(at, index)));
+  case Argument::Alias:
+    return Item::of(Item::Handle, Int(variableCell(at, argument.number)));
+  case Argument::List: {
+    List list = enterList(at, argument, dtype);
+    list.limit() = argument.number;
+    return list;
+  }
+  case Argument::Sealed: {
+    ArrayRef<int64_t> form = argument.form;
+    return mapLeaves(b, convert(b, {}, decode(b.getContext(), form)), [&](Value blank) {
+      return addArgument(at, dimsOf(blank), typeOf(blank).getElementType());
+    });
+  }
+  default:
+    return Item::of(Item::Foreign, {});
+  }
+}
+
+class Exit {
+public:
+  explicit Exit(Step& at) : at_(at), b(at.b) {}
+
+  void add(const Item& item, Result result) {
+    size_t outputCount = outputs_.size(), numberCount = numbers_.size();
+    if (result.kind == Result::Sealed) {
+      encode(item, result.form);
+      llvm::append_range(outputs_, leavesOf(item));
+    } else if (item.kind == Item::List) {
+      result.kind = Result::List;
+      addList(List(item));
+    } else if (item.kind == Item::Tensor) {
+      outputs_.push_back(item.data);
+      if (!item.isStatic())
+        llvm::append_range(numbers_, item.numbers);
+    } else if (item && result.kind != Result::Handle) {
+      refuse(item.kind == Item::Foreign ? kNoObjects
+                                        : "it returns an array's handle, a stack or an optional");
+    }
+    result.dtype = item.dtype ? tf::dtypeOf(item.dtype) : runtime::DType::Invalid;
+    result.outputs = outputs_.size() - outputCount;
+    result.numbers = numbers_.size() - numberCount;
+    results_.push_back(result);
+  }
+
+  std::vector<Result> finish() {
+    Value header = b.reshape(at_.cell(at_.cellNamed("status")).data, {1});
+    if (!numbers_.empty())
+      header = b.shaped("ConcatV2", {std::ssize(numbers_) + 1}, b.getI64Type(),
+                        {header, b.convert(b.pack(numbers_), b.getI64Type()), b.scalar(0)});
+    outputs_.insert(outputs_.begin(), header);
+    at_.op->getBlock()->getTerminator()->setOperands(outputs_);
+    return std::move(results_);
+  }
+
+private:
+  void addList(List list) {
+    Partial declared = list.declared();
+    numbers_.append({list.length(), list.limit(), declared.rank});
+    llvm::append_range(numbers_, declared.dims);
+    const Item& rows = list.slots().part(0);
+    if (!rows)
+      return;
+    if (rows.kind != Item::Tensor)
+      refuse("it returns a list of lists");
+    SmallVector<Value> columns{b.valueOf(list.slots().number(0), {list.capacity()})};
+    for (const Int& size : rows.numbers)
+      columns.push_back(b.valueOf(size, {list.capacity()}));
+    outputs_.append({rows.data, b.shaped("Pack", {list.capacity(), std::ssize(columns)}, b.getI32Type(),
+                                         columns, b.getNamedAttr("axis", b.getI64IntegerAttr(1)))});
+  }
+
+  Step& at_;
+  Builder& b;
+  SmallVector<Value> outputs_;
+  SmallVector<Int> numbers_;
+  std::vector<Result> results_;
+};
+
+} // namespace
+
+Items enterFunction(Step& at, ArrayRef<Argument> arguments) {
+  at.cell(at.cellNamed("status")) =
+      Item::tensor(at.b.splat(RankedTensorType::get({}, at.b.getI64Type()), 0), {});
+  Items items;
+  for (auto [index, argument] : llvm::enumerate(arguments))
+    items.push_back(enter(at, index, argument));
+  return items;
+}
+
+std::vector<Result> exitFunction(Step& at, const Signature& signature) {
+  Exit exit(at);
+  for (auto [index, item] : llvm::enumerate(at.operands)) {
+    bool sealed = index < signature.sealed.size() && signature.sealed[index] &&
+                  (item.kind == Item::List || item.kind == Item::Maybe);
+    Result result{sealed ? Result::Sealed : Result::Tensor};
+    for (int argument = 0; item.kind == Item::Handle && argument < std::ssize(signature.arguments);
+         ++argument)
+      if (item.numbers[0].is(variableCell(at, argument)))
+        result = {.kind = Result::Handle, .argument = argument};
+    exit.add(item, result);
+  }
+  for (int index = 0; index < std::ssize(signature.arguments); ++index)
+    if (signature.arguments[index].kind == Argument::Variable &&
+        at.rewrite.assigned.contains(variableCell(at, index)))
+      exit.add(at.settled(at.cell(variableCell(at, index))), {.kind = Result::Variable, .argument = index});
+  return exit.finish();
+}
+
+} // namespace tensorspool::xla

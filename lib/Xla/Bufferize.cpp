@@ -1,0 +1,265 @@
+// The rewrite is also the analysis. Each place where values meet (a loop variable, a branch result) has a
+// form, which starts as Unreached. A rewrite that finds a value that does not fit widens the form and is
+// thrown away. The first one that widens nothing is the program.
+#include "Boundary.h"
+#include "Prepare.h"
+#include "tensorspool/Decompose/Decomposer.h"
+#include "tensorspool/Dialect/Spool/SpoolDialect.h"
+#include "tensorspool/Dialect/TF/TFDialect.h"
+#include "tensorspool/Transforms/Transforms.h"
+
+#include <mlir/Dialect/SCF/IR/SCF.h>
+
+using namespace mlir;
+
+namespace tensorspool::xla {
+namespace {
+
+constexpr int kMostRewrites = 1000;
+
+Rule ruleFor(StringRef name) {
+  static const Rules rules = [] {
+    Rules all;
+    for (auto add : {addListRules, addArrayRules, addStateRules, addRandomRules, addRaggedRules,
+                     addLayoutRules, addIndexingRules, addMathRules})
+      add(all);
+    return all;
+  }();
+  return isElementwise(name) ? rewriteElementwise : rules.lookup(name);
+}
+
+/// A place, and a position among its values.
+using Meeting = std::pair<int64_t, size_t>;
+
+struct Knowledge {
+  std::map<Meeting, Form> forms;
+  llvm::StringMap<int> cells;
+};
+
+class Rewriter : public decompose::Decomposer {
+public:
+  Rewriter(ModuleOp module, const xla::Signature& signature, const Guesses& guesses,
+           const ShapeOracle& oracle, Knowledge& knowledge)
+      : Decomposer(module, {.noun = "value"}), signature_(signature), knowledge_(knowledge),
+        rewrite_{xla::Builder(module), guesses, oracle, knowledge.cells} {}
+
+  bool widened = false;
+  /// An optimistic rewrite may meet shapes that the last one will not, so this waits for the last.
+  std::optional<runtime::Error> refusal;
+  Bufferized finish() {
+    return {{}, std::move(rewrite_.checks), std::move(results_), rewrite_.seed != nullptr};
+  }
+
+private:
+  LogicalResult rewrite(Operation* op, decompose::BufferBuilder&) override {
+    rewrite_.b.setInsertionPoint(op);
+    rewrite_.b.setLoc(op->getLoc());
+    Step at(rewrite_, op);
+    Items results;
+    attempt(op, [&] {
+      for (Value operand : op->getOperands())
+        at.operands.push_back(at.settled(itemOf(operand)));
+      results = resultsOf(at);
+    });
+    at.operands.resize(op->getNumOperands());
+    results.resize(op->getNumResults());
+    if (tfName(op) == "_Join")
+      meet(at);
+    else if (isa<spool::TruthOp, spool::BranchOp>(op))
+      replaceSelector(at, results[0]);
+    else
+      for (auto [result, item] : llvm::zip(op->getResults(), results))
+        items_[result] = std::move(item);
+    return retire(op);
+  }
+
+  void attempt(Operation* op, function_ref<void()> work) {
+    try {
+      work();
+    } catch (const AlwaysFails&) {
+      return; // The status says why.
+    } catch (runtime::Error& error) {
+      error.origin = tf::originOf(op->getLoc());
+      if (error.origin.op.empty() && !tfName(op).starts_with("_"))
+        error.origin.op = tfName(op);
+      refusal = refusal.value_or(error);
+    }
+  }
+
+  Item itemOf(Value value) {
+    const decompose::Parts* parts = partsOf(value);
+    if (!parts)
+      return items_.lookup(value);
+    const Value* leaf = parts->values.begin();
+    return mapLeaves(rewrite_.b, formsInUse_[cast<IntegerAttr>(parts->facts).getInt()],
+                     [&](Value) { return *leaf++; });
+  }
+
+  Items resultsOf(Step& at) {
+    Operation* op = at.op;
+    StringRef name = tfName(op);
+    if (name == "_Enter")
+      return enterFunction(at, signature_.arguments);
+    if (name == "_Exit")
+      results_ = exitFunction(at, signature_);
+    if (name == "_Resume")
+      rewrite_.state = at.operands[0];
+    if (name == "_Save")
+      return {rewrite_.state};
+    if (llvm::is_contained({"_Exit", "_Resume", "_Join"}, name) ||
+        llvm::any_of(at.operands, std::logical_not()))
+      return {};
+    if (isa<spool::CastOp>(op))
+      return at.operands;
+    if (isa<spool::TruthOp>(op) || name == "_Continue")
+      return {Item::tensor(at.b.valueOf(verdict(at)))};
+    if (isa<spool::BranchOp>(op))
+      return {Item::tensor(at.b.valueOf(at.scalar(0)))};
+    if (name == "_Assume")
+      return {assume(at)};
+    if (name == "_Trips")
+      return countTrips(at), Items();
+
+    Rule rule = ruleFor(name);
+    Outcome outcome = rule ? rule(at) : std::nullopt;
+    Items results = outcome ? std::move(*outcome) : passThrough(at);
+    followElements(at, results);
+    return results;
+  }
+
+  Bool verdict(Step& at) {
+    const Item& input = at.in(0);
+    Bool holds = true;
+    for (const Int& size : input.numbers)
+      holds = holds && size > 0;
+    if (input.rank() == 0)
+      holds = {&at.b, at.b.convert(input.data, at.b.getI1Type())};
+    if (tfName(at.op) != "_Continue")
+      return holds;
+    // A loop whose count is known ends by itself, and XLA runs it faster for that.
+    auto trips = rewrite_.trips.find(intAttribute(at.op->getParentOp(), "_site"));
+    return trips != rewrite_.trips.end() && trips->second.known() ? holds : holds && at.succeeded();
+  }
+
+  static Item assume(Step& at) {
+    Int counter = at.scalar(0), limit = at.scalar(1);
+    Item item = at.in(0);
+    bool upper = boolAttribute(at.op, "upper");
+    int64_t low = upper ? counter.low : std::max(counter.low, limit.low + 1);
+    int64_t high = upper ? std::min(counter.high, limit.high - 1) : counter.high;
+    if (low <= high)
+      item.elements = {counter.within(low, high)};
+    return item;
+  }
+
+  void countTrips(Step& at) {
+    Int trips = INT32_MAX;
+    for (auto [index, stride] : llvm::enumerate(intsAttribute(at.op, "strides"))) {
+      Int start = at.scalar(2 * index), limit = at.scalar(2 * index + 1);
+      Int distance = max(stride > 0 ? limit - start : start - limit, 0);
+      trips = min(trips, (distance + (std::abs(stride) - 1)) / std::abs(stride));
+    }
+    Operation* loop = at.op;
+    while (!isa<scf::WhileOp>(loop))
+      loop = loop->getNextNode();
+    rewrite_.trips[intAttribute(loop, "_site")] = trips;
+  }
+
+  void replaceSelector(Step& at, const Item& selector) {
+    Builder& b = at.b;
+    Value input = selector                     ? selector.data
+                  : isa<spool::TruthOp>(at.op) ? b.valueOf(Bool(false))
+                                               : b.scalar(0);
+    Operation* copy = b.clone(*at.op);
+    copy->setOperand(0, input);
+    replace(at.op->getResult(0), copy->getResult(0));
+  }
+
+  /// Puts each value in the form of its place, and leaves its leaves for the Decomposer to carry.
+  void meet(Step& at) {
+    at.operands.push_back(rewrite_.state);
+    for (auto [index, item] : llvm::enumerate(at.operands)) {
+      Meeting meeting(intAttribute(at.op, "place"), index);
+      Form& form = knowledge_.forms[meeting];
+      bool joined = false;
+      attempt(at.op, [&] {
+        form = xla::join(form, item, /*widen=*/boolAttribute(at.op, "back"));
+        joined = true;
+      });
+      auto [entry, isFirst] = formNumbers_.try_emplace(meeting, formsInUse_.size());
+      if (isFirst)
+        formsInUse_.push_back(form);
+      const Form& inUse = formsInUse_[entry->second];
+      bool fits = sameForm(form, inUse);
+      widened |= !fits;
+      SmallVector<Value> leaves = leavesOf(convert(at.b, fits && joined ? item : Item(), inUse));
+      if (leaves.empty())
+        leaves.push_back(at.b.scalar(0));
+      define(at.op->getResult(index),
+             {{leaves.begin(), leaves.end()}, at.b.getI64IntegerAttr(entry->second)});
+    }
+  }
+
+  const xla::Signature& signature_;
+  Knowledge& knowledge_;
+  Rewrite rewrite_;
+  DenseMap<Value, Item> items_;
+  /// The forms as they were when this rewrite first used them.
+  std::vector<Form> formsInUse_;
+  std::map<Meeting, size_t> formNumbers_;
+  std::vector<Result> results_;
+};
+
+void setArgumentTypes(func::FuncOp main, ArrayRef<Argument> arguments) {
+  runtime::require(main.getNumArguments() == arguments.size(), "Expected ", main.getNumArguments(),
+                   " arguments");
+  MLIRContext* context = main.getContext();
+  for (auto [value, argument] : llvm::zip(main.getArguments(), arguments))
+    if (argument.kind == Argument::Tensor)
+      value.setType(tf::tensorType(argument.type.shape, tf::elementType(context, argument.type.dtype)));
+  main.setType(FunctionType::get(context, main.front().getArgumentTypes(), main.getResultTypes()));
+}
+
+void clean(func::FuncOp main) {
+  // Each exposes work for the other: a list that nobody reads, then the loop variables that fed it.
+  for (int round = 0; round < 2; ++round) {
+    simplify(main);
+    removeDeadCode(main);
+  }
+}
+
+} // namespace
+
+Bufferizer::Bufferizer(OwningOpRef<ModuleOp> module, Signature signature, ShapeOracle oracle)
+    : module_(std::move(module)), signature_(std::move(signature)), oracle_(std::move(oracle)) {
+  lift(*module_);
+  auto main = module_->lookupSymbol<func::FuncOp>("main");
+  setArgumentTypes(main, signature_.arguments);
+  clean(main);
+  inferShapes(main);
+  clean(main);
+  addMarkers(main);
+}
+
+Bufferized Bufferizer::bufferize(const Guesses& guesses) const {
+  Knowledge knowledge;
+  for (int round = 0; round < kMostRewrites; ++round) {
+    OwningOpRef<ModuleOp> module = module_.get().clone();
+    Rewriter rewriter(*module, signature_, guesses, oracle_, knowledge);
+    if (failed(rewriter.run()))
+      runtime::fail(runtime::Code::Internal, "The rewrite for XLA gave a value two forms");
+    if (rewriter.widened)
+      continue;
+    if (rewriter.refusal)
+      throw runtime::Error(*rewriter.refusal);
+    auto main = module->lookupSymbol<func::FuncOp>("main");
+    main.getBody().walk([](Operation* op) { op->removeAttr("_site"); });
+    clean(main);
+    Bufferized result = rewriter.finish();
+    result.module = std::move(module);
+    return result;
+  }
+  refuse("a loop nests a list in itself, or grows a tensor in a way that has no bound");
+}
+
+} // namespace tensorspool::xla

@@ -1,0 +1,71 @@
+#include "Import/Attributes.h"
+#include "tensorspool/Analysis/Ops.h"
+#include "tensorspool/Dialect/TF/TFDialect.h"
+#include "tensorspool/Xla/Functional.h"
+
+using namespace mlir;
+
+namespace tensorspool::xla {
+namespace {
+
+using importer::OpSignature;
+
+/// Sets the attributes that the arguments name, and gives how many tensors each stands for.
+SmallVector<size_t> derive(Operation* op, const OpSignature& signature,
+                           ArrayRef<OpSignature::Argument> arguments, TypeRange types) {
+  Builder builder(op);
+  auto plain = [&](Type type) { return tf::elementType(op->getContext(), tf::dtypeOf(type)); };
+  // Where no attribute says otherwise, a run of tensors takes all that the other arguments leave.
+  size_t run = types.size() + 1 - arguments.size();
+  SmallVector<size_t> lengths;
+  for (const OpSignature::Argument& argument : arguments) {
+    bool isList = llvm::any_of(signature.attributes, [&](const OpSignature::Attribute& attribute) {
+      return attribute.name == argument.typeAttribute && attribute.kind == "list(type)";
+    });
+    auto given = isList ? op->getAttrOfType<ArrayAttr>(argument.typeAttribute) : nullptr;
+    size_t length = given                             ? given.size()
+                    : isList                          ? run
+                    : argument.countAttribute.empty() ? 1
+                                                      : intAttribute(op, argument.countAttribute, run);
+    TypeRange own = types.take_front(length);
+    types = types.drop_front(lengths.emplace_back(own.size()));
+    if (llvm::any_of(own, [](Type type) { return tf::dtypeOf(type) == runtime::DType::Invalid; }))
+      continue;
+    if (!argument.countAttribute.empty())
+      op->setAttr(argument.countAttribute, builder.getI64IntegerAttr(own.size()));
+    if (isList)
+      op->setAttr(argument.typeAttribute, builder.getTypeArrayAttr(llvm::map_to_vector(own, plain)));
+    else if (!own.empty() && !argument.typeAttribute.empty())
+      op->setAttr(argument.typeAttribute, TypeAttr::get(plain(own[0])));
+  }
+  return lengths;
+}
+
+} // namespace
+
+std::optional<std::vector<std::string>> completeAttributes(Operation* op) {
+  thread_local importer::Library library({}, {});
+  const OpSignature* signature = tfName(op).empty() ? nullptr : library.signature(tfName(op));
+  if (!signature)
+    return std::nullopt;
+  derive(op, *signature, signature->inputs, op->getOperandTypes());
+  SmallVector<size_t> lengths = derive(op, *signature, signature->outputs, op->getResultTypes());
+
+  OpSignature missing;
+  llvm::copy_if(signature->attributes, std::back_inserter(missing.attributes),
+                [&](const OpSignature::Attribute& attribute) {
+                  return attribute.defaultValue && !op->hasAttr(attribute.name);
+                });
+  for (NamedAttribute attribute : importer::decodeAttributes(op->getContext(), {}, missing))
+    op->setAttr(attribute.getName(), attribute.getValue());
+  if (signature->stateful)
+    op->setAttr(tf::kStateful, UnitAttr::get(op->getContext()));
+
+  std::vector<std::string> names;
+  for (auto [output, length] : llvm::zip(signature->outputs, lengths))
+    for (size_t index = 0; index < length; ++index)
+      names.push_back((output.name + ":" + Twine(index)).str());
+  return names;
+}
+
+} // namespace tensorspool::xla

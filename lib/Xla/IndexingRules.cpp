@@ -1,0 +1,212 @@
+// Ops that take indices. XLA clamps or drops a bad one, so each is checked as TensorFlow's kernel checks it.
+#include "Step.h"
+#include "tensorspool/Analysis/Slicing.h"
+
+using namespace mlir;
+
+namespace tensorspool::xla {
+namespace {
+
+/// What a slice takes along one axis of its input.
+struct Span {
+  Int start, count;
+  int64_t stride = 1;
+};
+
+struct Slicing {
+  SmallVector<Span> spans;
+  SmallVector<Int> sizes;      ///< Of the result.
+  SmallVector<int> spanOfAxis; ///< For each axis of the result; -1 for a new one.
+
+  bool isBlock() const {
+    return llvm::all_of(spans, [](const Span& span) { return span.count.known() && span.stride == 1; });
+  }
+  bool isKnown() const {
+    return llvm::all_of(spans, [](const Span& span) { return span.count.known() && span.start.known(); });
+  }
+  Dims blockDims() const {
+    return llvm::map_to_vector<4>(spans, [](const Span& span) { return span.count.low; });
+  }
+  Value corner(Builder& b, ArrayRef<int64_t> dims) const {
+    SmallVector<Int> starts;
+    for (auto [span, dim] : llvm::zip(spans, dims))
+      starts.push_back(clamp(span.start, 0, std::max<int64_t>(dim - span.count.low, 0)));
+    return b.pack(starts);
+  }
+};
+
+/// Reads the begin, end and strides that follow the first operand.
+std::optional<Slicing> stridedSlicing(Step& at, ArrayRef<Int> sizes) {
+  SmallVector<Int> begins = at.vector(1), ends = at.vector(2);
+  Integers strides = at.pinned(3);
+  auto steps = sliceSteps(at.op, sizes.size(), strides);
+  if (!steps || begins.size() != strides.size() || ends.size() != strides.size())
+    return {};
+  Slicing slicing;
+  for (const SliceStep& step : *steps) {
+    if (step.kind == SliceStep::NewAxis) {
+      slicing.sizes.push_back(1);
+      slicing.spanOfAxis.push_back(-1);
+      continue;
+    }
+    Int size = sizes[slicing.spans.size()];
+    auto fromStart = [&](const Int& index) {
+      return select(index < 0, index.within(INT32_MIN, -1) + size, index.within(0));
+    };
+    if (step.kind == SliceStep::Index) {
+      Int index = begins[step.begin];
+      at.check(index >= 0 - size && index < size,
+               "slice index {} of dimension " + Twine(slicing.spans.size()) + " out of bounds.", index);
+      slicing.spans.push_back({select(index < 0, index + size, index), 1});
+      continue;
+    }
+    bool forward = step.stride > 0;
+    Int least = forward ? 0 : -1, most = size + least;
+    auto limit = [&](int position, ArrayRef<Int> given, bool isLow) {
+      return position < 0 ? (isLow ? least : most) : clamp(fromStart(given[position]), least, most);
+    };
+    Int first = limit(step.begin, begins, forward), last = limit(step.end, ends, !forward);
+    int64_t length = std::abs(step.stride);
+    Int count = (max(forward ? last - first : first - last, 0) + (length - 1)).within(0) / length;
+    slicing.spanOfAxis.push_back(slicing.spans.size());
+    slicing.sizes.push_back(count);
+    slicing.spans.push_back({first, count, step.stride});
+  }
+  return slicing;
+}
+
+Item applySlicing(Step& at, const Item& input, const Slicing& slicing) {
+  Builder& b = at.b;
+  Value data = input.data;
+  if (slicing.isBlock() && llvm::equal(slicing.blockDims(), input.bounds, std::less_equal())) {
+    data = b.slice(data, slicing.corner(b, input.bounds), slicing.blockDims());
+  } else {
+    for (auto [axis, span] : llvm::enumerate(slicing.spans)) {
+      bool isPrefix = span.start.is(0) && span.stride == 1;
+      int64_t bound = span.count.known() ? span.count.low
+                      : isPrefix && span.count.sameAs(input.numbers[axis])
+                          ? input.bounds[axis]
+                          : at.boundFor(span.count.within(0, input.bounds[axis]));
+      data = isPrefix ? b.fit(data, axis, bound)
+                      : b.take(data, axis, span.start + b.iota(bound) * span.stride, {bound});
+    }
+  }
+  Dims bounds =
+      llvm::map_to_vector<4>(slicing.spanOfAxis, [&](int span) { return span < 0 ? 1 : dimsOf(data)[span]; });
+  return Item::tensor(b.reshape(data, bounds), slicing.sizes);
+}
+
+Outcome stridedSlice(Step& at) {
+  const Item& input = at.in(0);
+  std::optional<Slicing> slicing = stridedSlicing(at, input.numbers);
+  if (!slicing || (input.isStatic() && llvm::all_of(ArrayRef(at.operands).drop_front(), [](const Item& item) {
+                     return constantOf(item.data) != nullptr;
+                   })))
+    return {};
+  return give(applySlicing(at, input, *slicing));
+}
+
+/// StridedSliceGrad and TensorStridedSliceUpdate, at a place that the run decides.
+Outcome updateSlice(Step& at) {
+  Builder& b = at.b;
+  bool isGradient = tfName(at.op) == "StridedSliceGrad";
+  Item update = at.pinShape(at.in(4));
+  Dims dims = isGradient ? at.pinned(0) : at.pinShape(at.in(0)).bounds;
+  at.check(llvm::all_of(dims, [](int64_t dim) { return dim >= 0; }), "A dimension is negative");
+  std::optional<Slicing> slicing = stridedSlicing(at, llvm::to_vector_of<Int>(dims));
+  if (!slicing || !slicing->isBlock() ||
+      !llvm::equal(slicing->sizes, update.numbers, std::mem_fn(&Int::sameAs)))
+    return {};
+  Value target = isGradient ? b.blank(dims, update.dtype) : b.fit(at.in(0).data, dims);
+  return give(Item::tensor(
+      b.value("XlaDynamicUpdateSlice", target.getType(),
+              {target, b.reshape(update.data, slicing->blockDims()), slicing->corner(b, dims)})));
+}
+
+Outcome slice(Step& at) {
+  const Item& input = at.in(0);
+  SmallVector<Int> starts = at.vector(1), counts = at.vector(2);
+  at.check(std::ssize(starts) == input.rank() && std::ssize(counts) == input.rank(),
+           "Expected begin and size to have the rank of the input");
+  Slicing slicing;
+  for (auto [start, given, size] : llvm::zip(starts, counts, input.numbers)) {
+    Int count = select(equal(given, -1), size - start, given);
+    at.check(start >= 0 && start <= size && count >= 0 && count <= size - start,
+             "A slice that starts at {} does not lie within the tensor", start);
+    slicing.spanOfAxis.push_back(slicing.spans.size());
+    slicing.sizes.push_back(count.within(0));
+    slicing.spans.push_back({start, count.within(0)});
+  }
+  if (input.isStatic() && slicing.isKnown())
+    return {};
+  return give(applySlicing(at, input, slicing));
+}
+
+Outcome gatherV2(Step& at) {
+  const Item &params = at.in(0), &indices = at.in(1);
+  int64_t given = at.operands.size() > 2 ? at.pin(at.scalar(2)) : 0;
+  std::optional<int> axis = normalAxis(given, params.rank());
+  at.check(axis.has_value(), "Axis {} is out of range", given);
+  bool isConstant = constantOf(params.data) && constantOf(indices.data);
+  if (intAttribute(at.op, "batch_dims") == 0 && !isConstant)
+    return give(gather(at, params, indices, *axis));
+  at.checkIndices(integersOf(at.b, indices), inside(at.b, indices), params.numbers[*axis], "an axis");
+  return {};
+}
+
+/// Checks indices whose last axis holds coordinates.
+void checkCoordinates(Step& at, const Item& given, ArrayRef<Int> sizes) {
+  Builder& b = at.b;
+  Item indices = at.pinShape(given);
+  size_t depth = indices.rank() > 0 ? indices.bounds.back() : 0;
+  at.check(indices.rank() > 0 && depth <= sizes.size(),
+           "The indices have more coordinates than the tensor has axes");
+  if (depth > 0 && stringAttribute(at.op, "bad_indices_policy") != "IGNORE")
+    at.checkIndices(integersOf(b, indices), inside(b, indices), Int(&b, b.pack(sizes.take_front(depth)), 0),
+                    "an axis");
+}
+
+Outcome checkSegments(Step& at) {
+  Int ids = integersOf(at.b, at.in(1));
+  at.checkIndices(ids, inside(at.b, at.in(1)) && ids >= 0, at.scalar(2), "a set of segments");
+  return {};
+}
+
+} // namespace
+
+Item gather(Step& at, const Item& params, const Item& indices, int axis) {
+  at.check(axis < params.rank(), "The tensor to gather from must be at least a vector");
+  Int picks = integersOf(at.b, indices);
+  at.checkIndices(picks, inside(at.b, indices), params.numbers[axis], "an axis");
+  SmallVector<Int> sizes(params.numbers);
+  sizes.insert(sizes.erase(sizes.begin() + axis), indices.numbers.begin(), indices.numbers.end());
+  return Item::tensor(at.b.take(params.data, axis, picks, indices.bounds), sizes);
+}
+
+void addIndexingRules(Rules& rules) {
+  rules["StridedSlice"] = stridedSlice;
+  rules["StridedSliceGrad"] = rules["TensorStridedSliceUpdate"] = updateSlice;
+  rules["Slice"] = slice;
+  rules["GatherV2"] = rules["Gather"] = gatherV2;
+  for (const char* name : {"GatherNd", "TensorScatterUpdate", "TensorScatterAdd", "TensorScatterSub",
+                           "TensorScatterMin", "TensorScatterMax"})
+    rules[name] = [](Step& at) -> Outcome {
+      checkCoordinates(at, at.in(1), at.in(0).numbers);
+      return {};
+    };
+  rules["ScatterNd"] = [](Step& at) -> Outcome {
+    checkCoordinates(at, at.in(0), at.vector(2));
+    return {};
+  };
+  for (const char* name :
+       {"UnsortedSegmentSum", "UnsortedSegmentProd", "UnsortedSegmentMin", "UnsortedSegmentMax"})
+    rules[name] = checkSegments;
+  rules["SparseSoftmaxCrossEntropyWithLogits"] = [](Step& at) -> Outcome {
+    at.check(at.in(0).rank() == 2, "logits must be 2-D");
+    at.checkIndices(integersOf(at.b, at.in(1)), inside(at.b, at.in(1)), at.in(0).numbers[1],
+                    "a set of classes");
+    return {};
+  };
+}
+
+} // namespace tensorspool::xla

@@ -1,0 +1,247 @@
+// Ops that stay as they are.
+#include "Step.h"
+#include "tensorspool/Analysis/Facts.h"
+#include "tensorspool/Dialect/TF/TFDialect.h"
+#include "tensorspool/Xla/ExportGraph.h"
+
+#include <mlir/IR/IRMapping.h>
+
+using namespace mlir;
+
+namespace tensorspool::xla {
+namespace {
+
+constexpr int64_t kMostFolded = 1024;
+
+/// As bits, the operands whose values decide the shapes of the results, or that XLA needs as constants.
+unsigned shapeOperands(StringRef name) {
+  static const llvm::StringMap<unsigned> table = [] {
+    llvm::StringMap<unsigned> all;
+    auto add = [&](unsigned bits, StringRef names) {
+      for (StringRef name : llvm::split(names, ' '))
+        all[name] = bits;
+    };
+    add(0b1, "Split Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput AvgPoolGrad "
+             "InvertPermutation Empty");
+    add(0b10,
+        "Tile Pad PadV2 MirrorPad MirrorPadGrad OneHot TopKV2 ReverseV2 Transpose ConjugateTranspose Reshape "
+        "BroadcastTo ExpandDims Sum Mean Prod Max Min All Any ArgMax ArgMin EuclideanNorm Cumsum Cumprod "
+        "CumulativeLogsumexp Conv2DBackpropFilter Conv3DBackpropFilterV2 DepthwiseConv2dNativeBackpropFilter "
+        "ResizeBilinear ResizeNearestNeighbor RFFT RFFT2D IRFFT IRFFT2D MatrixDiagPartV3");
+    add(0b100, "ScatterNd UnsortedSegmentSum UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd "
+               "GatherV2 Roll");
+    add(0b110, "SplitV SpaceToBatchND BatchToSpaceND Slice");
+    add(0b1110, "StridedSlice TensorStridedSliceUpdate MatrixDiagV3");
+    add(0b1111, "StridedSliceGrad");
+    add(~0U, "Range BroadcastArgs BroadcastGradientArgs ConcatOffset ListDiff");
+    return all;
+  }();
+  return name.starts_with("StatelessRandom") ? 0b1 : table.lookup(name);
+}
+
+Operation* copyOp(Step& at, ValueRange data, TypeRange types) {
+  NamedAttrList attributes;
+  for (NamedAttribute attribute : at.op->getAttrs())
+    if (!attribute.getName().strref().starts_with("_"))
+      attributes.push_back(attribute);
+  return at.b.op(tfName(at.op), types, data, attributes);
+}
+
+/// The results of the step's op on constants; empty where it has no kernel or fails.
+SmallVector<DenseElementsAttr> evaluate(Step& at, ArrayRef<DenseElementsAttr> constants) {
+  auto isSmall = [](DenseElementsAttr constant) { return constant && constant.size() <= kMostFolded; };
+  const runtime::Kernel* kernel = llvm::all_of(constants, isSmall) ? kernelFor(at.op) : nullptr;
+  if (!kernel || constants.empty())
+    return {};
+  auto inputs = llvm::map_to_vector(constants, tf::toTensor);
+  SmallVector<runtime::Tensor*> pointers(llvm::make_pointer_range(inputs));
+  SmallVector<runtime::Tensor> outputs(at.op->getNumResults());
+  runtime::Site site = tf::siteOf(at.op);
+  runtime::KernelCall call(site, pointers, 0, outputs);
+  try {
+    kernel->run(call);
+  } catch (const runtime::Error& error) {
+    at.check(error.code != runtime::Code::InvalidArgument ||
+                 StringRef(error.message).starts_with("The attribute"),
+             error.message);
+    return {};
+  }
+  return llvm::map_to_vector(
+      outputs, [&](const runtime::Tensor& tensor) { return tf::toAttribute(at.b.getContext(), tensor); });
+}
+
+/// Only integers and booleans are folded: shapes depend on them, and their results are exact.
+Items folded(Step& at, ValueRange data, TypeRange types) {
+  for (Type type : types)
+    if (auto tensor = cast<TensorType>(type);
+        !tensor.getElementType().isInteger() ||
+        (tensor.hasStaticShape() && tensor.getNumElements() > kMostFolded))
+      return {};
+  return llvm::map_to_vector<1>(
+      evaluate(at, llvm::map_to_vector(data, constantOf)),
+      [&](DenseElementsAttr constant) { return Item::tensor(at.b.constant(constant)); });
+}
+
+/// A module whose `@main` is the op alone, with its constants.
+OwningOpRef<ModuleOp> isolate(Operation* op) {
+  OwningOpRef<ModuleOp> module = ModuleOp::create(op->getLoc());
+  auto builder = OpBuilder::atBlockEnd(module->getBody());
+  auto main = func::FuncOp::create(builder, op->getLoc(), "main", builder.getFunctionType({}, {}));
+  builder.setInsertionPointToStart(main.addEntryBlock());
+  IRMapping mapping;
+  for (Value operand : op->getOperands())
+    if (DenseElementsAttr constant = constantOf(operand); constant && constant.size() <= kMostFolded)
+      builder.clone(*operand.getDefiningOp(), mapping);
+    else
+      mapping.map(operand, main.front().addArgument(operand.getType(), op->getLoc()));
+  func::ReturnOp::create(builder, op->getLoc(), builder.clone(*op, mapping)->getResults());
+  main.setType(builder.getFunctionType(main.front().getArgumentTypes(), op->getResultTypes()));
+  return module;
+}
+
+bool hasStaticResults(Operation* op) {
+  return llvm::all_of(op->getResults(), [](Value result) { return typeOf(result).hasStaticShape(); });
+}
+
+void refine(Value result, const runtime::Shape& shape) {
+  if (std::optional<runtime::Shape> both = merge(shapeOf(result), shape))
+    result.setType(tf::tensorType(*both, typeOf(result).getElementType()));
+}
+
+void inferResults(Operation* op) {
+  OwningOpRef<ModuleOp> module = isolate(op);
+  auto main = cast<func::FuncOp>(module->getBody()->front());
+  FactAnalysis facts(main);
+  for (auto [result, copy] : llvm::zip(op->getResults(), main.front().getTerminator()->getOperands()))
+    refine(result, facts[copy].shape);
+}
+
+void askOracle(Operation* op, const ShapeOracle& oracle) {
+  OwningOpRef<ModuleOp> module = isolate(op);
+  std::vector<runtime::Shape> arguments;
+  for (Value argument : cast<func::FuncOp>(module->getBody()->front()).getArguments())
+    arguments.push_back(shapeOf(argument));
+  for (auto [result, shape] : llvm::zip(op->getResults(), oracle(exportGraph(*module, "op"), arguments)))
+    refine(result, shape);
+}
+
+bool isShortIntegers(const Item& item) {
+  return item.kind == Item::Tensor && item.isStatic() &&
+         typeOf(item.data).getNumElements() <= kMostElements &&
+         (item.dtype.isSignlessInteger(32) || item.dtype.isSignlessInteger(64));
+}
+
+/// For an op that moves elements: runs it on their positions.
+void followMoves(Step& at, Items& results, size_t movedOperands) {
+  SmallVector<Int> sources;
+  SmallVector<DenseElementsAttr> constants;
+  for (auto [index, operand] : llvm::enumerate(at.operands)) {
+    if (!isShortIntegers(operand) || (index >= movedOperands && !constantOf(operand.data)))
+      return;
+    constants.push_back(constantOf(operand.data));
+    if (index >= movedOperands)
+      continue;
+    SmallVector<APInt> positions;
+    for (const Int& element : elementsOf(at.b, operand)) {
+      positions.emplace_back(operand.dtype.getIntOrFloatBitWidth(), sources.size());
+      sources.push_back(element);
+    }
+    constants.back() = DenseElementsAttr::get(typeOf(operand.data), positions);
+  }
+  for (auto [result, positions] : llvm::zip(results, evaluate(at, constants)))
+    for (const APInt& position : positions.getValues<APInt>())
+      result.elements.push_back(sources[position.getZExtValue()]);
+}
+
+void followArithmetic(Step& at, Item& result, Int (*apply)(const Int&, const Int&)) {
+  if (!llvm::all_of(at.operands, isShortIntegers))
+    return;
+  SmallVector<Int> left = elementsOf(at.b, at.operands[0]), right = elementsOf(at.b, at.operands[1]);
+  size_t count = typeOf(result.data).getNumElements();
+  if (result.rank() > 1 || count == 0)
+    return;
+  // Elements saturate, so that of an int64 is exact only away from the ends.
+  auto isInexact = [&](const Int& number) {
+    return result.dtype.isInteger(64) && (number.low == INT32_MIN || number.high == INT32_MAX);
+  };
+  if (llvm::any_of(llvm::concat<Int>(left, right), isInexact))
+    return;
+  for (size_t index = 0; index < count; ++index) {
+    const Int &x = left[index % left.size()], &y = right[index % right.size()];
+    Int element = apply(x, y);
+    if (isInexact(element) || (result.dtype.isInteger(64) && x.known() && y.known()))
+      return result.elements.clear();
+    result.elements.push_back(element);
+  }
+  if (result.rank() == 0 && result.dtype.isInteger(32))
+    result.data = at.b.valueOf(result.elements[0]);
+}
+
+} // namespace
+
+Item applyOp(Step& at, ValueRange data, ArrayRef<int64_t> bounds, ArrayRef<Int> sizes) {
+  auto type = RankedTensorType::get(bounds, at.resultType());
+  if (llvm::all_of(sizes, std::mem_fn(&Int::known)))
+    if (Items constants = folded(at, data, type); !constants.empty())
+      return constants[0];
+  return Item::tensor(copyOp(at, data, type)->getResult(0), sizes);
+}
+
+Items passThrough(Step& at) {
+  Operation* op = at.op;
+  auto isOf = [&](runtime::DType dtype) { return [=](Value value) { return dtypeOf(value) == dtype; }; };
+  // A string is no trouble until something needs its value.
+  if (op->getNumResults() == 1 && isOf(runtime::DType::String)(op->getResult(0)) &&
+      effectOf(op) == Effect::None)
+    return {Item::of(Item::Foreign, {})};
+  bool namesFunctions =
+      op->getAttrDictionary().walk([](SymbolRefAttr) { return WalkResult::interrupt(); }).wasInterrupted();
+  if (effectOf(op) != Effect::None || namesFunctions)
+    refuse("it has an effect or a state that XLA does not have");
+  if (llvm::any_of(op->getResults(), [](Value result) { return runtime::holdsObjects(dtypeOf(result)); }))
+    refuse("XLA has no tensors of lists, strings or other objects");
+
+  SmallVector<Value> data;
+  unsigned decisive = shapeOperands(tfName(op));
+  for (size_t index = 0; index < at.operands.size(); ++index) {
+    bool isShape = (decisive >> std::min<size_t>(index, 31) & 1) ||
+                   (tfName(op) == "ConcatV2" && index + 1 == at.operands.size());
+    data.push_back((isShape ? at.pinValue(at.in(index)) : at.pinShape(at.in(index))).data);
+  }
+  Operation* copy = copyOp(at, data, op->getResultTypes());
+  if (!hasStaticResults(copy))
+    inferResults(copy);
+  if (Items constants = folded(at, data, copy->getResultTypes()); !constants.empty())
+    return constants;
+  if (!hasStaticResults(copy) && at.rewrite.oracle)
+    askOracle(copy, at.rewrite.oracle);
+  if (!hasStaticResults(copy))
+    refuse("the shape of its result depends on the values of a tensor");
+  return llvm::map_to_vector<1>(copy->getResults(), [](Value result) { return Item::tensor(result); });
+}
+
+void followElements(Step& at, Items& results) {
+  if (results.empty() || !llvm::all_of(results, isShortIntegers) || !results[0].elements.empty() ||
+      llvm::all_of(at.operands, [](const Item& operand) { return operand.elements.empty(); }))
+    return;
+  using Apply = Int (*)(const Int&, const Int&);
+  static const llvm::StringMap<Apply> arithmetic = {
+      {"AddV2", operator+ },
+       {"Add", operator+ }, {"Sub", operator- }, {"Mul", operator* }, {"Minimum", min}, {"Maximum", max}};
+  StringRef name = tfName(at.op);
+  if (Apply apply = arithmetic.lookup(name))
+    followArithmetic(at, results[0], apply);
+  else if (name == "Pack" || name == "ConcatV2")
+    followMoves(at, results, at.operands.size() - (name == "ConcatV2"));
+  else if (llvm::is_contained(
+               {"Unpack", "StridedSlice", "Slice", "GatherV2", "Reshape", "ExpandDims", "Squeeze"}, name))
+    followMoves(at, results, 1);
+  else if (name == "Cast" &&
+           (at.in(0).dtype.isInteger(32) || llvm::none_of(at.in(0).elements, [](const Int& element) {
+              return element.low == INT32_MIN || element.high == INT32_MAX;
+            })))
+    for (const Int& element : elementsOf(at.b, at.in(0)))
+      results[0].elements.push_back(element);
+}
+
+} // namespace tensorspool::xla

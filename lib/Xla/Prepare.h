@@ -1,0 +1,20 @@
+// Marks the places where the rewrite must act but the program has no op. The markers are ops of their own:
+//
+//   _Enter() -> arguments            _Exit(results)
+//   _Save() -> state                 _Resume(state)
+//   _Join(values) -> values, state   before values cross into a loop or out of a region
+//   _Trips(start, limit, ...)        before a loop that counts
+//   _Assume(i, limit) -> i           what the condition of a loop says of its counter
+//   _Continue(verdict) -> verdict    stops a loop once the run has failed
+//
+// The state is thus one more loop variable and branch result. Every op gets a number as its `_site`.
+#pragma once
+
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+
+namespace tensorspool::xla {
+
+/// Takes a lifted function.
+void addMarkers(mlir::func::FuncOp function);
+
+} // namespace tensorspool::xla

@@ -1,0 +1,56 @@
+// `tf.map_fn` over the rows of a ragged tensor, which it encodes as a vector of variants.
+#include "Lists.h"
+
+using namespace mlir;
+
+namespace tensorspool::xla {
+namespace {
+
+constexpr StringLiteral kTooRagged = "its tensor has more than one ragged axis";
+
+Outcome toVariant(Step& at) {
+  Builder& b = at.b;
+  bool batched = boolAttribute(at.op, "batched_input");
+  if (at.operands.size() != (batched ? 2 : 1))
+    refuse(kTooRagged);
+  if (!batched)
+    return give(Item::of(Item::Row, {}, {at.in(0)}));
+
+  Item splits = at.pinShape(at.in(0));
+  at.check(splits.rank() == 1 && splits.bounds[0] > 0, "The row splits must be a vector that is not empty");
+  int64_t count = splits.bounds[0] - 1;
+  Value ends = b.slice(splits.data, b.vector({1}), {count});
+  Slots rows = splitRows(
+      at, at.in(1), Item::tensor(b.elementwise("Sub", splits.dtype, {ends, b.fit(splits.data, 0, count)})));
+  rows.maybe.parts[0] = Item::of(Item::Row, {}, {rows.maybe.parts[0]});
+  return give(Item::of(Item::Rows, {}, {List(at.resultType(), {0}, count, rows.bound, rows.maybe)}));
+}
+
+Outcome fromVariant(Step& at) {
+  Builder& b = at.b;
+  const Item& encoded = at.operands.front();
+  if (at.op->getNumResults() != (encoded.kind == Item::Rows ? 2 : 1))
+    refuse(kTooRagged);
+  if (encoded.kind != Item::Rows)
+    return give(at.in(0, Item::Row).parts[0]);
+
+  Slots rows = List(encoded.parts[0]).all();
+  at.refuseUnless(!rows.active(b) || rows.isSet(), "a row of its ragged tensor is unset");
+  rows.maybe = setSlot(rows.maybe.part(0).part(0));
+  Items joined = concatSlots(at, rows, at.resultType(1), {}, nullptr);
+  Int lengths = select(rows.active(b), b.toInt(joined[1].data), 0);
+  Int splits =
+      b.runningSum(lengths.with(b.fit(b.valueOf(lengths, {rows.bound}), 0, rows.bound + 1)), rows.bound + 1);
+  return Items{Item::tensor(b.convert(b.valueOf(splits, {rows.bound + 1}), at.resultType(0)),
+                            (rows.count + 1).within(1)),
+               joined[0]};
+}
+
+} // namespace
+
+void addRaggedRules(Rules& rules) {
+  rules["RaggedTensorToVariant"] = toVariant;
+  rules["RaggedTensorFromVariant"] = fromVariant;
+}
+
+} // namespace tensorspool::xla

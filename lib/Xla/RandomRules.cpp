@@ -1,0 +1,180 @@
+// Stateless random ops. XLA's versions give other numbers than TensorFlow's kernels do for the same seed, so
+// these spell out the kernels' generator, Philox-4x32-10, and their ways of turning its words into numbers.
+#include "Step.h"
+
+#include <numbers>
+
+using namespace mlir;
+
+namespace tensorspool::xla {
+namespace {
+
+constexpr int64_t kThreeFry = 2;
+
+class Philox {
+public:
+  /// Tensors of uint64 that each hold 32 bits.
+  using Words = std::array<Value, 4>;
+
+  explicit Philox(Builder& b) : b(b), wide_(b.getIntegerType(64, /*isSigned=*/false)) {}
+
+  /// The key and the counter for a seed of two integers.
+  std::pair<Value, Value> scramble(Value seed) {
+    seed = b.convert(b.convert(seed, b.getI64Type()), wide_);
+    Words mixed = block(number(0x02461e293ec8f720), part(seed, 0), part(seed, 1));
+    return {b.reshape(joined(mixed[0], mixed[1]), {1}),
+            b.shaped("Pack", {2}, wide_, {number(0), joined(mixed[2], mixed[3])})};
+  }
+
+  /// At least `count` groups of `width` consecutive words, as a vector for each place in a group.
+  SmallVector<Value> stream(Value key, Value counter, int64_t count, int width) {
+    int64_t blocks = std::max<int64_t>(llvm::divideCeil(count * width, 4), 1);
+    Value start = part(counter, 0),
+          low = apply("AddV2", start, b.convert(b.valueOf(b.iota(blocks), {blocks}), wide_));
+    Value carry = b.convert(b.elementwise("Less", b.getI1Type(), {low, start}), wide_);
+    Words words = block(part(key, 0), low, apply("AddV2", part(counter, 1), carry));
+    SmallVector<Value> places;
+    for (int place = 0; place < width; ++place) {
+      SmallVector<Value> columns;
+      for (int word = place; word < 4; word += width)
+        columns.push_back(words[word]);
+      places.push_back(interleave(columns));
+    }
+    return places;
+  }
+
+  Value interleave(ArrayRef<Value> vectors) {
+    int64_t length = dimsOf(vectors[0])[0], count = vectors.size();
+    return b.reshape(b.shaped("Pack", {length, count}, typeOf(vectors[0]).getElementType(), vectors,
+                              b.getNamedAttr("axis", b.getI64IntegerAttr(1))),
+                     {length * count});
+  }
+
+  /// In [0, 1), from the low bits of one word, or of two for a double.
+  Value uniform(ArrayRef<Value> words, FloatType type) {
+    int bits = type.getFPMantissaWidth() - 1;
+    Value mantissa = apply("BitwiseAnd", words.size() == 2 ? joined(words[1], words[0]) : words[0],
+                           number((uint64_t{1} << bits) - 1));
+    return apply("Mul", b.convert(b.convert(mantissa, bits > 31 ? b.getI64Type() : b.getI32Type()), type),
+                 real(std::ldexp(1.0, -bits), type));
+  }
+
+  /// Box and Muller's transform, which makes two numbers of two.
+  Value normal(ArrayRef<Value> words, FloatType type) {
+    size_t half = words.size() / 2;
+    Value radius = apply("Maximum", uniform(words.take_front(half), type), real(1e-7, type));
+    radius = b.elementwise("Sqrt", type, apply("Mul", b.elementwise("Log", type, radius), real(-2, type)));
+    Value angle = apply("Mul", uniform(words.drop_front(half), type), real(2 * std::numbers::pi, type));
+    return interleave({apply("Mul", b.elementwise("Sin", type, angle), radius),
+                       apply("Mul", b.elementwise("Cos", type, angle), radius)});
+  }
+
+  Value apply(StringRef name, Value x, Value y) {
+    return b.elementwise(name, typeOf(x).getElementType(), {x, y});
+  }
+  Value joined(Value low, Value high) {
+    return apply("BitwiseOr", low, apply("LeftShift", high, number(32)));
+  }
+  Value widen(Value integer) { return b.convert(b.convert(integer, b.getI64Type()), wide_); }
+
+private:
+  Value number(uint64_t bits) {
+    return b.constant(DenseElementsAttr::get(RankedTensorType::get({}, wide_), bits));
+  }
+  Value real(double value, Type type) {
+    return b.constant(DenseElementsAttr::get(RankedTensorType::get({}, type), b.getFloatAttr(type, value)));
+  }
+  Value part(Value vector, int index) { return b.element(vector, b.vector({index})); }
+  Value lowHalf(Value x) { return apply("BitwiseAnd", x, number(UINT32_MAX)); }
+  Value highHalf(Value x) { return apply("RightShift", x, number(32)); }
+
+  Words block(Value key, Value low, Value high) {
+    Words words{lowHalf(low), highHalf(low), lowHalf(high), highHalf(high)};
+    for (uint64_t round = 0; round < 10; ++round) {
+      Value first = apply("Mul", words[0], number(0xD2511F53)),
+            second = apply("Mul", words[2], number(0xCD9E8D57));
+      auto mix = [&](Value product, Value word, Value half, uint64_t step) {
+        return apply("BitwiseXor", apply("BitwiseXor", highHalf(product), word),
+                     lowHalf(apply("AddV2", half, number(round * step))));
+      };
+      words = {mix(second, words[1], key, 0x9E3779B9), lowHalf(second),
+               mix(first, words[3], highHalf(key), 0xBB67AE85), lowHalf(first)};
+    }
+    return words;
+  }
+
+  Builder& b;
+  Type wide_;
+};
+
+Value seedIn(Step& at, size_t operand) {
+  Item seed = at.pinShape(at.in(operand));
+  at.check(seed.bounds == Dims{2}, "seed must have shape [2]");
+  return seed.data;
+}
+
+Outcome keyAndCounter(Step& at) {
+  auto [key, counter] = Philox(at.b).scramble(seedIn(at, 0));
+  Items results{Item::tensor(key), Item::tensor(counter), Item::tensor(at.b.scalar(1))};
+  results.resize(at.op->getNumResults());
+  return results;
+}
+
+Value integers(Step& at, Philox& philox, ArrayRef<Value> words) {
+  Builder& b = at.b;
+  Value bits = words.size() == 2 ? philox.joined(words[0], words[1]) : words[0];
+  if (tfName(at.op).contains("FullInt"))
+    return bits;
+  Value least = at.in(at.operands.size() - 2).data, most = at.in(at.operands.size() - 1).data;
+  at.check({&b, b.elementwise("Less", b.getI1Type(), {least, most})}, "Need minval < maxval");
+  Value range = philox.apply("Sub", philox.widen(most), philox.widen(least));
+  return philox.apply("AddV2", philox.widen(least), philox.apply("FloorMod", bits, range));
+}
+
+Outcome draw(Step& at) {
+  Builder& b = at.b;
+  Philox philox(b);
+  StringRef name = tfName(at.op);
+  Value key, counter;
+  if (!name.ends_with("V2")) {
+    std::tie(key, counter) = philox.scramble(seedIn(at, 1));
+  } else if (at.pin(at.scalar(3)) == kThreeFry) {
+    return {}; // Only XLA has this generator.
+  } else {
+    key = at.pinShape(at.in(1)).data, counter = at.pinShape(at.in(2)).data;
+    at.check(dimsOf(key) == Dims{1} && at.in(2).rank() == 1 && dimsOf(counter)[0] >= 2,
+             "The key must have shape [1], and the counter shape [2]");
+  }
+  Dims dims = at.pinned(0);
+  at.check(llvm::all_of(dims, [](int64_t dim) { return dim >= 0; }), "A dimension is negative");
+  Type dtype = at.resultType();
+  int64_t count = typeOf(b.blank(dims, dtype)).getNumElements();
+  int width = dtype.getIntOrFloatBitWidth() == 64 ? 2 : 1;
+  Value numbers;
+  if (name.contains("Normal"))
+    numbers = philox.normal(philox.stream(key, counter, (count + 1) / 2, 2 * width),
+                            width == 2 ? b.getF64Type() : b.getF32Type());
+  else if (auto real = dyn_cast<FloatType>(dtype))
+    numbers = philox.uniform(philox.stream(key, counter, count, width), real);
+  else
+    numbers = integers(at, philox, philox.stream(key, counter, count, width));
+  return give(Item::tensor(b.reshape(b.convert(b.fit(numbers, 0, count), dtype), dims)));
+}
+
+} // namespace
+
+void addRandomRules(Rules& rules) {
+  for (const char* name : {"StatelessRandomUniform", "StatelessRandomUniformInt",
+                           "StatelessRandomUniformFullInt", "StatelessRandomNormal"})
+    rules[name] = rules[std::string(name) + "V2"] = draw;
+  rules["StatelessRandomGetKeyCounter"] = rules["StatelessRandomGetKeyCounterAlg"] = keyAndCounter;
+  rules["StatelessRandomGetAlg"] = [](Step& at) { return give(Item::tensor(at.b.scalar(1))); };
+  for (const char* name :
+       {"StatelessTruncatedNormal", "StatelessTruncatedNormalV2", "StatelessParameterizedTruncatedNormal",
+        "StatelessMultinomial", "StatelessShuffle", "StatelessRandomGammaV2", "StatelessRandomGammaV3"})
+    rules[name] = [](Step&) -> Outcome {
+      refuse("XLA would draw other numbers from its seed than TensorFlow does");
+    };
+}
+
+} // namespace tensorspool::xla

@@ -1,0 +1,123 @@
+// What a rule sees while it rewrites one op.
+#pragma once
+
+#include "Item.h"
+#include "tensorspool/Analysis/Ops.h"
+#include "tensorspool/Xla/Bufferize.h"
+
+#include <llvm/ADT/StringMap.h>
+#include <mlir/IR/TypeUtilities.h>
+
+namespace tensorspool::xla {
+
+using Items = SmallVector<Item, 1>;
+using llvm::Twine;
+
+/// Thrown by a check that no run passes. The op's results are then Unreached.
+struct AlwaysFails {};
+
+/// Says why XLA cannot express the op.
+[[noreturn]] void refuse(const Twine& reason);
+inline constexpr llvm::StringLiteral kNoObjects = "XLA has no strings, tables or other objects";
+
+/// What lasts through one rewrite of the whole program.
+struct Rewrite {
+  Builder b;
+  const Guesses& guesses;
+  const ShapeOracle& oracle;
+  /// Numbers the cells by name. It outlives the rewrite, because forms do.
+  llvm::StringMap<int>& cells;
+  /// A Record of the cells: the status, variables, arrays and stacks.
+  Item state = Item::of(Item::Record, {});
+  Value seed;
+  std::vector<Check> checks;
+  /// The ranges that checks have established.
+  llvm::DenseMap<Value, Int> narrowed{};
+  /// The steps that each loop takes, by its site, where that can be computed beforehand.
+  llvm::DenseMap<int, Int> trips{};
+  llvm::DenseSet<int> assigned{}; ///< Cells of variables.
+};
+
+class Step {
+public:
+  Step(Rewrite& rewrite, mlir::Operation* op) : rewrite(rewrite), b(rewrite.b), op(op) {}
+
+  /// These refuse an operand of another kind.
+  const Item& in(size_t index, Item::Kind kind = Item::Tensor) const;
+  Int scalar(size_t index);
+  /// The elements of an integer tensor, whose size is pinned.
+  SmallVector<Int> vector(size_t index);
+  mlir::Type resultType(size_t index = 0) const { return mlir::getElementTypeOrSelf(op->getResult(index)); }
+
+  /// Fails the run unless every element is true.
+  void check(const Bool& holds, const Twine& message, const Int& reported = 0,
+             runtime::Code code = runtime::Code::InvalidArgument);
+  /// The same, for a limit of ours that only a run can meet.
+  void refuseUnless(const Bool& holds, const Twine& reason) {
+    report(holds, {.kind = Check::Refusal, .code = runtime::Code::Unimplemented, .message = reason.str()}, 0);
+  }
+  /// Fails unless the active indices lie in [0, size).
+  void checkIndices(const Int& indices, const Bool& active, const Int& size, const Twine& of);
+  /// Fails if it is negative.
+  Int count(const Int& number, const Twine& message);
+
+  /// A static size of at least `least` that this one does not exceed in any run that passes the checks.
+  int64_t boundFor(const Int& size, int64_t least = 0) { return bound(size, least, /*isList=*/false); }
+  int64_t capacityFor(const Int& length, int64_t least = 1) { return bound(length, least, /*isList=*/true); }
+  /// The number itself, in any run that passes the checks.
+  int64_t pin(const Int& number);
+  Item pinShape(const Item& tensor);
+  /// A constant.
+  Item pinValue(const Item& tensor);
+  Integers pinned(size_t index);
+
+  /// The item with all that checks have established since it was made.
+  Item settled(Item item);
+
+  int cellNamed(const Twine& name);
+  Item& cell(int index);
+  /// The cell that a handle names.
+  int cellOf(size_t operand);
+  Bool succeeded();
+  int site() const { return intAttribute(op, "_site"); }
+
+  Rewrite& rewrite;
+  Builder& b;
+  mlir::Operation* op;
+  Items operands;
+
+private:
+  void report(const Bool& holds, Check check, const Int& reported);
+  void narrow(const Int& number, int64_t low, int64_t high);
+  Int narrowed(const Int& number) const;
+  int64_t bound(const Int& size, int64_t least, bool isList);
+
+  int questions_ = 0;
+};
+
+/// Nothing leaves the op to passThrough().
+using Outcome = std::optional<Items>;
+using Rule = Outcome (*)(Step&);
+using Rules = llvm::StringMap<Rule>;
+inline Outcome give(Item item) { return Items{std::move(item)}; }
+
+void addListRules(Rules& rules);
+void addArrayRules(Rules& rules);
+void addStateRules(Rules& rules);
+void addRandomRules(Rules& rules);
+void addRaggedRules(Rules& rules);
+void addLayoutRules(Rules& rules);
+void addIndexingRules(Rules& rules);
+void addMathRules(Rules& rules);
+Outcome rewriteElementwise(Step& at);
+/// `params[..., indices, ...]`, checked.
+Item gather(Step& at, const Item& params, const Item& indices, int axis);
+
+/// Keeps the op, after pinning whatever its shapes depend on.
+Items passThrough(Step& at);
+/// The op itself, on other data, with one result of these bounds and sizes.
+Item applyOp(Step& at, mlir::ValueRange data, ArrayRef<int64_t> bounds, ArrayRef<Int> sizes);
+/// Adds what is known of the elements of results that are short integer tensors.
+void followElements(Step& at, Items& results);
+
+} // namespace tensorspool::xla
