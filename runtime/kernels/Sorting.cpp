@@ -76,7 +76,7 @@ void forEachRanking(const Tensor& input, int64_t count, const Use& use) {
 /// The result is sorted even where the op does not ask for that.
 void topK(KernelCall& call) {
   const Tensor& input = call.input(0);
-  int64_t k = call.inputCount() > 1 ? scalarIn(call.input(1), "k") : call.attribute<int64_t>("k");
+  int64_t k = scalarIn(call.input(1), "k");
   require(k >= 0, "Need k >= 0, got ", k);
   require(input.rank() >= 1, "input must be >= 1-D, got shape ", input.shape());
   int last = input.rank() - 1;
@@ -160,7 +160,6 @@ void bucketize(KernelCall& call) {
 
 KernelTable sortingKernels() {
   static constexpr Kernel kTable[] = {
-      widening<kWideReals, topK>("TopK"),
       widening<kWideReals, topK>("TopKV2"),
       widening<kWideReals, nthElement>("NthElement"),
       {"InTopK", inTopK},

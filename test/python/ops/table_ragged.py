@@ -106,7 +106,12 @@ def deserialized(serializer, rearrange=tf.identity):
     return call
 
 
+def mapped_over_rows(indices, values):
+    return tf.map_fn(lambda x: x.with_values(2 * x.values), tf.SparseTensor(indices, values, SPARSE[2]))
+
+
 SPARSES = [
+    row(mapped_over_rows, *SPARSE[:2], needs="static", graph=True),
     row(op("SparseReorder"), *UNORDERED),
     *(row(op("SparseReshape"), SPARSE[0], SPARSE[2], longs(shape)) for shape in ([20], [2, -1, 2])),
     fails(op("SparseReshape"), SPARSE[0], SPARSE[2], longs([3, -1])),

@@ -98,4 +98,12 @@ GENERATORS = [
     for name, algorithm, count in [("RngReadAndSkip", 1, np.uint64(5)), ("RngSkip", np.int64(1), np.int64(1))]
 ]
 
+
+def draws(state):
+    generator = tf.random.Generator(state=state, alg="philox")
+    return generator.normal([3]), generator.uniform([5], 0, 9, tf.int32), generator.make_seeds(2)
+
+
+GENERATORS.append(row(draws, Variable(np.array([1, 2, 3], np.int64)), needs="static"))
+
 ROWS = ACCESS + SCATTERS + OPTIMIZERS + GENERATORS

@@ -7,11 +7,15 @@ from harness import ops_in, tables
 
 from tensorspool import _core
 
+# The decomposition passes make these, and TensorFlow cannot run them. test/lit/decompose checks their values.
+WITHOUT_REFERENCE = {"MlirLocalVarOp", "XlaDynamicUpdateSlice"}
+
 
 def test_every_op_has_a_row():
     reached = set().union(*map(ops_in, tables().values()))
     compiled = {name for family in _core.supported_ops().values() for name in family}
-    assert not compiled - reached, " ".join(sorted(compiled - reached))
+    missing = compiled - reached - WITHOUT_REFERENCE
+    assert not missing, " ".join(sorted(missing))
 
 
 def test_the_page_of_ops_is_current():
