@@ -17,6 +17,7 @@ namespace {
 constexpr int kRepeatedCost = 1;
 /// Longer recipes run out of registers.
 constexpr int kLongestRecipe = 80;
+constexpr size_t kLongestBlock = 1000;
 constexpr int64_t kMostIntegerOperands = 32;
 
 /// Gives up an inline form, whose code could not be made to fit together.
@@ -265,6 +266,9 @@ void Emitter::emitBlock(mlir::Block& block, llvm::ArrayRef<Value> handed, llvm::
     emitOp();
     unbind(lastUses.endingAt(op));
     frame.sweep();
+    // LLVM's time on a block grows faster than its length, and it merges blocks that no branch divides.
+    if (code.GetInsertBlock()->size() > kLongestBlock)
+      frame.stopIfInterrupted();
   }
   op = block.getTerminator();
   end();

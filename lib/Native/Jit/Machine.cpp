@@ -20,6 +20,15 @@ namespace tensorspool::native {
 
 using namespace llvm;
 
+namespace {
+
+/// Past this many instructions, LLVM's better passes and register allocator take far more than linear time.
+constexpr unsigned kLargestOptimised = 40'000;
+
+bool isHuge(const Module& module) { return module.getInstructionCount() > kLargestOptimised; }
+
+} // namespace
+
 Machine::Machine(const std::string& cpu) {
   [[maybe_unused]] static const bool ready = InitializeNativeTarget() || InitializeNativeTargetAsmPrinter();
   Triple triple(sys::getProcessTriple());
@@ -75,20 +84,22 @@ void Machine::optimize(Module& module) {
   builder.crossRegisterProxies(loops, functions, callGraph, modules);
 
   // The code arrives fused and in vectors, so a short pipeline does, and the first call waits for it.
-  FunctionPassManager passes;
-  passes.addPass(PromotePass());
-  passes.addPass(SimplifyCFGPass());
-  passes.addPass(EarlyCSEPass());
-  passes.addPass(InstCombinePass());
+  auto run = [&](auto... each) {
+    FunctionPassManager passes;
+    (passes.addPass(std::move(each)), ...);
+    for (Function& function : module)
+      if (!function.isDeclaration())
+        passes.run(function, functions);
+  };
+  run(PromotePass(), EarlyCSEPass(), ADCEPass());
+  if (isHuge(module))
+    return target_->setOptLevel(CodeGenOptLevel::None);
   LoopPassManager perLoop;
   perLoop.addPass(LoopRotatePass());
   perLoop.addPass(LICMPass(LICMOptions()));
-  passes.addPass(createFunctionToLoopPassAdaptor(std::move(perLoop), /*UseMemorySSA=*/true));
-  passes.addPass(ADCEPass());
-  passes.addPass(SimplifyCFGPass());
-  for (Function& function : module)
-    if (!function.isDeclaration())
-      passes.run(function, functions);
+  run(SimplifyCFGPass(), InstCombinePass(),
+      createFunctionToLoopPassAdaptor(std::move(perLoop), /*UseMemorySSA=*/true), ADCEPass(),
+      SimplifyCFGPass());
 }
 
 std::string Machine::assemble(Module& module) {
