@@ -65,6 +65,7 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(translateError);
 
   module.def("counters", counters);
+  module.def("fail_allocation", runtime::failAllocation);
   module.def("supported_ops", supportedOps);
   module.def("set_thread_count", runtime::setThreadCount);
   module.def("thread_count", runtime::threadCount);

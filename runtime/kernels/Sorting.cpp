@@ -123,6 +123,25 @@ void inTopK(KernelCall& call) {
   }
 }
 
+constexpr int64_t kSearchesAtOnce = 16;
+
+/// Probes as std::lower_bound or std::upper_bound does, which shows if the row is not sorted. The searches
+/// advance side by side and without branches, so that none waits for a load or a wrong guess.
+template <bool Upper, class T>
+void bisect(const T* row, int64_t length, const T* sought, int64_t count, int64_t* places) {
+  int64_t left[kSearchesAtOnce];
+  std::fill_n(left, count, length);
+  std::fill_n(places, count, 0);
+  for (int64_t most = length; most > 0; most /= 2)
+    for (int64_t i = 0; i < count; ++i) {
+      int64_t half = left[i] >> 1;
+      T probe = row[std::min(places[i] + half, length - 1)];
+      int64_t onward = (left[i] > 0) & (Upper ? !(sought[i] < probe) : probe < sought[i]);
+      places[i] += (half + 1) & -onward;
+      left[i] = (left[i] - onward) >> 1;
+    }
+}
+
 template <bool Upper>
 void searchSorted(KernelCall& call) {
   const Tensor &sorted = call.input(0), &values = call.input(1);
@@ -133,12 +152,11 @@ void searchSorted(KernelCall& call) {
   int64_t length = sorted.dim(1), perRow = values.dim(1);
   dispatch<kWideReals>(sorted.dtype(), [&]<class T>() {
     const T* sought = numbers<T>(values);
-    parallelFor(values.size(), 50, [&](int64_t begin, int64_t end) {
-      for (int64_t index = begin; index < end; ++index) {
-        const T* row = sorted.data<T>() + index / perRow * length;
-        places.data<int64_t>()[index] = (Upper ? std::upper_bound(row, row + length, sought[index])
-                                               : std::lower_bound(row, row + length, sought[index])) -
-                                        row;
+    parallelFor(values.size(), 40, [&](int64_t begin, int64_t end) {
+      for (int64_t first = begin, count = 0; first < end; first += count) {
+        count = std::min({kSearchesAtOnce, end - first, perRow - first % perRow});
+        bisect<Upper>(sorted.data<T>() + first / perRow * length, length, sought + first, count,
+                      places.data<int64_t>() + first);
       }
     });
   });

@@ -87,3 +87,11 @@ def test_functions_from_the_c_library(shape):
         return tf.atan2(x, y), [f(x) for f in (tf.tan, tf.asin, tf.acos, tf.atan, tf.sinh, tf.cosh)]
 
     check(apply, normal(0, *shape), normal(1, *shape))
+
+
+@pytest.mark.parametrize("length", [0, 1, 2, 7, 64])
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_many_searches_in_sorted_and_unsorted_rows(length, side):
+    rows, sought = tf.round(3 * normal(0, 3, length)), tf.round(4 * normal(1, 3, 37))
+    for given in (rows, tf.sort(rows)):
+        check(lambda x, y: tf.searchsorted(x, y, side), given, sought)

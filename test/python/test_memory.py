@@ -1,0 +1,78 @@
+"""Running out of memory is an error like any other, and neither calls nor errors leak."""
+
+import gc
+import itertools
+import os
+import pathlib
+
+import pytest
+import tensorflow as tf
+from comparing import assert_same, compiled
+from random_programs.compare import Traced
+from random_programs.generate import generate
+
+from tensorspool import _core
+
+
+def blocks_held():
+    counts = _core.counters()
+    return counts["allocations"] - counts["deallocations"]
+
+
+def resident_bytes():
+    gc.collect()
+    return int(pathlib.Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
+
+
+@pytest.mark.parametrize("seed", range(200, 212))
+def test_each_allocation_fails_in_turn(seed):
+    traced = Traced(generate(seed).source())
+    function = compiled(lambda *x: traced.function(*x), input_signature=traced.signature, autograph=False)
+    expected = traced.twice(function)
+    gc.collect()
+    held = blocks_held()
+    for number in itertools.count(1):
+        _core.fail_allocation(number)
+        try:
+            function(*traced.tensors)
+            break
+        except tf.errors.ResourceExhaustedError:
+            pass
+        finally:
+            _core.fail_allocation(0)
+        assert blocks_held() <= held
+    assert number > 1
+    assert_same(traced.twice(function), expected)
+
+
+@compiled
+def square_at(count, index):
+    squares = tf.TensorArray(tf.int32, size=0, dynamic_size=True)
+    for i in tf.range(count):
+        squares = squares.write(i, i * i)
+    return squares.read(index), squares.stack()
+
+
+def growth(call, times):
+    """Of resident memory, in bytes."""
+    for _ in range(2000):
+        call()
+    before = resident_bytes()
+    for _ in range(times):
+        call()
+    return resident_bytes() - before
+
+
+def test_a_million_calls_leave_memory_flat():
+    count, index = tf.constant(5), tf.constant(2)
+    assert growth(lambda: square_at(count, index), 1_000_000) < 2 << 20
+
+
+def test_failing_calls_leave_memory_flat():
+    count = tf.constant(500)
+
+    def fail():
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            square_at(count, count)
+
+    assert growth(fail, 100_000 if "MEMORY_TEST_THOROUGH" in os.environ else 5000) < 2 << 20
