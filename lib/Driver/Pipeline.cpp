@@ -35,8 +35,9 @@ func::FuncOp prepare(ModuleOp module, function_ref<void(StringRef)> observe) {
   };
   // Most of a loop's gradient is dead, so that goes before anything is worked out about it.
   stage("lifted", {simplify, removeDeadCode});
-  stage("inferred", {inferShapes, simplify, removeDeadCode});
-  stage("rewritten", {fuseUpdates, fixBroadcastGradients, unwrapRaggedRows, removeDeadCode, inferShapes});
+  stage("inferred", {inferShapes, hoistInvariants, simplify, removeDeadCode});
+  stage("rewritten",
+        {shortenTapes, fuseUpdates, fixBroadcastGradients, unwrapRaggedRows, removeDeadCode, inferShapes});
   stage("optimised", {hoistInvariants, simplify, multiplyRowsAhead, removeDeadCode, readBeforeUpdating});
   return main;
 }

@@ -3,8 +3,8 @@
 #include "tensorspool/runtime/Gemm.h"
 #include "tensorspool/runtime/Threads.h"
 
-#include <array>
 #include <cstring>
+#include <memory>
 
 namespace tensorspool::runtime {
 namespace {
@@ -20,21 +20,25 @@ template <class Work>
   _longjmp(frame->exit, 1);
 }
 
-/// On the stack for all but the widest ops.
+/// On the stack for all but the widest ops. Only the items in use are ever constructed.
 template <class T>
 class FewOf {
 public:
-  explicit FewOf(size_t count) : items_(few_.data(), count) {
-    if (count > few_.size()) {
-      many_.resize(count);
-      items_ = many_;
-    }
+  explicit FewOf(size_t count)
+      : items_(count <= kFew ? reinterpret_cast<T*>(few_) : std::allocator<T>().allocate(count), count) {
+    std::uninitialized_default_construct(items_.begin(), items_.end());
+  }
+  FewOf(const FewOf&) = delete;
+  [[gnu::always_inline]] ~FewOf() {
+    std::destroy(items_.begin(), items_.end());
+    if (items_.size() > kFew)
+      std::allocator<T>().deallocate(items_.data(), items_.size());
   }
   std::span<T> operator*() const { return items_; }
 
 private:
-  std::array<T, 5> few_;
-  std::vector<T> many_;
+  static constexpr size_t kFew = 16;
+  alignas(T) std::byte few_[kFew * sizeof(T)];
   std::span<T> items_;
 };
 
@@ -51,7 +55,7 @@ struct Operand {
   }
 
   /// Builds the tensor in `spare`, unless it exists already.
-  Tensor& in(Frame& frame, Tensor& spare) const {
+  [[gnu::always_inline]] Tensor& in(Frame& frame, Tensor& spare) const {
     Tensor* held = owner >= 0          ? frame.slots + owner
                    : owner == kNoOwner ? nullptr
                                        : const_cast<Tensor*>(frame.constants + constantOwner(owner));

@@ -115,3 +115,41 @@ def test_a_read_that_always_fails_is_not_folded_away():
     assert int(total(tf.constant(0))) == 0
     with pytest.raises(tf.errors.InvalidArgumentError):
         total(tf.constant(2))
+
+
+@pytest.mark.parametrize("bounded", [False, True])
+def test_the_tapes_of_an_inner_loop_become_one(bounded):
+    def gradient(x, weights, counts):
+        with tf.GradientTape() as tape:
+            tape.watch([x, weights])
+            y = x
+            for count in counts:
+                y = tf.while_loop(
+                    lambda i, y, count=count: i < count,
+                    lambda i, y: (i + 1, tf.sin(y @ weights)),
+                    (0, y),
+                    maximum_iterations=3 if bounded else None,
+                )[1]
+        return tape.gradient(y, [x, weights])
+
+    x, weights = normal(0, 2, 5), normal(1, 5, 5)
+    for counts in ([2, 0, 5, 1], [0, 0, 0, 0]):
+        check(gradient, x, weights, tf.constant(counts), tolerance=1e-4)
+    assert "variant<tensor<!tf_type.variant" not in optimised(gradient, x, weights, tf.constant(counts))
+
+
+def test_three_nested_loops_and_a_second_derivative():
+    def derivatives(x, n):
+        with tf.GradientTape() as outer:
+            outer.watch(x)
+            with tf.GradientTape() as inner:
+                inner.watch(x)
+                y = x
+                for i in tf.range(n):
+                    for j in tf.range(i):
+                        for _ in tf.range(j + 1):
+                            y = tf.sin(y) * x
+            first = inner.gradient(y, x)
+        return first, outer.gradient(first, x)
+
+    check(derivatives, normal(0, 3), tf.constant(4), tolerance=1e-4)

@@ -25,6 +25,9 @@ void removeDeadCode(mlir::func::FuncOp function);
 /// Rewrites what TensorFlow's gradients do to a whole array at each step into updates of one element.
 void fuseUpdates(mlir::func::FuncOp function);
 
+/// Makes the lists that a loop keeps for its gradient fewer and flatter.
+void shortenTapes(mlir::func::FuncOp function);
+
 /// Gives the sums in the gradients of broadcasts constant axes, where dimensions are unknown.
 void fixBroadcastGradients(mlir::func::FuncOp function);
 

@@ -17,8 +17,8 @@ func.func @main(%i: tensor<i32>, %x: tensor<3xf32>, %go: tensor<i1>) -> tensor<*
   ^bb0(%list: !list):
     %old = "tf.TensorListGetItem"(%list, %i, %any) : (!list, tensor<i32>, tensor<i32>) -> tensor<*xf32>
     %0 = "tf.TensorListSetItem"(%list, %i, %x) : (!list, tensor<i32>, tensor<3xf32>) -> !list
-    %1 = "tf.TensorListSetItem"(%0, %i, %old) : (!list, tensor<i32>, tensor<*xf32>) -> !list
-    scf.yield %1 : !list
+    "tf.Assert"(%go, %old) {_stateful} : (tensor<i1>, tensor<*xf32>) -> ()
+    scf.yield %0 : !list
   }
   %rows = "tf.TensorListStack"(%full, %any) : (!list, tensor<i32>) -> tensor<*xf32>
   return %rows : tensor<*xf32>
