@@ -1,6 +1,8 @@
 #include "Arithmetic.h"
 #include "Compute.h"
 
+#include <cmath>
+
 namespace tensorspool::runtime {
 namespace {
 
@@ -25,7 +27,7 @@ int mantissaBits(DType dtype) {
 template <class Float, class Bits>
 void clearLastBits(Tensor& tensor, int count) {
   for (Float& value : std::span(tensor.data<Float>(), tensor.bytes() / sizeof(Float)))
-    if (value == value)
+    if (!std::isnan(value))
       value = std::bit_cast<Float>(std::bit_cast<Bits>(value) >> count << count);
 }
 

@@ -7,6 +7,7 @@
 #include "tensorspool/runtime/Threads.h"
 
 #include <array>
+#include <cmath>
 #include <limits>
 
 namespace tensorspool::runtime {
@@ -101,11 +102,11 @@ T times(T a, T b) {
 /// These give NaN where either argument is NaN.
 template <class T>
 T maximum(T a, T b) {
-  return a < b || b != b ? b : a;
+  return a < b || std::isnan(b) ? b : a;
 }
 template <class T>
 T minimum(T a, T b) {
-  return b < a || b != b ? b : a;
+  return b < a || std::isnan(b) ? b : a;
 }
 
 /// Makes output 0 over the memory of one of the first `candidates` inputs, if that is dead and of the same

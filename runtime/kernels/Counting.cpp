@@ -24,7 +24,7 @@ std::optional<std::string> keyOf(const Tensor& tensor, int64_t first, int64_t co
   }
   dispatch<kWideReals | kBool>(tensor.dtype(), [&]<class T>() {
     for (T value : std::span(tensor.data<T>() + first, count)) {
-      hasNan |= value != value;
+      hasNan |= std::isnan(value);
       append(value == 0 ? T(0) : value);
     }
   });
@@ -113,7 +113,7 @@ void histogramFixedWidth(KernelCall& call) {
             high, "]'");
     double step = static_cast<double>(high) / count - static_cast<double>(low) / count;
     for (T value : call.input(0).elements<T>()) {
-      require(value == value, "Histogram values must not contain NaN");
+      require(!std::isnan(value), "Histogram values must not contain NaN");
       double place = (static_cast<double>(std::max(value, low)) - static_cast<double>(low)) / step;
       ++bins.data<int64_t>()[place < count ? static_cast<int64_t>(place) : count - 1];
     }

@@ -47,6 +47,7 @@ template <Reducer R, class T>
         else if constexpr (R == Reducer::Product)
           lanes *= next;
         else
+          // NOLINTNEXTLINE(misc-redundant-expression): std::isnan takes no vectors.
           lanes = ((R == Reducer::Maximum ? lanes < next : next < lanes) | (next != next)) ? next : lanes;
       }
       T parts[kLanes];

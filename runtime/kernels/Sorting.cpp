@@ -24,7 +24,7 @@ uint64_t keyOf(T value) {
   constexpr uint64_t kSign = uint64_t{1} << 63;
   if constexpr (std::is_floating_point_v<T>) {
     auto bits = std::bit_cast<uint64_t>(static_cast<double>(value) + 0.0);
-    return value != value ? 0 : bits & kSign ? ~bits : bits | kSign;
+    return std::isnan(value) ? 0 : bits & kSign ? ~bits : bits | kSign;
   } else {
     return std::is_signed_v<T> ? static_cast<uint64_t>(value) ^ kSign : value;
   }
@@ -45,7 +45,7 @@ void rankGreatest(const T* row, int64_t length, int64_t count, Ranked* ranks) {
   sortGreatest({ranks, static_cast<size_t>(first)}, count);
   T least = row[ranks[count - 1].index];
   for (int64_t index = first; index < length; ++index) {
-    if (row[index] <= least || row[index] != row[index])
+    if (row[index] <= least || std::isnan(row[index]))
       continue;
     Ranked next{keyOf(row[index]), index};
     int64_t place = count - 1;

@@ -16,7 +16,7 @@ constexpr auto inDouble = []<class T>(T x, auto... rest) { return static_cast<T>
 
 double erfinv(const double& x) { return ndtri(x / 2 + 0.5) / std::numbers::sqrt2; }
 
-[[gnu::noinline]] double expint(const double& x) { return x < 0 ? NAN : x == INFINITY ? x : std::expint(x); }
+[[gnu::noinline]] double expint(const double& x) { return x < 0 || std::isinf(x) ? NAN : std::expint(x); }
 
 void betainc(KernelCall& call) {
   for (int index = 0; index < 3; ++index) {

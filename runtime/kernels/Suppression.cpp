@@ -52,7 +52,8 @@ std::vector<Candidate> chooseBoxes(std::span<const float> scores, const Rule& ru
       float shared = overlap(next.box, taken[index - 1].box);
       if (rule.sigma > 0)
         next.score *= std::exp(-0.5F / rule.sigma * shared * shared);
-      ruledOut = !(next.score > rule.scoreThreshold) || (rule.sigma == 0 && shared > rule.overlapThreshold);
+      ruledOut =
+          !(next.score > rule.scoreThreshold) || (rule.sigma == 0 && !(shared <= rule.overlapThreshold));
     }
     next.compared = taken.size();
     if (!ruledOut)

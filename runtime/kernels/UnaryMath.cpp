@@ -21,7 +21,7 @@ constexpr auto sign = []<class T>(T x) {
   if constexpr (kIsComplex<T>)
     return x == T(0) ? T(0) : x / std::abs(x);
   else
-    return x != x ? x : T((x > 0) - (x < 0));
+    return std::isnan(x) ? x : T((x > 0) - (x < 0));
 };
 
 constexpr auto roundToEven = []<class T>(T x) {

@@ -44,13 +44,20 @@ def full_singular_vectors(a):
 
 ROWS = [
     *(row(op("Cholesky"), definite(2, 4, dtype=dtype)) for dtype in TYPES),
-    *(row(op("Cholesky"), a) for a in (definite(1), definite(37), definite(0), definite(0, 2), np.tril(definite(3)))),
+    *(
+        row(op("Cholesky"), a)
+        for a in (definite(1), definite(37), definite(0), definite(0, 2), np.tril(definite(3)))
+    ),
     row(op("Cholesky"), array([[[1, 2], [2, 1]], [[4, 0], [0, 9]], [[np.nan, 0], [0, 1]], [[1, 0], [0, 0]]])),
     row(with_gradients(tf.linalg.cholesky), definite(3), needs="unknown_dims"),
     fails(op("Cholesky"), floats(2, 3), message="square"),
     fails(op("Cholesky"), floats(2)),
     *(
-        row(op("MatrixTriangularSolve", lower=lower, adjoint=adjoint), definite(2, 1, 4, dtype=dtype), floats(3, 4, width, dtype=dtype))
+        row(
+            op("MatrixTriangularSolve", lower=lower, adjoint=adjoint),
+            definite(2, 1, 4, dtype=dtype),
+            floats(3, 4, width, dtype=dtype),
+        )
         for lower, adjoint in itertools.product((False, True), repeat=2)
         for dtype, width in ((tf.float32, 1), (tf.complex128, 3))
     ),
@@ -58,7 +65,14 @@ ROWS = [
     row(op("MatrixTriangularSolve"), array([[0, 2], [2, 4]]), array([[1], [1]])),
     row(op("MatrixTriangularSolve"), definite(2), floats(2, 0)),
     fails(op("MatrixTriangularSolve"), definite(2), floats(3, 1)),
-    *(row(op("MatrixSolve", adjoint=dtype.is_complex), regular(2, 5, dtype=dtype), floats(2, 5, 3, dtype=dtype)) for dtype in TYPES),
+    *(
+        row(
+            op("MatrixSolve", adjoint=dtype.is_complex),
+            regular(2, 5, dtype=dtype),
+            floats(2, 5, 3, dtype=dtype),
+        )
+        for dtype in TYPES
+    ),
     *(row(op("MatrixSolve"), regular(n), floats(n, 1)) for n in (0, 1, 33)),
     row(op("MatrixSolve"), array([[1, 2], [2, np.nan]]), floats(2, 1)),
     fails(op("MatrixSolve"), SINGULAR, floats(2, 1), message="not invertible"),
@@ -69,12 +83,22 @@ ROWS = [
     *(fails(op(name), SINGULAR, message="not invertible") for name in ("MatrixInverse", "Lu")),
     fails(op("MatrixInverse"), array([[np.nan, 2], [2, 4]])),
     *(row(DETERMINANTS, regular(3, 4, dtype=dtype)) for dtype in TYPES),
-    *(row(DETERMINANTS, a) for a in (SINGULAR, regular(2, 0), array([[np.nan, 2], [2, 4]]), array([[np.inf, 2], [2, 4]]))),
+    *(
+        row(DETERMINANTS, a)
+        for a in (SINGULAR, regular(2, 0), array([[np.nan, 2], [2, 4]]), array([[np.inf, 2], [2, 4]]))
+    ),
     *(row(op("Qr"), floats(2, 5, 3, dtype=dtype)) for dtype in TYPES),
-    *(row(op("Qr", full_matrices=full), floats(*shape)) for full in (False, True) for shape in ((3, 5), (6, 2), (1, 1), (0, 2, 2))),
+    *(
+        row(op("Qr", full_matrices=full), floats(*shape))
+        for full in (False, True)
+        for shape in ((3, 5), (6, 2), (1, 1), (0, 2, 2))
+    ),
     row(op("Qr"), array([[2, 1], [0, 0], [0, 0]])),
     *(row(eigenvectors, definite(2, 4, dtype=dtype), tolerance=1e-4) for dtype in TYPES),
-    *(row(lambda a: tf.raw_ops.SelfAdjointEigV2(input=a, compute_v=False).e, definite(n)) for n in (0, 1, 20)),
+    *(
+        row(lambda a: tf.raw_ops.SelfAdjointEigV2(input=a, compute_v=False).e, definite(n))
+        for n in (0, 1, 20)
+    ),
     fails(op("SelfAdjointEigV2"), array([[np.nan, 2], [2, 4]])),
     *(row(singular_vectors, floats(2, 5, 3, dtype=dtype), tolerance=1e-4) for dtype in TYPES),
     row(singular_vectors, floats(18, 25, dtype=tf.float64)),
@@ -87,7 +111,10 @@ ROWS = [
         for m, n, dtype in ((6, 3, tf.float32), (2, 4, tf.complex128))
     ),
     row(op("MatrixSolveLs", fast=False), SINGULAR, floats(2, 1), RIDGE),
-    *(row(op("TridiagonalSolve"), floats(2, 3, n, dtype=dtype), floats(2, n, 2, dtype=dtype)) for n, dtype in ((1, tf.float32), (7, tf.float64), (4, tf.complex128))),
+    *(
+        row(op("TridiagonalSolve"), floats(2, 3, n, dtype=dtype), floats(2, n, 2, dtype=dtype))
+        for n, dtype in ((1, tf.float32), (7, tf.float64), (4, tf.complex128))
+    ),
     row(op("TridiagonalSolve", partial_pivoting=False), floats(3, 5) + array([[0], [8], [0]]), floats(5, 1)),
     row(op("TridiagonalSolve"), array([[0, 0]] * 3), floats(2, 1)),
     fails(op("TridiagonalSolve"), floats(3, 4), floats(3, 1)),

@@ -6,15 +6,18 @@ from harness import Many, fails, floats, integers, op, row
 
 SIZES = {"a": 2, "b": 3, "c": 4, "d": 5, "e": 1, "z": 0}
 EQUATIONS = """
-    ab->ba  ab->  abc->ca  aa->a  aa->  aba->b  a->aa  ab,bc->ac  ab,bc->ca  ab,cb->ac  ba,bc->ac  a,a->  a,b->ba
-    ab,ab->a  ab,ab->ba  ,ab->ab  ab,cab->ac  ac,cab->ab  abc,acd->abd  abc,acd->dab  abcd,cdb->a  abcd,db->ca
+    ab->ba  ab->  abc->ca  aa->a  aa->  aba->b  a->aa  ab,bc->ac  ab,bc->ca  ab,cb->ac  ba,bc->ac  a,a->
+    a,b->ba  ab,ab->a
+    ab,ab->ba  ,ab->ab  ab,cab->ac  ac,cab->ab  abc,acd->abd  abc,acd->dab  abcd,cdb->a  abcd,db->ca
     abc,dc->adb  ab,cd->ac  aab,bc->ac  aeb,ebc->ace  ab,bc->aac  az,zb->ab  za,ab->zb
 """.split()  # noqa: SIM905
 
 
 def einsum(equation, *shapes, dtype=tf.float32):
     shapes = shapes or [[SIZES[label] for label in labels] for labels in equation.split("->")[0].split(",")]
-    return op("Einsum", equation=equation), Many(*(floats(*shape, dtype=dtype, seed=seed) for seed, shape in enumerate(shapes)))
+    return op("Einsum", equation=equation), Many(
+        *(floats(*shape, dtype=dtype, seed=seed) for seed, shape in enumerate(shapes))
+    )
 
 
 def flipped(name, keys, dtype, left=(), right=()):
@@ -35,9 +38,15 @@ ROWS = [
     *flipped("MatMul", ("transpose_a", "transpose_b"), tf.complex64),
     *flipped("BatchMatMulV2", ("adj_x", "adj_y"), tf.float64, (2, 1), (3,)),
     *flipped("BatchMatMulV2", ("adj_x", "adj_y"), tf.complex128, (2, 3)),
-    *(row(tf.matmul, floats(m, k), floats(k, n)) for m, k, n in ((1, 1, 1), (0, 3, 2), (2, 0, 3), (1, 70, 130), (67, 90, 45))),
+    *(
+        row(tf.matmul, floats(m, k), floats(k, n))
+        for m, k, n in ((1, 1, 1), (0, 3, 2), (2, 0, 3), (1, 70, 130), (67, 90, 45))
+    ),
     *(row(tf.matmul, floats(3, 9, dtype=dtype), floats(9, 2, dtype=dtype)) for dtype in HALVES),
-    *(row(tf.matmul, integers(3, 4, dtype=dtype), integers(4, 2, dtype=dtype)) for dtype in (tf.int32, tf.int64)),
+    *(
+        row(tf.matmul, integers(3, 4, dtype=dtype), integers(4, 2, dtype=dtype))
+        for dtype in (tf.int32, tf.int64)
+    ),
     row(op("BatchMatMul"), floats(2, 3, 4), floats(2, 4, 1)),
     row(op("BatchMatMulV2"), floats(6, 1, 4), floats(4, 3)),
     row(op("BatchMatMulV2"), floats(0, 1, 4), floats(1, 4, 3)),
@@ -60,6 +69,12 @@ ROWS = [
     row(op("Cross"), integers(3), integers(3, seed=1)),
     fails(op("Cross"), floats(2), floats(2)),
     row(sparse_product(), PLACES, floats(3), SQUARE, floats(3, 2)),
-    row(sparse_product(adjoint_a=True, adjoint_b=True), PLACES, floats(3, dtype=tf.complex64), SQUARE, floats(2, 3, dtype=tf.complex64)),
+    row(
+        sparse_product(adjoint_a=True, adjoint_b=True),
+        PLACES,
+        floats(3, dtype=tf.complex64),
+        SQUARE,
+        floats(2, 3, dtype=tf.complex64),
+    ),
     fails(sparse_product(), PLACES + 1, floats(3), SQUARE, floats(3, 2)),
 ]

@@ -10,7 +10,9 @@ EVERY = each_op(*ARITHMETIC, "Max", "Min")
 POSITIONS = each_op("ArgMax", "ArgMin")
 SOFTMAXES = each_op("Softmax", "LogSoftmax")
 NAN, INF = np.nan, np.inf
-SPECIAL_ROWS = array([[1, NAN, 2], [NAN, 1, 2], [-INF, -INF, -INF], [INF, 1, -INF], [NAN, NAN, NAN], [0, -INF, 0]])
+SPECIAL_ROWS = array(
+    [[1, NAN, 2], [NAN, 1, 2], [-INF, -INF, -INF], [INF, 1, -INF], [NAN, NAN, NAN], [0, -INF, 0]]
+)
 
 
 def along(function, axes):
@@ -34,17 +36,32 @@ def scans(name):
 
 ROWS = [
     *(row(along(EVERY, axes), floats(3, 4, 5)) for axes in ([], 0, [1], [-1], [0, 2], [2, 1], [0, 1, 2])),
-    *(row(op("Sum", keep_dims=True), floats(2, 3, 1, 2, 3), axes) for axes in ([0, 3], [1, 2, 4], [2], [0, 2, 4])),
+    *(
+        row(op("Sum", keep_dims=True), floats(2, 3, 1, 2, 3), axes)
+        for axes in ([0, 3], [1, 2, 4], [2], [0, 2, 4])
+    ),
     *(row(along(EVERY, axis), SPECIAL_ROWS) for axis in (0, 1)),
     row(along(EVERY, 1), np.tile(SPECIAL_ROWS, 15)),
     *(row(along(EVERY, axis), floats(0, 3)) for axis in (0, 1)),
-    *(row(along(each_op("Max", "Min", "Mean"), 0), integers(0, 2, dtype=dtype)) for dtype in (tf.int8, tf.int32, tf.uint32)),
-    *(row(along(EVERY, 1), floats(3, 21, low=0.7, high=1.3, dtype=dtype), tolerance=tolerance) for dtype, tolerance in ((tf.float64, None), (tf.float16, 1e-2), (tf.bfloat16, None))),
+    *(
+        row(along(each_op("Max", "Min", "Mean"), 0), integers(0, 2, dtype=dtype))
+        for dtype in (tf.int8, tf.int32, tf.uint32)
+    ),
+    *(
+        row(along(EVERY, 1), floats(3, 21, low=0.7, high=1.3, dtype=dtype), tolerance=tolerance)
+        for dtype, tolerance in ((tf.float64, None), (tf.float16, 1e-2), (tf.bfloat16, None))
+    ),
     *(row(along(each_op(*ARITHMETIC), 0), floats(3, 4, dtype=dtype)) for dtype in COMPLEXES),
-    *(row(along(each_op("Sum", "Prod", "Mean", "Max", "Min"), 0), edges(dtype)) for dtype in (*SIGNED, *UNSIGNED)),
+    *(
+        row(along(each_op("Sum", "Prod", "Mean", "Max", "Min"), 0), edges(dtype))
+        for dtype in (*SIGNED, *UNSIGNED)
+    ),
     row(along(op("Mean"), 1), [[2**31 - 1, 2**31 - 1], [-3, -4]]),
     *(row(along(each_op("Sum", "Max"), axis), floats(3, 20001, low=0)) for axis in (0, 1, [0, 1])),
-    *(row(along(each_op("All", "Any"), axis), [[True, True], [True, False], [False, False]]) for axis in (0, 1)),
+    *(
+        row(along(each_op("All", "Any"), axis), [[True, True], [True, False], [False, False]])
+        for axis in (0, 1)
+    ),
     row(along(each_op("All", "Any"), 0), np.zeros([0, 2], bool)),
     fails(op("Sum"), floats(2, 3), [2], message="Invalid reduction dimension"),
     fails(op("Max"), floats(2, 3), [1, -1], message="duplicate dimension"),
@@ -68,14 +85,26 @@ ROWS = [
     row(scans("CumulativeLogsumexp"), array([[-INF, -INF, 1, 100], [1, 2, -INF, 3]]), 1),
     fails(op("Cumsum"), floats(2), 1),
     # Softmax.
-    *(row(SOFTMAXES, floats(*shape, low=-9, high=9)) for shape in ((1,), (2, 3, 5), (3, 37), (900, 7), (2, 5000), (0, 3), (3, 0))),
+    *(
+        row(SOFTMAXES, floats(*shape, low=-9, high=9))
+        for shape in ((1,), (2, 3, 5), (3, 37), (900, 7), (2, 5000), (0, 3), (3, 0))
+    ),
     *(row(SOFTMAXES, floats(3, 19, dtype=dtype)) for dtype in (tf.float64, *HALVES)),
-    *(row(SOFTMAXES, values) for values in (SPECIAL_ROWS, np.tile(SPECIAL_ROWS, 15), array([-1e9, 0, -100, 1000]))),
+    *(
+        row(SOFTMAXES, values)
+        for values in (SPECIAL_ROWS, np.tile(SPECIAL_ROWS, 15), array([-1e9, 0, -100, 1000]))
+    ),
     row(with_gradients(tf.nn.log_softmax), floats(3, 4)),
-    *(row(op("SoftmaxCrossEntropyWithLogits"), floats(3, 20), floats(*shape, low=0)) for shape in ((3, 20), (1, 20))),
+    *(
+        row(op("SoftmaxCrossEntropyWithLogits"), floats(3, 20), floats(*shape, low=0))
+        for shape in ((3, 20), (1, 20))
+    ),
     row(op("SoftmaxCrossEntropyWithLogits"), floats(0, 3), floats(0, 3)),
     fails(op("SoftmaxCrossEntropyWithLogits"), floats(2, 3), floats(2, 2)),
-    *(row(op("SparseSoftmaxCrossEntropyWithLogits"), floats(3, 4, dtype=dtype), [0, 3, 1]) for dtype in (*FLOATS, tf.float16)),
+    *(
+        row(op("SparseSoftmaxCrossEntropyWithLogits"), floats(3, 4, dtype=dtype), [0, 3, 1])
+        for dtype in (*FLOATS, tf.float16)
+    ),
     row(op("SparseSoftmaxCrossEntropyWithLogits"), SPECIAL_ROWS, [0, 1, 2, 0, 1, 1]),
     fails(op("SparseSoftmaxCrossEntropyWithLogits"), floats(2, 4), [0, 4], message="outside the valid range"),
 ]

@@ -16,7 +16,10 @@ ROWS = [
     *(row(each_op("FFT", "IFFT"), spectrum(length, dtype=tf.complex128)) for length in (56, 19)),
     row(op("RFFT", Tcomplex=tf.complex128), floats(38, dtype=tf.float64), [38]),
     row(op("IRFFT", Treal=tf.float64), spectrum(20, dtype=tf.complex128), [38]),
-    *(row(each_op("FFT2D", "IFFT2D", "FFT3D", "IFFT3D"), spectrum(2, 3, 4, 5, dtype=dtype)) for dtype in COMPLEXES),
+    *(
+        row(each_op("FFT2D", "IFFT2D", "FFT3D", "IFFT3D"), spectrum(2, 3, 4, 5, dtype=dtype))
+        for dtype in COMPLEXES
+    ),
     row(op("FFT"), spectrum(300, 64)),
     *(row(op("FFT"), spectrum(*shape)) for shape in ((0, 4), (4, 0))),
     row(op("RFFT"), floats(0, 8), [8]),
@@ -27,7 +30,9 @@ ROWS = [
     row(op("RFFT3D"), floats(3, 4, 6), [3, 4, 6]),
     row(op("IRFFT3D"), spectrum(3, 4, 4), [2, 4, 6]),
     row(with_gradients(lambda x: tf.abs(tf.signal.rfft(x, [16]))), floats(2, 12), needs="unknown_dims"),
-    row(lambda x: tf.signal.inverse_stft(tf.signal.stft(x, 16, 8), 16, 8), floats(2, 64), needs="unknown_dims"),
+    row(
+        lambda x: tf.signal.inverse_stft(tf.signal.stft(x, 16, 8), 16, 8), floats(2, 64), needs="unknown_dims"
+    ),
     row(tf.signal.dct, floats(2, 10), needs="unknown_dims"),
     fails(op("RFFT"), floats(2), [4], message="at least 4"),
     fails(op("IRFFT"), spectrum(2), [8]),

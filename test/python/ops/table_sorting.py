@@ -15,7 +15,11 @@ ROWS = [
     *(row(op("TopKV2"), edges(dtype)[1:], 11) for dtype in (tf.float64, tf.float16)),
     row(op("TopKV2", index_type=tf.int64), floats(0, 4), 2),
     row(op("TopKV2"), [np.nan, 1.0, np.nan, 3.0], 1),
-    row(lambda x: (tf.sort(x, axis=0), tf.argsort(x, stable=True)), integers(5, 7, low=-4, high=4), needs="unknown_dims"),
+    row(
+        lambda x: (tf.sort(x, axis=0), tf.argsort(x, stable=True)),
+        integers(5, 7, low=-4, high=4),
+        needs="unknown_dims",
+    ),
     fails(op("TopKV2"), floats(2), 3, message="at least k columns"),
     fails(op("TopKV2"), floats(2), -1),
     *(row(op("NthElement", reverse=reverse), floats(2, 50), 3) for reverse in (False, True)),
@@ -27,11 +31,25 @@ ROWS = [
     row(op("UpperBound", out_type=tf.int64), [[1, 5, 9]], [[5, 0]]),
     fails(op("LowerBound"), floats(2, 3), floats(1, 3)),
     *(row(op("Bucketize", boundaries=[-1, 0, 1.5]), edges(dtype)) for dtype in (tf.float32, tf.int32)),
-    *(row(each_op("Unique", "UniqueWithCounts"), values) for values in (integers(20, high=6), floats(0), ["a", "", "b", "a", ""], [np.nan, 0.0, np.nan, -0.0, 1.0])),
+    *(
+        row(each_op("Unique", "UniqueWithCounts"), values)
+        for values in (
+            integers(20, high=6),
+            floats(0),
+            ["a", "", "b", "a", ""],
+            [np.nan, 0.0, np.nan, -0.0, 1.0],
+        )
+    ),
     *(row(each_op("UniqueV2", "UniqueWithCountsV2"), integers(2, 9, high=2), [axis]) for axis in (0, -1)),
     fails(op("Unique"), integers(2, 2)),
-    *(row(each_op("Bincount", "DenseBincount"), integers(20, high=8), 6, weights) for weights in (NO_WEIGHTS, floats(20))),
-    *(row(op("DenseBincount", binary_output=binary), integers(3, 9, high=5), 4, integers(0)) for binary in (False, True)),
+    *(
+        row(each_op("Bincount", "DenseBincount"), integers(20, high=8), 6, weights)
+        for weights in (NO_WEIGHTS, floats(20))
+    ),
+    *(
+        row(op("DenseBincount", binary_output=binary), integers(3, 9, high=5), 4, integers(0))
+        for binary in (False, True)
+    ),
     fails(op("Bincount"), [1, -1], 3, NO_WEIGHTS),
     fails(op("DenseBincount"), [1, 1], 3, floats(3)),
     row(op("HistogramFixedWidth"), floats(5, 9), [-1.0, 1.5], 4),

@@ -53,6 +53,7 @@ ROWS = [
     row(op("LeakyRelu", alpha=1.5), floats(5, dtype=tf.float64)),
     *(row(ERRORS, floats(9, low=0.05, high=0.95, dtype=dtype)) for dtype in FLOATS),
     row(ERRORS, edges(tf.float32)),
+    row(BESSELS, array([np.nan, np.inf, -np.inf, 0, -1], tf.float64)),
     *(row(BESSELS, floats(9, low=0.1, high=9, dtype=dtype)) for dtype in FLOATS),
     *(
         row(
