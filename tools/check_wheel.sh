@@ -23,10 +23,10 @@ node { name: "axis" op: "Const" attr { key: "dtype" value { type: DT_INT32 } }
 node { name: "sums" op: "Cumsum" input: "x" input: "axis" attr { key: "T" value { type: DT_FLOAT } } }
 GRAPH
 
-# Installs the requirement "tensorspool @ $1", and uses it without TensorFlow and then with it.
+# Installs from the file or URL $1, and uses it without TensorFlow and then with it.
 try_install() {
   python3 -m venv fresh
-  fresh/bin/pip install --quiet "tensorspool @ $1"
+  fresh/bin/pip install --quiet "$1"
   fresh/bin/python -c 'import numpy; numpy.save("x.npy", numpy.float32([1, 2, 3]))'
   fresh/bin/tensorspool run running_sum.pbtxt x.npy --feed x:0 --fetch sums:0 -o out.npz
   fresh/bin/python -c 'import numpy; assert numpy.load("out.npz")["sums:0"].tolist() == [1, 3, 6]'
@@ -44,5 +44,5 @@ PATH=$scratch/builder/bin:$PATH auditwheel repair --wheel-dir audited built/*.wh
 wheel=$root/dist/$(basename audited/*.whl)
 install -D --mode=644 audited/*.whl "$wheel"
 
-try_install "file://$wheel"
+try_install "$wheel"
 try_install "git+file://$root"

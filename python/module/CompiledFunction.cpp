@@ -45,6 +45,12 @@ bool holds(const Tensor& handle, std::span<const TensorType> elements) {
   return !handle.object<HostObject>(); // Reading from anything else is an error.
 }
 
+Source expectingElements(Source source) {
+  for (auto [feed, elements] : llvm::zip(source.signature.feeds, source.elements))
+    feed.elements = elements;
+  return source;
+}
+
 } // namespace
 
 std::shared_ptr<CompiledFunction> CompiledFunction::shared(const std::string& key, const Source& source) {
@@ -62,33 +68,40 @@ std::shared_ptr<CompiledFunction> CompiledFunction::shared(const std::string& ke
   return function;
 }
 
-CompiledFunction::Build::Build(Source source) : source(std::move(source)) {
+CompiledFunction::Build CompiledFunction::compile(Source source) {
   std::unique_ptr<mlir::MLIRContext> context = makeContext();
-  executable = compileToMemory(*this->source.import(*context), this->source.options);
+  std::shared_ptr<Executable> executable = compileToMemory(*source.import(*context), source.options);
+  return {std::make_shared<Source>(std::move(source)), std::move(executable)};
 }
 
-CompiledFunction::CompiledFunction(Source source) {
-  for (auto [feed, elements] : llvm::zip(source.signature.feeds, source.elements))
-    feed.elements = elements;
-  latest_ = first_ = &builds_.emplace_back(std::move(source));
+CompiledFunction::CompiledFunction(Source source)
+    : CompiledFunction(compile(expectingElements(std::move(source)))) {}
+
+CompiledFunction::CompiledFunction(Build build) {
+  latest_ = first_ = &builds_.emplace_back(std::move(build));
+}
+
+std::shared_ptr<CompiledFunction> CompiledFunction::restarted() const {
+  const Build* build = latest_;
+  return std::shared_ptr<CompiledFunction>(new CompiledFunction(Build{build->source, build->executable}));
 }
 
 const CompiledFunction::Build& CompiledFunction::buildFor(std::span<const Tensor> arguments) const {
   auto suits = [](const auto& pair) { return holds(std::get<0>(pair), std::get<1>(pair).elements); };
-  if (const Build* build = latest_; llvm::all_of(llvm::zip(arguments, build->source.signature.feeds), suits))
+  if (const Build* build = latest_; llvm::all_of(llvm::zip(arguments, build->source->signature.feeds), suits))
     return *build;
   std::scoped_lock lock(mutex_);
-  Source source = builds_.back().source;
+  Source source = *builds_.back().source;
   for (auto pair : llvm::zip(arguments, source.signature.feeds))
     if (!suits(pair))
       std::get<1>(pair).elements.clear();
-  latest_ = &builds_.emplace_back(std::move(source));
+  latest_ = &builds_.emplace_back(compile(std::move(source)));
   return builds_.back();
 }
 
 std::vector<Tensor> CompiledFunction::call(std::vector<Owned<TF_Tensor>> inputs,
                                            const std::atomic<bool>& interrupt, bool* copiedFromDevice) const {
-  const std::vector<Feed>& feeds = first_->source.signature.feeds;
+  const std::vector<Feed>& feeds = first_->source->signature.feeds;
   require(inputs.size() == feeds.size(), "Expected ", feeds.size(), " arguments, but got ", inputs.size());
   Variables variables;
   std::vector<Tensor> arguments;
@@ -101,7 +114,7 @@ std::vector<Tensor> CompiledFunction::call(std::vector<Owned<TF_Tensor>> inputs,
                                                    use == ArgumentUse::WrittenVariable)
                                    : fromTensorFlow(std::move(inputs[index])));
   }
-  const Program& program = buildFor(arguments).executable->program;
+  const Program& program = buildFor(arguments).program;
   // An op of TensorFlow's may wait for another call, which must then not wait for this one.
   if (report().hostOps.empty())
     variables.lock(interrupt);

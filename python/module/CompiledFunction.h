@@ -13,6 +13,9 @@ public:
   /// Compiles the source, unless a function with this key is still in use.
   static std::shared_ptr<CompiledFunction> shared(const std::string& key, const Source& source);
   explicit CompiledFunction(Source source);
+  /// The same code, whose random ops start again from their seeds, as those of a new kernel of TensorFlow's
+  /// do.
+  std::shared_ptr<CompiledFunction> restarted() const;
 
   const CompileReport& report() const { return first_->executable->report; }
 
@@ -23,10 +26,12 @@ public:
 private:
   /// Code that counts on what its feeds say of their lists' elements.
   struct Build {
-    explicit Build(Source source);
-    Source source;
-    std::unique_ptr<Executable> executable;
+    std::shared_ptr<const Source> source;
+    std::shared_ptr<const Executable> executable;
+    runtime::Program program = executable->program.restarted();
   };
+  static Build compile(Source source);
+  explicit CompiledFunction(Build build);
   /// Compiles again, counting on less, if a list is not as expected.
   const Build& buildFor(std::span<const runtime::Tensor> arguments) const;
 

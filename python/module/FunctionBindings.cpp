@@ -51,7 +51,10 @@ public:
            const std::string& interface) {
     Source source({graph.c_str(), graph.size()}, {ops.c_str(), ops.size()}, interface);
     runWithoutGil([&](const auto&) { compiled_ = CompiledFunction::shared(key, source); });
+    eager_ = compiled_;
   }
+
+  void restart() { eager_ = compiled_->restarted(); }
 
   nb::list run(const nb::list& arguments, const char* tokens) {
     std::vector<TFE_TensorHandle*> handles;
@@ -61,13 +64,14 @@ public:
 
     std::vector<Owned<TFE_TensorHandle>> outputs;
     bool copied = false;
+    std::shared_ptr<CompiledFunction> function = eager_;
     runWithoutGil([&](const std::atomic<bool>& interrupt) {
       Status status;
       std::vector<Owned<TF_Tensor>> inputs;
       inputs.reserve(handles.size());
       for (TFE_TensorHandle* handle : handles)
         inputs.push_back(resolve(handle, status, &copied));
-      for (const Tensor& result : compiled_->call(std::move(inputs), interrupt, &copied)) {
+      for (const Tensor& result : function->call(std::move(inputs), interrupt, &copied)) {
         auto convert = *tokens && *tokens++ == '1' ? toTensorFlowOrToken : toTensorFlow;
         outputs.push_back(newHandle(convert(result), status));
       }
@@ -90,7 +94,8 @@ public:
   bool copiedFromDevice = false;
 
 private:
-  std::shared_ptr<CompiledFunction> compiled_;
+  std::shared_ptr<CompiledFunction> compiled_; ///< What the ops of graphs find by its key.
+  std::shared_ptr<CompiledFunction> eager_;
 };
 
 void attach(const std::string& library, nb::handle tensorType) {
@@ -108,6 +113,7 @@ const Bindings bindings([](nb::module_& module) {
              [](nb::handle tensor) { return newEagerTensor(resolve(handleOf(tensor), Status()).get()); });
   nb::class_<Function>(module, "Function")
       .def(nb::init<const std::string&, const nb::bytes&, const nb::bytes&, const std::string&>())
+      .def("restart", &Function::restart)
       .def("run", &Function::run)
       .def("report", &Function::report)
       .def_ro("copied_from_device", &Function::copiedFromDevice);

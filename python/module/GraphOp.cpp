@@ -57,7 +57,8 @@ Status caught(const std::string& places = {}) {
 void* create(TF_OpKernelConstruction* construction) try {
   auto get = [&](const char* name) { return attribute(construction, name); };
   Source source(get("graph"), get("ops"), get("interface"));
-  return new GraphKernel{CompiledFunction::shared(get("key"), source), get("places"), get("tokens")};
+  return new GraphKernel{CompiledFunction::shared(get("key"), source)->restarted(), get("places"),
+                         get("tokens")};
 } catch (const std::exception&) {
   TF_OpKernelConstruction_Failure(construction, caught());
   return nullptr;

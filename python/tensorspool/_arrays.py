@@ -83,7 +83,8 @@ class ArraySpec(tf.TypeSpec):
 
     def __repr__(self) -> str:
         size = "dynamic_size=True" if self.dynamic_size else f"size={self.length[0]}"
-        return f"TensorArray({self.dtype.name}, {size}, element_shape={self.element_shape}, infer_shape={self.infer_shape})"
+        shapes = f"element_shape={self.element_shape}, infer_shape={self.infer_shape}"
+        return f"TensorArray({self.dtype.name}, {size}, {shapes})"
 
 
 class Packed(composite_tensor.CompositeTensor):

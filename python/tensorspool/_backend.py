@@ -37,8 +37,8 @@ class Facts(NamedTuple):
 class Executable(Protocol):
     """A compiled `Source`. Its constructor takes one. Any of its methods may raise `_core.Error`.
 
-    Both ways to call it take a tensor per feed and give a tensor per fetch. `tokens` has a character per fetch,
-    which is "1" where only tensorspool is going to read that result, so that a list need not be a TensorList.
+    Both ways to call it take a tensor per feed and give a tensor per fetch. `tokens` has a character per
+    fetch, which is "1" where only tensorspool will read that result, so that a list need not be a TensorList.
     """
 
     facts: Facts

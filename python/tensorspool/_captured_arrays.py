@@ -1,8 +1,8 @@
 """Eager arrays that a traced function uses without taking them as arguments.
 
-An eager array is a Python list, which cannot be read at a tensor's index, and nothing tells us that a function
-has reached one. So while we trace, `tf.TensorArray` answers for such an array with a graph array, whose list
-the function captures anew at each call.
+An eager array is a Python list, which cannot be read at a tensor's index, and nothing tells us that a
+function has reached one. So while we trace, `tf.TensorArray` answers for such an array with a graph array,
+whose list the function captures anew at each call.
 """
 
 import contextlib

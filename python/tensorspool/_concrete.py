@@ -1,7 +1,7 @@
 """Concrete functions that run compiled code, and whose gradients do.
 
-TensorFlow derives a forward and a backward function from a trace when a gradient is first wanted. Here each of
-those is swapped for a compiled one. The backward function is a concrete function again, so any order works.
+TensorFlow derives a forward and a backward function from a trace when a gradient is first wanted. Here each
+is swapped for a compiled one. The backward function is a concrete function again, so any order works.
 """
 
 import threading

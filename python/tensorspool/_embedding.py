@@ -1,8 +1,8 @@
 """Compiled code inside a graph of TensorFlow's.
 
 The graph calls a function, as it would for a nested `tf.function`, so that gradients and the order of effects
-work as they do there. That function's body is the op that runs the compiled code. A saved model gets the traced
-body under the same name, and so needs no tensorspool.
+work as they do there. That function's body is the op that runs the compiled code. A saved model gets the
+traced body under the same name, and so needs no tensorspool.
 """
 
 import weakref

@@ -36,7 +36,7 @@ class Source:
     fetches: list[str]
     fetch_specs: list[tf.TensorSpec]
     is_stateful: bool
-    #: For each output of the function that is merely one of its resource inputs, that input. It is not fetched.
+    #: For each output that is merely one of its resource inputs, that input. It is not fetched.
     passed_through: dict[int, int]
     #: Whether several devices must reach collective ops at the same time.
     joins_devices: bool

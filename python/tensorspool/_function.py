@@ -56,7 +56,7 @@ class _Traces(function_cache.FunctionCache):
             if before.get(key) != now.get(key)
         )
         warnings.warn(
-            f"{name} has been traced and compiled {len(kinds)} times, because its arguments change:{changes}\n"
+            f"{name} has been traced and compiled {len(kinds)} times, as its arguments change:{changes}\n"
             "Pass tensors in place of Python numbers. For shapes that vary, give input_signature or "
             "reduce_retracing=True.",
             stacklevel=2,
@@ -92,7 +92,7 @@ class Function(polymorphic_function.Function):
         return super().__call__(*args, **kwargs)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Report:
-        """Compiles the function for these arguments or specs, without running it, and says what came of it."""
+        """Compiles for these arguments or specs, without running, and says what came of it."""
         return explain(self.get_concrete_function(*args, **kwargs)._inference_function)
 
     @traceback_utils.filter_traceback

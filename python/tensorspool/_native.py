@@ -5,6 +5,7 @@ import warnings
 
 import tensorflow as tf
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
+from tensorflow.python.eager import context
 from tensorflow.python.framework import ops
 
 from . import _core, _library
@@ -17,10 +18,15 @@ GRAPH_OPS = "TensorspoolCall", "StatefulTensorspoolCall"
 
 def warn_of_copies(name: str) -> None:
     warnings.warn(
-        f"{name} has arguments or variables on a GPU or another accelerator. tensorspool's native code runs on "
-        'the CPU, so each call copies them there. To run on the accelerator, pass backend="xla".',
+        f"{name} has arguments or variables on a GPU or another accelerator. tensorspool's native code "
+        'runs on the CPU, so each call copies them there. To run on the accelerator, pass backend="xla".',
         stacklevel=2,
     )
+
+
+def _seeding() -> object:
+    """A new object after each `tf.random.set_seed`, which makes random ops start again."""
+    return getattr(context.context(), "_rng", None)
 
 
 class Executable:
@@ -30,10 +36,14 @@ class Executable:
         self._key = uuid.uuid4().hex
         self._function = _core.Function(self._key, source.graph, source.ops, source.interface())
         self._warned = False
+        self._seeding = _seeding()
         host_ops, arrays, *rest = self._function.report()
         self.facts = Facts(host_ops, [ArrayFacts(*array) for array in arrays], *rest)
 
     def run(self, inputs: list[tf.Tensor], tokens: str) -> list[tf.Tensor]:
+        if self._source.is_stateful and (seeding := _seeding()) is not self._seeding:
+            self._seeding = seeding
+            self._function.restart()
         results = self._function.run(inputs, tokens)
         if self._function.copied_from_device and not self._warned:
             self._warned = True

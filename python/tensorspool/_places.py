@@ -29,7 +29,7 @@ class Place(NamedTuple):
         return linecache.getline(self.file, self.line).strip()
 
     def __str__(self) -> str:
-        where = f'File "{self.file}", line {self.line}, in {self.function}'
+        where = f'File "{self.file}", line {self.line}, in {self.function or "<lambda>"}'
         return f"{where}\n    {self.code}" if self.code else where
 
 

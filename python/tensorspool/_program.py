@@ -63,7 +63,7 @@ class Program(AtomicFunction):
         )
 
     def kept_elements(self) -> dict[int, Elements]:
-        """What the compiler has found in the lists that this function returns, by the `id` of each in the trace."""
+        """What the compiler found in the lists that this function returns, by their `id` in the trace."""
         if self._executable is None:
             return {}
         fetched = [

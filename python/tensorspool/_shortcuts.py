@@ -120,7 +120,7 @@ def learn(
     settings: Settings,
     checks_shapes: bool,
 ) -> Shortcut | None:
-    """Sees where TensorFlow puts each tensor of these packed arguments. None if it does more than move them."""
+    """Sees where TensorFlow puts each tensor of the packed arguments. None if it also converts them."""
     if not all(tf.is_tensor(leaf) or not hasattr(leaf, "__array__") for leaf in tf.nest.flatten(defaults)):
         return None
     args, kwargs = _arrays.replace(arguments, (np.ndarray, np.number, np.bool_), _from_numpy)

@@ -1,4 +1,4 @@
-"""Arrays as arguments, results and captures. `tf.function` has none of these, so eager code is the reference."""
+"""Arrays as arguments, results and captures. `tf.function` has none, so eager code is the reference."""
 
 import copy
 

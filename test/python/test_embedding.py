@@ -2,7 +2,6 @@
 
 import json
 import socket
-
 from concurrent.futures import ThreadPoolExecutor
 
 import keras

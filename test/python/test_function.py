@@ -209,6 +209,20 @@ def test_a_function_is_freed_with_its_code():
     assert executable() is None
 
 
+@pytest.mark.parametrize("in_graph", [False, True])
+def test_setting_the_seed_starts_random_ops_again(in_graph):
+    def program(jit):
+        inner = jit(lambda: tf.random.uniform([2], seed=5))
+        draw = tf.function(lambda: inner()) if in_graph else inner
+        draws = []
+        for _ in range(2):
+            tf.random.set_seed(3)
+            draws += thrice(draw)
+        return draws
+
+    check_program(program)
+
+
 def test_run_functions_eagerly():
     is_eager = compiled(lambda: tf.executing_eagerly())
     assert not any(thrice(is_eager))

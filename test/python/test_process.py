@@ -87,7 +87,9 @@ def test_print_reaches_a_notebook():
         builtins.get_ipython = lambda: None
         cell = sys.stdout = io.StringIO()
         import tensorflow as tf, tensorspool
-        tensorspool.function(lambda x: tf.print("sum", x + x) and None, fallback=False, autograph=False)(tf.constant(2))
+        def report(x):
+            tf.print("sum", x + x)
+        tensorspool.function(report, fallback=False, autograph=False)(tf.constant(2))
         assert "sum 4" in cell.getvalue()
     """
     run_python(script)
@@ -114,7 +116,8 @@ def test_fork_and_then_exit_while_other_threads_run():
         time.sleep(0.3)
         if (child := os.fork()) == 0:
             fresh = compiled(lambda n: n + 1, autograph=False)
-            os._exit(0 if (int(counted(six)), square(x).numpy()[0, 0], int(fresh(six))) == (16, 300, 7) else 1)
+            got = int(counted(six)), square(x).numpy()[0, 0], int(fresh(six))
+            os._exit(got != (16, 300, 7))
         assert os.waitpid(child, 0)[1] == 0
         threading.Thread(target=call_for_ever, daemon=True).start()
         time.sleep(0.1)

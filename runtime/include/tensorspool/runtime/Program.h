@@ -37,6 +37,8 @@ public:
   Program(ProgramImage image, Entry entry);
 
   const ProgramImage& image() const { return image_; }
+  /// The same code, whose stateful ops start again from their seeds.
+  Program restarted() const { return {image_, entry_}; }
 
   /// Checks the arguments against image().arguments, and runs. Never writes to memory that the caller can
   /// see. A result may share memory with an argument or a constant. Throws Error, after freeing what the call
