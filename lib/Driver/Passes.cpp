@@ -62,6 +62,7 @@ void registerPipelinePasses() {
       {"spool-remove-dead-code", "Keep only what results and effects need", onLifted(removeDeadCode)},
       {"spool-fuse-updates", "Add a gradient to one element, not to a whole array", onLifted(fuseUpdates)},
       {"spool-shorten-tapes", "Keep fewer and flatter lists for a gradient", onLifted(shortenTapes)},
+      {"spool-find-independent-steps", "Mark loops that threads can share", onLifted(findIndependentSteps)},
       {"spool-fix-broadcast-gradients", "Sum gradients over constant axes", onLifted(fixBroadcastGradients)},
       {"spool-unwrap-ragged-rows", "Take tf.map_fn's ragged rows out of their variants",
        onLifted(unwrapRaggedRows)},

@@ -38,7 +38,8 @@ func::FuncOp prepare(ModuleOp module, function_ref<void(StringRef)> observe) {
   stage("inferred", {inferShapes, hoistInvariants, simplify, removeDeadCode});
   stage("rewritten",
         {shortenTapes, fuseUpdates, fixBroadcastGradients, unwrapRaggedRows, removeDeadCode, inferShapes});
-  stage("optimised", {hoistInvariants, simplify, multiplyRowsAhead, removeDeadCode, readBeforeUpdating});
+  stage("optimised", {hoistInvariants, simplify, multiplyRowsAhead, removeDeadCode, findIndependentSteps,
+                      readBeforeUpdating});
   return main;
 }
 

@@ -7,7 +7,7 @@
 //   takes as many steps as the forward one did, a single flat tape holds the same values in the same order.
 #include "Casts.h"
 #include "TfBuilder.h"
-#include "tensorspool/Dialect/Spool/SpoolDialect.h"
+#include "tensorspool/Analysis/Counters.h"
 #include "tensorspool/Transforms/Transforms.h"
 
 #include <mlir/Dialect/SCF/IR/SCF.h>
@@ -67,36 +67,13 @@ std::optional<Thread> drainerOf(Value list) {
              : std::nullopt;
 }
 
-bool countsSteps(scf::WhileOp loop, unsigned index) {
-  Operation* next = producer(loop.getYieldOp().getOperand(index), "AddV2");
-  return next && constantIntegers(loop.getInits()[index]) == Integers{0} &&
-         next->getOperand(0) == loop.getAfterArguments()[index] &&
-         constantIntegers(next->getOperand(1)) == Integers{1};
-}
-
 bool isStepCountOf(Value value, scf::WhileOp loop) {
   return value && value.getDefiningOp() == loop && countsSteps(loop, cast<OpResult>(value).getResultNumber());
 }
 
-/// The `n` of a condition that is `step < n`; null for any other.
-Value limitIn(Value condition, scf::WhileOp loop) {
-  Operation* less = producer(condition, "Less");
-  auto step = less ? dyn_cast<BlockArgument>(less->getOperand(0)) : nullptr;
-  bool counts = step && step.getOwner() == loop.getBeforeBody() && countsSteps(loop, step.getArgNumber());
-  return counts && loop.isDefinedOutsideOfLoop(less->getOperand(1)) ? less->getOperand(1) : nullptr;
-}
-
-Value conditionOf(scf::WhileOp loop) {
-  auto truth = loop.getConditionOp().getCondition().getDefiningOp<spool::TruthOp>();
-  return truth ? Value(truth.getInput()) : loop.getConditionOp().getCondition();
-}
-
 bool cannotOverflow(Thread filler) {
   Value capacity = filler.initial().getDefiningOp()->getOperand(1);
-  Operation* both = producer(conditionOf(filler.loop), "LogicalAnd");
-  return constantIntegers(capacity) == Integers{-1} ||
-         (both && llvm::any_of(both->getOperands(),
-                               [&](Value part) { return limitIn(part, filler.loop) == capacity; }));
+  return constantIntegers(capacity) == Integers{-1} || llvm::is_contained(stepLimits(filler.loop), capacity);
 }
 
 /// What the forward loop pushed, if the value is what the backward loop pops from one of its tapes.
@@ -115,7 +92,7 @@ void flatten(Thread filler, Thread drainer) {
   if (!innerFiller || !innerDrainer || innerFiller->loop->getBlock() != filler.op->getBlock() ||
       !cannotOverflow(*innerFiller))
     return;
-  Value steps = limitIn(conditionOf(innerDrainer->loop), innerDrainer->loop);
+  Value steps = stepCount(innerDrainer->loop);
   Operation* empty = innerFiller->initial().getDefiningOp();
   if (!steps || !isStepCountOf(pushedAs(steps, filler.loop, drainer.loop), innerFiller->loop) ||
       !filler.loop.isDefinedOutsideOfLoop(empty->getOperand(0)))
@@ -137,7 +114,7 @@ void shortenTapes(func::FuncOp function) {
     for (Value list : forward.getResults()) {
       std::optional<Thread> filler = fillerOf(list), drainer = drainerOf(list);
       if (!filler || !drainer || !cannotOverflow(*filler) ||
-          !isStepCountOf(limitIn(conditionOf(drainer->loop), drainer->loop), forward))
+          !isStepCountOf(stepCount(drainer->loop), forward))
         continue;
       Value item = filler->op->getOperand(1), popped = drainer->op->getResult(1);
       if (dtypeOf(item) != dtypeOf(popped))

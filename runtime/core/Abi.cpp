@@ -3,6 +3,7 @@
 #include "tensorspool/runtime/Gemm.h"
 #include "tensorspool/runtime/Threads.h"
 
+#include <chrono>
 #include <cstring>
 #include <memory>
 
@@ -263,10 +264,29 @@ const void* tensorspool_multiply_ahead(Frame* frame, const Product* product, Ten
                  [&] { return multiplyAhead(*frame, *product, Layout::ownerOf(*batch), index, count); });
 }
 
-void tensorspool_in_parallel(Frame* frame, void (*part)(void*, int64_t, int64_t), void* record, int64_t count,
-                             int64_t cycles) {
-  guarded(frame,
-          [&] { parallelFor(count, cycles, [&](int64_t begin, int64_t end) { part(record, begin, end); }); });
+void tensorspool_in_parallel(Frame* frame, Part part, void* record, int64_t count, int64_t cycles) {
+  guarded(frame, [&] {
+    parallelFor(count, cycles, [&](int64_t begin, int64_t end) { part(frame, record, begin, end); });
+  });
+}
+
+void tensorspool_run_steps(Frame* frame, Part steps, void* record, int64_t count) {
+  auto run = [&](int64_t begin, int64_t end) {
+    std::vector<Tensor> slots(frame->program.image().slotCount);
+    for (size_t slot = 0; slot < slots.size(); ++slot)
+      if (frame->slots[slot].owner())
+        slots[slot] = frame->slots[slot];
+    Frame::run(frame->program, slots, {.interrupt = frame->interrupt},
+               [&](Frame* own) { steps(own, record, begin, end); });
+  };
+  guarded(frame, [&] {
+    auto start = std::chrono::steady_clock::now();
+    run(0, std::min<int64_t>(count, 1));
+    // A cycle for each nanosecond, since the first step is the slowest.
+    int64_t cycles = std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
+    if (count > 1)
+      parallelFor(count - 1, cycles + 1, [&](int64_t begin, int64_t end) { run(begin + 1, end + 1); });
+  });
 }
 
 } // namespace tensorspool::runtime

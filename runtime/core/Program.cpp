@@ -6,12 +6,28 @@
 namespace tensorspool::runtime {
 namespace {
 
-[[gnu::noinline]] void enter(Program::Entry entry, Frame& frame) {
+[[gnu::noinline]] void enter(const std::function<void(Frame*)>& entry, Frame& frame) {
   if (_setjmp(frame.exit) == 0)
     entry(&frame);
 }
 
 } // namespace
+
+void Frame::run(const Program& program, std::span<Tensor> slots, const RunOptions& options,
+                const std::function<void(Frame*)>& code) {
+  static constexpr std::atomic<bool> kNever = false;
+  Buffer scratch(DType::UInt8, program.image().scratchBytes);
+  Frame frame{.slots = slots.data(),
+              .scratch = scratch.data(),
+              .constants = program.image().constants.data(),
+              .interrupt = options.interrupt ? options.interrupt : &kNever,
+              .program = program,
+              .host = options.host};
+  FlushDenormals flush;
+  enter(code, frame);
+  if (frame.error)
+    std::rethrow_exception(frame.error);
+}
 
 Program::Program(ProgramImage image, Entry entry)
     : image_(std::move(image)), entry_(entry), states_(std::make_unique<SiteState[]>(image_.sites.size())) {
@@ -31,18 +47,7 @@ std::vector<Tensor> Program::run(std::vector<Tensor> arguments, const RunOptions
             " and shape ", argument.shape());
     slots[index] = argument.owner() ? std::move(argument) : argument.clone();
   }
-  static constexpr std::atomic<bool> kNever = false;
-  Buffer scratch(DType::UInt8, image_.scratchBytes);
-  Frame frame{.slots = slots.data(),
-              .scratch = scratch.data(),
-              .constants = image_.constants.data(),
-              .interrupt = options.interrupt ? options.interrupt : &kNever,
-              .program = *this,
-              .host = options.host};
-  FlushDenormals flush;
-  enter(entry_, frame);
-  if (frame.error)
-    std::rethrow_exception(frame.error);
+  Frame::run(*this, slots, options, entry_);
   slots.resize(image_.results.size());
   return slots;
 }

@@ -153,3 +153,44 @@ def test_three_nested_loops_and_a_second_derivative():
         return first, outer.gradient(first, x)
 
     check(derivatives, normal(0, 3), tf.constant(4), tolerance=1e-4)
+
+
+def settle(rows, weights, picks):
+    def one(arguments):
+        row, pick = arguments
+        history = tf.TensorArray(tf.float32, size=0, dynamic_size=True)
+        for i in tf.range(20):
+            row = tf.tanh(tf.linalg.matvec(weights, row))
+            history = history.write(i, row)
+        return history.read(pick), tf.argmax(row)
+
+    return tf.map_fn(one, (rows, picks), fn_output_signature=(tf.float32, tf.int64))
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_independent_steps_run_on_threads(known):
+    args = normal(0, 300, 40), normal(1, 40, 40) / 7, tf.range(300) % 20
+    specs = [
+        tf.TensorSpec([300 if known else None, 40]),
+        tf.TensorSpec([40, 40]),
+        tf.TensorSpec([300 if known else None], tf.int32),
+    ]
+    assert "spool.independent" in optimised(settle, *args, input_signature=specs)
+    check(settle, *args, input_signature=specs, tolerance=1e-3)
+    ours = compiled(settle, input_signature=specs)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="element 77"):
+        ours(*args[:2], tf.tensor_scatter_nd_update(args[2], [[290]], [77]))
+    for count in (300,) if known else (0, 1, 2):
+        few = args[0][:count], args[1], args[2][:count]
+        assert_same(ours(*few), tf.function(settle, input_signature=specs)(*few), 1e-3)
+
+
+def test_steps_that_depend_on_each_other_stay_in_order():
+    def running(rows):
+        return tf.scan(lambda total, row: tf.tanh(total + row), rows)
+
+    def noisy(rows):
+        return tf.map_fn(lambda row: row + tf.random.normal([900], seed=1), rows)
+
+    for fn in (running, noisy):
+        assert "spool.independent" not in optimised(fn, normal(0, 50, 900))

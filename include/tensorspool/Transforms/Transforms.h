@@ -35,6 +35,9 @@ void fixBroadcastGradients(mlir::func::FuncOp function);
 void unwrapRaggedRows(mlir::func::FuncOp function);
 void multiplyRowsAhead(mlir::func::FuncOp function);
 
+/// Marks the outermost loops whose steps can run in any order, and gives them tensors to fill.
+void findIndependentSteps(mlir::func::FuncOp function);
+
 /// Moves out of loops what is the same at each step and cannot fail.
 void hoistInvariants(mlir::func::FuncOp function);
 

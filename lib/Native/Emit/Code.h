@@ -49,6 +49,12 @@ public:
   void forElements(const Dims& dims, int axis, int lanes, bool unrolled,
                    llvm::function_ref<void(const Index&)> body);
 
+  struct Outlined {
+    Ir function; ///< A runtime::Part.
+    Ir record;   ///< The values that it uses from here.
+  };
+  /// Makes a function of `body(begin, end)`.
+  Outlined outline(llvm::function_ref<void(Ir, Ir)> body);
   /// Runs `body(begin, end)` on ranges that cover [0, count), on several threads if that pays.
   void inParallel(Ir count, Ir cycles, llvm::function_ref<void(Ir, Ir)> body);
 

@@ -206,6 +206,8 @@ Array Emitter::take(int operand) {
 
 Array Emitter::writable(int operand) {
   Array input = in(operand);
+  if (input.isShared)
+    return input;
   if (input.owner < 0 || !input.isContiguous() || code.fitsRegisters(input.dtype, input.shape()))
     return frame.copyOf(input, needsSlot());
   Array own = take(operand);
@@ -236,7 +238,7 @@ void Emitter::callKernel() {
 
 void Emitter::emitOp() {
   if (mlir::isa<mlir::scf::WhileOp>(op))
-    return emitLoop();
+    return emitIndependentSteps() ? void() : emitLoop();
   if (op->getNumRegions() > 0)
     return emitBranches();
   if (mlir::isa<spool::TruthOp, spool::BranchOp>(op))

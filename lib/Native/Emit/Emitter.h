@@ -83,6 +83,7 @@ private:
 
   // ControlFlow.cpp
   void emitLoop();
+  bool emitIndependentSteps();
   void emitBranches();
   Ir selector(mlir::Value value);
   llvm::SetVector<mlir::Value> prepareCaptures();

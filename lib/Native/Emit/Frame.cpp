@@ -15,10 +15,23 @@ constexpr int64_t kLargestScratchBytes = 64 << 10;
 } // namespace
 
 Frame::Frame(Code& code, runtime::ProgramImage& image)
-    : cells(image), code_(code), image_(image), self_(code.GetInsertBlock()->getParent()->getArg(0)),
-      slots_(invariant(self_, Layout::kFrameSlots)), scratch_(invariant(self_, Layout::kFrameScratch)),
-      constants_(invariant(self_, Layout::kFrameConstants)),
-      interrupt_(invariant(self_, Layout::kFrameInterrupt)), words_(code.variable(code.getInt64Ty())) {}
+    : cells(image), code_(code), image_(image), here_(enterFunction()) {}
+
+Frame::Locals Frame::enterFunction() {
+  Ir self = code_.GetInsertBlock()->getParent()->getArg(0);
+  return {self,
+          invariant(self, Layout::kFrameSlots),
+          invariant(self, Layout::kFrameScratch),
+          invariant(self, Layout::kFrameConstants),
+          invariant(self, Layout::kFrameInterrupt),
+          code_.variable(code_.getInt64Ty())};
+}
+
+void Frame::inOwnFrame(llvm::function_ref<void()> body) {
+  Locals outer = std::exchange(here_, enterFunction());
+  body();
+  here_ = std::move(outer);
+}
 
 Ir Frame::invariant(Ir pointer, int64_t offset) {
   auto* load = llvm::cast<llvm::LoadInst>(code_.field(pointer, offset, code_.getPtrTy()));
@@ -54,7 +67,7 @@ Array Frame::ofConstant(mlir::DenseElementsAttr elements) {
   array.whole = true;
   if (isInline(array.dtype)) {
     array.form = Array::Memory;
-    array.data = invariant(constants_, index * sizeof(runtime::Tensor) + Layout::kTensorData);
+    array.data = invariant(here_.constants, index * sizeof(runtime::Tensor) + Layout::kTensorData);
   }
   return array;
 }
@@ -64,7 +77,7 @@ Array Frame::allocate(DType dtype, const Dims& dims, bool inSlot) {
   std::optional<int64_t> size = array.size();
   if (size && !inSlot && *size <= kLargestScratchBytes / sizeOf(dtype)) {
     array.cells = {cells.newScratch(*size * sizeOf(dtype))};
-    array.data = code_.offset(scratch_, code_.index(Cells::scratchOffset(array.cells[0])));
+    array.data = code_.offset(here_.scratch, code_.index(Cells::scratchOffset(array.cells[0])));
     return array;
   }
   if (!size && !inSlot && loopDepth > 0)
@@ -79,7 +92,7 @@ Array Frame::allocate(DType dtype, const Dims& dims, bool inSlot) {
 Array Frame::workspace(Array array) {
   // Such a slot serves no other purpose, and no array names it as owner, so its buffer never leaves it.
   Cell slot = cells.newSlot(Cells::kWorkspace);
-  llvm::AllocaInst*& room = workspaceBytes_[slot];
+  llvm::AllocaInst*& room = here_.workspaceBytes[slot];
   if (!room) {
     room = code_.variable(code_.getDoubleTy());
     llvm::IRBuilder(room->getNextNode()).CreateStore(llvm::ConstantFP::get(code_.getDoubleTy(), -1), room);
@@ -121,7 +134,7 @@ Ir Frame::store(Cell slot, const Passed& value) {
   Description description;
   describe(value, description);
   return code_.callRuntime(
-      "store", {self_, slotAddress(slot), table(description.constants), words(description.words)}, true);
+      "store", {here_.self, slotAddress(slot), table(description.constants), words(description.words)}, true);
 }
 
 void Frame::sweep() {
@@ -184,41 +197,42 @@ void Frame::callKernel(mlir::Operation* op, llvm::ArrayRef<Passed> operands, llv
     if (dtypeOf(result) == DType::Variant)
       forgetCursor(slot);
   }
-  code_.callRuntime("call", {self_, table(description.constants), words(description.words)});
+  code_.callRuntime("call", {here_.self, table(description.constants), words(description.words)});
 }
 
 void Frame::refuse(mlir::Operation* op, llvm::ArrayRef<Passed> operands) {
   Description description = describeCall(op, operands);
-  code_.callRuntime("refuse", {self_, table(description.constants), words(description.words)})
+  code_.callRuntime("refuse", {here_.self, table(description.constants), words(description.words)})
       ->setDoesNotReturn();
   code_.CreateUnreachable();
 }
 
 void Frame::fail(mlir::Operation* op, llvm::StringRef message) {
-  code_.callRuntime("fail", {self_, code_.index(siteIndex(op)), code_.CreateGlobalString(message)})
+  code_.callRuntime("fail", {here_.self, code_.index(siteIndex(op)), code_.CreateGlobalString(message)})
       ->setDoesNotReturn();
   code_.CreateUnreachable();
 }
 
 void Frame::stopIfInterrupted() {
-  if (!cancelled_) {
+  if (!here_.cancelled) {
     llvm::IRBuilderBase::InsertPointGuard restore(code_);
-    code_.SetInsertPoint(cancelled_ = code_.block());
-    code_.callRuntime("cancel", self_)->setDoesNotReturn();
+    code_.SetInsertPoint(here_.cancelled = code_.block());
+    code_.callRuntime("cancel", here_.self)->setDoesNotReturn();
     code_.CreateUnreachable();
   }
   llvm::BasicBlock* next = code_.block();
-  code_.branchLikely(code_.CreateIsNull(code_.CreateLoad(code_.getInt8Ty(), interrupt_, /*isVolatile=*/true)),
-                     next, cancelled_);
+  code_.branchLikely(
+      code_.CreateIsNull(code_.CreateLoad(code_.getInt8Ty(), here_.interrupt, /*isVolatile=*/true)), next,
+      here_.cancelled);
   code_.SetInsertPoint(next);
 }
 
 Ir Frame::words(llvm::ArrayRef<Ir> values) {
-  if (known(words_->getArraySize()) < std::ssize(values))
-    words_->setOperand(0, code_.getInt32(values.size()));
+  if (known(here_.words->getArraySize()) < std::ssize(values))
+    here_.words->setOperand(0, code_.getInt32(values.size()));
   for (auto [position, value] : llvm::enumerate(values))
-    code_.CreateStore(value, code_.offset(words_, code_.index(8 * position)));
-  return words_;
+    code_.CreateStore(value, code_.offset(here_.words, code_.index(8 * position)));
+  return here_.words;
 }
 
 Ir Frame::table(llvm::ArrayRef<int64_t> constants) {
@@ -228,11 +242,13 @@ Ir Frame::table(llvm::ArrayRef<int64_t> constants) {
 }
 
 const CursorVariables& Frame::cursor(Cell slot) {
-  auto [entry, added] = cursors_.try_emplace(slot);
+  auto [entry, added] = here_.cursors.try_emplace(slot);
   if (added) {
     llvm::Type *pointer = code_.getPtrTy(), *count = code_.getInt64Ty();
     entry->second = {code_.variable(pointer), code_.variable(pointer), code_.variable(pointer),
                      code_.variable(count), code_.variable(count)};
+    for (llvm::AllocaInst* limit : {entry->second.length, entry->second.room})
+      llvm::IRBuilder(limit->getNextNode()).CreateStore(code_.index(0), limit);
   }
   return entry->second;
 }

@@ -27,7 +27,7 @@ public:
   /// Inside a loop, a slot keeps its buffer for the next step.
   int loopDepth = 0;
 
-  Ir slotAddress(Cell slot) { return code_.offset(slots_, code_.index(slot * sizeof(runtime::Tensor))); }
+  Ir slotAddress(Cell slot) { return code_.offset(here_.slots, code_.index(slot * sizeof(runtime::Tensor))); }
   /// The tensor that a slot has just been given.
   Array inSlot(Cell slot, DType dtype, const runtime::Shape& shape);
   Array ofConstant(mlir::DenseElementsAttr elements);
@@ -39,6 +39,8 @@ public:
   Array copyOf(const Array& array, bool inSlot = false, int lanes = 0);
   /// The value as the whole of a new slot, which shares memory with it where that is possible.
   Array share(const Array& array, bool donated = false);
+  /// Emits `body` for the frame that the current function, an outlined one, is given.
+  void inOwnFrame(llvm::function_ref<void()> body);
   /// Frees the cells that no value holds.
   void sweep();
 
@@ -52,13 +54,23 @@ public:
 
   /// Memory that holds the values until the next call.
   Ir words(llvm::ArrayRef<Ir> values);
-  Ir self() const { return self_; }
+  Ir self() const { return here_.self; }
 
   const CursorVariables& cursor(Cell slot);
   /// Makes the slot's next read or write ask the runtime.
   void forgetCursor(Cell slot);
 
 private:
+  /// What belongs to the LLVM function being emitted.
+  struct Locals {
+    Ir self, slots, scratch, constants, interrupt;
+    llvm::AllocaInst* words;
+    llvm::BasicBlock* cancelled = nullptr;
+    std::map<Cell, CursorVariables> cursors;
+    std::map<Cell, llvm::AllocaInst*> workspaceBytes;
+  };
+  Locals enterFunction();
+
   struct Description {
     llvm::SmallVector<int64_t> constants;
     llvm::SmallVector<Ir> words;
@@ -75,13 +87,9 @@ private:
 
   Code& code_;
   runtime::ProgramImage& image_;
-  Ir self_, slots_, scratch_, constants_, interrupt_;
-  llvm::AllocaInst* words_;
-  llvm::BasicBlock* cancelled_ = nullptr;
+  Locals here_;
   llvm::DenseMap<mlir::Operation*, int64_t> sites_;
   llvm::DenseMap<mlir::Attribute, int64_t> constantIndices_;
-  std::map<Cell, CursorVariables> cursors_;
-  std::map<Cell, llvm::AllocaInst*> workspaceBytes_;
 };
 
 } // namespace tensorspool::native

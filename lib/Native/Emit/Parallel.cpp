@@ -45,15 +45,21 @@ void Code::forManyElements(const Dims& dims, int axis, int lanes, int cost,
 }
 
 void Code::inParallel(Ir count, Ir cycles, llvm::function_ref<void(Ir, Ir)> body) {
+  Outlined part = outline(body);
+  callRuntime("in_parallel", {function_->getArg(0), part.function, part.record, count, cycles});
+}
+
+Code::Outlined Code::outline(llvm::function_ref<void(Ir, Ir)> body) {
   llvm::Module* module = function_->getParent();
-  auto* type = llvm::FunctionType::get(getVoidTy(), {getPtrTy(), getInt64Ty(), getInt64Ty()}, false);
+  auto* type =
+      llvm::FunctionType::get(getVoidTy(), {getPtrTy(), getPtrTy(), getInt64Ty(), getInt64Ty()}, false);
   auto* part = llvm::Function::Create(type, llvm::GlobalValue::InternalLinkage, "part", module);
   part->setDoesNotThrow();
   {
     InsertPointGuard restore(*this);
     llvm::SaveAndRestore inside(function_, part);
     SetInsertPoint(block());
-    body(part->getArg(1), part->getArg(2));
+    body(part->getArg(2), part->getArg(3));
     CreateRetVoid();
   }
 
@@ -70,10 +76,10 @@ void Code::inParallel(Ir count, Ir cycles, llvm::function_ref<void(Ir, Ir)> body
   for (auto [position, value] : llvm::enumerate(captured)) {
     CreateStore(value, CreateStructGEP(fields, record, position));
     value->replaceUsesWithIf(
-        entry.CreateLoad(value->getType(), entry.CreateStructGEP(fields, part->getArg(0), position)),
+        entry.CreateLoad(value->getType(), entry.CreateStructGEP(fields, part->getArg(1), position)),
         [&](llvm::Use& use) { return llvm::cast<llvm::Instruction>(use.getUser())->getFunction() == part; });
   }
-  callRuntime("in_parallel", {function_->getArg(0), part, record, count, cycles});
+  return {part, record};
 }
 
 } // namespace tensorspool::native

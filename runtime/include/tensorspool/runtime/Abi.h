@@ -8,6 +8,7 @@
 #include "tensorspool/runtime/Program.h"
 
 #include <csetjmp>
+#include <functional>
 
 namespace tensorspool::runtime {
 
@@ -22,6 +23,10 @@ struct Frame {
   Host* host;
   std::exception_ptr error;
   std::jmp_buf exit;
+
+  /// Runs generated code in a new frame that starts with these slots. Throws what the code raises.
+  static void run(const Program& program, std::span<Tensor> slots, const RunOptions& options,
+                  const std::function<void(Frame*)>& code);
 
   const Kernel* kernel(int64_t site) const { return program.kernels_[site]; }
   SiteState& state(int64_t site) const { return program.states_[site]; }
@@ -64,6 +69,9 @@ struct Product {
   void* c;
   int64_t packed, accumulate, isDouble;
 };
+
+/// A function of generated code that does the items [begin, end) of some work.
+using Part = void (*)(Frame* frame, void* record, int64_t begin, int64_t end);
 
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Winvalid-offsetof"
@@ -117,8 +125,9 @@ const void* tensorspool_multiply_ahead(Frame* frame, const Product* product, Ten
                                        int64_t count);
 
 /// parallelFor(), for a part of generated code that cannot fail.
-void tensorspool_in_parallel(Frame* frame, void (*part)(void*, int64_t, int64_t), void* record, int64_t count,
-                             int64_t cycles);
+void tensorspool_in_parallel(Frame* frame, Part part, void* record, int64_t count, int64_t cycles);
+/// Runs the independent steps [0, count) of a loop, on threads if the first takes long enough.
+void tensorspool_run_steps(Frame* frame, Part steps, void* record, int64_t count);
 }
 
 } // namespace tensorspool::runtime

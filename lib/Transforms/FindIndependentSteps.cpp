@@ -1,0 +1,107 @@
+// In a loop such as tf.map_fn's, each step only sets its own element of some new arrays. Those arrays become
+// tensors that are made before the loop, so that threads can fill their rows in any order.
+#include "Casts.h"
+#include "TfBuilder.h"
+#include "tensorspool/Analysis/Counters.h"
+#include "tensorspool/Transforms/Transforms.h"
+
+namespace tensorspool {
+
+using namespace mlir;
+using runtime::DType;
+
+namespace {
+
+/// Steps that compute fewer elements than this are quicker left as they are.
+constexpr int64_t kSmallestStep = 512;
+
+bool isWorthThreads(scf::WhileOp loop) {
+  int64_t elements = 0;
+  WalkResult effects = loop.getAfter().walk([&](Operation* op) {
+    for (Value result : op->getResults())
+      if (auto type = dyn_cast<TensorType>(result.getType()))
+        elements += isa<scf::WhileOp>(op) || !type.hasStaticShape()
+                        ? kSmallestStep
+                        : std::min(type.getNumElements(), kSmallestStep);
+    bool isPure =
+        tfName(op).empty() || tfName(op) == "Const" || (effectOf(op) == Effect::None && kernelFor(op));
+    return isPure ? WalkResult::advance() : WalkResult::interrupt();
+  });
+  return !effects.wasInterrupted() && elements >= kSmallestStep;
+}
+
+/// The write, if the variable is an array of `count` unset slots, and each step sets its own to numbers.
+Operation* writeOfOwnSlot(scf::WhileOp loop, unsigned variable, Value count) {
+  Value before = loop.getAfterArguments()[variable], after = loop.getYieldOp().getOperand(variable);
+  Operation *reserve = producer(loop.getInits()[variable], "TensorListReserve"),
+            *write = producer(after, "TensorListSetItem");
+  if (!reserve || !write || reserve->getOperand(1) != count || write->getOperand(0) != before ||
+      !before.hasOneUse() || !after.hasOneUse() || !loop.getBeforeArguments()[variable].hasOneUse())
+    return nullptr;
+  auto step = dyn_cast<BlockArgument>(write->getOperand(1));
+  Value item = write->getOperand(2);
+  runtime::Shape shape = shapeOf(item);
+  auto declared = reserve->getAttrOfType<TypeAttr>("element_dtype");
+  bool fits = step && step.getOwner() == loop.getAfterBody() && countsSteps(loop, step.getArgNumber()) &&
+              shape.isFull() && !llvm::is_contained(shape, 0) && shape.rank() < 7 &&
+              !holdsObjects(dtypeOf(item)) && declared && tf::dtypeOf(declared.getValue()) == dtypeOf(item);
+  return fits ? write : nullptr;
+}
+
+void writeRows(scf::WhileOp loop, unsigned variable, Operation* write, Value count) {
+  Value item = write->getOperand(2), declaredShape = loop.getInits()[variable].getDefiningOp()->getOperand(0);
+  DType dtype = dtypeOf(item);
+  TfBuilder builder(loop);
+  SmallVector<Value> dims{count};
+  for (int64_t dim : shapeOf(item))
+    dims.push_back(builder.integer(dim));
+  Value zero = createConstant(builder, loop.getLoc(), runtime::Tensor::zeros(dtype, {}));
+  loop->setOperand(variable, builder.make("Fill", dtype, {builder.pack(dims), zero}, {}, 1));
+  Value result = loop.getResult(variable), rows = loop.getAfterArguments()[variable];
+  for (Value version : {result, rows, Value(loop.getBeforeArguments()[variable])})
+    version.setType(builder.anyShape(dtype));
+
+  builder.setInsertionPoint(write);
+  Value place = builder.pack(builder.pack(write->getOperand(1)));
+  loop.getYieldOp().setOperand(variable,
+                               builder.make("TensorScatterUpdate", dtype, {rows, place, builder.pack(item)},
+                                            builder.typeOf("Tindices", DType::Int32)));
+  write->erase();
+
+  builder.setInsertionPointAfter(loop);
+  Value list = builder.make("TensorListFromTensor", DType::Variant, {result, declaredShape},
+                            builder.typeOf("element_dtype", dtype));
+  result.replaceAllUsesExcept(list, list.getDefiningOp());
+}
+
+bool markLoops(func::FuncOp function) {
+  WithoutCasts plain(function);
+  bool found = false;
+  for (auto loop : function.getOps<scf::WhileOp>()) {
+    Value count = stepCount(loop);
+    if (!count || !isWorthThreads(loop))
+      continue;
+    SmallVector<std::pair<unsigned, Operation*>> writes;
+    for (unsigned variable = 0; variable < loop.getNumResults(); ++variable)
+      if (!countsSteps(loop, variable))
+        writes.emplace_back(variable, writeOfOwnSlot(loop, variable, count));
+    if (writes.empty() || llvm::is_contained(llvm::make_second_range(writes), nullptr))
+      continue;
+    for (auto [variable, write] : writes)
+      writeRows(loop, variable, write, count);
+    loop->setAttr(kIndependentSteps, UnitAttr::get(loop.getContext()));
+    found = true;
+  }
+  return found;
+}
+
+} // namespace
+
+void findIndependentSteps(func::FuncOp function) {
+  if (markLoops(function)) {
+    removeDeadCode(function);
+    inferShapes(function);
+  }
+}
+
+} // namespace tensorspool
