@@ -46,7 +46,7 @@ def _get(array: tf.TensorArray) -> Any:
     if not isinstance(own, tensor_array_ops._EagerTensorArray) or tf.executing_eagerly():
         return own
     graph = _tracing.enclosing_trace()
-    if graph not in _traces:
+    if graph is None or graph not in _traces:
         return own
     settings, stand_ins = _traces[graph]
     if own not in stand_ins:

@@ -37,8 +37,10 @@ class Executable:
         self._function = _core.Function(self._key, source.graph, source.ops, source.interface())
         self._warned = False
         self._seeding = _seeding()
-        host_ops, arrays, *rest = self._function.report()
-        self.facts = Facts(host_ops, [ArrayFacts(*array) for array in arrays], *rest)
+        host_ops, arrays, stages, seconds, from_cache, elements = self._function.report()
+        self.facts = Facts(
+            host_ops, [ArrayFacts(*array) for array in arrays], stages, seconds, from_cache, elements
+        )
 
     def run(self, inputs: list[tf.Tensor], tokens: str) -> list[tf.Tensor]:
         if self._source.is_stateful and (seeding := _seeding()) is not self._seeding:

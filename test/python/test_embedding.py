@@ -146,6 +146,18 @@ def test_under_jit_compile_it_says_that_xla_takes_over():
         outer(compiled(smooth))
 
 
+def test_an_argument_on_a_gpu_is_reported():
+    inner = compiled(smooth)
+
+    def outer():
+        with tf.device("GPU:0"):
+            values = tf.ones([4, 2])
+        return inner(values, 0.5)
+
+    with pytest.warns(UserWarning, match='backend="xla"'):
+        tf.function(outer).get_concrete_function()
+
+
 class Smoother(tf.Module):
     def __init__(self):
         self.rate = tf.Variable(0.5)
