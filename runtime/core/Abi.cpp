@@ -195,6 +195,27 @@ Cursor Layout::cursorOf(List& list, DType dtype, const Shape& item) {
   return {&list, list.data_, list.isSet_, list.length_, writable ? std::min<int64_t>(room, INT32_MAX) : 0};
 }
 
+void* Layout::newItem(List& list, int64_t index, DType dtype, const Shape& shape) {
+  if (!list.isUnique() || list.dtype_ != dtype || static_cast<uint64_t>(index) >= list.items_.size() ||
+      (list.declaredShape_.hasRank() && !compatible(list.declaredShape_, shape)))
+    return nullptr;
+  Ref<Buffer> buffer = make<Buffer>(dtype, shape.size());
+  Tensor& item = list.items_[index];
+  become(item, dtype, shape, buffer->data());
+  item.owner_ = std::move(buffer);
+  return item.data_;
+}
+
+void* tensorspool_new_item(Frame* frame, Tensor* handle, int64_t index, const int64_t* described,
+                           const int64_t* words) {
+  return guarded(frame, [&] {
+    Operand item(described, words);
+    Object* list = handle->data<Object*>()[0];
+    bool isOurs = list && list == handle->owner() && typeid(*list) == typeid(List);
+    return isOurs ? Layout::newItem(listAt(handle), index, item.dtype, item.shape) : nullptr;
+  });
+}
+
 void tensorspool_call(Frame* frame, const int64_t* call, const int64_t* words) {
   guarded(frame, [&] { runSite(*frame, call, words, true); });
 }

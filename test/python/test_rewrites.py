@@ -194,3 +194,28 @@ def test_steps_that_depend_on_each_other_stay_in_order():
 
     for fn in (running, noisy):
         assert "spool.independent" not in optimised(fn, normal(0, 50, 900))
+
+
+@pytest.mark.parametrize("shape", [(3,), (70,), (5, 3), (33, 37), (3, 41, 70)])
+@pytest.mark.parametrize("known", [True, False])
+def test_an_extreme_and_its_position_are_found_together(shape, known):
+    def extremes(x):
+        return [
+            (
+                tf.argmax(x, axis),
+                tf.reduce_max(x, axis),
+                tf.reduce_min(x, axis, keepdims=True),
+                tf.argmin(x, axis),
+            )
+            for axis in range(len(shape))
+        ]
+
+    signature = [tf.TensorSpec(shape if known else [None] * len(shape))]
+    ours, theirs = (
+        compiled(extremes, input_signature=signature),
+        tf.function(extremes, input_signature=signature),
+    )
+    rng, lowest = np.random.default_rng(0), np.finfo(np.float32).min
+    for values in ([0, 1, 2, -3], [-np.inf, lowest], [np.inf, -lowest], [1] * 30 + [np.nan, np.inf, -np.inf]):
+        x = tf.constant(rng.choice(values, shape), tf.float32)
+        assert_same(ours(x), theirs(x))

@@ -243,7 +243,7 @@ void Emitter::emitOp() {
     return emitBranches();
   if (mlir::isa<spool::TruthOp, spool::BranchOp>(op))
     return bind(op->getResult(0), {.form = Array::Registers, .chunks = {selector(op->getOperand(0))}});
-  // A sum may have been done already, by the product that it adds.
+  // An earlier op may have done this one's work along with its own.
   if (op->getNumResults() == 1 && (constantOf(op->getResult(0)) || bindings_.contains(op->getResult(0))))
     return;
   if (mlir::isa<spool::CastOp>(op) && merge(in(0).shape(), shapeOf(op->getResult(0))) == in(0).shape())

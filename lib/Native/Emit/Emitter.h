@@ -31,6 +31,7 @@ public:
   std::optional<Integers> constantIn(int operand) { return constantIntegers(op->getOperand(operand)); }
   /// The elements of a short integer operand of static shape.
   std::optional<Dims> integersIn(int operand);
+  bool isDefined(mlir::Value value) const { return bindings_.contains(value); }
   /// Binds a result, and decides whether to compute it now.
   bool define(Array array, int result = 0);
   /// Whether a result should be computed straight into a slot, because it is going to need one.

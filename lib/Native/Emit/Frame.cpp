@@ -137,6 +137,14 @@ Ir Frame::store(Cell slot, const Passed& value) {
       "store", {here_.self, slotAddress(slot), table(description.constants), words(description.words)}, true);
 }
 
+Ir Frame::newItem(Cell list, Ir index, const Array& item) {
+  Description description;
+  describe({.array = item, .placeholder = Source::Fresh}, description);
+  return code_.callRuntime(
+      "new_item",
+      {here_.self, slotAddress(list), index, table(description.constants), words(description.words)}, true);
+}
+
 void Frame::sweep() {
   for (Cell slot : cells.sweep())
     code_.callRuntime("release", slotAddress(slot));

@@ -44,6 +44,9 @@ public:
   /// Frees the cells that no value holds.
   void sweep();
 
+  /// Calls tensorspool_new_item.
+  Ir newItem(Cell list, Ir index, const Array& item);
+
   /// Runs the op's kernel, with its results going to `slots`.
   void callKernel(mlir::Operation* op, llvm::ArrayRef<Passed> operands, llvm::ArrayRef<Cell> slots);
   /// Ends the block with the error that the op's kernel gives for these operands.

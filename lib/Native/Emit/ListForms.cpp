@@ -119,13 +119,22 @@ bool write(Emitter& emitter) {
     access.setLength(pushes ? next : code.CreateBinaryIntrinsic(llvm::Intrinsic::umax, length, next));
   code.CreateStore(code.getInt8(1), access.flagAt(index));
   Array place{.form = Array::Memory, .dtype = item.dtype, .dims = item.dims};
-  place.data = access.orElse({access.elementAt(index, item.dtype, item.dims)}, [&] {
+  auto byKernel = [&] {
     std::vector<Passed> operands = emitter.passedOperands();
     operands[0] = {list, true};
     operands[operand] = {.array = place, .placeholder = runtime::Source::Fresh};
     operands[1].donated = false;
     emitter.frame.callKernel(op, operands, list.owner);
     return Dims{access.renewCursor("after_write", pushes ? code.index(-1) : index)};
+  };
+  place.data = access.orElse({access.elementAt(index, item.dtype, item.dims)}, [&] {
+    if (pushes || item.size())
+      return byKernel();
+    // Items of unknown shape are often uneven, and then every write comes this way.
+    Access uneven(emitter, list.owner);
+    Ir elements = emitter.frame.newItem(list.owner, index, place);
+    uneven.require(code.CreateIsNotNull(elements));
+    return uneven.orElse({elements}, byKernel);
   })[0];
   code.copy(item, place);
   return emitter.define(list);

@@ -4,6 +4,8 @@
 
 #include "Arithmetic.h"
 
+#include <llvm/Analysis/VectorUtils.h>
+
 namespace tensorspool::native {
 
 namespace {
@@ -18,6 +20,7 @@ constexpr int kCheapRecipe = 12;
 /// The best value or the total so far, and for the Arg forms its position.
 struct State {
   Ir value, position = nullptr;
+  Ir nans = nullptr; ///< All ones in the lanes that have met a NaN, which the Arg forms pass over.
 };
 
 struct Reducer {
@@ -28,11 +31,8 @@ struct Reducer {
     llvm::Type* type = m.code.typeOf(m.dtype);
     if (reduction == Reduction::Sum || reduction == Reduction::Prod)
       return m.number(llvm::Constant::getNullValue(type), reduction == Reduction::Prod);
-    // TensorFlow's ArgMax starts from the lowest finite number.
     if (m.isFloat())
-      return llvm::ConstantFP::get(
-          type, findsPosition() ? llvm::APFloat::getLargest(type->getFltSemantics(), seeksLargest())
-                                : llvm::APFloat::getInf(type->getFltSemantics(), seeksLargest()));
+      return llvm::ConstantFP::getInfinity(type, seeksLargest());
     unsigned bits = type->getIntegerBitWidth();
     llvm::APInt least = isSigned(m.dtype) ? llvm::APInt::getSignedMinValue(bits) : llvm::APInt::getZero(bits);
     return m.code.getInt(seeksLargest() ? least : ~least);
@@ -48,14 +48,37 @@ struct Reducer {
     if (!inOrder)
       moves = m.code.CreateOr(
           better, m.code.CreateAnd(m.equal(a.value, b.value), m.code.CreateICmpSLT(b.position, a.position)));
-    return {m.select(better, b.value, a.value), m.select(moves, b.position, a.position)};
+    return {m.select(better, b.value, a.value), m.select(moves, b.position, a.position),
+            m.code.CreateOr(a.nans, b.nans)};
   }
 
   State lanesAt(State state, int first, int count) const {
     return {m.code.lanesAt(state.value, first, count, identity()),
-            state.position ? m.code.lanesAt(state.position, first, count, firstPosition()) : nullptr};
+            state.position ? m.code.lanesAt(state.position, first, count, firstPosition()) : nullptr,
+            state.nans ? m.code.lanesAt(state.nans, first, count, noNans()) : nullptr};
   }
   Ir firstPosition() const { return llvm::Constant::getNullValue(m.code.typeOf(positions)); }
+
+  Ir noNans() const { return m.code.getIntN(8 * sizeOf(m.dtype), 0); }
+
+  /// What the results at `out` are, given their final state.
+  Ir finish(State state, const Index& out) const {
+    if (!findsPosition())
+      return state.value;
+    Ir extreme = state.value;
+    if (m.isFloat()) {
+      // TensorFlow starts from the last finite number, so nothing up to that moves the position from 0.
+      llvm::Type* type = extreme->getType();
+      Ir last = llvm::ConstantFP::get(
+          type, llvm::APFloat::getLargest(type->getScalarType()->getFltSemantics(), seeksLargest()));
+      state.position = m.select(seeksLargest() ? m.less(last, extreme) : m.less(extreme, last),
+                                state.position, m.number(state.position, 0));
+      extreme = m.select(m.code.CreateIsNull(state.nans), extreme, m.number(extreme, NAN));
+    }
+    if (extremes)
+      m.code.store(*extremes, out, extreme);
+    return state.position;
+  }
 
   State foldLanes(State state) const {
     for (int lanes = llvm::PowerOf2Ceil(Code::lanesOf(state.value)) / 2; lanes > 0; lanes /= 2)
@@ -63,42 +86,99 @@ struct Reducer {
     return state;
   }
 
+  /// A State in variables, no wider than a register. LLVM handles the masks of wider vectors badly.
+  struct Accumulator {
+    int first, lanes;
+    llvm::AllocaInst *value, *position, *nans;
+  };
+  State load(const Accumulator& from) const {
+    Ir value = m.code.read(from.value);
+    return findsPosition() ? State{value, m.code.read(from.position), m.code.read(from.nans)} : State{value};
+  }
+  void save(State state, const Accumulator& to) const {
+    m.code.CreateStore(state.value, to.value);
+    if (findsPosition()) {
+      m.code.CreateStore(state.position, to.position);
+      m.code.CreateStore(state.nans, to.nans);
+    }
+  }
+
+  /// The lanes [first, first + count) of the input at `at`.
+  Ir read(Index at, int first, int count) const {
+    Code& code = m.code;
+    if (at.active)
+      return code.lanesAt(code.spread(code.element(input, at), at.lanes), first, count);
+    if (at.isVector())
+      at.at[at.axis] = code.add(at.at[at.axis], code.index(first));
+    at.lanes = count;
+    return code.spread(code.element(input, count == 1 ? at.scalar() : at), count);
+  }
+
+  void accumulate(const Accumulator& into, const Index& at, const Index& step) const {
+    Code& code = m.code;
+    int count = std::min(into.lanes, at.lanes - into.first);
+    State next{read(at, into.first, count)};
+    if (findsPosition())
+      next.position = code.spread(code.CreateTrunc(step.at[0], code.typeOf(positions)), count);
+    if (findsPosition() && step.isVector())
+      next.position = code.CreateAdd(
+          next.position, code.lanesAt(code.ramp(code.typeOf(positions), at.lanes), into.first, count));
+    if (step.active)
+      next.value = m.select(code.lanesAt(code.maskOf(step), into.first, count), next.value,
+                            code.spread(identity(), count));
+    if (findsPosition())
+      next.nans = code.spread(noNans(), count);
+    if (extremes && m.isFloat())
+      next.nans = code.CreateSExt(m.isNan(next.value), next.nans->getType());
+    save(combine(load(into), lanesAt(next, 0, into.lanes), true), into);
+  }
+
   /// Reduces the axes from `kept` on, for the results at `out`. `lanes` is the width along the last axis.
   Ir resultAt(const Index& out, int lanes) const {
     Code& code = m.code;
-    int width = std::max(out.lanes, lanes);
-    llvm::AllocaInst *value = code.variable(code.typeOf(m.dtype, width)),
-                     *position = code.variable(code.typeOf(positions, width));
-    auto load = [&] { return State{code.read(value), findsPosition() ? code.read(position) : nullptr}; };
-    auto save = [&](State state) {
-      code.CreateStore(state.value, value);
-      if (findsPosition())
-        code.CreateStore(state.position, position);
-    };
-    save({code.spread(identity(), width), code.spread(firstPosition(), width)});
+    llvm::SmallVector<Accumulator> parts;
+    for (int first = 0, width = std::max(out.lanes, lanes); first < width; first += parts.back().lanes) {
+      int count = std::min(width - first, code.lanesFor(m.dtype));
+      State start{code.spread(identity(), count), code.spread(firstPosition(), count),
+                  code.spread(noNans(), count)};
+      parts.push_back({first, count, code.variable(start.value->getType()),
+                       code.variable(start.position->getType()), code.variable(start.nans->getType())});
+      save(start, parts.back());
+    }
     Dims reduced(input.dims.begin() + kept, input.dims.end());
-    code.forElements(
-        reduced, lanes > 1 ? std::ssize(reduced) - 1 : -1, lanes, unrolled, [&](const Index& step) {
-          Index at = lanes > 1 ? step : out;
-          at.at = out.at;
-          at.at.append(step.at);
-          at.axis += step.isVector() ? kept : 0;
-          State next{code.spread(code.element(input, at), at.lanes)};
-          if (findsPosition())
-            next.position = code.spread(code.CreateTrunc(step.at[0], code.typeOf(positions)), at.lanes);
-          if (findsPosition() && step.isVector())
-            next.position = code.CreateAdd(next.position, code.ramp(code.typeOf(positions), at.lanes));
-          if (step.active)
-            next.value = m.select(code.maskOf(step), next.value, code.spread(identity(), width));
-          save(combine(load(), lanesAt(next, 0, width), true));
-        });
-    State state = lanes > 1 ? foldLanes(load()) : load();
-    return findsPosition() ? state.position : state.value;
+    code.forElements(reduced, lanes > 1 ? std::ssize(reduced) - 1 : -1, lanes, unrolled,
+                     [&](const Index& step) {
+                       Index at = lanes > 1 ? step : out;
+                       at.at = out.at;
+                       at.at.append(step.at);
+                       at.axis += step.isVector() ? kept : 0;
+                       for (const Accumulator& part : parts)
+                         if (part.first < at.lanes)
+                           accumulate(part, at, step);
+                     });
+    State all = load(parts[0]);
+    if (lanes > 1) {
+      for (const Accumulator& part : llvm::drop_begin(parts))
+        all = combine(all, lanesAt(load(part), 0, parts[0].lanes), false);
+      return finish(foldLanes(all), out);
+    }
+    if (parts.size() == 1)
+      return finish(all, out);
+    auto states = llvm::map_to_vector(
+        parts, [&](const Accumulator& part) { return lanesAt(load(part), 0, parts[0].lanes); });
+    for (Ir State::* field : {&State::value, &State::position, &State::nans})
+      if (all.*field)
+        all.*field =
+            code.lanesAt(llvm::concatenateVectors(
+                             code, llvm::map_to_vector(states, [&](State state) { return state.*field; })),
+                         0, out.lanes);
+    return finish(all, out);
   }
 
   Arithmetic m;
   Reduction reduction;
   DType positions;
+  const Array* extremes;
   Array input; ///< With the kept axes first.
   int kept;
   bool unrolled;
@@ -116,9 +196,13 @@ int contiguousAxis(Code& code, const Array& array) {
 } // namespace
 
 Array reduce(Emitter& emitter, Reduction reduction, const Array& from, llvm::ArrayRef<int64_t> axes,
-             DType positions) {
+             DType positions, const Array* extremes) {
   Code& code = emitter.code;
-  Reducer reducer{.m = {code, from.dtype}, .reduction = reduction, .positions = positions, .input = from};
+  Reducer reducer{.m = {code, from.dtype},
+                  .reduction = reduction,
+                  .positions = positions,
+                  .extremes = extremes,
+                  .input = from};
   DType dtype = reducer.findsPosition() ? positions : from.dtype;
   int inner = contiguousAxis(code, from), width = code.lanesFor(from.dtype);
   bool acrossLanes = llvm::is_contained(axes, inner);
@@ -149,9 +233,9 @@ Array reduce(Emitter& emitter, Reduction reduction, const Array& from, llvm::Arr
   }
   reducer.input = permuted(emitter, reducer.input, order);
 
-  int accumulators = from.cost > kCheapRecipe                 ? 1
-                     : inner >= 0 && !known(from.dims[inner]) ? 2
-                                                              : kAccumulators;
+  int accumulators = from.cost > kCheapRecipe                               ? 1
+                     : extremes || (inner >= 0 && !known(from.dims[inner])) ? 2
+                                                                            : kAccumulators;
   int wide = length >= width * accumulators ? width * accumulators : width;
   int lanes = !acrossLanes || scalars ? 1 : std::min<int64_t>(length >= 2 * wide ? wide : width, length);
   Array result = lazy(dtype, dims, from, 0, [&](const Index& out) {

@@ -3,6 +3,8 @@
 #include "Reduce.h"
 #include "tensorspool/Native/VectorMath.h"
 
+#include <llvm/Support/SaveAndRestore.h>
+
 namespace tensorspool::native {
 
 namespace {
@@ -27,6 +29,18 @@ Array keepingDims(Emitter& emitter, const Array& reduced, Dims dims, llvm::Array
   return reshaped(emitter, reduced, dims);
 }
 
+/// A later op of that name which reduces the same value over the same axes.
+mlir::Operation* siblingOf(Emitter& emitter, llvm::StringRef name) {
+  mlir::Operation* op = emitter.op;
+  for (mlir::Operation* other : op->getOperand(0).getUsers())
+    if (tfName(other) == name && other->getBlock() == op->getBlock() && op->isBeforeInBlock(other) &&
+        llvm::equal(other->getOperands(), op->getOperands()) && !emitter.isDefined(other->getResult(0)))
+      return other;
+  return nullptr;
+}
+
+bool argExtreme(Emitter& emitter, mlir::Operation* valueOp);
+
 bool reduction(Emitter& emitter) {
   Code& code = emitter.code;
   llvm::StringRef name = tfName(emitter.op);
@@ -34,6 +48,12 @@ bool reduction(Emitter& emitter) {
   std::optional<Integers> axes = axesIn(emitter, input.rank());
   if (!axes || (name == "Mean" && !isFloating(input.dtype)) || input.size() == 0)
     return false;
+  if (mlir::Operation* finder =
+          name == "Max" || name == "Min" ? siblingOf(emitter, ("Arg" + name).str()) : nullptr) {
+    llvm::SaveAndRestore valueOp(emitter.op, finder);
+    if (argExtreme(emitter, valueOp.get()))
+      return true;
+  }
   Reduction kind = name == "Max" || name == "Any"   ? Reduction::Max
                    : name == "Min" || name == "All" ? Reduction::Min
                    : name == "Prod"                 ? Reduction::Prod
@@ -50,7 +70,8 @@ bool reduction(Emitter& emitter) {
                                [&code](X x) { return code.CreateFDiv(x[0], x[1]); }));
 }
 
-bool argExtreme(Emitter& emitter) {
+/// Also defines the result of `valueOp`, a Max or Min of the same, if there is one.
+bool argExtreme(Emitter& emitter, mlir::Operation* valueOp) {
   Code& code = emitter.code;
   Array input = emitter.in(0);
   DType dtype = dtypeOf(emitter.op->getResult(0));
@@ -60,8 +81,16 @@ bool argExtreme(Emitter& emitter) {
   Ir length = input.dims[axes->front()];
   emitter.check(code.CreateICmpSGT(length, code.index(0)));
   DType positions = known(length).value_or(INT64_MAX) < INT32_MAX ? DType::Int32 : dtype;
+  Dims kept = input.dims;
+  kept.erase(kept.begin() + axes->front());
+  Array extremes = valueOp ? emitter.frame.allocate(input.dtype, kept) : Array();
   Array result = reduce(emitter, tfName(emitter.op) == "ArgMax" ? Reduction::ArgMax : Reduction::ArgMin,
-                        input, *axes, positions);
+                        input, *axes, positions, valueOp ? &extremes : nullptr);
+  if (valueOp) {
+    llvm::SaveAndRestore asValueOp(emitter.op, valueOp);
+    emitter.define(boolAttribute(valueOp, "keep_dims") ? keepingDims(emitter, extremes, input.dims, *axes)
+                                                       : extremes);
+  }
   if (positions == dtype)
     return emitter.define(result);
   return emitter.define(
@@ -144,7 +173,9 @@ bool biasAddGrad(Emitter& emitter) {
 void addReductionForms(InlineForms& forms) {
   for (const char* name : {"Sum", "Mean", "Prod", "Max", "Min", "All", "Any"})
     forms[name] = reduction;
-  forms["ArgMax"] = forms["ArgMin"] = argExtreme;
+  forms["ArgMax"] = forms["ArgMin"] = [](Emitter& emitter) {
+    return argExtreme(emitter, siblingOf(emitter, tfName(emitter.op).drop_front(3)));
+  };
   forms["Softmax"] = forms["LogSoftmax"] = softmax;
   forms["Cumsum"] = forms["Cumprod"] = scan;
   forms["BiasAddGrad"] = biasAddGrad;

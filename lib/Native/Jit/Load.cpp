@@ -55,6 +55,7 @@ LoadedCode load(StringRef object, StringRef symbol) {
   offer("after_read", tensorspool_after_read);
   offer("after_write", tensorspool_after_write);
   offer("multiply", tensorspool_multiply);
+  offer("new_item", tensorspool_new_item);
   offer("run_steps", tensorspool_run_steps);
   offer("multiply_ahead", tensorspool_multiply_ahead);
   offer("in_parallel", tensorspool_in_parallel);

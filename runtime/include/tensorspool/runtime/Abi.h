@@ -93,6 +93,7 @@ struct Layout {
     tensor.shape_.rank_ = 0;
     tensor.shape_.append(shape);
   }
+  static void* newItem(List& list, int64_t index, DType dtype, const Shape& shape);
   static Cursor cursorOf(List& list, DType dtype, const Shape& item);
 };
 #pragma GCC diagnostic pop
@@ -117,6 +118,10 @@ void tensorspool_swap(Tensor* slot, Tensor* other);
 /// last.
 void tensorspool_after_read(Tensor* list, const Tensor* item, Cursor* cursor);
 void* tensorspool_after_write(Tensor* list, int64_t index, Cursor* cursor);
+
+/// Gives a slot of a general list a Fresh item, and returns its elements. Null where the kernel must decide.
+void* tensorspool_new_item(Frame* frame, Tensor* list, int64_t index, const int64_t* item,
+                           const int64_t* words);
 
 void tensorspool_multiply(Frame* frame, const Product* product);
 /// For an `a` that is matrix `index` of `count` contiguous ones, with `product->a` the first of them. Returns
