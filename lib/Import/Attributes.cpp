@@ -4,6 +4,9 @@
 #include "tensorspool/Dialect/TF/TFDialect.h"
 #include "tensorspool/Proto/Tensors.h"
 
+#include <llvm/ADT/SmallVectorExtras.h>
+#include <mlir/IR/Builders.h>
+
 #include <bit>
 
 namespace tensorspool::importer {

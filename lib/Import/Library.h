@@ -2,6 +2,8 @@
 
 #include "tensorspool/Proto/Message.h"
 
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/SmallVector.h>
 #include <llvm/ADT/StringMap.h>
 
 namespace tensorspool::importer {

@@ -3,6 +3,8 @@
 #include "Library.h"
 #include "tensorspool/Import/ImportGraph.h"
 
+#include <llvm/ADT/DenseSet.h>
+
 namespace tensorspool::importer {
 
 /// How a node names an input: "node", "node:1" or "^node", and in a function also "node:output:1".

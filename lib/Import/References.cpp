@@ -2,6 +2,8 @@
 
 #include "tensorspool/Dialect/TF/TFDialect.h"
 
+#include <mlir/IR/TypeUtilities.h>
+
 namespace tensorspool::importer {
 
 using namespace mlir;

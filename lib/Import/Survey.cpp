@@ -5,6 +5,10 @@
 #include "References.h"
 #include "tensorspool/Proto/Tensors.h"
 
+#include <llvm/ADT/Sequence.h>
+#include <llvm/ADT/SetVector.h>
+#include <llvm/ADT/StringSet.h>
+
 namespace tensorspool {
 
 using namespace importer;

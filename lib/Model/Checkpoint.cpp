@@ -3,6 +3,7 @@
 #include "Table.h"
 #include "tensorspool/Proto/Tensors.h"
 
+#include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/FormatVariadic.h>
 

@@ -6,6 +6,7 @@
 #include <llvm/Support/Endian.h>
 #include <llvm/Support/LEB128.h>
 
+#include <array>
 #include <bit>
 
 namespace tensorspool {

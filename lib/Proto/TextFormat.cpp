@@ -1,6 +1,7 @@
 #include "tensorspool/Proto/Message.h"
 #include "tensorspool/runtime/Error.h"
 
+#include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/ConvertUTF.h>
 #include <protozero/pbf_writer.hpp>

@@ -1,10 +1,10 @@
 # The code under test is compiled again here, with coverage and sanitizers.
 set(flags -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize=vptr -fno-sanitize-recover=all -gline-tables-only)
-file(GLOB sources CONFIGURE_DEPENDS ../../lib/Import/*.cpp ../../lib/Proto/*.cpp ../../lib/Dialect/TF/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS ../../lib/Import/*.cpp ../../lib/Proto/*.cpp)
 add_library(fuzzed_code STATIC ${sources} ../../lib/Model/Checkpoint.cpp ../../lib/Model/Table.cpp)
 target_compile_options(fuzzed_code PUBLIC ${flags})
 target_link_options(fuzzed_code PUBLIC -fsanitize=address,undefined,fuzzer)
-target_link_libraries(fuzzed_code PUBLIC tensorspool_runtime tensorspool_mlir)
+target_link_libraries(fuzzed_code PUBLIC tensorspool_tf)
 # No mutation would get past the checksums.
 target_compile_definitions(fuzzed_code PRIVATE FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
 add_dependencies(fuzzed_code tensorspool_generated)

@@ -3,6 +3,7 @@
 
 #include "tensorspool/Dialect/TF/RuntimeValues.h"
 
+#include <llvm/ADT/SmallVectorExtras.h>
 #include <mlir/IR/Builders.h>
 
 namespace tensorspool::importer {
