@@ -1,10 +1,10 @@
 // A table is blocks of entries, a block that locates them, and a footer that locates that one.
 #include "Table.h"
 
+#include "tensorspool/Proto/Message.h"
 #include "tensorspool/runtime/Error.h"
 
 #include <llvm/Support/Endian.h>
-#include <llvm/Support/LEB128.h>
 
 #include <array>
 #include <bit>
@@ -48,13 +48,9 @@ std::string_view take(std::string_view& bytes, uint64_t count) {
 }
 
 uint64_t takeNumber(std::string_view& bytes) {
-  const auto* from = reinterpret_cast<const uint8_t*>(bytes.data());
-  const char* error = nullptr;
-  unsigned used = 0;
-  uint64_t number = llvm::decodeULEB128(from, &used, from + bytes.size(), &error);
-  check(!error, "is cut short or corrupt");
-  take(bytes, used);
-  return number;
+  std::optional<uint64_t> number = proto::takeVarint(bytes);
+  check(number.has_value(), "is cut short or corrupt");
+  return *number;
 }
 
 /// `handle` holds the block's offset and size. Returns where the block ends.

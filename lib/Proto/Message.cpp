@@ -132,4 +132,15 @@ std::optional<Message> Message::lookUp(uint32_t field, std::string_view key) con
   return found;
 }
 
+std::optional<uint64_t> takeVarint(std::string_view& bytes) {
+  try {
+    const char* next = bytes.data();
+    uint64_t number = protozero::decode_varint(&next, next + bytes.size());
+    bytes.remove_prefix(next - bytes.data());
+    return number;
+  } catch (const protozero::exception&) {
+    return {};
+  }
+}
+
 } // namespace tensorspool::proto

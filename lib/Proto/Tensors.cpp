@@ -1,7 +1,5 @@
 #include "tensorspool/Proto/Tensors.h"
 
-#include <llvm/Support/LEB128.h>
-
 #include <cstring>
 
 namespace tensorspool::proto {
@@ -67,12 +65,9 @@ Tensor decodeNumbers(DType dtype, const Shape& shape, Message message) {
 std::vector<std::string_view> splitStrings(std::string_view content, int64_t count) {
   std::vector<uint64_t> lengths;
   while (std::ssize(lengths) < count) {
-    const auto* from = reinterpret_cast<const uint8_t*>(content.data());
-    const char* error = nullptr;
-    unsigned used = 0;
-    lengths.push_back(llvm::decodeULEB128(from, &used, from + content.size(), &error));
-    require(!error, "A string constant is cut short");
-    content.remove_prefix(used);
+    std::optional<uint64_t> length = takeVarint(content);
+    require(length.has_value(), "A string constant is cut short");
+    lengths.push_back(*length);
   }
   std::vector<std::string_view> texts;
   for (uint64_t length : lengths) {

@@ -49,6 +49,9 @@ private:
   std::string_view bytes_;
 };
 
+/// Removes a varint from the front of the bytes. Nothing if it is cut short or too long.
+std::optional<uint64_t> takeVarint(std::string_view& bytes);
+
 /// Converts the text format of a message of Schema.def to the binary one. Other fields are skipped. Throws
 /// DataLoss with the line.
 std::string fromText(std::string_view message, std::string_view text);
