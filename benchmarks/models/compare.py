@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
 """Compares tensorspool.load with ONNX Runtime and LiteRT, and prints Markdown tables.
 
-It needs tensorflow, tf2onnx, onnxruntime and ai-edge-litert, which are best kept in an environment of their own.
+It needs tensorflow, tf2onnx, onnxruntime and ai-edge-litert, best kept in an environment of their own.
 
-FOLDER holds manifest.json: {"models": [{"name", "file", "control_flow": "tf1" or "tf2", "inputs", "outputs"}]},
-where an input or output is {"tensor", "shape", "dtype"} and, in a signature, "key". NAME/io.npz holds in0, in1...
+FOLDER's manifest.json is {"models": [{"name", "file", "control_flow": "tf1" or "tf2", "inputs", "outputs"}]}.
+An input or output is {"tensor", "shape", "dtype"} and, in a signature, "key". NAME/io.npz holds in0, in1...
 and the outputs that they must give: out0, out1...
 
 Each engine runs with one thread and with one per core, and keeps its better figures.
@@ -111,7 +111,7 @@ def main() -> None:
     if ratios:
         mean = statistics.geometric_mean(ratios)
         print(
-            f"\nOver the better rival on {len(ratios)} models: {mean:.2f}x as a geometric mean, {min(ratios):.2f}x at worst"
+            f"\nOver the better rival on {len(ratios)} models: geomean {mean:.2f}x, worst {min(ratios):.2f}x"
         )
 
 

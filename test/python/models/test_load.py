@@ -93,7 +93,8 @@ def test_constants_keep_their_values(tmp_path, text):
 def test_text_written_by_hand(tmp_path):
     (tmp_path / "graph.txt").write_text("""
         # Lists, angle brackets, separators and fields that nobody knows.
-        node < name: 'x' op: "Place" "holder"; attr { key: "dtype", value: { type: DT_FLOAT } } new: [{a: 1}] >
+        node < name: 'x' op: "Place" "holder"; attr { key: "dtype", value: { type: DT_FLOAT } }
+               new: [{a: 1}] >
         node { name: "\\x79" op: "Mul" input: ["x", "x:0"] attr { key: "T" value { type: 1 } } }
     """)
     assert tensorspool.load(tmp_path / "graph.txt")(x=3.0) == {"y:0": 9}

@@ -113,7 +113,20 @@ def test_a_checkpoint_whose_tensors_are_cut_across_shards(tmp_path):
 
 
 def test_variables_of_every_dtype(tmp_path):
-    dtypes = "bool int8 uint8 int16 int32 int64 uint64 float16 float32 float64 complex64 complex128".split()
+    dtypes = [
+        "bool",
+        "int8",
+        "uint8",
+        "int16",
+        "int32",
+        "int64",
+        "uint64",
+        "float16",
+        "float32",
+        "float64",
+        "complex64",
+        "complex128",
+    ]
     module = tf.Module()
     module.values = {dtype: tf.Variable(np.array([[0, 1, 77]]).astype(dtype)) for dtype in dtypes}
     read = tf.function(lambda: {key: value.read_value() for key, value in module.values.items()}, [])
