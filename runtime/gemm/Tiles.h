@@ -14,6 +14,7 @@ namespace {
 template <class T, int Bytes, int Registers>
 class Tiles {
   static constexpr int kLanes = Bytes / sizeof(T);
+  static constexpr int kLineElements = 64 / sizeof(T);
   static constexpr int kPanelVectors = Registers / 8;
   static constexpr int kPanelWidth = kPanelVectors * kLanes;
   /// Independent sums that keep two multiply-add units busy.
@@ -77,7 +78,7 @@ class Tiles {
     if constexpr (Rows > 3)
       unrolled<Rows>([&](int i) {
         unrolled<(Vectors * Bytes + 63) / 64>(
-            [&](int line) { __builtin_prefetch(c + i * cRow + line * 64 / sizeof(T)); });
+            [&](int line) { __builtin_prefetch(c + i * cRow + line * kLineElements); });
       });
     constexpr int kSteps = kSlices == 1 ? 2 : kSlices;
     for (; k >= kSteps; k -= kSteps)

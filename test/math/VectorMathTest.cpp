@@ -70,7 +70,7 @@ struct Sample {
   }
   double uniform(double range) { return std::uniform_real_distribution(-range, range)(random); }
 
-  std::mt19937_64 random{1};
+  std::mt19937_64 random{1}; // NOLINT(bugprone-random-generator-seed)
   std::vector<T> x, y;
 };
 

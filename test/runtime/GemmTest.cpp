@@ -116,7 +116,7 @@ protected:
     checkProduct<double>(m, n, k, random);
   }
 
-  std::mt19937 random{1};
+  std::mt19937 random{1}; // NOLINT(bugprone-random-generator-seed)
 
 private:
   const InstructionSet* native_ = instructionSet();

@@ -1,5 +1,7 @@
 """One statement with an index or a shape that is found to be bad only when the program runs."""
 
+from .support import Argument
+
 
 def plant_fault(b):
     dtype, size = b.choice(b.dtypes), max(2, b.dimension())
@@ -36,4 +38,5 @@ def plant_fault(b):
             f"tf.range({size}) // {b.hidden(0)}",
         ]
     )
-    b.define(f"digest({text})", x, dtype="float32", shape=[], bound=1000, exact=False)
+    # An op whose result is unused need not run, so this one's goes to a variable.
+    b.add(f"{b.declare(Argument('float32', [], signature='variable'))}.assign(digest({text}))")
