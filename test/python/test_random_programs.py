@@ -1,5 +1,7 @@
 """A quick slice of the random programs. `python -m random_programs` runs and shrinks any number."""
 
+import re
+
 import pytest
 from random_programs.compare import Unusable, check
 from random_programs.generate import generate
@@ -29,5 +31,5 @@ def test_shrinking_keeps_little_but_the_cause():
         if "\n    v" in p.source() and "cumsum" in p.source() and len(p.source()) > 4000
     )
     small = shrink(program, lambda source: "cumsum" in source).source()
-    assert "cumsum" in small
-    assert len(small) < len(program.source()) / 3
+    computed = re.findall(r"^ +v\d+ = (?!x_)(.*)", small, re.MULTILINE)
+    assert len(computed) == 1 and "cumsum" in computed[0]
