@@ -176,7 +176,8 @@ class Executable:
             raise self._refusal(error.message.partition("\n")[0], origins) from error
 
     def _refusal(self, reason: str, origins: list[tuple[str, str, str]]) -> UnsupportedError:
+        listing = self._source.places.listing(origins)
         return UnsupportedError(
-            f"XLA cannot run an op of {self._source.name}, because {reason}:{self._source.places.listing(origins)}\n"
+            f"XLA cannot run an op of {self._source.name}, because {reason}:{listing}\n"
             'Move that out of the function, or use backend="native".'
         )

@@ -1,4 +1,4 @@
-"""Arguments and results, to and from the static tensors of a rewritten program. Xla/Bufferize.h has the layout."""
+"""Arguments and results, to and from the static tensors that Xla/Bufferize.h describes."""
 
 import enum
 from collections.abc import Sequence
@@ -49,7 +49,8 @@ _FOREIGN = Argument(ArgumentKind.FOREIGN)
 def flatten(
     inputs: Sequence[Any], feeds: Sequence[dict[str, Any]]
 ) -> tuple[tuple[Argument, ...], list[tf.Tensor]]:
-    arguments, tensors = [], []
+    arguments: list[Argument] = []
+    tensors: list[tf.Tensor] = []
     variables: dict[str, int] = {}
     for index, (tensor, feed) in enumerate(zip(inputs, feeds, strict=True)):
         dtype = tensor.dtype
@@ -125,7 +126,8 @@ def _list(variant: tf.Tensor) -> tuple[Argument, list[tf.Tensor]]:
     rows = np.zeros((capacity, *map(max, zip(*shapes, strict=True))), tf.as_dtype(dtype).as_numpy_dtype)
     table = np.zeros((capacity, rows.ndim), np.int32)
     for index, item in items.items():
-        rows[(index, *map(slice, item.shape))] = item
+        place: Any = (index, *map(slice, item.shape))
+        rows[place] = item
         table[index] = 1, *item.shape
     argument = argument._replace(shape=rows.shape, dense=len(items) == count and len(shapes) == 1)
     return argument, [tf.constant(count), tf.constant(rows), tf.constant(table)]

@@ -84,7 +84,7 @@ def test_a_rerun_repeats_no_effect():
 def test_a_rerun_draws_the_same_numbers():
     def waits():
         out = tf.TensorArray(tf.float32, size=0, dynamic_size=True)
-        total = 0.0
+        total = tf.constant(0.0)
         while total < 30.0:
             step = tf.random.uniform([])
             out = out.write(out.size(), step)
