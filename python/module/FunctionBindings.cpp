@@ -56,7 +56,7 @@ public:
 
   void restart() { eager_ = compiled_->restarted(); }
 
-  nb::list run(const nb::list& arguments, const char* tokens) {
+  nb::list run(const nb::list& arguments, const std::string& tokens) {
     std::vector<TFE_TensorHandle*> handles;
     handles.reserve(arguments.size());
     for (nb::handle argument : arguments)
@@ -72,7 +72,7 @@ public:
       for (TFE_TensorHandle* handle : handles)
         inputs.push_back(resolve(handle, status, &copied));
       for (const Tensor& result : function->call(std::move(inputs), interrupt, &copied)) {
-        auto convert = *tokens && *tokens++ == '1' ? toTensorFlowOrToken : toTensorFlow;
+        auto convert = tokens.at(outputs.size()) == '1' ? toTensorFlowOrToken : toTensorFlow;
         outputs.push_back(newHandle(convert(result), status));
       }
     });

@@ -46,6 +46,7 @@ std::map<std::string, int64_t> counters() {
 } // namespace
 
 nb::object textOf(std::string_view bytes) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is passed too.
   return nb::steal(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
 }
 

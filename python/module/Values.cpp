@@ -93,7 +93,7 @@ Exported toTensorFlow(const Tensor& tensor) {
     fail(Code::Unimplemented, "The handle of an array or stack that compiled code made cannot be passed to "
                               "TensorFlow. Use the handle inside the one function only.");
   default:
-    Tensor kept = tensor;
+    Tensor kept = tensor.view(tensor.shape()); // A borrowed tensor gets an owner.
     return Exported(
         lend(kept.dtype(), kept.shape(), kept.data(), kept.bytes(), Ref<Object>::share(kept.owner())));
   }
