@@ -18,7 +18,8 @@ struct Sizes {
   int64_t batch, inputs, cells;
 
   /// gates[batch, width] = [x, h] weights + bias
-  void mix(float* gates, int64_t width, const float* x, const float* h, const float* weights, const float* bias) const {
+  void mix(float* gates, int64_t width, const float* x, const float* h, const float* weights,
+           const float* bias) const {
     if (batch == 0 || width == 0)
       return;
     for (int64_t row = 0; row < batch; ++row)
@@ -49,15 +50,19 @@ void lstm(KernelCall& call) {
   requireRank(input, kX + 2, "x");
   requireRank(call.input(kX + 1), 2, "cs_prev");
   Sizes sizes{input.dim(kX), input.dim(kX + 1), call.input(kX + 1).dim(1)};
-  int64_t n = sizes.cells, width = multiplyDims(n, 4), steps = Steps ? scalarIn(call.input(0), "seq_len_max") : 1;
-  require(!Steps || (steps >= 0 && steps <= input.dim(0)), "seq_len_max must be in [0, ", input.dim(0), "], got ", steps);
+  int64_t n = sizes.cells, width = multiplyDims(n, 4),
+          steps = Steps ? scalarIn(call.input(0), "seq_len_max") : 1;
+  require(!Steps || (steps >= 0 && steps <= input.dim(0)), "seq_len_max must be in [0, ", input.dim(0),
+          "], got ", steps);
   const float *oldState = operand(call, kX + 1, "cs_prev", {sizes.batch, n}),
               *oldH = operand(call, kX + 2, "h_prev", {sizes.batch, n}),
               *weights = operand(call, kX + 3, "w", {addDims(sizes.inputs, n), width}),
               *bias = operand(call, kX + 7, "b", {width});
   bool peeps = call.attribute<bool>("use_peephole");
   Tensor none = Tensor::zeros(DType::Float32, {n}), scratch(DType::Float32, {sizes.batch, width});
-  auto peephole = [&](int index) { return peeps ? operand(call, kX + index, "A peephole", {n}) : none.data<float>(); };
+  auto peephole = [&](int index) {
+    return peeps ? operand(call, kX + index, "A peephole", {n}) : none.data<float>();
+  };
   const float *peepI = peephole(4), *peepF = peephole(5), *peepO = peephole(6);
   float forgetBias = call.attributes().getOr("forget_bias", 0.F), clip = call.attribute<float>("cell_clip");
   float limit = clip > 0 ? clip : INFINITY;
@@ -75,7 +80,8 @@ void lstm(KernelCall& call) {
       float in = logistic(sums[0] + seen * peepI[cell]);
       float candidate = hyperbolicTangent(sums[Order == Gates::Icfo ? n : 2 * n]);
       float forget = logistic(sums[Order == Gates::Icfo ? 2 * n : n] + forgetBias + seen * peepF[cell]);
-      float state = std::clamp(in * candidate + forget * old, -limit, limit), squashed = hyperbolicTangent(state);
+      float state = std::clamp(in * candidate + forget * old, -limit, limit),
+            squashed = hyperbolicTangent(state);
       float out = logistic(sums[3 * n] + (peeps ? state : 0) * peepO[cell]);
       std::array values{in, state, forget, out, candidate, squashed, out * squashed};
 #pragma unroll

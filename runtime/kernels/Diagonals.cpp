@@ -132,8 +132,8 @@ void matrixDiag(KernelCall& call) {
   int64_t rows = call.inputCount() > 2 ? scalarIn(call.input(2), "num_rows") : -1;
   int64_t columns = call.inputCount() > 3 ? scalarIn(call.input(3), "num_cols") : -1;
   if (call.inputCount() > 4)
- requireRank(call.input(4), 0, "padding_value");
- int64_t longest = packed.dim(packed.rank() - 1);
+    requireRank(call.input(4), 0, "padding_value");
+  int64_t longest = packed.dim(packed.rank() - 1);
   int64_t fewestRows = longest - std::min<int64_t>(band.highest, 0);
   int64_t fewestColumns = longest + std::max<int64_t>(band.lowest, 0);
   require(rows == -1 || rows >= fewestRows, "The number of rows is too small.");

@@ -130,7 +130,8 @@ void toVariant(KernelCall& call) {
   for (int level = 0; level < levels; ++level) {
     const Tensor& splits = whole->splits[level];
     require(splits.integer(0) == 0 && splits.integer(splits.size() - 1) == rowCount(*whole, level + 1),
-    "Invalid ragged splits: they must run from 0 to the number of ragged values, ", rowCount(*whole, level + 1));
+            "Invalid ragged splits: they must run from 0 to the number of ragged values, ",
+            rowCount(*whole, level + 1));
   }
   if (!call.attribute<bool>("batched_input")) {
     call.setOutput(0, Tensor::ofObject(DType::Variant, std::move(whole)));

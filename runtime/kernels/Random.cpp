@@ -64,8 +64,6 @@ struct FromKey {
   }
 };
 
-
-
 template <class Source>
 Philox generatorFor(KernelCall& call, const Tensor& samples) {
   return Source::generator(call, 1, samples.size() * kBlocksPerSample);

@@ -20,8 +20,11 @@ std::vector<Neighbours> neighboursAlong(const KernelCall& call, int64_t original
   require(resized > 0, "output dimensions must be positive");
   require(original > 0, "input image must be of non-zero size");
   int64_t ends = corners && resized > 1;
-  float scale = static_cast<float>(original - ends) / static_cast<float>(resized - ends), shift = centres ? 0.5F : 0;
-  auto inside = [&](float place) { return std::clamp<int64_t>(static_cast<int64_t>(place), 0, original - 1); };
+  float scale = static_cast<float>(original - ends) / static_cast<float>(resized - ends),
+        shift = centres ? 0.5F : 0;
+  auto inside = [&](float place) {
+    return std::clamp<int64_t>(static_cast<int64_t>(place), 0, original - 1);
+  };
   std::vector<Neighbours> all;
   for (int64_t index = 0; index < resized; ++index) {
     float scaled = (static_cast<float>(index) + shift) * scale, place = scaled - shift;
@@ -58,19 +61,23 @@ void resizeNearest(KernelCall& call) {
   const Tensor& images = call.input(0);
   Tensor& result = call.setOutput(0, Tensor(images.dtype(), withSize(call, shapeIn(call.input(1), "size"))));
   RowCopy copy(images.dtype(), images.dim(3));
-  forEachPixel(call, images.shape(), result.shape(), [&](int64_t pixel, int64_t image, Neighbours y, Neighbours x) {
-    copy(result.data(), pixel, images.data(), (image + y.nearest) * images.dim(2) + x.nearest);
-  });
+  forEachPixel(call, images.shape(), result.shape(),
+               [&](int64_t pixel, int64_t image, Neighbours y, Neighbours x) {
+                 copy(result.data(), pixel, images.data(), (image + y.nearest) * images.dim(2) + x.nearest);
+               });
 }
 
 void resizeNearestGrad(KernelCall& call) {
   const Tensor& gradient = call.input(0);
-  Tensor& result = call.setOutput(0, Tensor::zeros(gradient.dtype(), withSize(call, shapeIn(call.input(1), "size"))));
+  Tensor& result =
+      call.setOutput(0, Tensor::zeros(gradient.dtype(), withSize(call, shapeIn(call.input(1), "size"))));
   int64_t channels = gradient.dim(3);
-  forEachPixel(call, result.shape(), gradient.shape(), [&](int64_t pixel, int64_t image, Neighbours y, Neighbours x) {
-    addInto(gradient.dtype(), addressOf(result, ((image + y.nearest) * result.dim(2) + x.nearest) * channels),
-            addressOf(gradient, pixel * channels), channels);
-  });
+  forEachPixel(call, result.shape(), gradient.shape(),
+               [&](int64_t pixel, int64_t image, Neighbours y, Neighbours x) {
+                 addInto(gradient.dtype(),
+                         addressOf(result, ((image + y.nearest) * result.dim(2) + x.nearest) * channels),
+                         addressOf(gradient, pixel * channels), channels);
+               });
 }
 
 void resizeBilinear(KernelCall& call) {
@@ -78,15 +85,16 @@ void resizeBilinear(KernelCall& call) {
   Tensor images = convert(call.input(0), DType::Float32);
   int64_t width = images.dim(2), channels = images.dim(3);
   float *from = images.data<float>(), *to = numbers<float>(result);
-  forEachPixel(call, images.shape(), result.shape(), [=](int64_t pixel, int64_t image, Neighbours y, Neighbours x) {
-    for (int64_t channel = 0; channel < channels; ++channel) {
-      auto along = [&](int64_t row) {
-        const float* line = from + (image + row) * width * channels + channel;
-        return line[x.low * channels] + (line[x.high * channels] - line[x.low * channels]) * x.fraction;
-      };
-      to[pixel * channels + channel] = along(y.low) + (along(y.high) - along(y.low)) * y.fraction;
-    }
-  });
+  forEachPixel(
+      call, images.shape(), result.shape(), [=](int64_t pixel, int64_t image, Neighbours y, Neighbours x) {
+        for (int64_t channel = 0; channel < channels; ++channel) {
+          auto along = [&](int64_t row) {
+            const float* line = from + (image + row) * width * channels + channel;
+            return line[x.low * channels] + (line[x.high * channels] - line[x.low * channels]) * x.fraction;
+          };
+          to[pixel * channels + channel] = along(y.low) + (along(y.high) - along(y.low)) * y.fraction;
+        }
+      });
 }
 
 void resizeBilinearGrad(KernelCall& call) {
@@ -95,12 +103,14 @@ void resizeBilinearGrad(KernelCall& call) {
   Tensor result = Tensor::zeros(DType::Float32, withSize(call, call.input(1).shape().slice(1, 3)));
   int64_t width = result.dim(2), channels = result.dim(3);
   float *from = numbers<float>(gradient), *to = result.data<float>();
-  forEachPixel(call, result.shape(), gradient.shape(), [=](int64_t pixel, int64_t image, Neighbours y, Neighbours x) {
-    for (auto [row, high] : {std::pair(y.low, 1 - y.fraction), std::pair(y.high, y.fraction)})
-      for (auto [column, wide] : {std::pair(x.low, 1 - x.fraction), std::pair(x.high, x.fraction)})
-        for (int64_t channel = 0; channel < channels; ++channel)
-          to[((image + row) * width + column) * channels + channel] += from[pixel * channels + channel] * high * wide;
-  });
+  forEachPixel(
+      call, result.shape(), gradient.shape(), [=](int64_t pixel, int64_t image, Neighbours y, Neighbours x) {
+        for (auto [row, high] : {std::pair(y.low, 1 - y.fraction), std::pair(y.high, y.fraction)})
+          for (auto [column, wide] : {std::pair(x.low, 1 - x.fraction), std::pair(x.high, x.fraction)})
+            for (int64_t channel = 0; channel < channels; ++channel)
+              to[((image + row) * width + column) * channels + channel] +=
+                  from[pixel * channels + channel] * high * wide;
+      });
   call.setOutput(0, convert(std::move(result), call.outputType(0)));
 }
 

@@ -110,8 +110,8 @@ void reshape(KernelCall& call) {
 void slice(KernelCall& call) {
   Sparse input(call, 0);
   Shape start = shapeIn(call.input(3), "start"), shape = vectorIn(call.input(4), "size");
- for (int64_t size : shape)
- require(size >= 0, "Expected a non-negative size, got ", size);
+  for (int64_t size : shape)
+    require(size >= 0, "Expected a non-negative size, got ", size);
   int rank = input.shape.rank();
   require(start.rank() == rank && shape.rank() == rank, "Expected start and size to be vectors of length ",
           rank);
@@ -199,8 +199,11 @@ void serializeMany(KernelCall& call) {
           "Rank of input SparseTensor should be > 1, but saw rank: ", input.shape.rank());
   for (int64_t entry = 0; entry < input.size(); ++entry) {
     Shape index(input.index(entry));
-    require(std::ranges::equal(index, input.shape, isIndexInto), "indices[", entry, "] = ", index, " is out of bounds of ", input.shape);
-    require(entry == 0 || std::ranges::lexicographical_compare(input.index(entry - 1), index), "indices[", entry, "] = ", index, " is repeated or out of order. Use `tf.sparse.reorder` to sort the indices.");
+    require(std::ranges::equal(index, input.shape, isIndexInto), "indices[", entry, "] = ", index,
+            " is out of bounds of ", input.shape);
+    require(entry == 0 || std::ranges::lexicographical_compare(input.index(entry - 1), index), "indices[",
+            entry, "] = ", index,
+            " is repeated or out of order. Use `tf.sparse.reorder` to sort the indices.");
   }
   auto rows = input.entriesByRow();
   Shape shape = input.shape.from(1);

@@ -1,4 +1,4 @@
-"""Programs that the transforms rewrite, against TensorFlow, with the cases that each rewrite must not break."""
+"""Programs that the transforms rewrite, against TensorFlow, and cases that a rewrite must not break."""
 
 import numpy as np
 import pytest
