@@ -12,7 +12,7 @@ SQRT2 = mp.sqrt(2)
 
 
 def minimax(row, low, high):
-    """The c that minimises the largest |target - c . terms| on (low, high), where row(x) = (terms, target)."""
+    """The c with the least largest |target - c . terms| on (low, high), where row(x) = (terms, target)."""
     points = [low + (high - low) * (1 - mp.cospi((i + mp.mpf(0.5)) / GRID)) / 2 for i in range(GRID)]
     rows = [row(x) for x in points]
     size = len(rows[0][0])
