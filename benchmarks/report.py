@@ -38,7 +38,12 @@ def markdown(rows: dict[str, Row]) -> str:
         ["Milliseconds a call", *heading, "Speed-up over the best", "Cost of unknown lengths"],
         {name: [milliseconds(row[m], row[m].seconds) for m in modes] for name, row in rows.items()},
         [
-            {name: best_peer(row) / row["spool"].seconds for name, row in rows.items()},
+            # Beside tf.function alone, any compiler's gain would swamp the mean.
+            {
+                name: best_peer(row) / row["spool"].seconds
+                for name, row in rows.items()
+                if not (row["xla"].failure and row["jax"].failure)
+            },
             {name: row["unknown"].seconds / row["spool"].seconds for name, row in rows.items()},
         ],
     )

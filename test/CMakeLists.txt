@@ -10,3 +10,7 @@ option(TENSORSPOOL_FUZZ "Build the libFuzzer targets" OFF)
 if(TENSORSPOOL_FUZZ)
   add_subdirectory(fuzz)
 endif()
+
+# Never built. It tells clang-tidy how the fuzz targets compile.
+add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL fuzz/FuzzCheckpoint.cpp fuzz/FuzzGraph.cpp)
+target_link_libraries(fuzz_sources PRIVATE tensorspool_import)

@@ -194,8 +194,8 @@ private:
       if (std::optional<int> index = agenda.next(holds, limit)) {
         emitUnit(agenda.unit(*index), scope);
         agenda.markDone(*index);
-      } else if ((index = agenda.nextBranched(holds, limit))) {
-        emitBranch(agenda, *index, holds, limit, scope);
+      } else if (std::optional<int> branched = agenda.nextBranched(holds, limit)) {
+        emitBranch(agenda, *branched, holds, limit, scope);
       } else {
         return;
       }

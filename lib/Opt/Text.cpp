@@ -61,7 +61,7 @@ std::unique_ptr<MemoryBuffer> prepareText(std::unique_ptr<MemoryBuffer> text) {
     if (depth > kDeepestNesting) {
       SourceMgr sources;
       sources.AddNewSourceBuffer(std::move(text), SMLoc());
-      sources.PrintMessage(SMLoc::getFromPointer(token.data()), SourceMgr::DK_Error,
+      sources.PrintMessage(SMLoc::getFromPointer(token.begin()), SourceMgr::DK_Error,
                            "brackets nest too deeply");
       return nullptr;
     }

@@ -40,7 +40,8 @@ bool defineRows(Emitter& emitter, const Rows& rows) {
 struct Eliminator : Arithmetic {
   Ir entry(Ir row, int column) const { return code.lanesAt(row, column, 1); }
   Ir scaled(Ir row, Ir factor) const { return mul(row, code.spread(factor, Code::lanesOf(row))); }
-  Ir over(Ir row, Ir divisor) const { return divide(row, code.spread(divisor, Code::lanesOf(row))); }
+  /// The reciprocal does not wait for the row, as a division would.
+  Ir over(Ir row, Ir divisor) const { return scaled(row, divide(number(divisor, 1), divisor)); }
 
   /// Reads only the one triangle of the matrix.
   void substitute(const Rows& matrix, Rows& sides, bool lower) const {

@@ -48,7 +48,11 @@ ROWS = [
         row(op("Cholesky"), a)
         for a in (definite(1), definite(37), definite(0), definite(0, 2), np.tril(definite(3)))
     ),
-    row(op("Cholesky"), array([[[1, 2], [2, 1]], [[4, 0], [0, 9]], [[np.nan, 0], [0, 1]], [[1, 0], [0, 0]]])),
+    # Where it fails, TensorFlow leaves the upper triangle uninitialised.
+    row(
+        lambda a: tf.linalg.band_part(tf.linalg.cholesky(a), -1, 0),
+        array([[[1, 2], [2, 1]], [[4, 0], [0, 9]], [[np.nan, 0], [0, 1]], [[1, 0], [0, 0]]]),
+    ),
     row(with_gradients(tf.linalg.cholesky), definite(3), needs="unknown_dims"),
     fails(op("Cholesky"), floats(2, 3), message="square"),
     fails(op("Cholesky"), floats(2)),
