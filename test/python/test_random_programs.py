@@ -8,6 +8,10 @@ from random_programs.generate import generate
 from random_programs.shrink import shrink
 
 
+# TensorFlow 2.21 deadlocks while it traces this program, which only the command line's time limit survives.
+HANGS_TENSORFLOW = {16}
+
+
 @pytest.mark.parametrize(
     ("seeds", "backend", "with_fault"),
     [(range(0, 60), "native", False), (range(60, 120), "native", False), (range(120, 160), "native", True)],
@@ -15,7 +19,7 @@ from random_programs.shrink import shrink
 )
 def test_programs_agree_with_tensorflow(seeds, backend, with_fault):
     outcomes = {}
-    for seed in seeds:
+    for seed in sorted(set(seeds) - HANGS_TENSORFLOW):
         try:
             outcomes[seed] = check(generate(seed, with_fault).source(), backend, with_fault)
         except Unusable:
