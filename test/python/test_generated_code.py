@@ -95,3 +95,11 @@ def test_many_searches_in_sorted_and_unsorted_rows(length, side):
     rows, sought = tf.round(3 * normal(0, 3, length)), tf.round(4 * normal(1, 3, 37))
     for given in (rows, tf.sort(rows)):
         check(lambda x, y: tf.searchsorted(x, y, side), given, sought)
+
+
+def test_a_vector_that_spans_equal_rows():
+    def repeated(row):
+        rows = tf.stack([row * 2] * 4)
+        return tf.sin(rows), tf.reshape(rows, [-1]) + 1, tf.reshape(rows, [5, 4]) + 1
+
+    check(repeated, normal(0, 5))

@@ -121,7 +121,9 @@ Ir Code::pick(const Array& registers, const Index& at) {
   if (at.lanes == 1 || !llvm::all_equal(sources) || lanesOf(sources[0]) == 1)
     return at.lanes == 1 ? lanesAt(sources[0], picks[0], 1)
                          : perLane(at, [&](const Index& one) { return pick(registers, one); });
-  return stride == 1 ? lanesAt(sources[0], picks[0], at.lanes) : CreateShuffleVector(sources[0], picks);
+  // Two chunks can be one and the same value, so even neighbours may wrap around.
+  bool inOnePiece = stride == 1 && picks.back() == picks[0] + at.lanes - 1;
+  return inOnePiece ? lanesAt(sources[0], picks[0], at.lanes) : CreateShuffleVector(sources[0], picks);
 }
 
 Ir Code::element(const Array& array, const Index& at) {
