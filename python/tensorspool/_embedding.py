@@ -23,6 +23,8 @@ from ._export import Source
 from ._native import GRAPH_OPS
 
 Emit = Callable[[list[tf.Tensor]], list[tf.Tensor]]
+#: Warns that TensorFlow runs the function, for this reason, or raises if it may not.
+GiveUp = Callable[[str], object]
 
 
 class Embedded(atomic_function.AtomicFunction):
@@ -32,12 +34,13 @@ class Embedded(atomic_function.AtomicFunction):
         plain: atomic_function.AtomicFunction,
         source: Source,
         gradient: Callable[[], Any],
+        give_up: GiveUp,
     ) -> None:
         children = [*body.children, *plain.children]
         super().__init__(
             body.name, body._bound_context, plain.function_type, children, plain.call_options, body.graph
         )
-        self.plain, self.source, self.gradient = plain, source, gradient
+        self.plain, self.source, self.gradient, self.give_up = plain, source, gradient, give_up
 
     @property
     def graph(self) -> func_graph.FuncGraph:
@@ -64,7 +67,11 @@ _embedded: weakref.WeakValueDictionary[int, Embedded] = weakref.WeakValueDiction
 
 
 def embed(
-    plain: atomic_function.AtomicFunction, source: Source, emit: Emit, gradient: Callable[[], Any]
+    plain: atomic_function.AtomicFunction,
+    source: Source,
+    emit: Emit,
+    gradient: Callable[[], Any],
+    give_up: GiveUp,
 ) -> Embedded:
     with ops.init_scope(), tf.device(None), ops.colocate_with(None, ignore_existing=True):
         graph = func_graph.FuncGraph(f"__compiled_{source.name}_{ops.uid()}")
@@ -80,7 +87,7 @@ def embed(
             if operation.type in GRAPH_OPS:
                 ops.set_int_list_attr(operation, effects.READ_ONLY_RESOURCE_INPUTS_ATTR, read_only)
         body = atomic_function.from_func_graph(graph.name, graph, {}, plain.function_type)
-    _embedded[id(graph)] = embedded = Embedded(body, plain, source, gradient)
+    _embedded[id(graph)] = embedded = Embedded(body, plain, source, gradient, give_up)
     return embedded
 
 
@@ -96,6 +103,7 @@ def _vectorize(call: pfor._PforInput) -> list[pfor.WrappedTensor]:
     specs, gradient = function.source.fetch_specs, function.gradient()
     varying = [*specs, *(each.t for each in call.inputs if each.is_stacked)]
     if gradient is None or any(value.dtype in (tf.variant, tf.resource) for value in varying):
+        function.give_up("under tf.vectorized_map its arrays differ for each example. Use tf.map_fn")
         return _fetched(function, _vectorize_trace(function.plain, call))
 
     def step(index: tf.Tensor) -> list[tf.Tensor]:

@@ -123,7 +123,9 @@ class Program(AtomicFunction):
         with self._lock:
             if self._embedded is None:
                 emit = functools.partial(self.executable().emit, tokens=self._mask(self._graph_tokens))
-                self._embedded = _embedding.embed(self.plain, self.source, emit, self.gradient)
+                self._embedded = _embedding.embed(
+                    self.plain, self.source, emit, self.gradient, self._is_left_to_tensorflow
+                )
             return self._embedded
 
     def _mask(self, tokens: Collection[int]) -> str:

@@ -107,7 +107,10 @@ def test_vectorized_map_and_gradients_for_each_example():
         batch = normal(0, 3, 4, 2)
         return tf.vectorized_map(lambda values: inner(values, rate), batch), tf.vectorized_map(slope, batch)
 
-    check_program(program, 1e-4)
+    with pytest.warns(UserWarning, match="arrays differ for each example"):
+        check_program(program, 1e-4, fallback=True)
+    with pytest.raises(tensorspool.UnsupportedError, match="arrays differ for each example"):
+        program(compiled)
 
 
 def smoothing_model(jit):
