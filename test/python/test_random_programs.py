@@ -7,7 +7,6 @@ from random_programs.compare import Unusable, check
 from random_programs.generate import generate
 from random_programs.shrink import shrink
 
-
 # TensorFlow 2.21 deadlocks while it traces this program, which only the command line's time limit survives.
 HANGS_TENSORFLOW = {16}
 
