@@ -23,13 +23,14 @@ SmallVector<Operation*> opsOf(ModuleOp module) {
   return ops;
 }
 
-/// A copy of the module as the importer would have made it. A node's name is its op's number in the original.
+/// A copy of the module as the importer would have made it. A node is named for its op's number in the
+/// original, as in "#3", which no real node is.
 OwningOpRef<ModuleOp> asImported(ModuleOp original) {
   auto main = original.lookupSymbol<func::FuncOp>("main");
   require(main && main.getBody().hasOneBlock(), "The module has no function @main of one block");
   OwningOpRef<ModuleOp> module = original.clone();
   for (auto [number, op] : llvm::enumerate(opsOf(*module))) {
-    runtime::Origin origin{tfName(op).str(), std::to_string(number)};
+    runtime::Origin origin{tfName(op).str(), "#" + std::to_string(number)};
     op->setLoc(tf::locationOf(op->getContext(), origin));
     if (tfName(op).empty() && !isa<ModuleOp, func::FuncOp, func::ReturnOp, func::CallOp, tensor::CastOp>(op))
       throw runtime::Error(runtime::Code::Unimplemented, "Expected an op of the tf dialect", origin);
@@ -68,8 +69,9 @@ std::string describe(const xla::Check& check) {
 Location locationOf(ModuleOp module, const runtime::Origin& origin) {
   SmallVector<Operation*> ops = opsOf(module);
   size_t number = 0;
-  return llvm::to_integer(origin.node, number) && number < ops.size() ? ops[number]->getLoc()
-                                                                      : module.getLoc();
+  StringRef node = origin.node;
+  bool isNumbered = node.consume_front("#") && llvm::to_integer(node, number) && number < ops.size();
+  return isNumbered ? ops[number]->getLoc() : module.getLoc();
 }
 
 void evaluate(ModuleOp module) {

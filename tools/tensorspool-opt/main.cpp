@@ -23,7 +23,6 @@ int main(int argc, char** argv) {
   DialectRegistry registry;
   registerDialects(registry);
   registry.insert<arith::ArithDialect, tensor::TensorDialect>();
-  registerPipelinePasses();
   opt::registerPasses();
   registerCanonicalizerPass();
   registerCSEPass();

@@ -7,8 +7,6 @@
 namespace tensorspool {
 
 void registerDialects(mlir::DialectRegistry& registry);
-/// Offers each transform, each analysis and the whole of prepare() as flags of tensorspool-opt.
-void registerPipelinePasses();
 
 /// Lifts `@main` (see Dialect/Spool/SpoolDialect.td), infers its types, simplifies it, and returns it.
 /// `observe` is called after each stage. Throws runtime::Error.

@@ -6,15 +6,15 @@
 
 namespace tensorspool::opt {
 
-/// Registers the passes that only the tool runs.
+/// Offers the decompositions, and each step of the pipeline, as flags.
 void registerPasses();
 
 /// Respells the text of 2021 as today's, line for line. Reports text that would overflow the parser's stack,
 /// and gives null.
 std::unique_ptr<llvm::MemoryBuffer> prepareText(std::unique_ptr<llvm::MemoryBuffer> text);
 
-/// The text of the module for a GraphDef, binary or text. The feeds and fetches name
-/// tensors, as in "x:0". Reports a bad graph, and gives null.
+/// The text of the module for a GraphDef, binary or text. The feeds and fetches name tensors, as in "x:0".
+/// Reports a bad graph, and gives null.
 std::unique_ptr<llvm::MemoryBuffer> importAsText(const llvm::MemoryBuffer& graphDef,
                                                  llvm::ArrayRef<std::string> feeds,
                                                  llvm::ArrayRef<std::string> fetches);

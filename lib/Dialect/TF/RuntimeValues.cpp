@@ -74,7 +74,11 @@ DType dtypeOf(Type type) {
       .Case([](Float64Type) { return Float64; })
       .Case([](Float16Type) { return Float16; })
       .Case([](BFloat16Type) { return BFloat16; })
-      .Case([](ComplexType type) { return type.getElementType().isF32() ? Complex64 : Complex128; })
+      .Case([](ComplexType type) {
+        return type.getElementType().isF32()   ? Complex64
+               : type.getElementType().isF64() ? Complex128
+                                               : Invalid;
+      })
       .Case([](StringType) { return String; })
       .Case([](ResourceType) { return Resource; })
       .Case([](VariantType) { return Variant; })
