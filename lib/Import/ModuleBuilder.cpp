@@ -3,6 +3,7 @@
 #include "Frames.h"
 #include "References.h"
 #include "Schedule.h"
+#include "tensorspool/Dialect/TF/OpForms.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 #include "tensorspool/Import/CreateOp.h"
 
@@ -112,30 +113,19 @@ func::FuncOp ModuleBuilder::importFunction(StringRef name) {
 }
 
 void ModuleBuilder::checkCallees(Operation* op) {
-  auto check = [&](Attribute callee, TypeRange arguments, std::optional<TypeRange> results) {
-    StringRef name = cast<FlatSymbolRefAttr>(callee).getValue();
+  std::optional<tf::FunctionalOp> form = tf::asFunctional(op);
+  if (!form)
+    return;
+  runtime::require(!form->callees.empty(), "Expected at least one branch");
+  TypeRange arguments(op->getOperands().drop_front(form->firstArgument()));
+  for (auto [index, callee] : llvm::enumerate(form->callees)) {
+    StringRef name = callee ? callee.getValue() : "";
     func::FuncOp function = symbols_.lookup(name);
     runtime::require(
         function && sameDTypes(function.getArgumentTypes(), arguments) &&
-            (results ? sameDTypes(function.getResultTypes(), *results) : function.getNumResults() == 1),
+            (form->givesResults(index) ? sameDTypes(function.getResultTypes(), op->getResultTypes())
+                                       : function.getNumResults() == 1),
         "The function '", name.str(), "' does not have the inputs and outputs that its caller expects");
-  };
-  StringRef name = op->getName().stripDialect();
-  name.consume_front("Stateless");
-  TypeRange operands(op->getOperands()), results(op->getResults());
-  if (name == "PartitionedCall" || name == "StatefulPartitionedCall") {
-    check(op->getAttr("f"), operands, results);
-  } else if (name == "While") {
-    check(op->getAttr("cond"), operands, {});
-    check(op->getAttr("body"), operands, results);
-  } else if (name == "If") {
-    check(op->getAttr("then_branch"), operands.drop_front(), results);
-    check(op->getAttr("else_branch"), operands.drop_front(), results);
-  } else if (name == "Case") {
-    auto branches = op->getAttrOfType<ArrayAttr>("branches");
-    runtime::require(!branches.empty(), "Expected at least one branch");
-    for (Attribute branch : branches)
-      check(branch, operands.drop_front(), results);
   }
 }
 

@@ -1,5 +1,6 @@
 #include "Variables.h"
 
+#include "tensorspool/Dialect/TF/OpForms.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 #include "tensorspool/Import/CreateOp.h"
 
@@ -24,7 +25,7 @@ constexpr std::pair<StringRef, StringRef> kReaders[] = {{"ReadVariableOp", "Iden
 
 StringRef valueForm(Operation* op) {
   for (auto [reader, form] : kReaders)
-    if (op->getName().stripDialect() == reader)
+    if (tf::nameOf(op) == reader)
       return form;
   return "";
 }
@@ -57,17 +58,23 @@ private:
         groups_.unionSets(a, b);
   }
 
-  void connectCall(Attribute callee, ValueRange operands, ValueRange results) {
-    Block& body = symbols_.lookup<func::FuncOp>(cast<FlatSymbolRefAttr>(callee).getAttr()).front();
-    connect(operands, body.getArguments());
-    connect(results, body.getTerminator()->getOperands());
-  }
-
   void pin(ValueRange values) { pinned_.insert_range(llvm::make_filter_range(values, isHandle)); }
 
+  void connectCallees(Operation* op, const tf::FunctionalOp& form) {
+    pin(op->getOperands().take_front(form.firstArgument()));
+    ValueRange arguments = op->getOperands().drop_front(form.firstArgument());
+    if (form.kind == tf::FunctionalOp::Kind::Loop)
+      connect(arguments, op->getResults());
+    for (auto [index, callee] : llvm::enumerate(form.callees)) {
+      Block& body = symbols_.lookup<func::FuncOp>(callee.getAttr()).front();
+      connect(arguments, body.getArguments());
+      if (form.givesResults(index))
+        connect(op->getResults(), body.getTerminator()->getOperands());
+    }
+  }
+
   void visit(Operation* op) {
-    StringRef name = op->getName().stripDialect();
-    name.consume_front("Stateless");
+    StringRef name = tf::nameOf(op);
     ValueRange operands = op->getOperands(), results = op->getResults();
     if (auto function = dyn_cast<func::FuncOp>(op)) {
       if (function.isPublic()) {
@@ -76,19 +83,8 @@ private:
       }
     } else if (name == "Identity" || name == "IdentityN") {
       connect(operands, results);
-    } else if (name == "PartitionedCall" || name == "StatefulPartitionedCall") {
-      connectCall(op->getAttr("f"), operands, results);
-    } else if (name == "While") {
-      connect(operands, results);
-      connectCall(op->getAttr("cond"), operands, {});
-      connectCall(op->getAttr("body"), operands, results);
-    } else if (name == "If") {
-      pin(operands.front());
-      for (StringRef branch : {"then_branch", "else_branch"})
-        connectCall(op->getAttr(branch), operands.drop_front(), results);
-    } else if (name == "Case") {
-      for (Attribute branch : op->getAttrOfType<ArrayAttr>("branches"))
-        connectCall(branch, operands.drop_front(), results);
+    } else if (std::optional<tf::FunctionalOp> form = tf::asFunctional(op)) {
+      connectCallees(op, *form);
     } else if (!valueForm(op).empty()) {
       pin(results);
     } else if (!isa<func::ReturnOp>(op) &&
@@ -128,14 +124,15 @@ void refreshTypes(ModuleOp module) {
     if (auto function = dyn_cast<func::FuncOp>(op))
       function.setType(builder.getFunctionType(function.front().getArgumentTypes(),
                                                function.front().getTerminator()->getOperandTypes()));
-    StringRef name = op->getName().stripDialect();
+    StringRef name = tf::nameOf(op);
+    std::optional<tf::FunctionalOp> form = tf::asFunctional(op);
     if (name == "Identity") {
       op->setAttr("T", importer::dtypeList(builder, op->getOperandTypes())[0]);
-    } else if (name == "IdentityN" || name.ends_with("While")) {
+    } else if (name == "IdentityN" || (form && form->kind == tf::FunctionalOp::Kind::Loop)) {
       op->setAttr("T", importer::dtypeList(builder, op->getOperandTypes()));
-    } else if (bool isCall = name.ends_with("PartitionedCall");
-               isCall || name.ends_with("If") || name.ends_with("Case")) {
-      op->setAttr("Tin", importer::dtypeList(builder, op->getOperands().drop_front(!isCall).getTypes()));
+    } else if (form) {
+      op->setAttr("Tin", importer::dtypeList(builder,
+                                             op->getOperands().drop_front(form->firstArgument()).getTypes()));
       op->setAttr("Tout", importer::dtypeList(builder, op->getResultTypes()));
     }
   });
@@ -145,7 +142,7 @@ void refreshTypes(ModuleOp module) {
 llvm::MapVector<StringAttr, Operation*> mergeVariables(func::FuncOp main) {
   llvm::MapVector<StringAttr, Operation*> variables;
   for (Operation& op : llvm::make_early_inc_range(main.front())) {
-    if (op.getName().stripDialect() != "VarHandleOp")
+    if (tf::nameOf(&op) != "VarHandleOp")
       continue;
     auto name = op.getAttrOfType<StringAttr>("shared_name");
     if (name.empty())
