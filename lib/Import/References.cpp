@@ -4,6 +4,9 @@
 
 #include <mlir/IR/TypeUtilities.h>
 
+#include <map>
+#include <set>
+
 namespace tensorspool::importer {
 
 using namespace mlir;
@@ -47,6 +50,9 @@ public:
   void run() {
     findHandles();
     int count = static_cast<int>(graph_.nodes.size());
+    for (int index = graph_.argumentCount; index < count; ++index)
+      if (graph_.nodes[index].op == "Switch" && isHandle(graph_.nodes[index].inputs[1]))
+        readPredicate(index);
     for (int index = graph_.argumentCount; index < count; ++index)
       rewrite(index);
 
@@ -94,6 +100,19 @@ private:
     read.inputs = {handle};
     read.types = {type};
     return add(std::move(read));
+  }
+
+  /// The Switch nodes of one branch must agree, so those that wait for the same nodes share one read.
+  void readPredicate(int index) {
+    const Node& user = graph_.nodes[index];
+    std::set<int> controls(user.controls.begin(), user.controls.end());
+    Port handle = user.inputs[1];
+    for (; graph_.nodes[handle.node].op == "Identity"; handle = graph_.nodes[handle.node].inputs[0])
+      controls.insert(graph_.nodes[handle.node].controls.begin(), graph_.nodes[handle.node].controls.end());
+    auto [read, isNew] = predicates_.try_emplace({handle, controls});
+    if (isNew)
+      read->second = addRead(handle, {.controls = llvm::to_vector<1>(controls), .position = user.position});
+    graph_.nodes[index].inputs[1] = read->second;
   }
 
   /// Reads the handles among the node's inputs from `first` on, once all else that the node needs has run.
@@ -156,6 +175,7 @@ private:
 
   Graph& graph_;
   std::vector<TensorType> valueTypes_; ///< Set for each node whose outputs become handles.
+  std::map<std::pair<Port, std::set<int>>, Port> predicates_;
 };
 
 } // namespace

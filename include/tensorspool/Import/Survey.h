@@ -21,15 +21,15 @@ std::vector<llvm::StringRef> structuralOps();
 /// The nodes that compute a tensor which no other node uses.
 std::vector<std::string> finalNodes(std::string_view graphDef, std::string_view opList);
 
-/// What a variable is set to: a tensor of the checkpoint, or else a constant.
+/// What a variable is set to: a tensor of the checkpoint, or else a constant, which has no value where the
+/// graph would have to compute it.
 struct Assignment {
   std::string checkpointKey;
   std::string slice; ///< The part to take, as RestoreV2 spells it. Empty for all.
   std::function<runtime::Tensor()> constant;
 };
 
-/// The variables that running this node would set without computing anything, by their shared names. The
-/// result refers to `graphDef`.
+/// The variables that running this node would set, by their shared names. The result refers to `graphDef`.
 std::map<std::string, Assignment> findAssignments(std::string_view graphDef, const std::string& node);
 
 } // namespace tensorspool

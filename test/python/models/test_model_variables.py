@@ -93,6 +93,22 @@ def test_a_reference_variable_is_updated_only_in_the_branch_taken(tmp_path):
     check_old_graph(build, tmp_path, (True,), (False,), (True,))
 
 
+def test_a_reference_variable_as_a_predicate(tmp_path):
+    def build():
+        x, training = v1.placeholder(tf.float32, []), reference_variable(True)
+
+        def step(i, y):
+            return i + 1, tf.cond(training, lambda: y * 2, lambda: y - x)
+
+        first = tf.cond(training, lambda: tf.cond(training, lambda: x + 1, lambda: x), lambda: x * 3)
+        looped = tf.while_loop(lambda i, y: i < 3, step, [0, first])[1]
+        with tf.control_dependencies([looped]):
+            flipped = v1.assign(training, x > 0)
+        return [x], [looped, tf.cond(flipped, lambda: x + 10, lambda: x - 10)]
+
+    check_old_graph(build, tmp_path, (1.0,), (-2.0,), (3.0,))
+
+
 def test_partitioned_variables(tmp_path):
     def build():
         x = v1.placeholder(tf.float32, [1, 150])
@@ -147,6 +163,26 @@ def test_local_variables_start_from_their_constant_initialisers(tmp_path):
         )
     model = tensorspool.load(tmp_path / "model")
     assert [model(x=1.0)["y"] for _ in range(2)] == [2004, 2006]
+
+
+@pytest.mark.parametrize("resource", [False, True])
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda weight: weight.assign(weight * 3),
+        lambda weight: weight.assign_add([1.0]),
+        lambda weight: v1.scatter_update(weight, [0], [7.0]),
+    ],
+)
+def test_a_saved_value_that_the_init_op_changes_is_not_used(tmp_path, update, resource):
+    with old_graph(), v1.Session() as session:
+        weight, x = v1.Variable([2.0], name="weight", use_resource=resource), v1.placeholder(tf.float32, [])
+        session.run(weight.initializer)
+        save_old_model(
+            session, tmp_path / "model", {"x": x}, {"y": weight * x}, main_op=tf.group(update(weight))
+        )
+    with pytest.raises(RuntimeError, match="'weight' has no saved value"):
+        tensorspool.load(tmp_path / "model")
 
 
 def test_a_graph_that_was_not_frozen_says_so(tmp_path):
