@@ -26,7 +26,7 @@ SmallVector<Value> successors(OpOperand& use) {
   if (isa<scf::YieldOp>(op))
     op = op->getParentOp();
   if (auto loop = dyn_cast<scf::WhileOp>(op))
-    return {loop.getAfterArguments()[index], loop.getResult(index)};
+    return {loop.getBeforeArguments()[index], loop.getAfterArguments()[index], loop.getResult(index)};
   return op->getNumRegions() > 0 ? SmallVector<Value>{op->getResult(index)} : SmallVector<Value>();
 }
 

@@ -73,8 +73,7 @@ void Cells::add(Operation* creator) {
         return;
       if (isReader(name) || name == "TensorArraySizeV3")
         cell.readers.push_back(user);
-      else if (name ==
-               "TensorArrayGradV3") // Its items have the shapes of the array's, so it shares the cell.
+      else if (name == "TensorArrayGradV3") // Its items are shaped as the array's, so it shares the cell.
         handles.push_back(user->getResult(0));
       else if (!item && !llvm::is_contained({"StackCloseV2", "TensorArrayCloseV3"}, name))
         return;

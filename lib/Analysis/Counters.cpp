@@ -41,7 +41,10 @@ SmallVector<Value> stepLimits(scf::WhileOp loop) {
 
 Value stepCount(scf::WhileOp loop) {
   SmallVector<Value> limits = stepLimits(loop);
-  return llvm::all_equal(limits) ? limits[0] : nullptr;
+  WalkResult effects = loop.getBefore().walk([](Operation* op) {
+    return effectOf(op) == Effect::ChangesState ? WalkResult::interrupt() : WalkResult::advance();
+  });
+  return llvm::all_equal(limits) && !effects.wasInterrupted() ? limits[0] : nullptr;
 }
 
 } // namespace tensorspool

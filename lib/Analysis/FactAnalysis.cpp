@@ -1,7 +1,7 @@
 #include "Cells.h"
+#include "tensorspool/Analysis/RunKernel.h"
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
-#include "tensorspool/runtime/FlushDenormals.h"
 
 #include <mlir/Dialect/SCF/IR/SCF.h>
 
@@ -57,21 +57,9 @@ void fold(Inference& at) {
     if (count < 0 || count > allowed || holdsObjects(dtypeOf(result)))
       return;
   }
-  const runtime::Kernel* kernel = effectOf(at.op) == Effect::None ? kernelFor(at.op) : nullptr;
-  if (!kernel || inputs.empty())
-    return;
-  runtime::Site site = tf::siteOf(at.op);
-  SmallVector<Tensor*> pointers(llvm::make_pointer_range(inputs));
-  SmallVector<Tensor> outputs(at.out.size());
-  runtime::KernelCall call(site, pointers, 0, outputs);
-  try {
-    runtime::FlushDenormals flush;
-    kernel->run(call);
-  } catch (const runtime::Error&) {
-    return; // The program raises it, if it gets that far.
-  }
-  for (auto [fact, output] : llvm::zip(at.out, outputs))
-    fact = Fact::ofConstant(std::move(output));
+  if (auto outputs = inputs.empty() ? std::nullopt : runKernel(at.op, inputs))
+    for (auto [fact, output] : llvm::zip(at.out, *outputs))
+      fact = Fact::ofConstant(std::move(output));
 }
 
 /// Makes a constant of integers that are all known.

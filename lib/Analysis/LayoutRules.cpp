@@ -54,7 +54,11 @@ void reshape(Inference& at) {
     int64_t rest = elementCount(shape);
     shape[axis] = rest > 0 ? total / rest : -1;
   }
-  giveReshaped(at, shape);
+  // A constant result would hide the error of a size that only the run knows.
+  if (at.integers(1))
+    giveReshaped(at, shape);
+  else
+    at.give(shape);
 }
 
 void squeeze(Inference& at) {

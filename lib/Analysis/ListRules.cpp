@@ -9,7 +9,7 @@ using runtime::Shape;
 namespace {
 
 /// What a list keeps of an item. Its value is forgotten, since a read must run to find a bad index. Shapes
-/// are the exception: a loop's gradient gets them from a list.
+/// are the exception: a loop's gradient pops them from a list.
 Fact stored(const Fact& item) { return item.isShape ? item : item.shapeOnly(); }
 
 Fact rowOf(const Fact& rows) {
@@ -159,7 +159,7 @@ void addListRules(Rules& rules) {
     changeLength(at, at.in(0).contents ? at.in(0).contents->length - 1 : -1, false);
     at.out.back() = readFact(at, 1, false);
   };
-  rules["TensorListGetItem"] = [](Inference& at) { at.out[0] = readFact(at, 2, false); };
+  rules["TensorListGetItem"] = [](Inference& at) { at.out[0] = readFact(at, 2, false).shapeOnly(); };
   rules["TensorListStack"] = [](Inference& at) {
     int64_t length = std::max<int64_t>(intAttribute(at.op, "num_elements", -1), -1);
     giveRows(at, readFact(at, 1, true), length < 0 && at.in(0).contents ? at.in(0).contents->length : length);

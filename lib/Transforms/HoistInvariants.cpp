@@ -1,5 +1,5 @@
 #include "Casts.h"
-#include "tensorspool/Analysis/Ops.h"
+#include "tensorspool/Analysis/RunKernel.h"
 #include "tensorspool/Transforms/Transforms.h"
 
 #include <mlir/Dialect/SCF/IR/SCF.h>
@@ -10,6 +10,37 @@ namespace tensorspool {
 using namespace mlir;
 
 namespace {
+
+/// Whether the op succeeds or fails by the shapes of its operands and the values of its constants alone.
+bool failsOnlyByShape(Operation* op) {
+  StringRef name = tfName(op);
+  if (llvm::is_contained({"MatMul", "BatchMatMulV2", "Einsum", "AddN", "BiasAdd", "Pack", "Unpack", "Squeeze",
+                          "Softmax", "LogSoftmax"},
+                         name))
+    return true;
+  if (name == "Split" || name == "Fill")
+    return static_cast<bool>(constantOf(op->getOperand(0)));
+  if (name == "ConcatV2")
+    return static_cast<bool>(constantOf(op->getOperands().back()));
+  return llvm::is_contained({"Reshape", "ExpandDims", "Transpose", "StridedSlice", "SplitV", "Tile",
+                             "BroadcastTo", "Sum", "Mean", "Max", "Min", "ReverseV2", "Range"},
+                            name) &&
+         llvm::all_of(op->getOperands().drop_front(), constantOf);
+}
+
+/// Inference assumes that an op succeeds, so a static result does not prove that its operands fit. Trying
+/// costs what the hoisted op will at each call.
+bool succeedsOnZeros(Operation* op) {
+  try {
+    auto operands = llvm::map_to_vector(op->getOperands(), [](Value operand) {
+      DenseElementsAttr constant = constantOf(operand);
+      return constant ? tf::toTensor(constant) : runtime::Tensor::zeros(dtypeOf(operand), shapeOf(operand));
+    });
+    return runKernel(op, operands).has_value();
+  } catch (const runtime::Error&) {
+    return false; // The operands do not fit in memory.
+  }
+}
 
 /// A loop may run no step at all, and must then raise nothing.
 bool cannotFail(Operation* op) {
@@ -24,18 +55,7 @@ bool cannotFail(Operation* op) {
   if (isElementwise(name))
     return !isInteger(dtypeOf(op->getResult(0))) ||
            !(name.contains("Div") || name.contains("Mod") || name == "Pow");
-  if (llvm::is_contained({"MatMul", "BatchMatMulV2", "Einsum", "AddN", "BiasAdd", "Pack", "Unpack", "Squeeze",
-                          "ZerosLike", "OnesLike", "Softmax", "LogSoftmax"},
-                         name))
-    return true;
-  if (name == "Split" || name == "Fill")
-    return static_cast<bool>(constantOf(op->getOperand(0)));
-  if (name == "ConcatV2")
-    return static_cast<bool>(constantOf(op->getOperands().back()));
-  return llvm::is_contained({"Reshape", "ExpandDims", "Transpose", "StridedSlice", "SplitV", "Tile",
-                             "BroadcastTo", "Sum", "Mean", "Max", "Min", "ReverseV2", "Range"},
-                            name) &&
-         llvm::all_of(op->getOperands().drop_front(), constantOf);
+  return name == "ZerosLike" || name == "OnesLike" || (failsOnlyByShape(op) && succeedsOnZeros(op));
 }
 
 /// Two handles may name one variable, so a write to any of them counts.

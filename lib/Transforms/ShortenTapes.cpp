@@ -3,8 +3,7 @@
 //
 // - A value that is the same at each step needs no tape.
 // - An inner loop makes a new tape each time it runs, which goes on a tape of tapes. If the backward inner
-// loop
-//   takes as many steps as the forward one did, a single flat tape holds the same values in the same order.
+//   loop takes as many steps as the forward one did, one flat tape holds the same values in the same order.
 #include "Casts.h"
 #include "TfBuilder.h"
 #include "tensorspool/Analysis/Counters.h"

@@ -43,7 +43,8 @@ void forwardCommonResults(Operation* branches) {
     auto yielded = llvm::map_to_vector(branches->getRegions(), [&](Region& region) {
       return region.front().getTerminator()->getOperand(result.getResultNumber());
     });
-    if (llvm::all_equal(yielded))
+    // A `Case` may have just one branch, which then agrees with itself on values of its own.
+    if (llvm::all_equal(yielded) && yielded.front().getParentRegion()->getParentOp() != branches)
       result.replaceAllUsesWith(yielded.front());
   }
 }

@@ -81,7 +81,7 @@ void collectPlainRows(Operation* reserve) {
         writes.push_back(user);
       else if (tfName(user) == "TensorListStack" && user->hasOneUse())
         stacks.push_back(user);
-      else if (!isa<scf::WhileOp, scf::YieldOp>(user))
+      else if (!isa<scf::WhileOp, scf::ConditionOp, scf::YieldOp>(user))
         return;
     }
   if (stacks.size() != 1 || !isClosed(versions))

@@ -196,6 +196,24 @@ def test_steps_that_depend_on_each_other_stay_in_order():
         assert "spool.independent" not in optimised(fn, normal(0, 50, 900))
 
 
+def test_the_condition_of_independent_steps_keeps_its_effects():
+    asked = tf.Variable(0)
+
+    def goes_on(i, rows):
+        asked.assign_add(1)
+        return i < 4
+
+    def sines(x):
+        rows = tf.TensorArray(tf.float32, size=4)
+        return tf.while_loop(goes_on, lambda i, rows: (i + 1, rows.write(i, tf.sin(x[i]))), (0, rows))[
+            1
+        ].stack()
+
+    x = normal(0, 4, 900)
+    assert_same(compiled(sines)(x), tf.sin(x))
+    assert int(asked) == 5
+
+
 @pytest.mark.parametrize("shape", [(3,), (70,), (5, 3), (33, 37), (3, 41, 70)])
 @pytest.mark.parametrize("known", [True, False])
 def test_an_extreme_and_its_position_are_found_together(shape, known):
@@ -219,3 +237,82 @@ def test_an_extreme_and_its_position_are_found_together(shape, known):
     for values in ([0, 1, 2, -3], [-np.inf, lowest], [np.inf, -lowest], [1] * 30 + [np.nan, np.inf, -np.inf]):
         x = tf.constant(rng.choice(values, shape), tf.float32)
         assert_same(ours(x), theirs(x))
+
+
+@pytest.mark.parametrize("backend", ["native", "xla"])
+def test_a_case_with_one_branch(backend):
+    def choose(index, x):
+        return tf.switch_case(index, [lambda: tf.sin(x) * 2]) + 1
+
+    check(choose, tf.constant(3), normal(0, 4), backend=backend)
+
+
+@pytest.mark.parametrize(
+    "misfit",
+    [
+        lambda x: x[0],
+        lambda x: tf.ones([2, 2]) @ x,
+        lambda x: tf.einsum("ij,ij", x, tf.ones([2, 3])),
+        lambda x: tf.reshape(x, [2, 3]),
+        lambda x: tf.broadcast_to(x, [2, 3]),
+        lambda x: tf.unstack(x, 2)[1],
+        lambda x: tf.squeeze(x, 0),
+    ],
+)
+def test_an_invariant_op_that_would_fail_stays_in_its_loop(misfit):
+    def total(x, steps):
+        return tf.while_loop(
+            lambda i, x, total: i < steps,
+            lambda i, x, total: (i + 1, x, total + tf.reduce_sum(misfit(x))),
+            (0, x, 1.0),
+            shape_invariants=(tf.TensorShape([]), tf.TensorShape([None, 3]), tf.TensorShape([])),
+        )[2]
+
+    assert check(total, tf.zeros([0, 3]), tf.constant(0), autograph=False) == 1
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        compiled(total, autograph=False)(tf.zeros([0, 3]), tf.constant(1))
+
+
+def test_a_constant_reshaped_to_a_size_that_the_run_decides():
+    def reshaped(size):
+        return tf.reshape(tf.constant([4, 5, 6]), [size, 1])
+
+    check(reshaped, tf.constant(3))
+    for jit in (tf.function, compiled):
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            jit(reshaped)(tf.constant(2))
+
+
+def test_a_list_of_known_shapes_still_checks_its_index():
+    def read(x, index):
+        ops = tf.raw_ops
+        shapes = ops.EmptyTensorList(element_shape=-1, max_num_elements=-1, element_dtype=tf.int32)
+        shapes = ops.TensorListPushBack(input_handle=shapes, tensor=ops.Shape(input=x))
+        return ops.TensorListGetItem(
+            input_handle=shapes, index=index, element_shape=-1, element_dtype=tf.int32
+        )
+
+    check(read, tf.zeros(2), tf.constant(0))
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        compiled(read)(tf.zeros(2), tf.constant(4))
+
+
+def test_ragged_rows_that_a_condition_reads_stay_wrapped():
+    def wrap(row):
+        return tf.raw_ops.RaggedTensorToVariant(rt_nested_splits=[], rt_dense_values=row, batched_input=False)
+
+    def unwrap(encoded, rank):
+        return tf.raw_ops.RaggedTensorFromVariant(
+            encoded_ragged=encoded, input_ragged_rank=0, output_ragged_rank=rank, Tvalues=tf.float32
+        )
+
+    def shorten(x):
+        rows = tf.TensorArray(tf.variant, size=3, element_shape=[]).write(0, wrap(x))
+        _, rows = tf.while_loop(
+            lambda i, rows: tf.size(unwrap(rows.read(i), 0)[1]) > 1,
+            lambda i, rows: (i + 1, rows.write(i + 1, wrap(x[i + 1 :]))),
+            (0, rows),
+        )
+        return tuple(unwrap(rows.stack(), 1))
+
+    check(shorten, normal(0, 3))

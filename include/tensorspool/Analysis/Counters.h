@@ -16,7 +16,8 @@ bool countsSteps(mlir::scf::WhileOp loop, unsigned variable);
 /// does not change, or as null if it is of any other kind.
 llvm::SmallVector<mlir::Value> stepLimits(mlir::scf::WhileOp loop);
 
-/// The `n` of a loop that takes `n` steps; null for any other.
+/// The `n` of a loop that takes `n` steps and whose condition has no effect, so that counting can stand in
+/// for it. Null for any other.
 mlir::Value stepCount(mlir::scf::WhileOp loop);
 
 } // namespace tensorspool
