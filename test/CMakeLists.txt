@@ -12,5 +12,5 @@ if(TENSORSPOOL_FUZZ)
 endif()
 
 # Never built. It tells clang-tidy how the fuzz targets compile.
-add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL fuzz/FuzzCheckpoint.cpp fuzz/FuzzGraph.cpp)
+add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL fuzz/FuzzCache.cpp fuzz/FuzzCheckpoint.cpp fuzz/FuzzGraph.cpp)
 target_link_libraries(fuzz_sources PRIVATE tensorspool_import)

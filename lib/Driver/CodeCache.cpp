@@ -39,17 +39,24 @@ std::string cacheFolder() {
 
 CodeCache::CodeCache(StringRef identity) : folder_(cacheFolder()), key_(digest({kFormat, identity})) {}
 
+std::string CodeCache::entryFor(StringRef object) const {
+  return (kFormat + digest({key_, object}) + "\n" + object).str();
+}
+
+std::optional<StringRef> CodeCache::objectIn(StringRef entry) const {
+  if (!entry.consume_front(kFormat))
+    return std::nullopt;
+  auto [checksum, object] = entry.split('\n');
+  return !object.empty() && checksum == digest({key_, object}) ? std::optional(object) : std::nullopt;
+}
+
 std::optional<std::string> CodeCache::find() const {
   if (folder_.empty())
     return std::nullopt;
   auto file =
       MemoryBuffer::getFile(folder_ + kPrefix + key_, /*IsText=*/false, /*RequiresNullTerminator=*/false,
                             /*IsVolatile=*/true);
-  StringRef entry = file ? (*file)->getBuffer() : "";
-  if (!entry.consume_front(kFormat))
-    return std::nullopt;
-  auto [checksum, object] = entry.split('\n');
-  return checksum == digest({key_, object}) ? std::optional(object.str()) : std::nullopt;
+  return std::optional<std::string>(objectIn(file ? (*file)->getBuffer() : ""));
 }
 
 void CodeCache::keep(StringRef object) const {
@@ -60,7 +67,7 @@ void CodeCache::keep(StringRef object) const {
   if (sys::fs::createUniqueFile(folder_ + kPrefix + "%%%%%%%%%%%%.draft", descriptor, draft))
     return;
   raw_fd_ostream out(descriptor, /*shouldClose=*/true);
-  out << kFormat << digest({key_, object}) << '\n' << object;
+  out << entryFor(object);
   out.close();
   if (out.has_error() || sys::fs::rename(draft, folder_ + kPrefix + key_))
     std::ignore = sys::fs::remove(draft);

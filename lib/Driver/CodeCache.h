@@ -16,6 +16,10 @@ public:
   std::optional<std::string> find() const;
   void keep(llvm::StringRef object) const;
 
+  /// The contents of the file that keeps this code, and back. A damaged entry, or another key's, has no code.
+  std::string entryFor(llvm::StringRef object) const;
+  std::optional<llvm::StringRef> objectIn(llvm::StringRef entry) const;
+
 private:
   std::string folder_, key_;
 };

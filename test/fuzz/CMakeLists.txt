@@ -1,7 +1,8 @@
 # The code under test is compiled again here, with coverage and sanitizers.
 set(flags -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize=vptr -fno-sanitize-recover=all -gline-tables-only)
 file(GLOB sources CONFIGURE_DEPENDS ../../lib/Import/*.cpp ../../lib/Proto/*.cpp)
-add_library(fuzzed_code STATIC ${sources} ../../lib/Model/Checkpoint.cpp ../../lib/Model/Table.cpp)
+add_library(fuzzed_code STATIC ${sources} ../../lib/Model/Checkpoint.cpp ../../lib/Model/Table.cpp
+                               ../../lib/Driver/CodeCache.cpp)
 target_compile_options(fuzzed_code PUBLIC ${flags})
 # The symbols of archives are hidden, so the sanitizers come as a shared library, which must be the first.
 set(runtimes "${LLVM_LIBRARY_DIR}/clang/22/lib/linux")
@@ -11,7 +12,7 @@ target_link_libraries(fuzzed_code PUBLIC tensorspool_tf)
 target_compile_definitions(fuzzed_code PRIVATE FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
 add_dependencies(fuzzed_code tensorspool_generated)
 
-foreach(subject IN ITEMS Graph Checkpoint)
+foreach(subject IN ITEMS Graph Checkpoint Cache)
   string(TOLOWER fuzz_${subject} target)
   add_executable(${target} Fuzz${subject}.cpp)
   target_link_libraries(${target} PRIVATE "${runtimes}/libclang_rt.fuzzer-${CMAKE_SYSTEM_PROCESSOR}.a" fuzzed_code)
