@@ -11,6 +11,8 @@ namespace {
 constexpr int64_t kLargeElementBytes = 8192;
 /// Room for the first elements of a growing list.
 constexpr int64_t kFirstBytes = 4096, kFirstElements = 256;
+/// A list that is pushed to seldom outlives its call, so up to this size it grows eightfold, and copies less.
+constexpr int64_t kShortTapeBytes = 1 << 20;
 /// The most to reserve on the guess that all elements will be like the first.
 constexpr double kGuessedBytes = 1 << 30;
 
@@ -121,6 +123,8 @@ void List::push(const Tensor& item) {
     length_ = 1;
     return;
   }
+  if (isDense() && length_ >= capacity_ && length_ * std::max<int64_t>(elementBytes_, 8) < kShortTapeBytes)
+    moveToFreshStorage(8 * length_);
   resize(length_ + 1);
   set(length_ - 1, item);
 }

@@ -1,5 +1,7 @@
 #include "tensorspool/Native/Machine.h"
 
+#include "RareCalls.h"
+
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
@@ -100,6 +102,8 @@ void Machine::optimize(Module& module) {
   run(SimplifyCFGPass(), InstCombinePass(),
       createFunctionToLoopPassAdaptor(std::move(perLoop), /*UseMemorySSA=*/true), ADCEPass(),
       SimplifyCFGPass());
+  if (vectorBytes() > 16)
+    saveRegistersInRareCalls(module, *target_, functions);
 }
 
 std::string Machine::assemble(Module& module) {
