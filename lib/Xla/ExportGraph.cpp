@@ -135,8 +135,10 @@ void writeFunction(Writer& out, func::FuncOp function, StringRef name) {
 
 } // namespace
 
-std::string exportGraph(ModuleOp module, StringRef name) {
+std::string exportGraph(ModuleOp module, StringRef name, bool wholeLoops) {
   outlineRegions(module, name);
+  if (wholeLoops)
+    compileLoopsWhole(module, name);
   return message([&](Writer& graph) {
     Writer library(graph, GraphDef::library);
     for (auto function : module.getOps<func::FuncOp>()) {

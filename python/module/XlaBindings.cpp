@@ -67,9 +67,9 @@ public:
       : bufferizer_(source.import(*context_), signatureOf(arguments, std::move(sealed)),
                     oracleOf(std::move(oracle))) {}
 
-  Plan plan(const Search& search, const std::string& name) const {
+  Plan plan(const Search& search, const std::string& name, bool wholeLoops) const {
     Bufferized program = bufferizer_.bufferize(search.guesses());
-    std::string graph = exportGraph(*program.module, name);
+    std::string graph = exportGraph(*program.module, name, wholeLoops);
     Plan plan{nb::bytes(graph.data(), graph.size()), {}, program.draws, std::move(program.checks)};
     for (const Result& result : program.results)
       plan.results.append(nb::make_tuple(static_cast<int>(result.kind), static_cast<int>(result.dtype),

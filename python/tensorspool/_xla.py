@@ -67,7 +67,7 @@ class _Plan:
 
     def __init__(self, rewriter: _core.XlaRewriter, search: _core.XlaSearch) -> None:
         self.name = f"__tensorspool_xla_{uuid.uuid4().hex}"
-        self.rewritten = rewriter.plan(search, self.name)
+        self.rewritten = rewriter.plan(search, self.name, True)
         self.results = [Result(*result) for result in self.rewritten.results]
         self.output_count = 1 + sum(result.outputs for result in self.results)
         functions = graph_pb2.GraphDef.FromString(self.rewritten.graph).library.function

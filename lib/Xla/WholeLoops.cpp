@@ -1,0 +1,163 @@
+// XLA makes one kernel of a call that has a certain attribute. A GraphDef cannot say that, but StableHLO can,
+// and an XlaCallModule op holds StableHLO that calls back into the GraphDef's functions.
+#include "tensorspool/Analysis/Ops.h"
+#include "tensorspool/Dialect/TF/TFDialect.h"
+#include "tensorspool/Xla/Functional.h"
+
+#include <llvm/Support/FormatVariadic.h>
+#include <llvm/Support/InterleavedRange.h>
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/IR/IRMapping.h>
+
+using namespace mlir;
+
+namespace tensorspool::xla {
+namespace {
+
+/// One kernel has no threads and no tuned products, which larger ops gain from. Products count their
+/// multiplications.
+constexpr double kMostElements = 4096;
+
+constexpr const char* kModule = R"(
+func.func public @main({0}) -> ({2}) {{
+  %results:{3} = func.call @loop({1}) {{mhlo.frontend_attributes = {{inlineable = "false", xla_cpu_small_call = "true"}} : ({2}) -> ({2})
+  return {4} : {2}
+}
+func.func private @loop({0}) -> ({2}) attributes {{no_inline} {{
+  %results:{3} = stablehlo.custom_call @tf.call_tf_function({1}) {{tf.backend_config = {{called_index = 0 : i64}} : ({2}) -> ({2})
+  return {4} : {2}
+})";
+
+double sizeOf(Value value) { return shapeOf(value).size(); }
+
+/// Nothing for an op that XLA may turn into a sort, a scatter or a library call, which a kernel cannot hold.
+std::optional<double> workOf(Operation* op) {
+  StringRef name = tfName(op);
+  if (isa<func::ReturnOp>(op) || llvm::is_contained({"Const", "Reshape", "ExpandDims", "Squeeze",
+                                                     "StatelessWhile", "StatelessIf", "StatelessCase"},
+                                                    name))
+    return 0;
+  if (name == "XlaDynamicUpdateSlice")
+    return sizeOf(op->getOperand(1));
+  if (isElementwise(name) || llvm::is_contained({"AddN",
+                                                 "BiasAdd",
+                                                 "BroadcastTo",
+                                                 "Cast",
+                                                 "ClipByValue",
+                                                 "ConcatV2",
+                                                 "Fill",
+                                                 "GatherV2",
+                                                 "MatrixBandPart",
+                                                 "OneHot",
+                                                 "OnesLike",
+                                                 "Pack",
+                                                 "Pad",
+                                                 "Range",
+                                                 "ReverseV2",
+                                                 "Select",
+                                                 "SelectV2",
+                                                 "Slice",
+                                                 "Split",
+                                                 "SplitV",
+                                                 "StridedSlice",
+                                                 "StridedSliceGrad",
+                                                 "Tile",
+                                                 "Transpose",
+                                                 "Unpack",
+                                                 "ZerosLike"},
+                                                name))
+    return sizeOf(op->getResult(0));
+  if (llvm::is_contained({"All", "Any", "ArgMax", "ArgMin", "Cumsum", "LogSoftmax", "Max", "Mean", "Min",
+                          "Prod", "Softmax", "Sum"},
+                         name))
+    return sizeOf(op->getOperand(0));
+  if (llvm::is_contained({"MatMul", "BatchMatMulV2", "MatrixSolve", "MatrixTriangularSolve"}, name))
+    return std::sqrt(sizeOf(op->getOperand(0)) * sizeOf(op->getOperand(1)) * sizeOf(op->getResult(0)));
+  if (name == "Cholesky")
+    return std::pow(sizeOf(op->getOperand(0)), 1.5);
+  return std::nullopt;
+}
+
+class Wrapper {
+public:
+  Wrapper(ModuleOp module, StringRef prefix) : symbols_(module), prefix_(prefix) {}
+
+  void wrapLoopsIn(func::FuncOp function) {
+    for (Operation& op : llvm::make_early_inc_range(function.front())) {
+      if (tfName(&op) == "StatelessWhile" && fitsOneKernel(&op))
+        wrap(&op);
+      else
+        llvm::for_each(calleesOf(&op), [&](func::FuncOp callee) { wrapLoopsIn(callee); });
+    }
+  }
+
+private:
+  SmallVector<func::FuncOp> calleesOf(Operation* op) {
+    SmallVector<func::FuncOp> callees;
+    op->getAttrDictionary().walk(
+        [&](FlatSymbolRefAttr name) { callees.push_back(symbols_.lookup<func::FuncOp>(name.getAttr())); });
+    return callees;
+  }
+
+  bool fitsOneKernel(Operation* op) {
+    return workOf(op).value_or(INFINITY) <= kMostElements &&
+           llvm::all_of(calleesOf(op), [&](func::FuncOp callee) {
+             return llvm::all_of(callee.front(), [&](Operation& inner) { return fitsOneKernel(&inner); });
+           });
+  }
+
+  /// A function of the loop alone. It has the constants that XLA counts the loop's steps by.
+  FlatSymbolRefAttr functionOf(Operation* loop) {
+    OpBuilder builder(loop->getContext());
+    auto function =
+        func::FuncOp::create(loop->getLoc(), (prefix_ + "_loop_" + Twine(count_++)).str(),
+                             builder.getFunctionType(loop->getOperandTypes(), loop->getResultTypes()));
+    function.setPrivate();
+    builder.setInsertionPointToStart(function.addEntryBlock());
+    SmallVector<Value> operands;
+    for (auto [operand, argument] : llvm::zip(loop->getOperands(), function.getArguments()))
+      operands.push_back(constantOf(operand) && sizeOf(operand) == 1
+                             ? builder.clone(*operand.getDefiningOp())->getResult(0)
+                             : Value(argument));
+    Operation* copy = builder.clone(*loop);
+    copy->setOperands(operands);
+    func::ReturnOp::create(builder, loop->getLoc(), copy->getResults());
+    return FlatSymbolRefAttr::get(symbols_.insert(function));
+  }
+
+  void wrap(Operation* loop) {
+    OpBuilder builder(loop);
+    SmallVector<std::string> parameters, arguments, results;
+    SmallVector<Attribute> shapes;
+    for (auto [index, type] : llvm::enumerate(loop->getResultTypes())) {
+      parameters.push_back(llvm::formatv("%a{0}: {1}", index, type));
+      arguments.push_back(llvm::formatv("%a{0}", index));
+      results.push_back(llvm::formatv("%results#{0}", index));
+      shapes.push_back(tf::ShapeAttr::get(loop->getContext(), cast<TensorType>(type).getShape(), false));
+    }
+    if (results.empty())
+      return;
+    std::string text = llvm::formatv(kModule, llvm::join(parameters, ", "), llvm::join(arguments, ", "),
+                                     llvm::interleaved(loop->getResultTypes()).str(), results.size(),
+                                     llvm::join(results, ", "));
+    loop->replaceAllUsesWith(createTf(builder, loop->getLoc(), "XlaCallModule", loop->getResultTypes(),
+                                      loop->getOperands(),
+                                      {{"version", builder.getI64IntegerAttr(4)},
+                                       {"module", builder.getStringAttr(text)},
+                                       {"Sout", builder.getArrayAttr(shapes)},
+                                       {"function_list", builder.getArrayAttr(functionOf(loop))}}));
+    loop->erase();
+  }
+
+  SymbolTable symbols_;
+  StringRef prefix_;
+  int count_ = 0;
+};
+
+} // namespace
+
+void compileLoopsWhole(ModuleOp module, StringRef prefix) {
+  Wrapper(module, prefix).wrapLoopsIn(module.lookupSymbol<func::FuncOp>("main"));
+}
+
+} // namespace tensorspool::xla
