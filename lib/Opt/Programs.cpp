@@ -3,6 +3,7 @@
 #include "tensorspool/Analysis/Ops.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 #include "tensorspool/Driver/Compile.h"
+#include "tensorspool/Import/CompleteAttributes.h"
 #include "tensorspool/Xla/Bufferize.h"
 #include "tensorspool/Xla/Functional.h"
 
@@ -46,7 +47,7 @@ OwningOpRef<ModuleOp> asImported(ModuleOp original) {
       op->replaceAllUsesWith(
           createTf(builder, op->getLoc(), "Identity", op->getResultTypes(), op->getOperands()));
       op->erase();
-    } else if (!xla::completeAttributes(op) && tfName(op) == "MlirLocalVarOp") {
+    } else if (!completeAttributes(op) && tfName(op) == "MlirLocalVarOp") {
       op->setAttr(tf::kStateful, builder.getUnitAttr());
     }
   });

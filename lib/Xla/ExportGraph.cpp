@@ -2,6 +2,7 @@
 
 #include "tensorspool/Analysis/Ops.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
+#include "tensorspool/Import/CompleteAttributes.h"
 #include "tensorspool/Proto/Message.h"
 #include "tensorspool/Xla/Functional.h"
 

@@ -13,9 +13,4 @@ void outlineRegions(mlir::ModuleOp module, llvm::StringRef prefix);
 /// kernel of each outlined loop that has only small, plain ops.
 void compileLoopsWhole(mlir::ModuleOp module, llvm::StringRef prefix);
 
-/// Gives an op of TensorFlow's all that an imported one has: the attributes that follow from its types, the
-/// defaults of the others, and tf::kStateful. Returns the names of its results, as in "output:0"; nothing for
-/// an op that TensorFlow lacks.
-std::optional<std::vector<std::string>> completeAttributes(mlir::Operation* op);
-
 } // namespace tensorspool::xla

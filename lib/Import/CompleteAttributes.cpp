@@ -1,11 +1,13 @@
-#include "Import/Attributes.h"
-#include "tensorspool/Analysis/Ops.h"
+#include "tensorspool/Import/CompleteAttributes.h"
+
+#include "Attributes.h"
+#include "tensorspool/Dialect/TF/OpForms.h"
+#include "tensorspool/Dialect/TF/RuntimeValues.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
-#include "tensorspool/Xla/Functional.h"
 
 using namespace mlir;
 
-namespace tensorspool::xla {
+namespace tensorspool {
 namespace {
 
 using importer::OpSignature;
@@ -23,10 +25,11 @@ SmallVector<size_t> derive(Operation* op, const OpSignature& signature,
       return attribute.name == argument.typeAttribute && attribute.kind == "list(type)";
     });
     auto given = isList ? op->getAttrOfType<ArrayAttr>(argument.typeAttribute) : nullptr;
-    size_t length = given                             ? given.size()
-                    : isList                          ? run
-                    : argument.countAttribute.empty() ? 1
-                                                      : intAttribute(op, argument.countAttribute, run);
+    auto count = op->getAttrOfType<IntegerAttr>(argument.countAttribute);
+    size_t length = given                                        ? given.size()
+                    : count                                      ? count.getInt()
+                    : isList || !argument.countAttribute.empty() ? run
+                                                                 : 1;
     TypeRange own = types.take_front(length);
     types = types.drop_front(lengths.emplace_back(own.size()));
     if (llvm::any_of(own, [](Type type) { return tf::dtypeOf(type) == runtime::DType::Invalid; }))
@@ -45,7 +48,7 @@ SmallVector<size_t> derive(Operation* op, const OpSignature& signature,
 
 std::optional<std::vector<std::string>> completeAttributes(Operation* op) {
   thread_local importer::Library library({}, {});
-  const OpSignature* signature = tfName(op).empty() ? nullptr : library.signature(tfName(op));
+  const OpSignature* signature = tf::nameOf(op).empty() ? nullptr : library.signature(tf::nameOf(op));
   if (!signature)
     return std::nullopt;
   derive(op, *signature, signature->inputs, op->getOperandTypes());
@@ -68,4 +71,4 @@ std::optional<std::vector<std::string>> completeAttributes(Operation* op) {
   return names;
 }
 
-} // namespace tensorspool::xla
+} // namespace tensorspool
