@@ -1,5 +1,6 @@
 // XLA makes one kernel of a call that has a certain attribute. A GraphDef cannot say that, but StableHLO can,
 // and an XlaCallModule op holds StableHLO that calls back into the GraphDef's functions.
+#include "Repeat.h"
 #include "tensorspool/Analysis/Ops.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 #include "tensorspool/Xla/Functional.h"
@@ -18,14 +19,21 @@ namespace {
 /// multiplications.
 constexpr double kMostElements = 4096;
 
+/// XLA aborts on a kernel with a parameter that nothing uses, and its simplifier can take any use away. So
+/// the operands travel as one tuple, whose last part is there to be returned.
 constexpr const char* kModule = R"(
+!all = tuple<{2}, tensor<i32>>
 func.func public @main({0}) -> ({2}) {{
-  %results:{3} = func.call @loop({1}) {{mhlo.frontend_attributes = {{inlineable = "false", xla_cpu_small_call = "true"}} : ({2}) -> ({2})
+  %spare = stablehlo.constant dense<0> : tensor<i32>
+  %all = stablehlo.tuple {1}, %spare : !all
+  %results:{3}, %back = func.call @loop(%all) {{mhlo.frontend_attributes = {{inlineable = "false", xla_cpu_small_call = "true"}} : (!all) -> ({2}, tensor<i32>)
   return {4} : {2}
 }
-func.func private @loop({0}) -> ({2}) attributes {{no_inline} {{
+func.func private @loop(%all: !all) -> ({2}, tensor<i32>) attributes {{no_inline} {{
+  {5}
+  %spare = stablehlo.get_tuple_element %all[{3}] : (!all) -> tensor<i32>
   %results:{3} = stablehlo.custom_call @tf.call_tf_function({1}) {{tf.backend_config = {{called_index = 0 : i64}} : ({2}) -> ({2})
-  return {4} : {2}
+  return {4}, %spare : {2}, tensor<i32>
 })";
 
 double sizeOf(Value value) { return shapeOf(value).size(); }
@@ -63,15 +71,16 @@ std::optional<double> workOf(Operation* op) {
                                                  "StridedSliceGrad",
                                                  "Tile",
                                                  "Transpose",
+                                                 "ConjugateTranspose",
                                                  "Unpack",
                                                  "ZerosLike"},
                                                 name))
-    return sizeOf(op->getResult(0));
+    return *llvm::max_element(llvm::map_to_vector(op->getResults(), sizeOf));
   if (llvm::is_contained({"All", "Any", "ArgMax", "ArgMin", "Cumsum", "LogSoftmax", "Max", "Mean", "Min",
                           "Prod", "Softmax", "Sum"},
                          name))
     return sizeOf(op->getOperand(0));
-  if (llvm::is_contained({"MatMul", "BatchMatMulV2", "MatrixSolve", "MatrixTriangularSolve"}, name))
+  if (llvm::is_contained({"MatMul", "BatchMatMulV2", "MatrixTriangularSolve"}, name))
     return std::sqrt(sizeOf(op->getOperand(0)) * sizeOf(op->getOperand(1)) * sizeOf(op->getResult(0)));
   if (name == "Cholesky")
     return std::pow(sizeOf(op->getOperand(0)), 1.5);
@@ -126,26 +135,32 @@ private:
   }
 
   void wrap(Operation* loop) {
-    OpBuilder builder(loop);
-    SmallVector<std::string> parameters, arguments, results;
+    Builder b(loop);
+    SmallVector<std::string> parameters, arguments, results, parts;
     SmallVector<Attribute> shapes;
     for (auto [index, type] : llvm::enumerate(loop->getResultTypes())) {
       parameters.push_back(llvm::formatv("%a{0}: {1}", index, type));
       arguments.push_back(llvm::formatv("%a{0}", index));
       results.push_back(llvm::formatv("%results#{0}", index));
+      parts.push_back(
+          llvm::formatv("%a{0} = stablehlo.get_tuple_element %all[{0}] : (!all) -> {1}", index, type));
       shapes.push_back(tf::ShapeAttr::get(loop->getContext(), cast<TensorType>(type).getShape(), false));
     }
     if (results.empty())
       return;
     std::string text = llvm::formatv(kModule, llvm::join(parameters, ", "), llvm::join(arguments, ", "),
                                      llvm::interleaved(loop->getResultTypes()).str(), results.size(),
-                                     llvm::join(results, ", "));
-    loop->replaceAllUsesWith(createTf(builder, loop->getLoc(), "XlaCallModule", loop->getResultTypes(),
-                                      loop->getOperands(),
-                                      {{"version", builder.getI64IntegerAttr(4)},
-                                       {"module", builder.getStringAttr(text)},
-                                       {"Sout", builder.getArrayAttr(shapes)},
-                                       {"function_list", builder.getArrayAttr(functionOf(loop))}}));
+                                     llvm::join(results, ", "), llvm::join(parts, "\n  "));
+    NamedAttribute attributes[] = {{"version", b.getI64IntegerAttr(4)},
+                                   {"module", b.getStringAttr(text)},
+                                   {"Sout", b.getArrayAttr(shapes)},
+                                   {"function_list", b.getArrayAttr(functionOf(loop))}};
+    // XLA aborts when it asks whether an index is constant and comes upon the results of a call. It does not
+    // look into a loop, and later removes one of a single step.
+    loop->replaceAllUsesWith(repeat(b, 1, loop->getOperands(), [&](const Int&, ValueRange operands) {
+      return SmallVector<Value>(
+          b.op("XlaCallModule", loop->getResultTypes(), operands, attributes)->getResults());
+    }));
     loop->erase();
   }
 
@@ -158,6 +173,7 @@ private:
 
 void compileLoopsWhole(ModuleOp module, StringRef prefix) {
   Wrapper(module, prefix).wrapLoopsIn(module.lookupSymbol<func::FuncOp>("main"));
+  outlineRegions(module, (prefix + "_once").str());
 }
 
 } // namespace tensorspool::xla

@@ -62,12 +62,21 @@ def _remove_functions(names: list[str]) -> None:
         context.remove_function(name)
 
 
+def _runs_on_cpu() -> bool:
+    """Outside a device scope, TensorFlow prefers any other device that it has, wherever the arguments are."""
+    current = context.context()
+    if kind := current.device_spec.device_type:
+        return kind == "CPU"
+    return all(device.device_type == "CPU" for device in current.list_logical_devices())
+
+
 class _Plan:
     """The program for one set of guesses, as a function of TensorFlow's runtime."""
 
-    def __init__(self, rewriter: _core.XlaRewriter, search: _core.XlaSearch) -> None:
+    def __init__(self, rewriter: _core.XlaRewriter, search: _core.XlaSearch, whole_loops: bool) -> None:
+        self.whole_loops = whole_loops
         self.name = f"__tensorspool_xla_{uuid.uuid4().hex}"
-        self.rewritten = rewriter.plan(search, self.name, True)
+        self.rewritten = rewriter.plan(search, self.name, whole_loops)
         self.results = [Result(*result) for result in self.rewritten.results]
         self.output_count = 1 + sum(result.outputs for result in self.results)
         functions = graph_pb2.GraphDef.FromString(self.rewritten.graph).library.function
@@ -79,17 +88,20 @@ class _Plan:
 
 
 class _Specialization:
-    """The programs for arguments of one set of shapes."""
+    """The programs for arguments of one set of shapes, on a CPU or off it."""
 
-    def __init__(self, rewriter: _core.XlaRewriter, capacity: int | None) -> None:
+    def __init__(self, rewriter: _core.XlaRewriter, capacity: int | None, whole_loops: bool) -> None:
         self._rewriter = rewriter
-        self._plans: dict[str, _Plan] = {}
+        self._plans: dict[tuple[str, bool], _Plan] = {}
+        #: Whether to ask XLA for one kernel per loop. That ends when it first declines.
+        self.whole_loops = whole_loops
         search = _core.XlaSearch(capacity)
         #: What last led to a result, and where the next call starts.
         self.latest = search, self.plan(search)
 
     def plan(self, search: _core.XlaSearch) -> _Plan:
-        return _cached(self._plans, search.key(), lambda: _Plan(self._rewriter, search))
+        whole = self.whole_loops
+        return _cached(self._plans, (search.key(), whole), lambda: _Plan(self._rewriter, search, whole))
 
 
 class Executable:
@@ -98,7 +110,7 @@ class Executable:
         _library.follow_tensorflow()
         self._source = source
         self._program = _core.XlaSource(source.graph, source.ops, source.interface())
-        self._specializations: dict[tuple[tuple[Argument, ...], str], _Specialization] = {}
+        self._specializations: dict[tuple[tuple[Argument, ...], str, bool], _Specialization] = {}
         self._lock = threading.RLock()
         #: How often XLA has run the program, reruns included.
         self.runs = 0
@@ -107,7 +119,7 @@ class Executable:
 
     def run(self, inputs: list[tf.Tensor], tokens: str) -> list[tf.Tensor]:
         arguments, tensors = _xla_values.flatten(inputs, self._source.feeds)
-        key = arguments, tokens
+        key = arguments, tokens, _runs_on_cpu()
         special = self._rewriting(_cached, self._specializations, key, lambda: self._specialize(*key))
         search, plan = special.latest
         seed: list[tf.Tensor] = []
@@ -115,7 +127,14 @@ class Executable:
         while True:
             if plan.rewritten.draws and not seed:
                 seed = [tf.random.uniform([2], tf.int32.min, tf.int32.max, tf.int32)]
-            outputs = self._execute(plan, tensors + seed if plan.rewritten.draws else tensors)
+            try:
+                outputs = self._execute(plan, tensors + seed if plan.rewritten.draws else tensors)
+            except UnsupportedError:
+                if not plan.whole_loops:
+                    raise
+                special.whole_loops = False
+                plan = self._rewriting(special.plan, search)
+                continue
             header = outputs[0]._numpy().tolist()
             if header[0] == 0:
                 special.latest = search, plan
@@ -145,9 +164,9 @@ class Executable:
             output.set_shape(spec.shape)
         return outputs
 
-    def _specialize(self, arguments: tuple[Argument, ...], tokens: str) -> _Specialization:
+    def _specialize(self, arguments: tuple[Argument, ...], tokens: str, on_cpu: bool) -> _Specialization:
         rewriter = _core.XlaRewriter(self._program, arguments, [token == "1" for token in tokens], _oracle)
-        return _Specialization(rewriter, self._source.options.get("capacity"))
+        return _Specialization(rewriter, self._source.options.get("capacity"), whole_loops=on_cpu)
 
     def _rewriting(self, work: Callable[..., T], *args: Any) -> T:
         """Does work in which Unimplemented is a limit of this back end."""
@@ -169,6 +188,8 @@ class Executable:
             tf.errors.UnimplementedError,
             tf.errors.NotFoundError,
             tf.errors.InternalError,
+            tf.errors.FailedPreconditionError,
+            tf.errors.UnknownError,
         ) as error:
             # The program itself never raises, so this is XLA failing to compile it.
             nodes = re.findall(r"node n\d+/(\w+)/([^/]*)/-/([\w./-]*)", error.message)
