@@ -1,6 +1,7 @@
 // The rewrite is also the analysis. Each place where values meet (a loop variable, a branch result) has a
 // form, which starts as Unreached. A rewrite that finds a value that does not fit widens the form and is
 // thrown away. The first one that widens nothing is the program.
+#include "Amend.h"
 #include "Boundary.h"
 #include "Prepare.h"
 #include "tensorspool/Decompose/Decomposer.h"
@@ -21,7 +22,7 @@ Rule ruleFor(StringRef name) {
   static const Rules rules = [] {
     Rules all;
     for (auto add : {addListRules, addArrayRules, addStateRules, addRandomRules, addRaggedRules,
-                     addLayoutRules, addIndexingRules, addMathRules})
+                     addLayoutRules, addIndexingRules, addMathRules, addSolveRules, addCheckRules})
       add(all);
     return all;
   }();
@@ -157,7 +158,7 @@ private:
     for (auto [index, stride] : llvm::enumerate(intsAttribute(at.op, "strides"))) {
       Int start = at.scalar(2 * index), limit = at.scalar(2 * index + 1);
       Int distance = max(stride > 0 ? limit - start : start - limit, 0);
-      trips = min(trips, (distance + (std::abs(stride) - 1)) / std::abs(stride));
+      trips = min(trips, divideUp(distance, std::abs(stride)));
     }
     Operation* loop = at.op;
     while (!isa<scf::WhileOp>(loop))
@@ -254,6 +255,7 @@ Bufferized Bufferizer::bufferize(const Guesses& guesses) const {
       throw runtime::Error(*rewriter.refusal);
     auto main = module->lookupSymbol<func::FuncOp>("main");
     main.getBody().walk([](Operation* op) { op->removeAttr("_site"); });
+    amendOps(main);
     clean(main);
     Bufferized result = rewriter.finish();
     result.module = std::move(module);

@@ -103,7 +103,7 @@ Int max(const Int& a, const Int& b) {
 }
 
 Int select(const Bool& condition, const Int& a, const Int& b) {
-  if (!condition.value || a.sameAs(b))
+  if (!condition.value || (a.known() && a.sameAs(b)))
     return condition.is(false) ? b : a;
   Builder& builder = *condition.builder;
   return {&builder, builder.choose(condition, operandFor(builder, a), operandFor(builder, b)),
@@ -232,7 +232,8 @@ Value Builder::pack(ArrayRef<Int> scalars) {
 }
 
 Int Builder::toInt(Value tensor) {
-  if (auto numbers = decompose::constantIntegers(tensor); numbers && !numbers->empty()) {
+  if (auto numbers = decompose::constantIntegers(tensor);
+      numbers && !numbers->empty() && !typeOf(tensor).getElementType().isUnsignedInteger()) {
     auto [low, high] = std::minmax_element(numbers->begin(), numbers->end());
     if (llvm::isInt<32>(*low) && llvm::isInt<32>(*high))
       return {this, convert(tensor, getI32Type()), *low, *high};

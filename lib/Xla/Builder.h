@@ -48,6 +48,10 @@ Int operator-(const Int& a, const Int& b);
 Int operator*(const Int& a, const Int& b);
 /// Rounds down. The divisor is positive.
 Int operator/(const Int& a, int64_t b);
+/// The dividend is not negative. Unlike `(a + b - 1) / b`, this cannot overflow.
+inline Int divideUp(const Int& a, int64_t b) {
+  return b == 1 ? a : (a - 1) / std::min<int64_t>(b, INT32_MAX) + 1;
+}
 Int min(const Int& a, const Int& b);
 Int max(const Int& a, const Int& b);
 inline Int clamp(const Int& a, const Int& low, const Int& high) { return min(max(a, low), high); }

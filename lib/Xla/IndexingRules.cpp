@@ -66,8 +66,7 @@ std::optional<Slicing> stridedSlicing(Step& at, ArrayRef<Int> sizes) {
       return position < 0 ? (isLow ? least : most) : clamp(fromStart(given[position]), least, most);
     };
     Int first = limit(step.begin, begins, forward), last = limit(step.end, ends, !forward);
-    int64_t length = std::abs(step.stride);
-    Int count = (max(forward ? last - first : first - last, 0) + (length - 1)).within(0) / length;
+    Int count = divideUp(max(forward ? last - first : first - last, 0), std::abs(step.stride));
     slicing.spanOfAxis.push_back(slicing.spans.size());
     slicing.sizes.push_back(count);
     slicing.spans.push_back({first, count, step.stride});
@@ -150,6 +149,10 @@ Outcome gatherV2(Step& at) {
   bool isConstant = constantOf(params.data) && constantOf(indices.data);
   if (intAttribute(at.op, "batch_dims") == 0 && !isConstant)
     return give(gather(at, params, indices, *axis));
+  int64_t batch = intAttribute(at.op, "batch_dims");
+  for (auto [size, other] : llvm::zip(
+           ArrayRef(indices.numbers).take_front(batch < 0 ? batch + indices.rank() : batch), params.numbers))
+    at.check(equal(size, other), "The batch dimensions of the tensor and of the indices differ");
   at.checkIndices(integersOf(at.b, indices), inside(at.b, indices), params.numbers[*axis], "an axis");
   return {};
 }

@@ -35,7 +35,7 @@ void requireAlike(const Form& a, const Form& b) {
 
 Item Item::tensor(Value data) {
   Item item = tensor(data, llvm::to_vector_of<Int>(dimsOf(data)));
-  if (typeOf(data).getNumElements() <= kMostElements)
+  if (item.dtype.isSignlessInteger() && typeOf(data).getNumElements() <= kMostElements)
     if (auto numbers = decompose::constantIntegers(data); numbers && llvm::all_of(*numbers, llvm::isInt<32>))
       item.elements.assign(numbers->begin(), numbers->end());
   return item;

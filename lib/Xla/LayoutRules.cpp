@@ -80,8 +80,11 @@ Outcome range(Step& at) {
   at.check(delta != 0, "Requires delta != 0");
   at.check(delta > 0 ? start <= limit : start >= limit,
            "Requires start <= limit when delta > 0, and start >= limit when delta < 0");
-  Int distance = (delta > 0 ? limit - start : start - limit).within(0);
-  Int count = (distance + (std::abs(delta) - 1)).within(0) / std::abs(delta);
+  auto [low, high] = delta > 0 ? std::pair(start, limit) : std::pair(limit, start);
+  Int distance = high - low;
+  if (high.high - low.low > INT32_MAX)
+    at.refuseUnless(distance >= 0, "the distance between its ends does not fit in 32 bits");
+  Int count = divideUp(distance.within(0), std::abs(delta));
   int64_t bound = at.boundFor(count);
   return give(Item::tensor(b.valueOf(start + b.iota(bound) * delta, {bound}), count));
 }
@@ -257,7 +260,8 @@ Outcome where(Step& at) {
   int64_t total = typeOf(input.data).getNumElements();
   if (total == 0 || input.rank() == 0)
     return {};
-  Bool chosen = Bool(&b, b.convert(input.data, b.getI1Type())) && inside(b, input);
+  Bool chosen = Bool(&b, b.elementwise("NotEqual", b.getI1Type(), {input.data, b.blank({}, input.dtype)})) &&
+                inside(b, input);
   Int flags(&b, b.reshape(b.valueOf(select(chosen, 1, 0), input.bounds), {total}), 0, 1);
   Int rest(&b, b.segments("UnsortedSegmentSum", b.valueOf(b.iota(total), {total}),
                           select(flags > 0, b.runningSum(flags, total), -1), total));

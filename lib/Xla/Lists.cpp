@@ -5,6 +5,14 @@
 using namespace mlir;
 
 namespace tensorspool::xla {
+namespace {
+
+/// A handle names the cell of the op that made it, so it cannot tell that op's arrays apart.
+bool holdsHandle(const Item& item) {
+  return item.kind == Item::Handle || llvm::any_of(item.parts, holdsHandle);
+}
+
+} // namespace
 
 Partial Partial::of(const runtime::Shape& shape) { return {shape.rank(), llvm::to_vector_of<Int>(shape)}; }
 
@@ -150,7 +158,7 @@ void List::checkDType(Step& at, Type other) const {
 }
 
 void List::checkItem(Step& at, const Item& item) const {
-  if (item.kind == Item::Foreign || item.kind == Item::Handle)
+  if (item.kind == Item::Foreign || holdsHandle(item))
     refuse("it keeps strings or resources in a list");
   bool isTensor = item.kind == Item::Tensor;
   checkDType(at, isTensor ? item.dtype : tf::VariantType::get(dtype.getContext(), {}));

@@ -18,18 +18,21 @@ Int broadcastSizes(Step& at, const Int& a, const Int& b) {
   return a.known() ? a : b.known() ? b : select(equal(a, 1), b, a);
 }
 
-void checkDivisor(Step& at) {
-  if (!llvm::is_contained({"Div", "FloorDiv", "FloorMod", "Mod", "TruncateDiv", "TruncateMod"},
-                          tfName(at.op)))
+/// Checks a divisor or an exponent.
+void checkIntegers(Step& at) {
+  StringRef name = tfName(at.op);
+  bool divides =
+      llvm::is_contained({"Div", "FloorDiv", "FloorMod", "Mod", "TruncateDiv", "TruncateMod"}, name);
+  if (divides ? !at.in(1).dtype.isInteger() : name != "Pow" || !at.in(1).dtype.isSignlessInteger())
     return;
-  Builder& b = at.b;
-  const Item& divisor = at.in(1);
-  if (!divisor.dtype.isInteger())
-    return;
-  Bool isDividing = inside(b, divisor);
+  Bool isUsed = inside(at.b, at.in(1));
   for (const Int& size : at.in(0).numbers)
-    isDividing = isDividing && size > 0;
-  at.check(!isDividing || !equal(integersOf(b, divisor), 0), "Integer division by zero");
+    isUsed = isUsed && size > 0;
+  Int numbers = integersOf(at.b, at.in(1));
+  if (divides)
+    at.check(!isUsed || !equal(numbers, 0), "Integer division by zero");
+  else
+    at.check(!isUsed || numbers >= 0, "Integers to negative integer powers are not allowed");
 }
 
 /// What a reduction can add to its input without changing its result.
@@ -185,6 +188,8 @@ Outcome rewriteElementwise(Step& at) {
   Builder& b = at.b;
   if (!boolAttribute(at.op, "incompatible_shape_error", true) && at.in(0).rank() > 0 && at.in(1).rank() > 0)
     return {};
+  if (tfName(at.op).ends_with("Grad") && at.in(0).rank() == at.in(1).rank())
+    at.check(Partial::of(at.in(0)).fits(Partial::of(at.in(1))), "Inputs must have the same shape");
   int rank = 0;
   for (size_t index = 0; index < at.operands.size(); ++index)
     rank = std::max(rank, at.in(index).rank());
@@ -197,7 +202,7 @@ Outcome rewriteElementwise(Step& at) {
       size = broadcastSizes(at, size, own);
       bound = size.known() ? size.low : std::max(bound, ownBound);
     }
-  checkDivisor(at);
+  checkIntegers(at);
 
   SmallVector<Value> data;
   for (const Item& operand : at.operands) {

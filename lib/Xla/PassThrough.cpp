@@ -3,6 +3,7 @@
 #include "tensorspool/Analysis/Facts.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 #include "tensorspool/Xla/ExportGraph.h"
+#include "tensorspool/runtime/FlushDenormals.h"
 
 #include <mlir/IR/IRMapping.h>
 
@@ -27,7 +28,8 @@ unsigned shapeOperands(StringRef name) {
         "Tile Pad PadV2 MirrorPad MirrorPadGrad OneHot TopKV2 ReverseV2 Transpose ConjugateTranspose Reshape "
         "BroadcastTo ExpandDims Sum Mean Prod Max Min All Any ArgMax ArgMin EuclideanNorm Cumsum Cumprod "
         "CumulativeLogsumexp Conv2DBackpropFilter Conv3DBackpropFilterV2 DepthwiseConv2dNativeBackpropFilter "
-        "ResizeBilinear ResizeNearestNeighbor RFFT RFFT2D IRFFT IRFFT2D MatrixDiagPartV3");
+        "ResizeBilinear ResizeNearestNeighbor RFFT RFFT2D IRFFT IRFFT2D MatrixDiagPartV3 Bincount "
+        "DenseBincount SparseToDense");
     add(0b100, "ScatterNd UnsortedSegmentSum UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd "
                "GatherV2 Roll");
     add(0b110, "SplitV SpaceToBatchND BatchToSpaceND Slice");
@@ -47,7 +49,8 @@ Operation* copyOp(Step& at, ValueRange data, TypeRange types) {
   return at.b.op(tfName(at.op), types, data, attributes);
 }
 
-/// The results of the step's op on constants; empty where it has no kernel or fails.
+/// The results of the step's op on constants; empty where it has no kernel or fails. Unlike runKernel(), this
+/// keeps the kernel's error for the run, as XLA might give a value instead.
 SmallVector<DenseElementsAttr> evaluate(Step& at, ArrayRef<DenseElementsAttr> constants) {
   auto isSmall = [](DenseElementsAttr constant) { return constant && constant.size() <= kMostFolded; };
   const runtime::Kernel* kernel = llvm::all_of(constants, isSmall) ? kernelFor(at.op) : nullptr;
@@ -59,6 +62,7 @@ SmallVector<DenseElementsAttr> evaluate(Step& at, ArrayRef<DenseElementsAttr> co
   runtime::Site site = tf::siteOf(at.op);
   runtime::KernelCall call(site, pointers, 0, outputs);
   try {
+    runtime::FlushDenormals flush;
     kernel->run(call);
   } catch (const runtime::Error& error) {
     at.check(error.code != runtime::Code::InvalidArgument ||

@@ -28,20 +28,23 @@ struct Limit {
 };
 
 /// Adds the limits that hold when the verdict does. Returns whether they are all that it asks.
-bool findLimits(scf::WhileOp loop, Value verdict, SmallVectorImpl<Limit>& limits) {
+bool findLimits(scf::WhileOp loop, Value verdict, SmallVectorImpl<Limit>& limits, DenseSet<Value>& seen) {
+  // The first visit has had its say.
+  if (!seen.insert(withoutCasts(verdict)).second)
+    return true;
   Operation* op = withoutCasts(verdict).getDefiningOp();
   if (isa_and_present<spool::TruthOp>(op))
-    return findLimits(loop, op->getOperand(0), limits);
+    return findLimits(loop, op->getOperand(0), limits, seen);
   if (tfName(op) == "LogicalAnd") {
-    bool left = findLimits(loop, op->getOperand(0), limits);
-    return findLimits(loop, op->getOperand(1), limits) && left;
+    bool left = findLimits(loop, op->getOperand(0), limits, seen);
+    return findLimits(loop, op->getOperand(1), limits, seen) && left;
   }
   // Python's `and` is traced as `b if a else a`.
   if (auto branch = dyn_cast_if_present<scf::IfOp>(op)) {
     unsigned index = cast<OpResult>(withoutCasts(verdict)).getResultNumber();
     auto truth = branch.getCondition().getDefiningOp<spool::TruthOp>();
     if (truth && withoutCasts(branch.elseYield().getOperand(index)) == withoutCasts(truth.getInput()))
-      findLimits(loop, truth.getInput(), limits);
+      findLimits(loop, truth.getInput(), limits, seen);
     return false;
   }
   if (tfName(op) != "Less" && tfName(op) != "Greater")
@@ -73,7 +76,8 @@ int64_t strideOf(scf::WhileOp loop, unsigned variable) {
 
 void markLimits(scf::WhileOp loop) {
   SmallVector<Limit> limits;
-  bool counts = findLimits(loop, loop.getConditionOp().getCondition(), limits);
+  DenseSet<Value> seen;
+  bool counts = findLimits(loop, loop.getConditionOp().getCondition(), limits, seen);
   SmallVector<Value> ends;
   SmallVector<int64_t> strides;
   for (auto [variable, limit, isUpper] : limits) {

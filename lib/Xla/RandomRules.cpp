@@ -9,7 +9,7 @@ using namespace mlir;
 namespace tensorspool::xla {
 namespace {
 
-constexpr int64_t kThreeFry = 2;
+enum Algorithm { kPhilox = 1, kThreeFry, kAutomatic };
 
 class Philox {
 public:
@@ -115,7 +115,7 @@ Value seedIn(Step& at, size_t operand) {
 
 Outcome keyAndCounter(Step& at) {
   auto [key, counter] = Philox(at.b).scramble(seedIn(at, 0));
-  Items results{Item::tensor(key), Item::tensor(counter), Item::tensor(at.b.scalar(1))};
+  Items results{Item::tensor(key), Item::tensor(counter), Item::tensor(at.b.scalar(kPhilox))};
   results.resize(at.op->getNumResults());
   return results;
 }
@@ -138,9 +138,10 @@ Outcome draw(Step& at) {
   Value key, counter;
   if (!name.ends_with("V2")) {
     std::tie(key, counter) = philox.scramble(seedIn(at, 1));
-  } else if (at.pin(at.scalar(3)) == kThreeFry) {
+  } else if (int64_t algorithm = at.pin(at.scalar(3)); algorithm == kThreeFry) {
     return {}; // Only XLA has this generator.
   } else {
+    at.check(algorithm == kPhilox || algorithm == kAutomatic, "Unsupported algorithm id: {}", algorithm);
     key = at.pinShape(at.in(1)).data, counter = at.pinShape(at.in(2)).data;
     at.check(dimsOf(key) == Dims{1} && at.in(2).rank() == 1 && dimsOf(counter)[0] >= 2,
              "The key must have shape [1], and the counter shape [2]");
@@ -168,10 +169,11 @@ void addRandomRules(Rules& rules) {
                            "StatelessRandomUniformFullInt", "StatelessRandomNormal"})
     rules[name] = rules[std::string(name) + "V2"] = draw;
   rules["StatelessRandomGetKeyCounter"] = rules["StatelessRandomGetKeyCounterAlg"] = keyAndCounter;
-  rules["StatelessRandomGetAlg"] = [](Step& at) { return give(Item::tensor(at.b.scalar(1))); };
+  rules["StatelessRandomGetAlg"] = [](Step& at) { return give(Item::tensor(at.b.scalar(kPhilox))); };
   for (const char* name :
        {"StatelessTruncatedNormal", "StatelessTruncatedNormalV2", "StatelessParameterizedTruncatedNormal",
-        "StatelessMultinomial", "StatelessShuffle", "StatelessRandomGammaV2", "StatelessRandomGammaV3"})
+        "StatelessMultinomial", "StatelessShuffle", "StatelessRandomGammaV2", "StatelessRandomGammaV3",
+        "StochasticCastToInt"})
     rules[name] = [](Step&) -> Outcome {
       refuse("XLA would draw other numbers from its seed than TensorFlow does");
     };

@@ -1,5 +1,5 @@
 // Variables, random draws and assertions. None of them acts on the world: a run may be thrown away.
-#include "Step.h"
+#include "Lists.h"
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
@@ -18,6 +18,9 @@ Item variableIn(Step& at) {
 Outcome assign(Step& at, const Item& value) {
   int cell = at.cellOf(0);
   at.check(variableIn(at).dtype == value.dtype, "Trying to assign a value of another dtype to a variable");
+  if (boolAttribute(at.op, "validate_shape"))
+    at.check(Partial::of(variableIn(at)).fits(Partial::of(value)),
+             "Trying to assign a tensor of another shape to a variable");
   at.cell(cell) = value;
   at.rewrite.assigned.insert(cell);
   return Items();
@@ -73,6 +76,9 @@ Outcome draw(Step& at) {
   SmallVector<Value> operands{b.vector(bounds), seed};
   for (size_t index = 1; index < at.operands.size(); ++index)
     operands.push_back(at.in(index).data);
+  if (name == "StatelessRandomUniformInt" && !llvm::is_contained(bounds, 0))
+    at.check({&b, b.elementwise("Less", b.getI1Type(), {at.in(1).data, at.in(2).data})},
+             "Need minval < maxval");
   return give(Item::tensor(b.shaped(name, bounds, at.resultType(), operands)));
 }
 

@@ -109,6 +109,8 @@ void addRaggedRules(Rules& rules);
 void addLayoutRules(Rules& rules);
 void addIndexingRules(Rules& rules);
 void addMathRules(Rules& rules);
+void addSolveRules(Rules& rules);
+void addCheckRules(Rules& rules);
 Outcome rewriteElementwise(Step& at);
 /// `params[..., indices, ...]`, checked.
 Item gather(Step& at, const Item& params, const Item& indices, int axis);

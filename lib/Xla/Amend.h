@@ -1,0 +1,11 @@
+#pragma once
+
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+
+namespace tensorspool::xla {
+
+/// Corrects ops for which XLA has other values than TensorFlow's kernel, mostly at NaN. Takes a rewritten
+/// function, whose shapes are all static.
+void amendOps(mlir::func::FuncOp function);
+
+} // namespace tensorspool::xla
