@@ -8,11 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 from tensorflow.core.function.polymorphism import function_cache
-from tensorflow.python.eager.polymorphic_function import (
-    function_type_utils,
-    polymorphic_function,
-    tracing_compilation,
-)
+from tensorflow.python.eager.polymorphic_function import polymorphic_function, tracing_compilation
 from tensorflow.python.framework import ops
 from tensorflow.python.util import tf_decorator, traceback_utils
 
@@ -102,25 +98,21 @@ class Function(polymorphic_function.Function):
         arguments = _arrays.pack((args, kwargs), self._settings)
         creates_none = not self._created_variables
         config = self._variable_creation_config if creates_none else self._no_variable_creation_config
-        function = tracing_compilation.trace_function(*self._canonical(*arguments), config)
+        parameters = _shortcuts.Parameters(
+            self._function_type, self._default_values, not self._shapes_pick_trace
+        )
+        bound = parameters.bind(*arguments)
+        function = tracing_compilation.trace_function(bound.args, bound.kwargs, config)
         if creates_none and self._created_variables:
             raise ValueError(
                 "Creating variables on a non-first call to a function decorated with tf.function."
             )
-        shortcut = _shortcuts.learn(
-            function, arguments, self._default_values, self._settings, not self._shapes_pick_trace
-        )
+        shortcut = _shortcuts.learn(function, arguments, parameters, self._settings)
         shortcuts = self._function_cache.shortcuts
         if len(shortcuts) >= _MAX_SHORTCUTS:
             shortcuts.clear()
         shortcuts[key] = shortcut
         return shortcut
-
-    def _canonical(self, args: Any, kwargs: Any) -> tuple[Any, Any]:
-        bound = function_type_utils.canonicalize_function_inputs(
-            args, kwargs, self._function_type, self._default_values
-        )
-        return bound.args, bound.kwargs
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         args, kwargs = _arrays.pack((args, kwargs), self._settings)

@@ -1,13 +1,16 @@
 """The short path of an eager call: from arguments like those of an earlier call straight to compiled code."""
 
 import functools
+import inspect
+import types
 import weakref
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.function.polymorphism.function_type import FunctionType, sanitize_arg_name
 from tensorflow.core.function.trace_type import default_types
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context
@@ -24,6 +27,7 @@ Tensors = list[tf.Tensor]
 #: What tells traces apart in a value, and a structure of its tensors.
 Expansion = tuple[Hashable, Any]
 
+_LITERALS = int | float | str | bytes | None
 _no_tape = pywrap_tfe.TFE_Py_TapeSetIsEmpty
 
 
@@ -79,6 +83,26 @@ def _from_numpy(array: np.ndarray | np.generic) -> tf.Tensor:
     return ops.EagerTensor(np.array(array, order="C"), "", None)
 
 
+class Parameters(NamedTuple):
+    """Those of the decorated function."""
+
+    function_type: FunctionType
+    defaults: dict[str, Any]
+    #: Then one trace serves all the shapes that it admits.
+    have_signature: bool
+
+    def bind(self, args: Any, kwargs: Any) -> inspect.BoundArguments:
+        """Adds the defaults, and converts to the signature."""
+        return function_type_utils.canonicalize_function_inputs(
+            args, kwargs, self.function_type, self.defaults
+        )
+
+    def omitted(self, args: Any, kwargs: Any) -> dict[str, Any]:
+        """The defaults that a call leaves in force."""
+        given = self.function_type.bind(*args, **{sanitize_arg_name(name): None for name in kwargs}).arguments
+        return {name: value for name, value in self.defaults.items() if name not in given}
+
+
 class Shortcut:
     """Calls one concrete function, given the tensors that `_core.call_key` found."""
 
@@ -114,27 +138,40 @@ class Shortcut:
 
 
 def learn(
-    function: ConcreteFunction,
-    arguments: Any,
-    defaults: dict[str, Any],
-    settings: Settings,
-    checks_shapes: bool,
+    function: ConcreteFunction, arguments: Any, parameters: Parameters, settings: Settings
 ) -> Shortcut | None:
-    """Sees where TensorFlow puts each tensor of the packed arguments. None if it also converts them."""
-    if not all(tf.is_tensor(leaf) or not hasattr(leaf, "__array__") for leaf in tf.nest.flatten(defaults)):
-        return None
+    """Sees where TensorFlow puts each tensor of the packed arguments.
+
+    None if it passes anything that a later call with the same key could change.
+    """
     args, kwargs = _arrays.replace(arguments, (np.ndarray, np.number, np.bool_), _from_numpy)
     _, tensors = _core.call_key(args, kwargs, functools.partial(expand, settings), False)
+    omitted = parameters.omitted(args, kwargs)
+    if tensors is None or not all(map(_never_changes, omitted.values())):
+        return None
+    # A default must not be taken for an argument that happens to be the same tensor.
+    defaults = _arrays.replace(omitted, (ops.EagerTensor,), tf.identity)
     try:
-        bound = function_type_utils.canonicalize_function_inputs(
-            args, kwargs, function.function_type, defaults
+        bound = parameters._replace(defaults=defaults).bind(args, kwargs)
+        inputs = function.function_type.unpack_inputs(
+            function_type_utils.canonicalize_function_inputs(bound.args, bound.kwargs, function.function_type)
         )
     except TypeError:  # A signature converts a NumPy array of another dtype, but no tensor.
         return None
-    inputs = function.function_type.unpack_inputs(bound)
-    if tensors is None or not set(map(id, tensors)) <= set(map(id, inputs)):
+    if parameters.have_signature:  # It makes new tensors of lists, variables and objects.
+        leaves = tf.nest.flatten((args, kwargs), expand_composites=True)
+        tensors_or_objects = [leaf for leaf in leaves if not isinstance(leaf, _LITERALS)]
+    else:
+        tensors_or_objects = tensors
+    if not Counter(map(id, tensors_or_objects)) <= Counter(map(id, inputs)):
         return None
-    return Shortcut(function, tensors, inputs, checks_shapes)
+    return Shortcut(function, tensors, inputs, parameters.have_signature)
+
+
+def _never_changes(default: Any) -> bool:
+    if type(default) is tuple:
+        return all(map(_never_changes, default))
+    return isinstance(default, _LITERALS | ops.EagerTensor | tf.DType | types.FunctionType)
 
 
 def _packer(kind: tf.types.experimental.TraceType) -> Callable[[Iterator[tf.Tensor]], Any]:

@@ -87,6 +87,47 @@ def test_objects_are_told_apart_by_identity():
         del scale
 
 
+def test_a_call_that_omits_defaults_takes_the_short_path():
+    one = tf.constant(1.0)
+    affine = compiled(
+        lambda x, shift=one, /, scale=2, *, then=tf.abs, axes=(0, None): then(x * scale + shift)
+    )
+    assert [float(affine(x)) for x in (one, one, tf.constant(5.0))] == [3, 3, 11]
+    assert all(affine._function_cache.shortcuts.values())
+
+
+def test_defaults_that_change_are_seen():
+    def program(jit):
+        level, gains, offsets = tf.Variable(1.0), {"x": 1.0}, np.ones([], np.float32)
+        functions = [
+            jit(lambda x, shift=level: 10 * x + shift),
+            jit(lambda x, read=level: 10 * x + read, input_signature=[tf.TensorSpec([])] * 2),
+            jit(lambda x, by=gains: by["x"] * x),
+            jit(lambda x, more=offsets: x + more),
+        ]
+        before = [thrice(lambda f=f: f(level)) + thrice(lambda f=f: f(tf.ones([]))) for f in functions]
+        level.assign(7.0)
+        gains["x"], offsets[()] = 3.0, 4.0
+        return before, [(f(tf.Variable(5.0)), f(tf.ones([]))) for f in functions]
+
+    check_program(program)
+
+
+def test_what_a_signature_converts_is_converted_at_each_call():
+    class Gauge:
+        reading = 1.0
+
+        def __tf_tensor__(self, dtype=None, name=None):
+            return tf.constant([self.reading, 0.0])
+
+    scale = compiled(lambda x, pair: x * pair, input_signature=[tf.TensorSpec([]), tf.TensorSpec([2])])
+    gauge = Gauge()
+    for reading in 1.0, 2.0, 3.0, 4.0:
+        gauge.reading, x = reading, tf.constant(reading)
+        assert scale(x, [x, 1.0]).numpy().tolist() == [reading**2, reading]
+        assert scale(x, gauge).numpy().tolist() == [reading**2, 0]
+
+
 def test_ragged_and_sparse_tensors():
     def program(jit):
         double = jit(lambda r, s: (r.with_flat_values(2 * r.flat_values), s.with_values(-s.values)))
@@ -103,6 +144,7 @@ def test_signature_with_unknown_dimensions_traces_once():
         for got in thrice(lambda values=values: sums(values)):
             assert_same(got, tf.cumsum(tf.cast(values, tf.float32)))
     assert sums.experimental_get_tracing_count() == 1
+    assert any(sums._function_cache.shortcuts.values())
     for wrong in normal(0, 3, 3), normal(0, 2), tf.ones([3, 2], tf.int32):
         with pytest.raises(TypeError):
             sums(wrong)
