@@ -73,14 +73,21 @@ struct AttributeSetter {
 
 } // namespace
 
+/// Beyond its inputs, that is. Python code may reach any variable, and a dataset keeps those that its
+/// functions capture.
+bool Fallback::mayUseVariables(const std::string& op) const {
+  auto names = [&](std::string_view part) { return op.find(part) != std::string::npos; };
+  return names("PyFunc") || (hasPassedVariable_ && (names("Dataset") || names("Iterator")));
+}
+
 void Fallback::run(const Site& site, std::span<const Tensor> inputs, std::span<Tensor> outputs) {
   EagerOp op(site.origin.op.c_str());
   op.onCpu();
-  // Python code may reach any variable.
-  bool seesVariables = site.origin.op.find("PyFunc") != std::string::npos;
+  bool seesVariables = mayUseVariables(site.origin.op);
   for (const Tensor& input : inputs) {
     const HeldTensor* variable = variables_.handleOf(input);
-    seesVariables |= variable != nullptr;
+    if (variable)
+      seesVariables = hasPassedVariable_ = true;
     op.input(variable ? Exported(*variable) : toTensorFlow(input));
   }
   for (const auto& [name, attribute] : site.attributes.entries()) {

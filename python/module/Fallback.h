@@ -12,7 +12,10 @@ public:
            std::span<runtime::Tensor> outputs) override;
 
 private:
+  bool mayUseVariables(const std::string& op) const;
+
   Variables& variables_;
+  bool hasPassedVariable_ = false;
 };
 
 } // namespace tensorspool::python

@@ -74,6 +74,21 @@ def test_a_variable_that_an_op_of_tensorflow_updates():
     check_program(program, fallback=True)
 
 
+def test_an_iterator_sees_and_changes_the_variables_of_its_dataset():
+    total = tf.Variable(tf.constant(1, tf.int64))
+    options = tf.data.Options()
+    options.autotune.enabled = False  # Or another thread would fetch ahead.
+
+    @tensorspool.function
+    def run():
+        iterator = iter(tf.data.Dataset.range(1, 9).map(lambda x: total.assign_add(x)).with_options(options))
+        for _ in tf.range(3):
+            total.assign(10 * next(iterator))
+        return total + 0
+
+    assert run() == total == ((2 * 10 + 2) * 10 + 3) * 10
+
+
 def test_python_code_sees_and_changes_variables():
     def program(jit):
         level = tf.Variable(1.0)
