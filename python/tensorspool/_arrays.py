@@ -4,6 +4,7 @@
 component is its list. Inside the function it is the array that `tf.function` has always had there.
 """
 
+import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -16,6 +17,7 @@ from tensorflow.python.ops import gradients_util, handle_data_util, list_ops, te
 
 from . import _core, _library
 from ._export import dimensions
+from ._places import Places
 from ._settings import Settings
 
 
@@ -158,12 +160,16 @@ def pack_eager(array: tensor_array_ops._EagerTensorArray, settings: Settings) ->
         return Packed(_spec(array, array.element_shape, len(contents)), contents.token())
 
     items, shape = array._tensor_array, array.element_shape
+    _warn_of_cleared_slots(array, settings)
     shapes = {item._shape_tuple() for item in items if item is not None}
     if array._infer_shape and len(shapes) == 1:  # `unstack` and `split` leave an eager array's shape unknown.
         shape = tf.TensorShape(*shapes)
     if takes_token:
         _library.follow_tensorflow()
-        flow = _core.List(items, array.dtype.as_datatype_enum, dimensions(shape)).token()
+        try:
+            flow = _core.List(items, array.dtype.as_datatype_enum, dimensions(shape)).token()
+        except _core.Error as error:
+            raise Places({}).translate_refusal(error) from None
     elif len(shapes) == 1 and all(item is not None for item in items):
         flow = list_ops.tensor_list_from_tensor(tf.stack(items), shape)
     else:
@@ -172,6 +178,20 @@ def pack_eager(array: tensor_array_ops._EagerTensorArray, settings: Settings) ->
             if item is not None:
                 flow = list_ops.tensor_list_set_item(flow, index, item)
     return Packed(_spec(array, shape, len(items)), flow)
+
+
+def _warn_of_cleared_slots(array: tensor_array_ops._EagerTensorArray, settings: Settings) -> None:
+    """An eager array refuses to read these again. A list has no such state."""
+    items = array._tensor_array
+    cleared = (
+        index for index in array._previously_read_indices if index < len(items) and items[index] is None
+    )
+    if (index := next(cleared, None)) is not None and settings.is_news("cleared"):
+        warnings.warn(
+            f"Element {index} of a tf.TensorArray was cleared by a read, and is zeros inside the function. "
+            "To keep it, make the array with clear_after_read=False.",
+            stacklevel=2,
+        )
 
 
 def _spec(array: Any, element_shape: tf.TensorShape, length: int | None) -> ArraySpec:

@@ -1,7 +1,8 @@
 """Right gradients for a list's gather and scatter, in the traces that tensorspool compiles.
 
 TensorFlow's own are wrong where an index repeats, and fail where a scatter lengthens the list. Each one here
-amends the result of TensorFlow's, which all other graphs still get as it is.
+amends the result of TensorFlow's, which all other graphs still get as it is. Eager code gets the right ones,
+because the array that a call returns under a tape is a list, where TensorFlow's eager arrays are not.
 """
 
 from collections.abc import Callable
@@ -69,7 +70,9 @@ def _amend(op_name: str, amended: Callable[[_Gradient, Any, tf.Tensor], tuple[An
     original = entry["type"]
 
     def gradient(op: Any, upstream: tf.Tensor) -> tuple[Any, ...]:
-        is_ours = _tracing.is_compiled_anyway() or _tracing.enclosing_trace() is not None
+        is_ours = (
+            tf.executing_eagerly() or _tracing.is_compiled_anyway() or _tracing.enclosing_trace() is not None
+        )
         return amended(original, op, upstream) if is_ours else original(op, upstream)
 
     entry["type"] = gradient

@@ -75,6 +75,20 @@ def test_a_result_has_the_errors_of_an_eager_array():
             use()
 
 
+def test_an_element_that_a_read_has_cleared_draws_a_warning():
+    array = tf.TensorArray(tf.float32, size=2).unstack([3.0, 4.0])
+    array.read(1)
+    with pytest.warns(UserWarning, match="Element 1 .* cleared by a read"):
+        assert_same(compiled(lambda array: array.stack())(array), tf.constant([3.0, 0.0]))
+
+
+def test_arrays_past_the_limits_are_unsupported():
+    size = compiled(lambda array: array.size())
+    for array in growing().write(0, tf.ones([1] * 12)), growing(tf.qint8):
+        with pytest.raises(tensorspool.UnsupportedError):
+            size(array)
+
+
 def test_a_result_can_be_copied():
     array = compiled(lambda: growing().unstack([1.0, 2.0]))()
     assert_same(copy.deepcopy(array).stack(), array.stack())
@@ -123,6 +137,20 @@ def test_gradients_flow_through_arguments_results_and_captures():
             mix = jit(lambda array, i: array.write(i, tf.sin(array.read(i)) * captured.read(i - 1)))
             loss = tf.reduce_sum(mix(growing().unstack(x), tf.constant(1)).stack() ** 2)
         return loss, tape.gradient(loss, x)
+
+    check_program(program, reference=eagerly)
+
+
+def test_gathers_and_scatters_of_a_watched_result_have_the_right_gradient():
+    def program(jit):
+        x, weights = tf.constant([5.0, 6.0]), tf.constant([1.0, 10.0])
+        make = jit(lambda x: growing().unstack(x))
+        with tf.GradientTape(persistent=True) as tape:
+            tape.watch(x)
+            picked = make(x).gather([0, 0])
+            overwritten, lengthened = make(x).scatter([0, 0], 2 * x), make(x).scatter([1, 2], 3 * x)
+            results = picked * weights, overwritten.stack() * weights, lengthened.stack()[1:] * weights
+        return [tape.gradient(result, x) for result in results]
 
     check_program(program, reference=eagerly)
 
