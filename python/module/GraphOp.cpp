@@ -13,7 +13,7 @@ namespace {
 
 struct GraphKernel {
   std::shared_ptr<CompiledFunction> function;
-  /// JSON: where the user wrote each node, by "function/node".
+  /// JSON: each node's op and where the user wrote it, by "function/node".
   std::string places;
   /// A character per result: '1' where a token may stand for it.
   std::string tokens;
@@ -35,7 +35,7 @@ std::string placeOf(const Origin& origin, const std::string& places) {
   llvm::json::Value table = llvm::expectedToOptional(llvm::json::parse(places)).value_or(nullptr);
   const llvm::json::Object* nodes = table.getAsObject();
   auto place = nodes ? nodes->getString(origin.function + "/" + origin.node) : std::nullopt;
-  return place ? "\n  " + origin.op + " at " + place->str() : "";
+  return place ? "\n  " + place->str() : "";
 }
 
 /// The status of the exception being handled.

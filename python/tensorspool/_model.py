@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _core
-from ._errors import UnsupportedError
+from ._errors import UnsupportedError, is_made_up
 
 #: By TensorFlow's status code.
 _ERROR_TYPES: dict[int, type[Exception]] = {
@@ -43,7 +43,8 @@ def translate(error: _core.Error) -> Exception:
     if origins and _ERROR_TYPES.get(code) is FileNotFoundError:  # What an op did not find is no file.
         code = 0
     for op, node, function in origins:
-        message += f"\n  at {op} '{node}'" + (f" in {function}" if function else "")
+        kind = "node" if is_made_up(op) else op
+        message += f"\n  at {kind} '{node}'" + (f" in {function}" if function else "")
     return _ERROR_TYPES.get(code, RuntimeError)(message)
 
 
@@ -86,10 +87,11 @@ def _convert(key: str, value: Any, dtype: np.dtype) -> np.ndarray:
     if not hasattr(value, "dtype"):
         kind = "u" if array.dtype.kind == "i" and dtype.kind == "u" else array.dtype.kind
         if array.size == 0 or kind in "buifc"[: "buifc".find(dtype.kind) + 1]:
-            try:
-                return np.array(value, dtype)
-            except OverflowError as error:
-                raise ValueError(f"The input '{key}' must have dtype {dtype}: {error}") from None
+            converted = array.astype(dtype)
+            if dtype.kind in "iu" and not np.array_equal(converted, array):
+                unfit = array[converted != array][0]
+                raise ValueError(f"The input '{key}' must have dtype {dtype}, which cannot hold {unfit}")
+            return converted
     raise ValueError(f"The input '{key}' must have dtype {dtype}, but has {array.dtype}")
 
 

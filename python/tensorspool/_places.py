@@ -10,7 +10,7 @@ import tensorflow as tf
 from tensorflow.python.framework import errors_impl
 
 from . import _core
-from ._errors import UnsupportedError
+from ._errors import UnsupportedError, is_made_up
 
 #: The op, the node's name and the name of its function.
 Origin = tuple[str, str, str]
@@ -49,23 +49,32 @@ class Places:
     def __init__(self, traces: dict[str, tf.Graph]) -> None:
         self._traces = traces
 
-    def find(self, origin: Origin) -> Place | None:
+    def _operation(self, origin: Origin) -> tf.Operation | None:
         _, node, function = origin
         try:
-            return _place_of(self._traces[function].get_operation_by_name(node))
+            return self._traces[function].get_operation_by_name(node)
         except KeyError:
             return None
 
+    def find(self, origin: Origin) -> Place | None:
+        operation = self._operation(origin)
+        return None if operation is None else _place_of(operation)
+
     def describe(self, origin: Origin) -> str:
-        place = self.find(origin)
-        return f"{origin[0]} at {place}" if place else f"{origin[0]} (node '{origin[1]}')"
+        """Names the op that was traced, which the compiler may have replaced with one of its own."""
+        operation = self._operation(origin)
+        op, node, _ = origin
+        if operation is None:
+            return f"node '{node}'" if is_made_up(op) else f"{op} (node '{node}')"
+        place = _place_of(operation)
+        return f"{operation.type} at {place}" if place else f"{operation.type} (node '{node}')"
 
     def listing(self, origins: list[Origin]) -> str:
         """An indented entry for each distinct op and line."""
         return "".join(f"\n  {entry}" for entry in dict.fromkeys(map(self.describe, origins)))
 
     def table(self) -> str:
-        """JSON of every place, by "function/node", for code that runs without Python."""
+        """JSON of every op and its place, by "function/node", for code that runs without Python."""
         table, texts = {}, {}
         for function, trace in self._traces.items():
             for operation in trace.get_operations():
@@ -74,7 +83,7 @@ class Places:
                 ):
                     if place not in texts:
                         texts[place] = str(place).encode(errors="replace").decode()
-                    table[f"{function}/{operation.name}"] = texts[place]
+                    table[f"{function}/{operation.name}"] = f"{operation.type} at {texts[place]}"
         return json.dumps(table)
 
     def translate(self, error: _core.Error) -> Exception:

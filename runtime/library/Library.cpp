@@ -23,7 +23,9 @@ int statusOf(Action action) noexcept {
   try {
     action();
     return TENSORSPOOL_OK;
-  } catch (const Error& error) {
+  } catch (Error& error) {
+    if (error.origin.op.starts_with('_')) // The compiler's own, whose name would mean nothing to the user.
+      error.origin.op = "node";
     lastMessage = describe(error);
     return static_cast<int>(error.code);
   } catch (const std::bad_alloc&) {

@@ -28,6 +28,42 @@ def test_a_bad_index_names_the_line_and_the_next_call_works(wrap):
         assert function(tf.ones(3), tf.constant(1)) == 2
 
 
+def multiply_rows(rows, weights):
+    state = tf.zeros([4, 64])
+    for step in tf.range(tf.shape(rows)[0]):
+        state = tf.tanh(state + rows[step] @ weights)
+    return state
+
+
+def add_segments(index):
+    total = tf.zeros([600, 2])
+    for _ in tf.range(2):
+        total += tf.math.unsorted_segment_sum(tf.ones([1, 2]), [index], 600)
+    return total
+
+
+def choose(index):
+    return tf.switch_case(index, [lambda: 1, lambda: 2])
+
+
+@pytest.mark.parametrize("in_graph", [False, True])
+@pytest.mark.parametrize(
+    ("fn", "shapes", "arguments", "op"),
+    [
+        (multiply_rows, [[None, 4, None], [None, 64]], [[[[1.0] * 64] * 4] * 3, [[1.0] * 64] * 65], "MatMul"),
+        (add_segments, [[]], [700], "AddV2"),
+        (choose, [None], [[1, 2]], "StatelessCase"),
+    ],
+)
+def test_an_op_that_the_compiler_replaced_keeps_its_traced_name(fn, shapes, arguments, op, in_graph):
+    arguments = [tf.constant(value) for value in arguments]
+    signature = [tf.TensorSpec(shape, value.dtype) for shape, value in zip(shapes, arguments, strict=True)]
+    inner = compiled(fn, input_signature=signature)
+    function = tf.function(lambda *args: inner(*args), input_signature=signature) if in_graph else inner
+    with pytest.raises(tf.errors.InvalidArgumentError, match=f'\n  {op} at File ".*test_errors.py"'):
+        function(*arguments)
+
+
 def test_failing_calls_leak_nothing():
     function = compiled(read_at)
     function(tf.ones(3), tf.constant(0))

@@ -161,12 +161,20 @@ def test_inputs_may_be_laid_out_in_any_way(recurrent):
         assert_same(model(steps=value), Recurrent()(steps))
 
 
+def test_an_error_names_no_op_of_the_compiler(tmp_path):
+    with old_graph() as graph:
+        index = v1.placeholder(tf.int32, name="index")
+        tf.identity(tf.switch_case(index, [lambda: tf.constant(1), lambda: tf.constant(2)], name="pick"), "y")
+    with pytest.raises(ValueError, match="\n  at node 'pick"):
+        tensorspool.load(write_graph(graph, tmp_path), outputs=["y"])(index=[1, 2])
+
+
 def test_python_numbers_must_fit(tmp_path):
     with old_graph() as graph:
         tf.identity(v1.placeholder(tf.uint8, name="x"), "y")
     model = tensorspool.load(write_graph(graph, tmp_path))
     assert model(x=200)["y:0"] == 200
-    for value in (1.5, 300, -1):
+    for value in (1.5, 300, -1, [np.array([1, 300])], [np.int64(-1)]):
         with pytest.raises(ValueError, match="must have dtype uint8"):
             model(x=value)
 
