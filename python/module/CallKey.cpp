@@ -1,11 +1,9 @@
 // Splits a call's arguments into its tensors and a key, which is equal for two calls only if tf.function
 // would pick the same trace for both and pass it the tensors in the same order.
+#include "Dims.h"
 #include "EagerTensors.h"
 
 #include <llvm/ADT/SmallString.h>
-
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/vector.h>
 
 namespace tensorspool::python {
 namespace {
@@ -114,7 +112,7 @@ nb::tuple callKey(nb::handle args, nb::handle kwargs, nb::handle expand, bool wi
 /// Partial shapes, for the tensors of a key that has none.
 class Shapes {
 public:
-  explicit Shapes(std::vector<std::optional<std::vector<int64_t>>> shapes) : shapes_(std::move(shapes)) {}
+  explicit Shapes(std::vector<Dims> shapes) : shapes_(std::move(shapes)) {}
 
   bool admit(const nb::list& tensors) const {
     Status status;
@@ -133,14 +131,12 @@ public:
   }
 
 private:
-  std::vector<std::optional<std::vector<int64_t>>> shapes_;
+  std::vector<Dims> shapes_;
 };
 
 const Bindings bindings([](nb::module_& module) {
   module.def("call_key", callKey);
-  nb::class_<Shapes>(module, "Shapes")
-      .def(nb::init<std::vector<std::optional<std::vector<int64_t>>>>())
-      .def("admit", &Shapes::admit);
+  nb::class_<Shapes>(module, "Shapes").def(nb::init<std::vector<Dims>>()).def("admit", &Shapes::admit);
 });
 
 } // namespace

@@ -1,5 +1,6 @@
 // Compiling a traced function and calling it eagerly.
 #include "CompiledFunction.h"
+#include "Dims.h"
 #include "EagerTensors.h"
 #include "GraphOp.h"
 #include "WithoutGil.h"
@@ -18,14 +19,10 @@ namespace {
 
 nb::tuple describe(const Origin& origin) { return nb::make_tuple(origin.op, origin.node, origin.function); }
 
-nb::object describe(const Shape& shape) {
-  return shape.hasRank() ? nb::cast(std::vector(shape.begin(), shape.end())) : nb::none();
-}
-
 nb::dict describe(const TensorType& type) {
   nb::dict fields;
   fields["dtype"] = static_cast<int>(type.dtype);
-  fields["shape"] = describe(type.shape);
+  fields["shape"] = dimsOf(type.shape);
   return fields;
 }
 
@@ -34,7 +31,7 @@ nb::tuple describe(const ArrayReport& array) {
   for (const auto& [update, laterUse] : array.copies)
     copies.append(nb::make_tuple(describe(update), describe(laterUse)));
   return nb::make_tuple(describe(array.origin), std::string(nameOf(array.element.dtype)),
-                        describe(array.element.shape), array.storage, array.length, copies);
+                        dimsOf(array.element.shape), array.storage, array.length, copies);
 }
 
 template <class T>

@@ -1,18 +1,14 @@
 // The runtime's lists in Python, where they back the tf.TensorArray that a call takes or returns.
+#include "Dims.h"
 #include "EagerTensors.h"
 #include "tensorspool/Proto/Tensors.h"
 #include "tensorspool/runtime/List.h"
-
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/vector.h>
 
 namespace tensorspool::python {
 
 using namespace runtime;
 
 namespace {
-
-using Dims = std::optional<std::vector<int64_t>>;
 
 Tensor valueOf(nb::handle tensor) { return fromTensorFlow(resolve(handleOf(tensor), Status())); }
 
@@ -23,8 +19,7 @@ public:
   explicit FrozenList(nb::handle tensor) : handle_(valueOf(tensor)) {}
   /// An item of None is an unset slot.
   FrozenList(const nb::list& items, int dtype, const Dims& declared) {
-    Ref<List> list =
-        make<List>(proto::decodeDType(dtype), declared ? Shape(*declared) : Shape::unranked(), items.size());
+    Ref<List> list = make<List>(proto::decodeDType(dtype), shapeOf(declared), items.size());
     for (int64_t index = 0; index < list->length(); ++index) {
       if (items[index].is_none())
         continue;
@@ -39,9 +34,7 @@ public:
   int64_t length() const { return list().length(); }
   /// Its dtype, its declared shape and its `max_num_elements`.
   nb::tuple describe() const {
-    const Shape& shape = list().declaredShape();
-    return nb::make_tuple(static_cast<int>(list().dtype()),
-                          shape.hasRank() ? Dims(std::in_place, shape.begin(), shape.end()) : std::nullopt,
+    return nb::make_tuple(static_cast<int>(list().dtype()), dimsOf(list().declaredShape()),
                           list().maxLength());
   }
   nb::object token() const { return newEagerTensor(toTensorFlowOrToken(handle_)); }
@@ -68,7 +61,7 @@ public:
         return {};
       common = &list().shapeAt(index);
     }
-    return common ? Dims(std::in_place, common->begin(), common->end()) : std::nullopt;
+    return common ? dimsOf(*common) : std::nullopt;
   }
 
 private:

@@ -1,5 +1,6 @@
 // What `tensorspool.load` and the command line use. Arrays are copied both ways, because a model may keep an
 // input in a variable, and an output may be one of its constants.
+#include "Dims.h"
 #include "Module.h"
 #include "WithoutGil.h"
 #include "tensorspool/Model/Model.h"
@@ -21,7 +22,6 @@ namespace {
 using namespace runtime;
 using Names = std::vector<std::string>;
 using Endpoints = std::vector<Endpoint>;
-using Dims = std::optional<std::vector<int64_t>>;
 
 struct ArrayBuffer : Py_buffer {
   ArrayBuffer(nb::handle array, int flags) {
@@ -79,10 +79,6 @@ nb::list run(Model& model, const nb::list& arrays, const nb::list& dtypes, nb::h
   for (auto [index, tensor] : llvm::enumerate(tensors))
     results.append(toArray(tensor, dtypes[index], empty));
   return results;
-}
-
-Dims dimsOf(const Shape& shape) {
-  return shape.hasRank() ? Dims({shape.begin(), shape.end()}) : std::nullopt;
 }
 
 nb::list arraysOf(const Model& model) {

@@ -74,4 +74,15 @@ Tensor convert(Tensor tensor, DType dtype) {
   return result;
 }
 
+Tensor conjugated(Tensor tensor) {
+  if (isComplex(tensor.dtype())) {
+    tensor.makeWritable();
+    dispatch<kComplexes>(tensor.dtype(), [&]<class T>() {
+      for (T& value : tensor.elements<T>())
+        value = std::conj(value);
+    });
+  }
+  return tensor;
+}
+
 } // namespace tensorspool::runtime

@@ -15,5 +15,7 @@ void addInto(DType dtype, void* sum, const void* term, int64_t count, int64_t su
 void convertElements(DType toType, void* to, DType fromType, const void* from, int64_t count);
 /// The tensor itself where it has that dtype already.
 Tensor convert(Tensor tensor, DType dtype);
+/// Any other tensor than a complex one is its own conjugate.
+Tensor conjugated(Tensor tensor);
 
 } // namespace tensorspool::runtime

@@ -1,11 +1,9 @@
-#include "Windows.h"
+#include "Compute.h"
 
 #include <cmath>
 
 namespace tensorspool::runtime {
 namespace {
-
-constexpr TypeSet kFloat32 = typeSet(DType::Float32);
 
 /// A batch of images, in either data format.
 class Channels {

@@ -88,8 +88,7 @@ void biasAdd(KernelCall& call) {
   require(value.rank() >= 2, "Input tensor must be at least 2D: ", value.shape());
   require(bias.rank() == 1, "Biases must be 1D: ", bias.shape());
   requireType(bias, value.dtype());
-  const auto* format = call.attributes().find<std::string>("data_format");
-  int channel = format && *format == "NCHW" ? 1 : value.rank() - 1;
+  int channel = hasChannelsLast(call.attributes()) ? value.rank() - 1 : 1;
   require(bias.dim(0) == value.dim(channel),
           "Must provide as many biases as the last dimension of the input ", "tensor: ", bias.shape(),
           " vs. ", value.shape());

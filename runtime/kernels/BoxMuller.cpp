@@ -1,5 +1,5 @@
 // The transform's logarithm, sine and cosine have narrow domains, so short series do, and they vectorise.
-#include "BoxMuller.h"
+#include "Distributions.h"
 
 #include <algorithm>
 #include <bit>
@@ -8,10 +8,6 @@
 
 namespace tensorspool::runtime {
 namespace {
-
-[[gnu::always_inline]] inline float uniformOf(uint32_t word) {
-  return std::bit_cast<float>(0x3f800000 | (word & 0x7fffff)) - 1;
-}
 
 /// For a positive, normal x.
 [[gnu::always_inline]] inline float logarithm(float x) {
@@ -23,11 +19,11 @@ namespace {
 }
 
 [[gnu::always_inline]] inline void transform(const uint32_t* words, float* pair) {
-  float radius = std::sqrt(-2 * logarithm(std::max(uniformOf(words[0]), 1e-7F)));
+  float radius = std::sqrt(-2 * logarithm(std::max(uniformFloatOf(words[0]), 1e-7F)));
   // TensorFlow rounds the angle to a float before it takes the sine.
-  auto angle = static_cast<float>(2 * std::numbers::pi * uniformOf(words[1]));
+  auto angle = static_cast<float>(2 * std::numbers::pi * uniformFloatOf(words[1]));
   auto quarters =
-      static_cast<int32_t>(uniformOf(words[1]) * 4 + 0.5F); // NOLINT(bugprone-incorrect-roundings)
+      static_cast<int32_t>(uniformFloatOf(words[1]) * 4 + 0.5F); // NOLINT(bugprone-incorrect-roundings)
   float turns = quarters, r = angle - turns * 0x1.921fp0F - turns * 0x1.6a88p-17F - turns * 0x1.0b4612p-34F;
   float s = r * r;
   float sine = r + r * s * (-1.F / 6 + s * (1.F / 120 + s * (-1.F / 5040 + s * (1.F / 362880))));

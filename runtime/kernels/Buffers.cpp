@@ -1,4 +1,5 @@
 // The ops that decomposition leaves in place of arrays, lists and stacks.
+#include "Copy.h"
 #include "Families.h"
 #include "tensorspool/runtime/Variable.h"
 
@@ -17,22 +18,17 @@ void updateSlice(KernelCall& call) {
   int rank = target.rank();
   require(update.dtype() == target.dtype() && update.rank() == rank && std::ssize(corner) == rank,
           "The update and the indices must match the input's dtype and rank");
+  Shape strides = stridesOf(target.shape());
+  int64_t offset = 0;
   for (int axis = 0; axis < rank; ++axis) {
     require(update.dim(axis) <= target.dim(axis), "An update of shape ", update.shape(), " does not fit in ",
             target.shape());
-    corner[axis] = std::clamp<int64_t>(corner[axis], 0, target.dim(axis) - update.dim(axis));
+    offset += std::clamp<int64_t>(corner[axis], 0, target.dim(axis) - update.dim(axis)) * strides[axis];
   }
   target.makeWritable();
-  int64_t width = rank > 0 ? update.dim(rank - 1) : 1, bytes = sizeOf(target.dtype());
-  for (int64_t from = 0; from < update.size(); from += width) {
-    int64_t to = 0, stride = 1, rest = from;
-    for (int axis = rank - 1; axis >= 0; --axis) {
-      to += (corner[axis] + rest % update.dim(axis)) * stride;
-      rest /= update.dim(axis);
-      stride *= target.dim(axis);
-    }
-    copyElements(target.dtype(), target.data() + to * bytes, update.data() + from * bytes, width);
-  }
+  StridedCopy()
+      .axes(update.shape(), strides, stridesOf(update.shape()))
+      .run(target.dtype(), addressOf(target, offset), update.data());
   call.setOutput(0, std::move(target));
 }
 

@@ -6,8 +6,6 @@
 namespace tensorspool::runtime {
 namespace {
 
-constexpr TypeSet kFloat32 = typeSet(DType::Float32);
-
 const float* operand(const KernelCall& call, int index, std::string_view name, const Shape& shape) {
   const Tensor& tensor = call.input(index);
   require(tensor.shape() == shape, name, " must have the shape ", shape, ", but has ", tensor.shape());

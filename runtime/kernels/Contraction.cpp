@@ -76,15 +76,4 @@ void Contraction::run(const Tensor& a, const Tensor& b, const Tensor& c) {
   });
 }
 
-Tensor conjugated(Tensor tensor) {
-  if (isComplex(tensor.dtype())) {
-    tensor.makeWritable();
-    dispatch<kComplexes>(tensor.dtype(), [&]<class T>() {
-      for (T& value : tensor.elements<T>())
-        value = std::conj(value);
-    });
-  }
-  return tensor;
-}
-
 } // namespace tensorspool::runtime

@@ -28,7 +28,4 @@ private:
   void foldBatchIntoRows();
 };
 
-/// Any other tensor than a complex one is its own conjugate.
-Tensor conjugated(Tensor tensor);
-
 } // namespace tensorspool::runtime

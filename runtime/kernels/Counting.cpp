@@ -16,9 +16,9 @@ std::optional<std::string> keyOf(const Tensor& tensor, int64_t first, int64_t co
   auto append = [&](auto value) { key.append(reinterpret_cast<const char*>(&value), sizeof value); };
   if (tensor.dtype() == DType::String) {
     for (int64_t index = first; index < first + count; ++index) {
-      const String* string = tensor.object<String>(index);
-      append(string ? string->text.size() : 0);
-      key += string ? string->text : "";
+      std::string_view text = textAt(tensor, index);
+      append(text.size());
+      key += text;
     }
     return key;
   }

@@ -35,6 +35,7 @@ constexpr bool contains(TypeSet set, DType type) {
 
 inline constexpr TypeSet kBool = typeSet(DType::Bool);
 inline constexpr TypeSet kHalves = typeSet(DType::Float16, DType::BFloat16);
+inline constexpr TypeSet kFloat32 = typeSet(DType::Float32);
 inline constexpr TypeSet kFloats = typeSet(DType::Float32, DType::Float64);
 inline constexpr TypeSet kComplexes = typeSet(DType::Complex64, DType::Complex128);
 inline constexpr TypeSet kIndices = typeSet(DType::Int32, DType::Int64);

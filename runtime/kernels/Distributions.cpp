@@ -1,7 +1,6 @@
 #include "Distributions.h"
 
 #include "Arithmetic.h"
-#include "BoxMuller.h"
 #include "Copy.h"
 #include "Dispatch.h"
 #include "tensorspool/runtime/Threads.h"
@@ -25,7 +24,7 @@ T uniformOf(const uint32_t* words) {
   if constexpr (std::is_same_v<T, double>)
     return uniformDoubleOf(words);
   else if constexpr (std::is_same_v<T, float>)
-    return std::bit_cast<float>(0x3f800000 | (words[0] & 0x7fffff)) - 1;
+    return uniformFloatOf(words[0]);
   else if constexpr (std::is_same_v<T, Float16>)
     return static_cast<T>((words[0] & 0x3ff) * 0x1p-10F);
   else

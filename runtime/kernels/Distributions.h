@@ -11,10 +11,17 @@ namespace tensorspool::runtime {
 /// How many blocks TensorFlow sets aside for each sample, however few it takes.
 inline constexpr uint64_t kBlocksPerSample = 256;
 
-/// Two words as the fraction of a number in [1, 2), less one.
+/// A word as the fraction of a number in [1, 2), less one.
+[[gnu::always_inline]] inline float uniformFloatOf(uint32_t word) {
+  return std::bit_cast<float>(0x3f800000 | (word & 0x7fffff)) - 1;
+}
+/// The same of two words.
 inline double uniformDoubleOf(const uint32_t* words) {
   return std::bit_cast<double>(uint64_t{0x3ff00000 | (words[0] & 0xfffff)} << 32 | words[1]) - 1;
 }
+
+/// `count` standard normal samples, a pair from each pair of words, with the CPU's widest vectors.
+void normalsOf(const uint32_t* words, float* samples, int64_t count);
 
 /// In [0, 1).
 void fillUniform(Tensor& samples, Philox generator);

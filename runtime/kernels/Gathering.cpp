@@ -43,8 +43,7 @@ Tensor gathered(const Tensor& params, const Tensor& indexTensor, int64_t namedAx
       for (int64_t at = batch * count; at < (batch + 1) * count; ++at) {
         int64_t index = indices[at];
         if (!isIndexInto(index, limit)) [[unlikely]]
-          fail(Code::InvalidArgument, "indices", positionIn(positions, at), " = ", index, " is not in [0, ",
-               limit, ")");
+          failIndex("indices", positions, at, index, limit);
         copy(result.data(), row++, params.data(), block * limit + index);
       }
   return result;
@@ -101,8 +100,7 @@ void dynamicPartition(KernelCall& call) {
   std::vector<int64_t> counts(call.outputCount());
   for (int64_t at = 0; at < partitions.size(); ++at) {
     if (!isIndexInto(partitions[at], call.outputCount()))
-      fail(Code::InvalidArgument, "partitions", positionIn(positions, at), " = ", partitions[at],
-           " is not in [0, ", call.outputCount(), ")");
+      failIndex("partitions", positions, at, partitions[at], call.outputCount());
     ++counts[partitions[at]];
   }
   Shape row = data.shape().from(positions.rank());

@@ -3,7 +3,6 @@
 #include "Dispatch.h"
 #include "Families.h"
 #include "Inputs.h"
-#include "Summary.h"
 
 #include <unordered_set>
 

@@ -66,6 +66,17 @@ int axisWithin(int64_t axis, int rank, std::string_view name) {
   return axis < 0 ? axis + rank : axis;
 }
 
+std::string_view textAt(const Tensor& tensor, int64_t index) {
+  requireType(tensor, DType::String, "The text");
+  const String* string = tensor.object<String>(index);
+  return string ? std::string_view(string->text) : std::string_view();
+}
+
+bool hasChannelsLast(const Attributes& attributes) {
+  const auto* format = attributes.find<std::string>("data_format");
+  return !format || format->ends_with("HWC");
+}
+
 Shape mergeOrFail(const Shape& a, const Shape& b) {
   std::optional<Shape> merged = merge(a, b);
   require(merged.has_value(), "Incompatible shapes during merge: ", a, " vs. ", b);
@@ -113,6 +124,10 @@ std::string positionIn(const Shape& shape, int64_t flat) {
   std::ostringstream text;
   text << position;
   return text.str();
+}
+
+void failIndex(std::string_view name, const Shape& shape, int64_t at, int64_t index, int64_t length) {
+  fail(Code::InvalidArgument, name, positionIn(shape, at), " = ", index, " is not in [0, ", length, ")");
 }
 
 } // namespace tensorspool::runtime

@@ -23,6 +23,10 @@ Shape shapeIn(const Tensor& tensor, std::string_view name = "shape");
 Shape partialShapeIn(const Tensor& tensor);
 /// An axis in [-rank, rank), counted from the front.
 int axisWithin(int64_t axis, int rank, std::string_view name = "axis");
+/// Of a string tensor.
+std::string_view textAt(const Tensor& tensor, int64_t index = 0);
+/// Whether the op's data format, if it has one, puts the channels last.
+bool hasChannelsLast(const Attributes& attributes);
 
 /// Throws where the shapes conflict.
 Shape mergeOrFail(const Shape& a, const Shape& b);
@@ -65,6 +69,9 @@ inline bool isIndexInto(int64_t index, int64_t length) {
 }
 /// "[1,0]" for the element at `flat` of a tensor of this shape; "" for a scalar.
 std::string positionIn(const Shape& shape, int64_t flat);
+/// Throws for element `at` of a tensor of this shape, which is not an index into `length` things.
+[[noreturn]] void failIndex(std::string_view name, const Shape& shape, int64_t at, int64_t index,
+                            int64_t length);
 
 /// The object, if it is a T, which is a final class.
 template <class T>

@@ -211,10 +211,6 @@ void depthToSpace(KernelCall& call) {
                         .view({input.dim(0), input.dim(1) * size, input.dim(2) * size, depth}));
 }
 
-bool hasChannelsLast(const Attributes& attributes) {
-  return attributes.getOr<std::string>("data_format", "NHWC") == "NHWC";
-}
-
 } // namespace
 
 KernelTable paddingKernels() {

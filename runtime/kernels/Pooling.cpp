@@ -191,7 +191,7 @@ KernelTable poolingKernels() {
       pooling<kFloats, maxPool<5>>("MaxPool3D"),
       pooling<kFloats, maxPoolGrad>("MaxPoolGrad"),
       pooling<kFloats, maxPoolGrad>("MaxPoolGradV2"),
-      pooling<typeSet(DType::Float32), maxPool3DGrad>("MaxPool3DGrad"),
+      pooling<kFloat32, maxPool3DGrad>("MaxPool3DGrad"),
       pooling<kFloats, maxPoolGradGrad<4>>("MaxPoolGradGrad"),
       pooling<kFloats, maxPoolGradGrad<4>>("MaxPoolGradGradV2"),
       pooling<kFloats, maxPoolGradGrad<5>>("MaxPool3DGradGrad"),

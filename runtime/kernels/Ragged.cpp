@@ -113,8 +113,7 @@ void gather(KernelCall& call) {
   for (int64_t at = 0; at < indices.size(); ++at) {
     int64_t index = indices[at];
     if (!isIndexInto(index, rowCount(*params, 0)))
-      fail(Code::InvalidArgument, "indices", positionIn(positions, at), " = ", index, " is not in [0, ",
-           rowCount(*params, 0), ")");
+      failIndex("indices", positions, at, index, rowCount(*params, 0));
     if (positions.rank() > 0)
       builder.addRows(*params, 0, index, index + 1);
     else

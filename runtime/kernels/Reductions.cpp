@@ -84,7 +84,7 @@ void l2Loss(KernelCall& call) {
 void biasAddGrad(KernelCall& call) {
   const Tensor& gradient = call.input(0);
   require(gradient.rank() >= 2, "Input tensor must be at least 2D: ", gradient.shape());
-  int channel = call.attribute<std::string>("data_format") == "NCHW" ? 1 : gradient.rank() - 1;
+  int channel = hasChannelsLast(call.attributes()) ? gradient.rank() - 1 : 1;
   call.setOutput(0, reduceAxes(Reducer::Sum, gradient, ~(1U << channel), {gradient.dim(channel)}));
 }
 

@@ -1,4 +1,5 @@
 // Ops that permute or repeat the elements of a tensor.
+#include "Arithmetic.h"
 #include "Copy.h"
 #include "Families.h"
 #include "Inputs.h"
@@ -23,20 +24,8 @@ Shape orderIn(const KernelCall& call) {
 
 void transpose(KernelCall& call) { call.setOutput(0, transposed(call.input(0), orderIn(call))); }
 
-template <class Real>
-void negateImaginaryParts(Tensor& tensor) {
-  tensor.makeWritable();
-  for (int64_t index = 0, count = tensor.size(); index < count; ++index)
-    tensor.data<Real>()[2 * index + 1] = -tensor.data<Real>()[2 * index + 1];
-}
-
 void conjugateTranspose(KernelCall& call) {
-  Tensor result = transposed(call.input(0), orderIn(call));
-  if (result.dtype() == DType::Complex64)
-    negateImaginaryParts<float>(result);
-  else if (result.dtype() == DType::Complex128)
-    negateImaginaryParts<double>(result);
-  call.setOutput(0, std::move(result));
+  call.setOutput(0, conjugated(transposed(call.input(0), orderIn(call))));
 }
 
 void invertPermutation(KernelCall& call) {

@@ -95,8 +95,7 @@ void scatterIntoVariable(KernelCall& call) {
   Integers indices(call.input(1));
   for (int64_t at = 0; at < indices.size(); ++at)
     if (!isIndexInto(indices[at], target[0]))
-      fail(Code::InvalidArgument, "indices", positionIn(positions, at), " = ", indices[at], " is not in [0, ",
-           target[0], ")");
+      failIndex("indices", positions, at, indices[at], target[0]);
   if (How == Update::Divide && indices.size() > 0) {
     Tensor isNonZero = convert(updates, DType::Bool);
     require(!std::memchr(isNonZero.data(), false, isNonZero.size()), "updates must not contain 0");

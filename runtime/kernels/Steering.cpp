@@ -1,5 +1,6 @@
 // The ops of the spool dialect, for operands whose shape or dtype generated code does not handle itself.
 #include "Families.h"
+#include "Inputs.h"
 
 namespace tensorspool::runtime {
 namespace {
@@ -13,7 +14,7 @@ bool isNonzero(const Tensor& scalar) {
   case DType::Float64:
     return *scalar.data<double>() != 0;
   case DType::String:
-    return scalar.object<String>() && !scalar.object<String>()->text.empty();
+    return !textAt(scalar).empty();
   default:
     require(isInteger(scalar.dtype()), scalar.dtype(), " cannot be converted to a boolean");
     return scalar.integer() != 0;

@@ -123,10 +123,4 @@ std::string summarizeEnds(const Tensor& tensor, int64_t count) {
   return writer.out;
 }
 
-std::string_view textAt(const Tensor& tensor, int64_t index) {
-  requireType(tensor, DType::String, "The text");
-  const String* string = tensor.object<String>(index);
-  return string ? std::string_view(string->text) : std::string_view();
-}
-
 } // namespace tensorspool::runtime

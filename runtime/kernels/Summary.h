@@ -10,7 +10,4 @@ std::string summarizeFront(const Tensor& tensor, int64_t count);
 /// As tf.print does: `count` elements at each end of each axis, "[[1 ... 3]\n [4 ... 6]]".
 std::string summarizeEnds(const Tensor& tensor, int64_t count);
 
-/// Of a string tensor.
-std::string_view textAt(const Tensor& tensor, int64_t index = 0);
-
 } // namespace tensorspool::runtime

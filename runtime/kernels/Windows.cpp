@@ -14,11 +14,6 @@ Shape perAxisAttribute(const KernelCall& call, std::string_view name, int rank) 
   return values;
 }
 
-bool hasChannelsLast(const Attributes& attributes) {
-  const auto* format = attributes.find<std::string>("data_format");
-  return !format || format->ends_with('C');
-}
-
 Windows::Windows(const KernelCall& call, const Shape& input, const Shape& window, const Shape& strides,
                  const Shape& dilations) {
   int rank = window.rank() + 2;

@@ -8,9 +8,6 @@ namespace tensorspool::runtime {
 /// A list attribute with one entry for each axis of the images. Absent, it is all ones.
 Shape perAxisAttribute(const KernelCall& call, std::string_view name, int rank);
 
-/// Whether the data format has the channels last.
-bool hasChannelsLast(const Attributes& attributes);
-
 /// A *pixel* is the channels at one place of one image, and a *tap* one place of a window. Both are numbered
 /// in row-major order, pixels through the whole batch. There is one window for each pixel of the output.
 class Windows {
