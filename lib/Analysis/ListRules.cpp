@@ -148,6 +148,10 @@ void addListRules(Rules& rules) {
     giveWith(at, checkedItem(at, 1), dtypeOf(at.op->getOperands().back()),
              [](Contents& contents) { contents.length += contents.length >= 0; });
   };
+  rules["_TensorListAppendRows"] = [](Inference& at) {
+    giveWith(at, rowOf(at.in(1)), dtypeOf(at.op->getOperand(1)),
+             [](Contents& contents) { contents.length = -1; });
+  };
   rules["TensorListScatterIntoExistingList"] = [](Inference& at) {
     giveWith(at, rowOf(at.in(1)), dtypeOf(at.op->getOperand(1)), [](Contents& contents) {
       contents.length = -1;

@@ -116,7 +116,8 @@ bool updatesFirstOperand(Operation* op) {
   static const auto names =
       namesIn("TensorListSetItem TensorListPushBack TensorListPopBack TensorListResize "
               "TensorListScatterIntoExistingList TensorScatterUpdate TensorScatterAdd TensorScatterSub "
-              "TensorScatterMin TensorScatterMax TensorStridedSliceUpdate _AddScattered _AddSegments");
+              "TensorScatterMin TensorScatterMax TensorStridedSliceUpdate _AddScattered _AddSegments "
+              "_TensorListAppendRows");
   return names.contains(tfName(op));
 }
 

@@ -36,10 +36,10 @@ func::FuncOp prepare(ModuleOp module, function_ref<void(StringRef)> observe) {
   // Most of a loop's gradient is dead, so that goes before anything is worked out about it.
   stage("lifted", {simplify, removeDeadCode});
   stage("inferred", {inferShapes, hoistInvariants, simplify, removeDeadCode});
-  stage("rewritten",
-        {shortenTapes, fuseUpdates, fixBroadcastGradients, unwrapRaggedRows, removeDeadCode, inferShapes});
-  stage("optimised", {hoistInvariants, simplify, multiplyRowsAhead, removeDeadCode, findIndependentSteps,
-                      readBeforeUpdating});
+  stage("rewritten", {shortenTapes, fuseUpdates, fixBroadcastGradients, unwrapRaggedRows, removeDeadCode,
+                      joinUnevenItems, removeDeadCode, inferShapes});
+  stage("optimised", {hoistInvariants, orientFactors, simplify, multiplyRowsAhead, removeDeadCode,
+                      findIndependentSteps, readBeforeUpdating});
   return main;
 }
 

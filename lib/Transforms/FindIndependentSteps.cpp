@@ -3,6 +3,7 @@
 #include "Casts.h"
 #include "TfBuilder.h"
 #include "tensorspool/Analysis/Counters.h"
+#include "tensorspool/Transforms/Loops.h"
 #include "tensorspool/Transforms/Transforms.h"
 
 namespace tensorspool {
@@ -30,22 +31,11 @@ bool isWorthThreads(scf::WhileOp loop) {
   return !effects.wasInterrupted() && elements >= kSmallestStep;
 }
 
-/// The write, if the variable is an array of `count` unset slots, and each step sets its own to numbers.
-Operation* writeOfOwnSlot(scf::WhileOp loop, unsigned variable, Value count) {
-  Value before = loop.getAfterArguments()[variable], after = loop.getYieldOp().getOperand(variable);
-  Operation *reserve = producer(loop.getInits()[variable], "TensorListReserve"),
-            *write = producer(after, "TensorListSetItem");
-  if (!reserve || !write || reserve->getOperand(1) != count || write->getOperand(0) != before ||
-      !before.hasOneUse() || !after.hasOneUse() || !loop.getBeforeArguments()[variable].hasOneUse())
-    return nullptr;
-  auto step = dyn_cast<BlockArgument>(write->getOperand(1));
-  Value item = write->getOperand(2);
-  runtime::Shape shape = shapeOf(item);
-  auto declared = reserve->getAttrOfType<TypeAttr>("element_dtype");
-  bool fits = step && step.getOwner() == loop.getAfterBody() && countsSteps(loop, step.getArgNumber()) &&
-              shape.isFull() && !llvm::is_contained(shape, 0) && shape.rank() < 7 &&
-              !holdsObjects(dtypeOf(item)) && declared && tf::dtypeOf(declared.getValue()) == dtypeOf(item);
-  return fits ? write : nullptr;
+/// Null unless the items can be the rows of one tensor.
+Operation* writeOfOwnRow(scf::WhileOp loop, unsigned variable) {
+  Operation* write = writeOfOwnSlot(loop, variable);
+  runtime::Shape shape = write ? shapeOf(write->getOperand(2)) : runtime::Shape::unranked();
+  return shape.isFull() && !llvm::is_contained(shape, 0) && shape.rank() < 7 ? write : nullptr;
 }
 
 void writeRows(scf::WhileOp loop, unsigned variable, Operation* write, Value count) {
@@ -84,7 +74,7 @@ bool markLoops(func::FuncOp function) {
     SmallVector<std::pair<unsigned, Operation*>> writes;
     for (unsigned variable = 0; variable < loop.getNumResults(); ++variable)
       if (!countsSteps(loop, variable))
-        writes.emplace_back(variable, writeOfOwnSlot(loop, variable, count));
+        writes.emplace_back(variable, writeOfOwnRow(loop, variable));
     if (writes.empty() || llvm::is_contained(llvm::make_second_range(writes), nullptr))
       continue;
     for (auto [variable, write] : writes)

@@ -50,6 +50,10 @@ public:
   mlir::Value pack(mlir::ValueRange scalars) {
     return make("Pack", dtypeOf(scalars[0]), scalars, {{"axis", getI64IntegerAttr(0)}});
   }
+  mlir::Value stack(mlir::Value list, mlir::Value elementShape, runtime::DType dtype) {
+    return make("TensorListStack", dtype, {list, elementShape},
+                {typeOf("element_dtype", dtype), {"num_elements", getI64IntegerAttr(-1)}});
+  }
 
 private:
   mlir::Location location_;

@@ -3,6 +3,7 @@
 #include "tensorspool/Analysis/Ops.h"
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
+#include "tensorspool/Transforms/Loops.h"
 
 #include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/IR/IRMapping.h>
@@ -119,25 +120,6 @@ Value cloneCondition(OpBuilder& builder, scf::WhileOp loop, ValueRange variables
     if (&op != loop.getConditionOp().getCondition().getDefiningOp())
       builder.clone(op, mapping);
   return mapping.lookupOrDefault(verdictOf(loop));
-}
-
-/// Gives a loop or a branch one more result. The caller adds what flows into it.
-Operation* withResult(Operation* op, Type type) {
-  OperationState state(op->getLoc(), op->getName(), op->getOperands(), op->getResultTypes(),
-                       op->getAttrDictionary().getValue());
-  state.addTypes(type);
-  for (Region& region : op->getRegions())
-    state.addRegion()->takeBody(region);
-  Operation* wider = OpBuilder(op).create(state);
-  op->replaceAllUsesWith(wider->getResults().drop_back());
-  op->erase();
-  return wider;
-}
-
-scf::WhileOp withVariable(scf::WhileOp loop, Type type) {
-  loop.getConditionOp().getArgsMutable().append(loop.getBeforeBody()->addArgument(type, loop.getLoc()));
-  loop.getAfterBody()->addArgument(type, loop.getLoc());
-  return cast<scf::WhileOp>(withResult(loop, type));
 }
 
 /// XLA's conditions give nothing but their verdict. So one that can fail is computed before the loop and at

@@ -275,6 +275,12 @@ void* tensorspool_after_write(Tensor* handle, int64_t index, Cursor* cursor) {
   return const_cast<void*>(list.dataAt(index));
 }
 
+void* tensorspool_after_append(Tensor* handle, int64_t count, Cursor* cursor) {
+  List& list = listAt(handle);
+  *cursor = Layout::cursorOf(list, list.dtype(), list.denseShape());
+  return const_cast<void*>(list.dataAt(list.length() - count));
+}
+
 void tensorspool_multiply(Frame* frame, const Product* product) {
   guarded(frame, [&] { multiply(*frame, *product); });
 }

@@ -11,8 +11,8 @@ namespace {
 constexpr int64_t kLargeElementBytes = 8192;
 /// Room for the first elements of a growing list.
 constexpr int64_t kFirstBytes = 4096, kFirstElements = 256;
-/// A list that is pushed to seldom outlives its call, so up to this size it grows eightfold, and copies less.
-constexpr int64_t kShortTapeBytes = 1 << 20;
+/// Up to this size, a list that is appended to grows eightfold, and so copies less.
+constexpr int64_t kShortListBytes = 1 << 20;
 /// The most to reserve on the guess that all elements will be like the first.
 constexpr double kGuessedBytes = 1 << 30;
 
@@ -123,10 +123,26 @@ void List::push(const Tensor& item) {
     length_ = 1;
     return;
   }
-  if (isDense() && length_ >= capacity_ && length_ * std::max<int64_t>(elementBytes_, 8) < kShortTapeBytes)
-    moveToFreshStorage(8 * length_);
+  if (isDense())
+    makeRoomToAppend(1);
   resize(length_ + 1);
   set(length_ - 1, item);
+}
+
+void List::appendRows(const Tensor& rows) {
+  if (!isDense())
+    becomeDense(rows.shape().from(1));
+  int64_t first = length_;
+  makeRoomToAppend(rows.dim(0));
+  resize(first + rows.dim(0));
+  if (rows.dim(0) > 0)
+    copyElements(dtype_, denseSlotToUpdate(first), rows.data(), rows.size());
+  std::fill(isSet_ + first, isSet_ + length_, true);
+}
+
+void List::makeRoomToAppend(int64_t count) {
+  if (length_ + count > capacity_ && length_ * std::max<int64_t>(elementBytes_, 8) < kShortListBytes)
+    moveToFreshStorage(std::max(8 * length_, length_ + count));
 }
 
 void List::resize(int64_t length) {

@@ -1,8 +1,7 @@
 // Ops that TensorFlow lacks, which the compiler's transforms put in place of its own.
 #include "Families.h"
-#include "Inputs.h"
+#include "ListInputs.h"
 #include "Update.h"
-#include "tensorspool/runtime/List.h"
 
 namespace tensorspool::runtime {
 namespace {
@@ -28,6 +27,18 @@ void raggedFromList(KernelCall& call) {
   for (int64_t row = 0, size = value.size(); row < list.length(); ++row)
     copyElements(values.dtype(), values.data() + splits[row] * size * sizeOf(values.dtype()),
                  list.dataAt(row), (splits[row + 1] - splits[row]) * size);
+}
+
+void appendRows(KernelCall& call) {
+  const Tensor& rows = call.input(1);
+  const List& old = listOf(call, rows.dtype());
+  require(rows.rank() > 0 && !holdsObjects(rows.dtype()) &&
+              (old.isDense() ? old.denseShape() == rows.shape().from(1) : old.length() == 0),
+          "Rows of shape ", rows.shape(), " do not fit the list");
+  require(rows.dim(0) <= INT32_MAX - old.length(), "The items of an array have 2^31 rows or more in all");
+  Ref<List> list = takeList(call.take(0));
+  list->appendRows(rows);
+  call.setOutput(0, handleOf(std::move(list)));
 }
 
 /// The last two inputs say where the first came from, which only generated code makes use of.
@@ -71,9 +82,8 @@ void addSegments(KernelCall& call) {
 
 KernelTable rewrittenKernels() {
   static constexpr Kernel kTable[] = {
-      {"_RaggedFromList", raggedFromList},
-      {"_MatMulOfRow", matMulOfRow},
-      {"_AddScattered", addScattered},
+      {"_RaggedFromList", raggedFromList}, {"_TensorListAppendRows", appendRows},
+      {"_MatMulOfRow", matMulOfRow},       {"_AddScattered", addScattered},
       {"_AddSegments", addSegments},
   };
   return kTable;

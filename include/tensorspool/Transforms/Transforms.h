@@ -31,8 +31,12 @@ void shortenTapes(mlir::func::FuncOp function);
 /// Gives the sums in the gradients of broadcasts constant axes, where dimensions are unknown.
 void fixBroadcastGradients(mlir::func::FuncOp function);
 
-/// These two make ops that only our own runtime has. See their files.
+/// Lays out the factors of small products as generated code reads them best.
+void orientFactors(mlir::func::FuncOp function);
+
+/// These make ops that only our own runtime has. See their files.
 void unwrapRaggedRows(mlir::func::FuncOp function);
+void joinUnevenItems(mlir::func::FuncOp function);
 void multiplyRowsAhead(mlir::func::FuncOp function);
 
 /// Marks the outermost loops whose steps can run in any order, and gives them tensors to fill.

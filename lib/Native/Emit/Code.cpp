@@ -1,5 +1,6 @@
 #include "Code.h"
 
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/MDBuilder.h>
 
 namespace tensorspool::native {
@@ -34,6 +35,14 @@ Ir Code::product(llvm::ArrayRef<Ir> factors) {
   return result;
 }
 
+bool Code::same(Ir a, Ir b, int depth) {
+  if (a == b || depth == 0 || !llvm::isa<llvm::BinaryOperator, llvm::MinMaxIntrinsic>(a))
+    return a == b;
+  auto *left = llvm::cast<llvm::Instruction>(a), *right = llvm::dyn_cast<llvm::Instruction>(b);
+  return right && left->isSameOperationAs(right) &&
+         llvm::equal(left->operands(), right->operands(), [&](Ir x, Ir y) { return same(x, y, depth - 1); });
+}
+
 Ir Code::both(Ir a, Ir b) {
   return known(a) ? choose(a, b, a) : known(b) ? choose(b, a, b) : CreateAnd(a, b);
 }
@@ -43,7 +52,7 @@ Ir Code::either(Ir a, Ir b) {
 }
 
 Ir Code::choose(Ir condition, Ir yes, Ir no) {
-  if (known(condition) || yes == no)
+  if (known(condition) || same(yes, no))
     return known(condition) == 0 ? no : yes;
   return CreateSelect(condition, yes, no);
 }
@@ -83,6 +92,15 @@ void Code::when(Ir condition, llvm::function_ref<void()> body) {
     return;
   BasicBlock *taken = block(), *done = block();
   CreateCondBr(condition, taken, done);
+  SetInsertPoint(taken);
+  body();
+  CreateBr(done);
+  SetInsertPoint(done);
+}
+
+void Code::rarelyWhen(Ir condition, llvm::function_ref<void()> body) {
+  BasicBlock *taken = block(), *done = block();
+  branchLikely(CreateNot(condition), done, taken);
   SetInsertPoint(taken);
   body();
   CreateBr(done);

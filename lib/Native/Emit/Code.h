@@ -22,7 +22,9 @@ public:
   Ir sub(Ir a, Ir b);
   Ir mul(Ir a, Ir b);
   Ir product(llvm::ArrayRef<Ir> factors);
-  Ir equal(Ir a, Ir b) { return a == b ? getTrue() : CreateICmpEQ(a, b); }
+  /// Whether the two are one value, or the same short formula of the same values.
+  static bool same(Ir a, Ir b, int depth = 4);
+  Ir equal(Ir a, Ir b) { return same(a, b) ? getTrue() : CreateICmpEQ(a, b); }
   Ir both(Ir a, Ir b);
   Ir either(Ir a, Ir b);
   Ir choose(Ir condition, Ir yes, Ir no);
@@ -43,6 +45,7 @@ public:
                               bool returnsPointer = false);
   void branchLikely(Ir condition, llvm::BasicBlock* likely, llvm::BasicBlock* unlikely);
   void when(Ir condition, llvm::function_ref<void()> body);
+  void rarelyWhen(Ir condition, llvm::function_ref<void()> body);
   /// With `unrolled`, a constant count gives the body constant indices.
   void forEach(Ir count, bool unrolled, llvm::function_ref<void(Ir)> body);
   /// Covers all elements, with vectors of up to `lanes` along `axis`.

@@ -101,7 +101,7 @@ Array Frame::workspace(Array array) {
   Ir bytes = llvm::ConstantFP::get(code_.getDoubleTy(), sizeOf(array.dtype));
   for (Ir dim : array.dims)
     bytes = code_.CreateFMul(bytes, code_.CreateSIToFP(dim, code_.getDoubleTy()));
-  code_.when(code_.CreateFCmpOGT(bytes, code_.read(room)), [&] {
+  code_.rarelyWhen(code_.CreateFCmpOGT(bytes, code_.read(room)), [&] {
     store(slot, {.array = array, .placeholder = Source::Fresh});
     code_.CreateStore(bytes, room);
   });

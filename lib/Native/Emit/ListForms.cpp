@@ -74,12 +74,12 @@ public:
     return quick;
   }
 
-  /// Calls tensorspool_after_read or tensorspool_after_write.
+  /// Calls tensorspool_after_read, or one of its like.
   Ir renewCursor(llvm::StringRef function, Ir argument) {
     Frame& frame = emitter_.frame;
     Ir fields = frame.words(Dims(sizeof(Cursor) / 8, llvm::PoisonValue::get(code_.getInt64Ty())));
     Ir result =
-        code_.callRuntime(function, {frame.slotAddress(slot_), argument, fields}, function == "after_write");
+        code_.callRuntime(function, {frame.slotAddress(slot_), argument, fields}, function != "after_read");
     for (auto [position, variable] :
          llvm::enumerate(std::array{cursor.list, cursor.data, cursor.isSet, cursor.length, cursor.room}))
       code_.CreateStore(code_.field(fields, 8 * position, variable->getAllocatedType()), variable);
@@ -137,6 +137,31 @@ bool write(Emitter& emitter) {
     return uneven.orElse({elements}, byKernel);
   })[0];
   code.copy(item, place);
+  return emitter.define(list);
+}
+
+/// See Transforms/JoinUnevenItems.cpp.
+bool appendRows(Emitter& emitter) {
+  Code& code = emitter.code;
+  runtime::Shape shape = emitter.in(1).shape();
+  mlir::TensorType elements = elementsOf(emitter.op->getOperand(0));
+  if (!elements || !elements.hasStaticShape() || shape.rank() < 1 || shape.from(1) != tf::shapeOf(elements) ||
+      !isInline(emitter.in(1).dtype) || emitter.in(1).dtype != tf::dtypeOf(elements) ||
+      emitter.in(0).owner < 0)
+    return false;
+  Array list = emitter.take(0), rows = emitter.in(1);
+  Access access(emitter, list.owner);
+  Ir first = code.read(access.cursor.length), end = code.add(first, rows.dims[0]);
+  access.requireBelow(end, access.cursor.room);
+  access.setLength(end);
+  code.CreateMemSet(access.flagAt(first), code.getInt8(1), rows.dims[0], llvm::Align(1));
+  Array place{.form = Array::Memory, .dtype = rows.dtype, .dims = rows.dims};
+  place.data = access.orElse({access.elementAt(first, rows.dtype, code.dimsOf(shape.from(1)))}, [&] {
+    emitter.frame.callKernel(
+        emitter.op, {{list, true}, {.array = place, .placeholder = runtime::Source::Fresh}}, list.owner);
+    return Dims{access.renewCursor("after_append", rows.dims[0])};
+  })[0];
+  code.copy(rows, place);
   return emitter.define(list);
 }
 
@@ -224,6 +249,7 @@ bool length(Emitter& emitter) {
 void addListForms(InlineForms& forms) {
   forms["TensorListSetItem"] = forms["TensorListPushBack"] = write;
   forms["TensorListGetItem"] = forms["TensorListPopBack"] = read;
+  forms["_TensorListAppendRows"] = appendRows;
   forms["TensorListLength"] = length;
 }
 

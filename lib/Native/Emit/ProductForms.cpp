@@ -11,6 +11,8 @@ namespace {
 
 /// A call of gemm costs about as much as this many multiply-adds do inline.
 constexpr int64_t kLargestInlineProduct = 1024;
+/// One row times a matrix is as quick inline as in gemm, while the matrix fits the first-level cache.
+constexpr int64_t kLargestInlineMatrixBytes = 32 << 10;
 
 struct Factor {
   Array array;
@@ -93,6 +95,11 @@ bool isInlineSize(const Array& a, const Array& b) {
   return work > 0 && work <= kLargestInlineProduct;
 }
 
+bool isInlineRow(const Array& a, const Array& b) {
+  return a.rank() == 2 && known(a.dims[0]) == 1 && b.isContiguous() && known(b.dims[1]) >= 4 &&
+         b.size() > 0 && b.size() <= kLargestInlineMatrixBytes / sizeOf(b.dtype);
+}
+
 /// Emits `sum + a * b` in the sum's own memory, if the op's one user is such an addition.
 bool addToSum(Emitter& emitter, const Array& a, const Array& b) {
   mlir::Operation* product = emitter.op;
@@ -136,7 +143,8 @@ Array multiply(Emitter& emitter, Factor a, Factor b) {
   Dims batch(a.array.dims.begin(), a.array.dims.end() - 2);
   Ir k = known(a.array.dims.back()) ? a.array.dims.back() : b.array.dims.end()[-2];
   a.array.dims.back() = b.array.dims.end()[-2] = k;
-  if (!isInlineSize(a.array, b.array) || batch.size() + 3 > runtime::kMaxRank)
+  if (!(isInlineSize(a.array, b.array) || isInlineRow(a.array, b.array)) ||
+      batch.size() + 3 > runtime::kMaxRank)
     return gemmProduct(emitter, a, b, batch);
   Code& code = emitter.code;
   // Each element is read many times, and those of b as whole rows.
@@ -161,7 +169,15 @@ bool matMul(Emitter& emitter) {
   if (boolAttribute(op, "transpose_b") || boolAttribute(op, "adj_y"))
     b = flipped(emitter, b);
   emitter.check(emitter.code.equal(a.dims.back(), b.dims.end()[-2]));
+  // A column is laid out as a row is, and the rows of a transposed matrix can be read as vectors.
+  if (Array matrix = emitter.in(0);
+      boolAttribute(op, "transpose_a") && known(b.dims[1]) == 1 && matrix.size()) {
+    Array row = reshaped(emitter, emitter.in(1), {b.dims[1], b.dims[0]});
+    Array product = multiply(emitter, {row, op->getOperand(1)}, {matrix, op->getOperand(0)});
+    return emitter.define(reshaped(emitter, product, {a.dims[0], b.dims[1]}));
+  }
   if (a.rank() + b.rank() == 4 && !isInlineSize(a, b) &&
+      (tfName(op) == "_MatMulOfRow" || !isInlineRow(a, b)) &&
       (tfName(op) == "_MatMulOfRow" ? multiplyAhead(emitter, b) : addToSum(emitter, a, b)))
     return true;
   auto batchOf = [](const Array& matrices) {

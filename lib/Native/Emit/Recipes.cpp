@@ -186,12 +186,15 @@ Array broadcast(Emitter& emitter, const Array& from, const Dims& dims) {
     bool absent = source < 0 || known(from.dims[source]) == 1;
     axes.push_back({dim, absent ? -1 : source});
     repeats |= absent && known(dim) != 1;
-    bool unsure = !absent && !known(from.dims[source]) && from.dims[source] != dim;
+    bool unsure = !absent && !known(from.dims[source]) && !Code::same(from.dims[source], dim);
     undecided.push_back(unsure ? code.equal(from.dims[source], code.index(1)) : nullptr);
   }
   bool unsure = llvm::any_of(undecided, [](Ir isOne) { return isOne != nullptr; });
-  if (!repeats && !unsure && from.dims == dims)
-    return from;
+  if (!repeats && !unsure && known(sameDims(code, from.dims, dims)).value_or(0) != 0) {
+    Array same = from;
+    same.dims = dims;
+    return same;
+  }
   Array input = repeats && from.form == Array::Lazy ? reusable(emitter, from) : from;
   if (!unsure)
     return view(emitter, input, axes);

@@ -20,11 +20,13 @@ constexpr int kCheapRecipe = 12;
 /// The best value or the total so far, and for the Arg forms its position.
 struct State {
   Ir value, position = nullptr;
-  Ir nans = nullptr; ///< All ones in the lanes that have met a NaN, which the Arg forms pass over.
+  /// The Arg forms pass over NaN. A sum of all that they have met is the cheapest sign that there may be one.
+  Ir sum = nullptr;
 };
 
 struct Reducer {
   bool findsPosition() const { return reduction == Reduction::ArgMax || reduction == Reduction::ArgMin; }
+  bool watchesNans() const { return extremes && m.isFloat(); }
   bool seeksLargest() const { return reduction == Reduction::Max || reduction == Reduction::ArgMax; }
 
   Ir identity() const {
@@ -49,17 +51,17 @@ struct Reducer {
       moves = m.code.CreateOr(
           better, m.code.CreateAnd(m.equal(a.value, b.value), m.code.CreateICmpSLT(b.position, a.position)));
     return {m.select(better, b.value, a.value), m.select(moves, b.position, a.position),
-            m.code.CreateOr(a.nans, b.nans)};
+            watchesNans() ? m.code.CreateFAdd(a.sum, b.sum) : a.sum};
   }
 
   State lanesAt(State state, int first, int count) const {
     return {m.code.lanesAt(state.value, first, count, identity()),
             state.position ? m.code.lanesAt(state.position, first, count, firstPosition()) : nullptr,
-            state.nans ? m.code.lanesAt(state.nans, first, count, noNans()) : nullptr};
+            state.sum ? m.code.lanesAt(state.sum, first, count, zero()) : nullptr};
   }
   Ir firstPosition() const { return llvm::Constant::getNullValue(m.code.typeOf(positions)); }
 
-  Ir noNans() const { return m.code.getIntN(8 * sizeOf(m.dtype), 0); }
+  Ir zero() const { return llvm::Constant::getNullValue(m.code.typeOf(m.dtype)); }
 
   /// What the results at `out` are, given their final state.
   Ir finish(State state, const Index& out) const {
@@ -73,7 +75,7 @@ struct Reducer {
           type, llvm::APFloat::getLargest(type->getScalarType()->getFltSemantics(), seeksLargest()));
       state.position = m.select(seeksLargest() ? m.less(last, extreme) : m.less(extreme, last),
                                 state.position, m.number(state.position, 0));
-      extreme = m.select(m.code.CreateIsNull(state.nans), extreme, m.number(extreme, NAN));
+      extreme = m.select(m.isNan(state.sum), state.sum, extreme);
     }
     if (extremes)
       m.code.store(*extremes, out, extreme);
@@ -89,27 +91,32 @@ struct Reducer {
   /// A State in variables, no wider than a register. LLVM handles the masks of wider vectors badly.
   struct Accumulator {
     int first, lanes;
-    llvm::AllocaInst *value, *position, *nans;
+    llvm::AllocaInst *value, *position, *sum;
   };
   State load(const Accumulator& from) const {
     Ir value = m.code.read(from.value);
-    return findsPosition() ? State{value, m.code.read(from.position), m.code.read(from.nans)} : State{value};
+    return findsPosition() ? State{value, m.code.read(from.position), m.code.read(from.sum)} : State{value};
   }
   void save(State state, const Accumulator& to) const {
     m.code.CreateStore(state.value, to.value);
     if (findsPosition()) {
       m.code.CreateStore(state.position, to.position);
-      m.code.CreateStore(state.nans, to.nans);
+      m.code.CreateStore(state.sum, to.sum);
     }
   }
 
   /// The lanes [first, first + count) of the input at `at`.
   Ir read(Index at, int first, int count) const {
     Code& code = m.code;
-    if (at.active)
-      return code.lanesAt(code.spread(code.element(input, at), at.lanes), first, count);
+    Ir skipped = code.index(first);
+    if (at.active && first > 0) {
+      // A part that lies wholly past the end reads the first element again.
+      Ir exists = code.CreateICmpSGT(at.active, skipped);
+      at.active = code.choose(exists, code.sub(at.active, skipped), code.index(1));
+      skipped = code.choose(exists, skipped, code.index(0));
+    }
     if (at.isVector())
-      at.at[at.axis] = code.add(at.at[at.axis], code.index(first));
+      at.at[at.axis] = code.add(at.at[at.axis], skipped);
     at.lanes = count;
     return code.spread(code.element(input, count == 1 ? at.scalar() : at), count);
   }
@@ -124,38 +131,64 @@ struct Reducer {
       next.position = code.CreateAdd(
           next.position, code.lanesAt(code.ramp(code.typeOf(positions), at.lanes), into.first, count));
     if (step.active)
-      next.value = m.select(code.lanesAt(code.maskOf(step), into.first, count), next.value,
-                            code.spread(identity(), count));
+      next.value =
+          m.select(code.maskOf({.lanes = count, .active = code.sub(step.active, code.index(into.first))}),
+                   next.value, code.spread(identity(), count));
     if (findsPosition())
-      next.nans = code.spread(noNans(), count);
-    if (extremes && m.isFloat())
-      next.nans = code.CreateSExt(m.isNan(next.value), next.nans->getType());
+      next.sum = next.value;
     save(combine(load(into), lanesAt(next, 0, into.lanes), true), into);
+  }
+
+  llvm::SmallVector<Accumulator> accumulatorsFor(int width) const {
+    Code& code = m.code;
+    llvm::SmallVector<Accumulator> parts;
+    for (int first = 0; first < width; first += parts.back().lanes) {
+      int count = std::min(width - first, code.lanesFor(m.dtype));
+      State start{code.spread(identity(), count), code.spread(firstPosition(), count),
+                  code.spread(zero(), count)};
+      parts.push_back({first, count, code.variable(start.value->getType()),
+                       code.variable(start.position->getType()), code.variable(start.sum->getType())});
+      save(start, parts.back());
+    }
+    return parts;
   }
 
   /// Reduces the axes from `kept` on, for the results at `out`. `lanes` is the width along the last axis.
   Ir resultAt(const Index& out, int lanes) const {
     Code& code = m.code;
-    llvm::SmallVector<Accumulator> parts;
-    for (int first = 0, width = std::max(out.lanes, lanes); first < width; first += parts.back().lanes) {
-      int count = std::min(width - first, code.lanesFor(m.dtype));
-      State start{code.spread(identity(), count), code.spread(firstPosition(), count),
-                  code.spread(noNans(), count)};
-      parts.push_back({first, count, code.variable(start.value->getType()),
-                       code.variable(start.position->getType()), code.variable(start.nans->getType())});
-      save(start, parts.back());
-    }
+    llvm::SmallVector<Accumulator> parts = accumulatorsFor(std::max(out.lanes, lanes));
+    auto takeStep = [&](llvm::ArrayRef<Accumulator> into, const Index& step) {
+      Index at = lanes > 1 ? step : out;
+      at.at = out.at;
+      at.at.append(step.at);
+      at.axis += step.isVector() ? kept : 0;
+      for (const Accumulator& part : into)
+        if (part.first < at.lanes)
+          accumulate(part, at, step);
+    };
     Dims reduced(input.dims.begin() + kept, input.dims.end());
-    code.forElements(reduced, lanes > 1 ? std::ssize(reduced) - 1 : -1, lanes, unrolled,
-                     [&](const Index& step) {
-                       Index at = lanes > 1 ? step : out;
-                       at.at = out.at;
-                       at.at.append(step.at);
-                       at.axis += step.isVector() ? kept : 0;
-                       for (const Accumulator& part : parts)
-                         if (part.first < at.lanes)
-                           accumulate(part, at, step);
-                     });
+    int last = std::ssize(reduced) - 1;
+    // Where the results are too few to keep the CPU busy, neighbouring steps take turns in several sets.
+    int turns = accumulators / parts.size();
+    if (lanes == 1 && !unrolled && !findsPosition() && turns > 1 && last >= 0 &&
+        known(reduced[last]) >= 4 * turns) {
+      llvm::SmallVector<llvm::SmallVector<Accumulator>> sets{parts};
+      while (std::ssize(sets) < turns)
+        sets.push_back(accumulatorsFor(out.lanes));
+      code.forElements(reduced, last, turns, false, [&](const Index& steps) {
+        for (int turn = 0; turn < steps.lanes; ++turn) {
+          Index step = steps.scalar();
+          step.at[last] = code.add(step.at[last], code.index(turn));
+          takeStep(sets[turn], step);
+        }
+      });
+      for (int set = turns - 1; set > 0; --set)
+        for (auto [into, from] : llvm::zip(sets[set - (set & -set)], sets[set]))
+          save(combine(load(into), load(from), false), into);
+    } else {
+      code.forElements(reduced, lanes > 1 ? last : -1, lanes, unrolled,
+                       [&](const Index& step) { takeStep(parts, step); });
+    }
     State all = load(parts[0]);
     if (lanes > 1) {
       for (const Accumulator& part : llvm::drop_begin(parts))
@@ -166,7 +199,7 @@ struct Reducer {
       return finish(all, out);
     auto states = llvm::map_to_vector(
         parts, [&](const Accumulator& part) { return lanesAt(load(part), 0, parts[0].lanes); });
-    for (Ir State::* field : {&State::value, &State::position, &State::nans})
+    for (Ir State::* field : {&State::value, &State::position, &State::sum})
       if (all.*field)
         all.*field =
             code.lanesAt(llvm::concatenateVectors(
@@ -182,6 +215,7 @@ struct Reducer {
   Array input; ///< With the kept axes first.
   int kept;
   bool unrolled;
+  int accumulators;
 };
 
 /// The axis along which the elements of an array lie next to each other, as far as can be told.
@@ -233,10 +267,15 @@ Array reduce(Emitter& emitter, Reduction reduction, const Array& from, llvm::Arr
   }
   reducer.input = permuted(emitter, reducer.input, order);
 
-  int accumulators = from.cost > kCheapRecipe                               ? 1
-                     : extremes || (inner >= 0 && !known(from.dims[inner])) ? 2
-                                                                            : kAccumulators;
-  int wide = length >= width * accumulators ? width * accumulators : width;
+  int accumulators = from.cost > kCheapRecipe                                        ? 1
+                     : inner >= 0 && !known(from.dims[inner])                        ? 2
+                     : reduction == Reduction::Sum && from.cost <= 1 && !acrossLanes ? 2 * kAccumulators
+                     : extremes && acrossLanes                                       ? 2
+                                                                                     : kAccumulators;
+  reducer.accumulators = accumulators;
+  int wide = length >= width * accumulators ? width * accumulators
+             : acrossLanes                  ? width
+                                            : llvm::alignTo(std::max<int64_t>(length, 1), width);
   int lanes = !acrossLanes || scalars ? 1 : std::min<int64_t>(length >= 2 * wide ? wide : width, length);
   Array result = lazy(dtype, dims, from, 0, [&](const Index& out) {
     return lanes > 1 ? code.perLane(out, [&](const Index& one) { return reducer.resultAt(one, lanes); })

@@ -70,6 +70,16 @@ bool reduction(Emitter& emitter) {
                                [&code](X x) { return code.CreateFDiv(x[0], x[1]); }));
 }
 
+/// Computes the extremes again if any is NaN, which may be a false alarm.
+void settleNans(Emitter& emitter, Reduction kind, const Array& input, llvm::ArrayRef<int64_t> axes,
+                const Array& extremes) {
+  Code& code = emitter.code;
+  Ir total = code.scalar(
+      reduce(emitter, Reduction::Sum, extremes, llvm::to_vector(llvm::seq<int64_t>(extremes.rank()))));
+  code.rarelyWhen(Arithmetic{code, input.dtype}.isNan(total),
+                  [&] { code.copy(reduce(emitter, kind, input, axes), extremes); });
+}
+
 /// Also defines the result of `valueOp`, a Max or Min of the same, if there is one.
 bool argExtreme(Emitter& emitter, mlir::Operation* valueOp) {
   Code& code = emitter.code;
@@ -86,6 +96,8 @@ bool argExtreme(Emitter& emitter, mlir::Operation* valueOp) {
   Array extremes = valueOp ? emitter.frame.allocate(input.dtype, kept) : Array();
   Array result = reduce(emitter, tfName(emitter.op) == "ArgMax" ? Reduction::ArgMax : Reduction::ArgMin,
                         input, *axes, positions, valueOp ? &extremes : nullptr);
+  if (valueOp && isFloating(input.dtype))
+    settleNans(emitter, tfName(valueOp) == "Max" ? Reduction::Max : Reduction::Min, input, *axes, extremes);
   if (valueOp) {
     llvm::SaveAndRestore asValueOp(emitter.op, valueOp);
     emitter.define(boolAttribute(valueOp, "keep_dims") ? keepingDims(emitter, extremes, input.dims, *axes)
@@ -130,6 +142,46 @@ bool softmax(Emitter& emitter) {
   return emitter.define(apply({powers, shares}, 1, [&code](X x) { return code.CreateFMul(x[0], x[1]); }));
 }
 
+/// The running sums of a vector's lanes. At each level, the upper half of a block adds the total of the
+/// lower, so the sums of terms that are not negative never fall.
+Ir runningSums(const Arithmetic& m, Ir terms) {
+  int lanes = Code::lanesOf(terms);
+  for (int half = 1; half < lanes; half *= 2) {
+    auto picks = llvm::map_to_vector(
+        llvm::seq(lanes), [&](int lane) { return lane & half ? (lane & -half) - 1 : lanes + lane; });
+    terms = m.add(terms, m.code.CreateShuffleVector(terms, m.number(terms, 0), picks));
+  }
+  return terms;
+}
+
+/// Cumsum along the innermost axis, a vector at a time.
+void sumAlongRows(Code& code, const Array& input, int axis, bool exclusive, const Array& result) {
+  Arithmetic m{code, input.dtype};
+  int width = code.lanesFor(input.dtype);
+  Dims others = input.dims;
+  others[axis] = code.index(1);
+  code.forElements(others, -1, 1, false, [&](const Index& row) {
+    llvm::AllocaInst* total = code.variable(code.typeOf(input.dtype, width));
+    code.CreateStore(llvm::Constant::getNullValue(total->getAllocatedType()), total);
+    code.forElements({input.dims[axis]}, 0, width, false, [&](Index at) {
+      Ir position = std::exchange(at.at, row.at)[0],
+         zero = llvm::Constant::getNullValue(code.typeOf(m.dtype));
+      at.at[axis] = position;
+      at.axis = at.isVector() ? axis : -1;
+      Ir terms = code.lanesAt(code.spread(code.element(input, at), at.lanes), 0, width, zero);
+      // A product that fused into only some of its sums would be rounded in two ways.
+      Ir sums = runningSums(m, m.isFloat() ? code.CreateArithmeticFence(terms, terms->getType()) : terms),
+         before = code.read(total);
+      code.CreateStore(
+          m.add(before, code.CreateShuffleVector(sums, llvm::SmallVector<int>(width, width - 1))), total);
+      if (exclusive)
+        sums = code.CreateShuffleVector(m.number(sums, 0), sums,
+                                        llvm::to_vector(llvm::seq(width - 1, 2 * width - 1)));
+      code.store(result, at, code.lanesAt(m.add(before, sums), 0, at.lanes));
+    });
+  });
+}
+
 bool scan(Emitter& emitter) {
   Code& code = emitter.code;
   Array input = emitter.in(0);
@@ -138,9 +190,16 @@ bool scan(Emitter& emitter) {
     return false;
   int axis = axes->front(), inner = input.innerAxis();
   bool sums = tfName(emitter.op) == "Cumsum", exclusive = boolAttribute(emitter.op, "exclusive");
-  // A scan along the innermost axis goes one element at a time, which a long recipe should not.
-  input = inner == axis && input.cost > 4 ? reusable(emitter, input) : addressable(emitter, input);
+  bool inVectors = inner == axis && sums && !boolAttribute(emitter.op, "reverse") &&
+                   known(input.dims[axis]).value_or(8) >= 8;
+  // Any other scan along the innermost axis goes one element at a time, which a long recipe should not.
+  input =
+      inner == axis && !inVectors && input.cost > 4 ? reusable(emitter, input) : addressable(emitter, input);
   Array result = emitter.frame.allocate(input.dtype, input.dims, emitter.needsSlot());
+  if (inVectors) {
+    sumAlongRows(code, input, axis, exclusive, result);
+    return emitter.define(result);
+  }
   Arithmetic m{code, input.dtype};
   Dims others = input.dims;
   others[axis] = code.index(1);

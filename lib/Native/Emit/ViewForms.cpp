@@ -37,8 +37,14 @@ std::optional<Array> stridedPart(Emitter& emitter, const Array& input) {
         step.begin < 0 ? (forward ? least : most) : code.clamp(fromStart((*begin)[step.begin]), least, most);
     Ir last = step.end < 0 ? (forward ? most : least) : code.clamp(fromStart((*end)[step.end]), least, most);
     Ir count = forward ? code.sub(last, first) : code.sub(first, last);
+    // One formula for all slices that only trim the ends, so that `x[1:]` and `x[:-1]` are seen to be alike.
+    int64_t front = step.begin < 0 ? 0 : known((*begin)[step.begin]).value_or(-1);
+    int64_t back = step.end < 0 ? 0 : known((*end)[step.end]).value_or(0);
+    if (forward && llvm::isUInt<31>(front) && llvm::isInt<32>(back) && (back < 0 || step.end < 0))
+      count = code.sub(dim, code.index(front - back));
     if (count != dim)
-      count = code.choose(code.CreateICmpSLT(count, zero), zero, count);
+      count = known(count) ? code.index(std::max<int64_t>(*known(count), 0))
+                           : code.CreateBinaryIntrinsic(llvm::Intrinsic::smax, count, zero);
     if (int64_t stride = std::abs(step.stride); stride != 1)
       count = code.CreateUDiv(code.add(count, code.index(stride - 1)), code.index(stride));
     origin.push_back(first);

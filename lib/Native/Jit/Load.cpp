@@ -54,6 +54,7 @@ LoadedCode load(StringRef object, StringRef symbol) {
   offer("swap", tensorspool_swap);
   offer("after_read", tensorspool_after_read);
   offer("after_write", tensorspool_after_write);
+  offer("after_append", tensorspool_after_append);
   offer("multiply", tensorspool_multiply);
   offer("new_item", tensorspool_new_item);
   offer("run_steps", tensorspool_run_steps);

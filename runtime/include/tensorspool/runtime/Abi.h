@@ -118,6 +118,8 @@ void tensorspool_swap(Tensor* slot, Tensor* other);
 /// last.
 void tensorspool_after_read(Tensor* list, const Tensor* item, Cursor* cursor);
 void* tensorspool_after_write(Tensor* list, int64_t index, Cursor* cursor);
+/// The same for `count` rows appended to a dense list. Returns the first.
+void* tensorspool_after_append(Tensor* list, int64_t count, Cursor* cursor);
 
 /// Gives a slot of a general list a Fresh item, and returns its elements. Null where the kernel must decide.
 void* tensorspool_new_item(Frame* frame, Tensor* list, int64_t index, const int64_t* item,

@@ -52,6 +52,8 @@ public:
   void set(int64_t index, const Tensor& item);
   /// Appends. Large items are kept by reference, since what is pushed is usually popped rather than stacked.
   void push(const Tensor& item);
+  /// Appends each row of a tensor of numbers. The list is dense with rows of that shape, or has no slot yet.
+  void appendRows(const Tensor& rows);
   void resize(int64_t length);
   /// Changes the declared shape, and lifts the limit on the length.
   void redeclare(const Shape& declaredShape);
@@ -70,6 +72,7 @@ private:
   bool suitsDenseStorage(const Tensor& first) const;
   void becomeDense(const Shape& shape);
   void becomeGeneral();
+  void makeRoomToAppend(int64_t count);
   void moveToFreshStorage(int64_t capacity);
 
   DType dtype_;

@@ -1,0 +1,112 @@
+// A loop writes an item of any length at each step, and the items are joined afterwards. That takes memory
+// for each item, and a copy. Here each step appends its rows to one dense list, and notes where they end.
+#include "Casts.h"
+#include "TfBuilder.h"
+#include "tensorspool/Analysis/Counters.h"
+#include "tensorspool/Transforms/Loops.h"
+#include "tensorspool/Transforms/Transforms.h"
+
+namespace tensorspool {
+
+using namespace mlir;
+using runtime::DType;
+using runtime::Shape;
+
+namespace {
+
+/// What an `element_shape` operand says; nothing unless it is a valid constant.
+std::optional<Shape> elementShapeIn(Value operand) {
+  std::optional<Integers> dims = constantIntegers(operand);
+  if (dims == Integers{-1} && shapeOf(operand).rank() == 0)
+    return Shape::unranked();
+  if (!dims || shapeOf(operand).rank() != 1 || dims->size() > runtime::kMaxRank ||
+      llvm::any_of(*dims, [](int64_t dim) { return dim < -1; }))
+    return std::nullopt;
+  return Shape(*dims);
+}
+
+/// Whether the op cannot fail on a list that was reserved so, and is full of items of this shape.
+bool joinsAnyItems(Operation* join, Operation* reserve, const Shape& item) {
+  std::optional<Shape> declared = elementShapeIn(reserve->getOperand(0));
+  if (!declared || merge(*declared, item) != item)
+    return false;
+  if (tfName(join) == "_RaggedFromList")
+    return true;
+  std::optional<Shape> asked = elementShapeIn(join->getOperand(1));
+  if (!asked || merge(*asked, item) != item || !join->getResult(1).use_empty())
+    return false;
+  // With no item, only these shapes can tell what a row is like.
+  std::optional<Integers> count = constantIntegers(reserve->getOperand(1));
+  return (count && count->size() == 1 && count->front() > 0) || merge(*declared, *asked) == item;
+}
+
+/// Makes the variable a list of where each step's rows end, and returns all ends after a first 0.
+Value collectEnds(scf::WhileOp loop, unsigned variable, Operation* write, Value rows, Operation* join) {
+  DType dtype = dtypeOf(join->getResult(0));
+  Operation* reserve = loop.getInits()[variable].getDefiningOp();
+  TfBuilder builder(loop);
+  NamedAttribute type = builder.typeOf("element_dtype", dtype);
+  Value scalar = builder.integers({});
+  loop->setOperand(variable,
+                   builder.make("TensorListReserve", DType::Variant, {scalar, reserve->getOperand(1)}, type));
+  builder.setInsertionPoint(write);
+  Value end = builder.make("TensorListLength", DType::Int32, rows);
+  write->setOperand(2, builder.make("Cast", dtype, end,
+                                    {builder.typeOf("SrcT", DType::Int32), builder.typeOf("DstT", dtype)}));
+  write->setAttr(type.getName(), type.getValue());
+  builder.setInsertionPoint(join);
+  return builder.make("ConcatV2", dtype,
+                      {builder.integers({0}, dtype), builder.stack(loop.getResult(variable), scalar, dtype),
+                       builder.integer(0)});
+}
+
+void appendInstead(Operation* join) {
+  auto filled = dyn_cast<OpResult>(join->getOperand(0));
+  auto loop = filled ? dyn_cast<scf::WhileOp>(filled.getOwner()) : nullptr;
+  Operation* write = loop && filled.hasOneUse() ? writeOfOwnSlot(loop, filled.getResultNumber()) : nullptr;
+  if (!write)
+    return;
+  bool isRagged = tfName(join) == "_RaggedFromList";
+  unsigned variable = filled.getResultNumber();
+  Operation* reserve = loop.getInits()[variable].getDefiningOp();
+  Value item = write->getOperand(2), values = join->getResult(isRagged);
+  Shape shape = shapeOf(item);
+  DType dtype = dtypeOf(item);
+  if (shape.rank() < 1 || shape[0] >= 0 || !shape.from(1).isFull() || dtypeOf(values) != dtype ||
+      !joinsAnyItems(join, reserve, shape))
+    return;
+
+  TfBuilder builder(loop);
+  NamedAttribute type = builder.typeOf("element_dtype", dtype);
+  Value row = builder.integers(Integers(shape.begin() + 1, shape.end()));
+  // A negative count must still fail, so the new list depends on the old one's length.
+  Value limit = builder.make(
+      "Minimum", DType::Int32,
+      {builder.make("TensorListLength", DType::Int32, reserve->getResult(0)), builder.integer(-1)});
+  Value empty = builder.make("EmptyTensorList", DType::Variant, {row, limit}, type);
+  loop = withVariable(loop, empty.getType());
+  loop.getInitsMutable().append(empty);
+  builder.setInsertionPoint(write);
+  Value rows =
+      builder.make("_TensorListAppendRows", DType::Variant, {loop.getAfterArguments().back(), item}, type);
+  loop.getYieldOp().getResultsMutable().append(rows);
+  if (isRagged)
+    join->getResult(0).replaceAllUsesWith(collectEnds(loop, variable, write, rows, join));
+  builder.setInsertionPoint(join);
+  values.replaceAllUsesWith(builder.stack(loop.getResults().back(), row, dtype));
+  join->erase();
+}
+
+} // namespace
+
+void joinUnevenItems(func::FuncOp function) {
+  WithoutCasts plain(function);
+  SmallVector<Operation*> joins;
+  function.walk([&](Operation* op) {
+    if (llvm::is_contained({"_RaggedFromList", "TensorListConcatV2"}, tfName(op)))
+      joins.push_back(op);
+  });
+  llvm::for_each(joins, appendInstead);
+}
+
+} // namespace tensorspool

@@ -1,0 +1,67 @@
+// A small product is quickest when its vectors run along the rows of b, or down the columns of a if b is one
+// column. A factor that lies the other way and stays the same during a loop is transposed once, before it.
+#include "Casts.h"
+#include "TfBuilder.h"
+#include "tensorspool/Transforms/Transforms.h"
+
+#include <mlir/Dialect/SCF/IR/SCF.h>
+#include <mlir/IR/TypeUtilities.h>
+
+namespace tensorspool {
+
+using namespace mlir;
+
+namespace {
+
+/// The runtime packs larger factors by itself.
+constexpr int64_t kLargestFactor = 8192;
+constexpr StringLiteral kFlags[] = {"transpose_a", "transpose_b"};
+
+bool isSmallMatrix(Value value) {
+  runtime::Shape shape = shapeOf(value);
+  return shape.rank() == 2 && shape.isFull() && static_cast<double>(shape[0]) * shape[1] <= kLargestFactor;
+}
+
+void replaceByTranspose(Operation* product, int factor, Value transposed) {
+  product->setOperand(factor, transposed);
+  product->setAttr(kFlags[factor],
+                   BoolAttr::get(product->getContext(), !boolAttribute(product, kFlags[factor])));
+}
+
+void orient(Operation* product) {
+  for (int factor : {0, 1})
+    if (Operation* transpose = producer(product->getOperand(factor), "Transpose");
+        transpose && constantIntegers(transpose->getOperand(1)) == Integers{1, 0} &&
+        isSmallMatrix(transpose->getOperand(0)))
+      replaceByTranspose(product, factor, transpose->getOperand(0));
+
+  runtime::Shape result = shapeOf(product->getResult(0));
+  int factor = result[1] == 1 ? 0 : 1;
+  Value matrix = product->getOperand(factor);
+  if (result[factor] == 1 || boolAttribute(product, kFlags[factor]) == (factor == 0))
+    return;
+  Operation* outermost = nullptr;
+  for (auto loop = product->getParentOfType<scf::WhileOp>(); loop && loop.isDefinedOutsideOfLoop(matrix);
+       loop = loop->getParentOfType<scf::WhileOp>())
+    outermost = loop;
+  if (!outermost)
+    return;
+  TfBuilder builder(outermost);
+  Value transposed = builder.make("Transpose", dtypeOf(matrix), {matrix, builder.integers({1, 0})});
+  transposed.setType(
+      RankedTensorType::get({shapeOf(matrix)[1], shapeOf(matrix)[0]}, getElementTypeOrSelf(matrix)));
+  replaceByTranspose(product, factor, transposed);
+}
+
+} // namespace
+
+void orientFactors(func::FuncOp function) {
+  WithoutCasts plain(function);
+  function.walk([](Operation* op) {
+    if (tfName(op) == "MatMul" && kernelFor(op) && llvm::all_of(op->getOperands(), isSmallMatrix) &&
+        shapeOf(op->getResult(0)).rank() == 2)
+      orient(op);
+  });
+}
+
+} // namespace tensorspool
