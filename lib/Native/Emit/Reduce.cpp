@@ -75,7 +75,11 @@ struct Reducer {
           type, llvm::APFloat::getLargest(type->getScalarType()->getFltSemantics(), seeksLargest()));
       state.position = m.select(seeksLargest() ? m.less(last, extreme) : m.less(extreme, last),
                                 state.position, m.number(state.position, 0));
-      extreme = m.select(m.isNan(state.sum), state.sum, extreme);
+    }
+    if (watchesNans()) {
+      Ir nans = m.isNan(state.sum);
+      m.code.rarelyWhen(Code::lanesOf(nans) > 1 ? m.code.CreateOrReduce(nans) : nans,
+                        [&] { m.code.CreateStore(m.code.getInt8(1), mayHaveNans); });
     }
     if (extremes)
       m.code.store(*extremes, out, extreme);
@@ -216,6 +220,7 @@ struct Reducer {
   int kept;
   bool unrolled;
   int accumulators;
+  llvm::AllocaInst* mayHaveNans;
 };
 
 /// The axis along which the elements of an array lie next to each other, as far as can be told.
@@ -281,9 +286,14 @@ Array reduce(Emitter& emitter, Reduction reduction, const Array& from, llvm::Arr
     return lanes > 1 ? code.perLane(out, [&](const Index& one) { return reducer.resultAt(one, lanes); })
                      : reducer.resultAt(out, 1);
   });
-  if (reducer.unrolled || dims.empty())
-    return code.inRegisters(result);
-  return emitter.frame.copyOf(result, false, lanes > 1 ? 1 : wide);
+  if (reducer.watchesNans())
+    code.CreateStore(code.getInt8(0), reducer.mayHaveNans = code.variable(code.getInt8Ty()));
+  result = reducer.unrolled || dims.empty() ? code.inRegisters(result) : emitter.frame.copyOf(result, false, lanes > 1 ? 1 : wide);
+  if (reducer.watchesNans())
+    code.rarelyWhen(code.CreateIsNotNull(code.read(reducer.mayHaveNans)), [&] {
+      code.copy(reduce(emitter, reducer.seeksLargest() ? Reduction::Max : Reduction::Min, from, axes), *extremes);
+    });
+  return result;
 }
 
 } // namespace tensorspool::native

@@ -70,16 +70,6 @@ bool reduction(Emitter& emitter) {
                                [&code](X x) { return code.CreateFDiv(x[0], x[1]); }));
 }
 
-/// Computes the extremes again if any is NaN, which may be a false alarm.
-void settleNans(Emitter& emitter, Reduction kind, const Array& input, llvm::ArrayRef<int64_t> axes,
-                const Array& extremes) {
-  Code& code = emitter.code;
-  Ir total = code.scalar(
-      reduce(emitter, Reduction::Sum, extremes, llvm::to_vector(llvm::seq<int64_t>(extremes.rank()))));
-  code.rarelyWhen(Arithmetic{code, input.dtype}.isNan(total),
-                  [&] { code.copy(reduce(emitter, kind, input, axes), extremes); });
-}
-
 /// Also defines the result of `valueOp`, a Max or Min of the same, if there is one.
 bool argExtreme(Emitter& emitter, mlir::Operation* valueOp) {
   Code& code = emitter.code;
@@ -96,8 +86,6 @@ bool argExtreme(Emitter& emitter, mlir::Operation* valueOp) {
   Array extremes = valueOp ? emitter.frame.allocate(input.dtype, kept) : Array();
   Array result = reduce(emitter, tfName(emitter.op) == "ArgMax" ? Reduction::ArgMax : Reduction::ArgMin,
                         input, *axes, positions, valueOp ? &extremes : nullptr);
-  if (valueOp && isFloating(input.dtype))
-    settleNans(emitter, tfName(valueOp) == "Max" ? Reduction::Max : Reduction::Min, input, *axes, extremes);
   if (valueOp) {
     llvm::SaveAndRestore asValueOp(emitter.op, valueOp);
     emitter.define(boolAttribute(valueOp, "keep_dims") ? keepingDims(emitter, extremes, input.dims, *axes)
