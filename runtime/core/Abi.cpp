@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstring>
 #include <memory>
+#include <stdexcept>
 
 namespace tensorspool::runtime {
 namespace {
@@ -126,6 +127,10 @@ void runSite(Frame& frame, const int64_t* described, const int64_t* words, bool 
     if (error.origin.op.empty())
       error.origin = site.origin;
     throw;
+  } catch (const std::bad_alloc&) {
+    throw Error(Code::ResourceExhausted, "Out of memory", site.origin);
+  } catch (const std::length_error&) {
+    throw Error(Code::ResourceExhausted, "Out of memory", site.origin);
   }
 }
 

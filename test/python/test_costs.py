@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from comparing import assert_same, compiled, normal
+from comparing import assert_same, check, compiled, normal
 
 from tensorspool import _core
 
@@ -97,3 +97,35 @@ def test_the_gradient_of_a_gather_touches_one_row(lookup):
     assert_same(compiled(gradient)(table), tf.function(gradient)(table), 1e-4)
     code = compiled(gradient).explain(table).stages["optimised"]
     assert '"tf.UnsortedSegmentSum"' not in code and '"tf.ScatterNd"' not in code
+
+
+def join_by_array(values, splits, count):
+    pieces = tf.TensorArray(
+        values.dtype, size=count, infer_shape=False, element_shape=[None, *values.shape[1:]]
+    )
+    for i in tf.range(count):
+        pieces = pieces.write(i, tf.cumsum(values[splits[i] : splits[i + 1]]))
+    return pieces.concat()
+
+
+def join_by_map(values, splits, count):
+    rows = tf.RaggedTensor.from_row_splits(values, splits[: count + 1], validate=False)
+    spec = tf.RaggedTensorSpec([None, *values.shape[1:]], values.dtype, 0, tf.int32)
+    return tf.map_fn(lambda row: tf.cumsum(row)[1:], rows, fn_output_signature=spec)
+
+
+@pytest.mark.parametrize("join", [join_by_array, join_by_map])
+@pytest.mark.parametrize("row", [[], [3]], ids=str)
+def test_uneven_items_that_are_only_joined_need_no_memory_each(join, row):
+    splits = np.cumsum([0, 0, *np.random.default_rng(0).integers(0, 20, 999)], dtype=np.int32)
+    arguments = normal(0, splits[-1], *row), tf.constant(splits), tf.constant(1000)
+    assert_same(compiled(join)(*arguments), tf.function(join)(*arguments))
+    assert cost(compiled(join), *arguments)["allocations"] < 100
+
+
+def test_joining_no_items_or_a_negative_number():
+    values, splits = normal(0, 4, 3), tf.constant([0, 0, 4])
+    for count in (0, 1):
+        check(join_by_array, values, splits, tf.constant(count))
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        compiled(join_by_array)(values, splits, tf.constant(-1))

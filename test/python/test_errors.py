@@ -109,3 +109,11 @@ def test_unsupported_ops_are_all_named_with_their_lines(wrap):
         "fallback=True",
     ):
         assert part in str(caught.value)
+
+
+def test_a_kernel_whose_tables_would_not_fit_in_memory():
+    def fill(rows):
+        return tf.sparse.fill_empty_rows(tf.SparseTensor([[0, 0]], [1.0], [rows, 1]), 0.0)[1]
+
+    with pytest.raises(tf.errors.ResourceExhaustedError):
+        compiled(fill)(tf.constant(2**50, tf.int64))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from comparing import check, compiled, normal
+from comparing import assert_same, check, compiled, normal
 
 from tensorspool import _core
 
@@ -103,3 +103,81 @@ def test_a_vector_that_spans_equal_rows():
         return tf.sin(rows), tf.reshape(rows, [-1]) + 1, tf.reshape(rows, [5, 4]) + 1
 
     check(repeated, normal(0, 5))
+
+
+@pytest.mark.parametrize("shape", [[3, 2], [32, 32], [70, 45], [5, 300]], ids=str)
+@pytest.mark.parametrize("axis", [0, 1])
+def test_an_extreme_and_its_position_beside_nans_and_infinities(shape, axis):
+    def both(x):
+        return [f(x, axis) for f in (tf.argmax, tf.reduce_max, tf.argmin, tf.reduce_min)]
+
+    x = normal(0, *shape).numpy()
+    x[0, 0], x[0, 1], x[1, 0] = np.inf, -np.inf, -np.inf
+    check(both, tf.constant(x), tolerance=0)
+    x[2, 1] = np.nan
+    check(both, tf.constant(x), tolerance=0)
+
+
+@pytest.mark.parametrize("dtype", [tf.float32, tf.float64, tf.int8, tf.int64])
+@pytest.mark.parametrize("known", [True, False])
+def test_running_sums_along_rows(dtype, known):
+    def sums(x):
+        return [
+            tf.cumsum(part, -1, exclusive) for part in (x, x[0, 1:], x[:, :8]) for exclusive in (False, True)
+        ]
+
+    for length in (1, 9, 42):
+        x = tf.cast(tf.round(20 * normal(0, 3, length)), dtype)
+        check(sums, x, tolerance=0, input_signature=None if known else [tf.TensorSpec([3, None], dtype)])
+
+
+def test_running_sums_of_weights_never_fall_and_skip_zeros():
+    weights = tf.nn.relu(normal(0, 5000))
+    scales = tf.exp(8 * normal(1, 5000))
+    rises = np.diff(compiled(lambda x, y: tf.cumsum(x * y))(weights, scales))
+    assert (rises >= 0).all() and (rises[weights[1:] == 0] == 0).all()
+
+
+def test_slices_that_trim_the_ends_of_any_length():
+    def stencils(x):
+        return x[1:] - x[:-1], x[2:] + x[1:-1] + x[:-2], x[3:-3], x[1:0], x[-2:]
+
+    function = compiled(stencils, input_signature=[tf.TensorSpec([None])])
+    for length in (0, 1, 2, 3, 7, 40):
+        assert_same(function(normal(0, length)), stencils(normal(0, length)))
+
+
+def test_an_index_from_the_end_that_only_the_run_knows():
+    pick = compiled(lambda x, i: x[i])
+    x = tf.range(5)
+    assert [pick(x, tf.constant(i, tf.int64)) for i in (-5, -1, 0, 4)] == [0, 4, 0, 4]
+    for index in (-6, 5, 2**31 - 1, -(2**31)):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="out of bounds"):
+            pick(x, tf.constant(index, tf.int64))
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(6, 6), (3, 6), (128, 16), (37, 70), (90, 91), (1, 5)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_products_with_weights_that_lie_either_way(rows, columns, dtype):
+    def iterate(weights, x, steps):
+        for _ in tf.range(steps):
+            y = tf.tanh(tf.linalg.matvec(weights, x))
+            x = tf.linalg.matvec(tf.transpose(weights), y) / rows
+            x = (tf.matmul(x[None], weights, transpose_b=True) @ weights)[0] / rows
+        return x
+
+    check(iterate, normal(0, rows, columns, dtype=dtype), normal(1, columns, dtype=dtype), tf.constant(2))
+
+
+def test_loop_variables_survive_the_rare_calls_of_a_loop():
+    def swing(angles, steps):
+        seen = tf.TensorArray(tf.float32, size=0, dynamic_size=True)
+        speeds, total = angles * 0.5, tf.zeros_like(angles)
+        for i in tf.range(steps):
+            # Far angles go to the C library, and the array grows.
+            total += tf.sin(angles * tf.where(i % 7 == 0, 65536.0, 0.125)) + speeds
+            angles, speeds = speeds, -angles
+            seen = seen.write(i, total)
+        return seen.stack(), angles, speeds
+
+    check(swing, normal(0, 16), tf.constant(300), tolerance=1e-4)

@@ -42,6 +42,8 @@ struct Index {
 /// A slot of the frame, or a block of its scratch memory.
 using Cell = int64_t;
 
+inline constexpr int64_t kPaddingBytes = 64;
+
 struct Array {
   enum Form { Registers, Memory, Lazy, Boxed };
 
@@ -63,6 +65,9 @@ struct Array {
 
   Ir data = nullptr;
   Dims strides; ///< In elements. Empty where row-major.
+
+  /// A vector whose end is followed by kPaddingBytes of its own, so that its last elements need no mask.
+  bool isPadded = false;
 
   /// May answer a vector index with a scalar, which then holds for all lanes.
   std::shared_ptr<const std::function<Ir(const Index&)>> recipe;

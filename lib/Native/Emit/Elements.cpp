@@ -26,6 +26,11 @@ Ir dot(Code& code, const Dims& at, const Dims& strides) {
   return sum;
 }
 
+/// A masked store is slow on some CPUs, and a masked load must wait until earlier stores have finished.
+bool needsMask(const Array& memory, const Index& at) {
+  return at.active && !(memory.isPadded && at.lanes * sizeOf(memory.dtype) <= kPaddingBytes);
+}
+
 } // namespace
 
 std::optional<int64_t> Array::size() const {
@@ -86,10 +91,12 @@ Ir Code::load(const Array& memory, const Index& at) {
   }
   llvm::Type* type = storedType(memory.dtype, known(stride) == 1 ? at.lanes : 1);
   Ir address = addressOf(memory, at);
-  Ir value =
-      type->isVectorTy() && at.active
-          ? Ir(CreateMaskedLoad(type, address, alignment, maskOf(at), llvm::Constant::getNullValue(type)))
-          : CreateAlignedLoad(type, address, alignment);
+  llvm::Constant* zeros = llvm::Constant::getNullValue(type);
+  bool masked = type->isVectorTy() && needsMask(memory, at);
+  Ir value = masked ? Ir(CreateMaskedLoad(type, address, alignment, maskOf(at), zeros))
+                    : CreateAlignedLoad(type, address, alignment);
+  if (type->isVectorTy() && at.active && !masked)
+    value = CreateSelect(maskOf(at), value, zeros);
   return memory.dtype == DType::Bool ? CreateIsNotNull(value) : value;
 }
 
@@ -154,7 +161,7 @@ void Code::store(const Array& memory, const Index& at, Ir value) {
   }
   llvm::Align alignment(sizeOf(memory.dtype));
   value = CreateZExtOrBitCast(spread(value, at.lanes), storedType(memory.dtype, at.lanes));
-  if (at.active)
+  if (needsMask(memory, at))
     CreateMaskedStore(value, addressOf(memory, at), alignment, maskOf(at));
   else
     CreateAlignedStore(value, addressOf(memory, at), alignment);

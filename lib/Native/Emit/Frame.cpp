@@ -97,12 +97,20 @@ Array Frame::workspace(Array array) {
     room = code_.variable(code_.getDoubleTy());
     llvm::IRBuilder(room->getNextNode()).CreateStore(llvm::ConstantFP::get(code_.getDoubleTy(), -1), room);
   }
+  array.isPadded = array.rank() == 1;
   // In floating point, where it cannot overflow.
   Ir bytes = llvm::ConstantFP::get(code_.getDoubleTy(), sizeOf(array.dtype));
   for (Ir dim : array.dims)
     bytes = code_.CreateFMul(bytes, code_.CreateSIToFP(dim, code_.getDoubleTy()));
+  if (array.isPadded)
+    bytes = code_.CreateFAdd(bytes, llvm::ConstantFP::get(code_.getDoubleTy(), kPaddingBytes));
   code_.rarelyWhen(code_.CreateFCmpOGT(bytes, code_.read(room)), [&] {
-    store(slot, {.array = array, .placeholder = Source::Fresh});
+    Array memory = array;
+    // Saturating, so that an absurd length is still refused.
+    if (array.isPadded)
+      memory.dims[0] = code_.CreateBinaryIntrinsic(llvm::Intrinsic::sadd_sat, array.dims[0],
+                                                   code_.index(kPaddingBytes / sizeOf(array.dtype)));
+    store(slot, {.array = memory, .placeholder = Source::Fresh});
     code_.CreateStore(bytes, room);
   });
   array.data = code_.field(slotAddress(slot), Layout::kTensorData, code_.getPtrTy());

@@ -10,9 +10,15 @@ using runtime::Layout;
 
 namespace {
 
-/// Whether the list in operand 0 is proven to hold numbers of that dtype and rank.
+/// A new list's type says nothing of its elements until it has been written to.
+mlir::TensorType elementTypeFor(mlir::Operation* op) {
+  bool writes = llvm::is_contained({"TensorListSetItem", "TensorListPushBack"}, tfName(op));
+  return elementsOf(writes ? op->getResult(0) : op->getOperand(0));
+}
+
+/// Whether the op's list is proven to hold numbers of that dtype and rank.
 bool holdsItemsLike(Emitter& emitter, mlir::Value item) {
-  mlir::TensorType elements = elementsOf(emitter.op->getOperand(0));
+  mlir::TensorType elements = elementTypeFor(emitter.op);
   return elements && elements.hasRank() && tf::dtypeOf(elements) == dtypeOf(item) &&
          isInline(dtypeOf(item)) && elements.getRank() == shapeOf(item).rank() && emitter.in(0).rank() == 0 &&
          emitter.in(0).owner >= 0;
@@ -37,7 +43,7 @@ public:
   /// Of the elements of a list whose cursor is known to be good.
   Dims denseDims() {
     Dims dims;
-    for (auto [axis, dim] : llvm::enumerate(tf::shapeOf(elementsOf(emitter_.op->getOperand(0)))))
+    for (auto [axis, dim] : llvm::enumerate(tf::shapeOf(elementTypeFor(emitter_.op))))
       dims.push_back(
           dim >= 0 ? code_.index(dim)
                    : code_.field(code_.read(cursor.list), Layout::kListDims + 8 * axis, code_.getInt64Ty()));
@@ -111,9 +117,9 @@ bool write(Emitter& emitter) {
   Ir length = code.read(cursor.length),
      index = pushes ? length : code.toIndex(code.scalar(emitter.in(1)), DType::Int32);
   bool grows = pushes || boolAttribute(op, "resize_if_index_out_of_bounds");
-  access.requireBelow(index, cursor.room);
-  if (!grows)
-    access.requireBelow(index, cursor.length);
+  Ir room = code.read(cursor.room);
+  access.require(code.CreateICmpULT(
+      index, grows ? room : code.CreateBinaryIntrinsic(llvm::Intrinsic::umin, room, length)));
   access.require(sameDims(code, access.denseDims(), item.dims));
   if (Ir next = code.add(index, code.index(1)); grows)
     access.setLength(pushes ? next : code.CreateBinaryIntrinsic(llvm::Intrinsic::umax, length, next));

@@ -288,10 +288,12 @@ Array reduce(Emitter& emitter, Reduction reduction, const Array& from, llvm::Arr
   });
   if (reducer.watchesNans())
     code.CreateStore(code.getInt8(0), reducer.mayHaveNans = code.variable(code.getInt8Ty()));
-  result = reducer.unrolled || dims.empty() ? code.inRegisters(result) : emitter.frame.copyOf(result, false, lanes > 1 ? 1 : wide);
+  result = reducer.unrolled || dims.empty() ? code.inRegisters(result)
+                                            : emitter.frame.copyOf(result, false, lanes > 1 ? 1 : wide);
   if (reducer.watchesNans())
     code.rarelyWhen(code.CreateIsNotNull(code.read(reducer.mayHaveNans)), [&] {
-      code.copy(reduce(emitter, reducer.seeksLargest() ? Reduction::Max : Reduction::Min, from, axes), *extremes);
+      code.copy(reduce(emitter, reducer.seeksLargest() ? Reduction::Max : Reduction::Min, from, axes),
+                *extremes);
     });
   return result;
 }

@@ -5,6 +5,28 @@
 
 namespace tensorspool::native {
 
+namespace {
+
+/// A negative index counts from the end. That is rare unless it is a constant, so it takes a branch.
+Ir checkedIndex(Emitter& emitter, Ir index, Ir dim) {
+  Code& code = emitter.code;
+  if (known(index)) {
+    index = known(index) < 0 ? code.add(index, dim) : index;
+    emitter.check(code.CreateICmpULT(index, dim));
+    return index;
+  }
+  llvm::AllocaInst* position = code.variable(index->getType());
+  code.CreateStore(index, position);
+  code.rarelyWhen(code.CreateICmpUGE(index, dim), [&] {
+    Ir fromEnd = code.add(index, dim);
+    emitter.check(code.CreateICmpULT(fromEnd, dim));
+    code.CreateStore(fromEnd, position);
+  });
+  return code.read(position);
+}
+
+} // namespace
+
 std::optional<Array> stridedPart(Emitter& emitter, const Array& input) {
   Code& code = emitter.code;
   std::optional<Integers> strides = emitter.constantIn(3);
@@ -17,7 +39,7 @@ std::optional<Array> stridedPart(Emitter& emitter, const Array& input) {
     return std::nullopt;
   llvm::SmallVector<ViewAxis> axes;
   Dims origin;
-  Ir zero = code.index(0), inRange = code.getTrue();
+  Ir zero = code.index(0);
   for (const SliceStep& step : *steps) {
     if (step.kind == SliceStep::NewAxis) {
       axes.push_back({code.index(1)});
@@ -27,8 +49,7 @@ std::optional<Array> stridedPart(Emitter& emitter, const Array& input) {
     Ir dim = input.dims[axis];
     auto fromStart = [&](Ir at) { return code.choose(code.CreateICmpSLT(at, zero), code.add(at, dim), at); };
     if (step.kind == SliceStep::Index) {
-      inRange =
-          code.both(inRange, code.CreateICmpULT(origin.emplace_back(fromStart((*begin)[step.begin])), dim));
+      origin.push_back(checkedIndex(emitter, (*begin)[step.begin], dim));
       continue;
     }
     bool forward = step.stride > 0;
@@ -50,7 +71,6 @@ std::optional<Array> stridedPart(Emitter& emitter, const Array& input) {
     origin.push_back(first);
     axes.push_back({count, axis, step.stride});
   }
-  emitter.check(inRange);
   return view(emitter, input, axes, origin);
 }
 

@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import gc
 import multiprocessing
 import os
 import signal
@@ -10,6 +11,7 @@ from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TENSORSPOOL_GUARD_MEMORY", "1")
+os.environ.setdefault("TENSORSPOOL_CACHE_DIR", "")
 
 import tensorflow as tf
 
@@ -17,43 +19,59 @@ from .compare import Unusable, check
 from .generate import generate
 from .shrink import shrink
 
-SECONDS_FOR_ONE = 120
+SECONDS_FOR_TENSORFLOW, SECONDS_FOR_US = 15, 120
+#: TensorFlow keeps some memory of every trace.
+PROGRAMS_PER_PROCESS = 300
 
 
 class Checker:
     """Checks programs in a child process, so that a crash or a hang is one more kind of failure."""
 
-    def __init__(self, backend, with_fault):
-        self.options = backend, with_fault
+    def __init__(self, *options):
+        self.options = options
         self.child = None
+        self.is_our_turn = multiprocessing.RawValue("b")
+
+    def begin_turn(self, ours=True):
+        self.is_our_turn.value = ours
+        signal.alarm(SECONDS_FOR_US if ours else SECONDS_FOR_TENSORFLOW)
 
     def serve(self, pipe):
         while True:
             source = pipe.recv()
-            signal.alarm(SECONDS_FOR_ONE)
+            self.begin_turn(ours=False)
             try:
-                pipe.send(check(source, *self.options) or "agreed")
+                pipe.send(check(source, *self.options, self.begin_turn) or "agreed")
             except Unusable as reason:
                 pipe.send(f"unusable: {reason}")
             signal.alarm(0)
 
+    def start(self):
+        if self.child:
+            self.child.kill()
+            self.child.join()
+        self.pipe, other_end = multiprocessing.Pipe()
+        self.child = multiprocessing.get_context("fork").Process(
+            target=self.serve, args=[other_end], daemon=True
+        )
+        self.child.start()
+        other_end.close()
+        self.served = 0
+
     def __call__(self, source):
-        if not self.child:
-            self.pipe, other_end = multiprocessing.Pipe()
-            self.child = multiprocessing.get_context("fork").Process(
-                target=self.serve, args=[other_end], daemon=True
-            )
-            self.child.start()
-            other_end.close()
+        if not self.child or self.served == PROGRAMS_PER_PROCESS:
+            self.start()
+        self.served += 1
         self.pipe.send(source)
         try:
             return self.pipe.recv()
         except EOFError:
             self.child.join()
             status, self.child = self.child.exitcode, None
-            return (
+            outcome = (
                 f"{'hang' if status == -signal.SIGALRM else 'crash'}: the process ended with status {status}"
             )
+            return outcome if self.is_our_turn.value else f"unusable: TensorFlow's {outcome}"
 
 
 def kind(outcome):
@@ -66,18 +84,25 @@ def main():
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--backend", choices=["native", "xla"], default="native")
     parser.add_argument("--fault", action="store_true", help="plant a bad index or shape in each program")
+    parser.add_argument("--unoptimised", action="store_true", help="run every op by its kernel")
     parser.add_argument(
         "--shrink", action="store_true", help="make failing programs small before saving them"
     )
     parser.add_argument(
         "--out", type=Path, default=Path("random_failures"), help="the folder to save them in"
     )
-    parser.add_argument("--verbose", action="store_true", help="also say why a program was unusable")
+    parser.add_argument(
+        "--verbose", action="store_true", help="show progress, and why programs were unusable"
+    )
     parser.add_argument("saved", nargs="*", type=Path, help="saved programs, to check in place of new ones")
     options = parser.parse_args()
 
     tf.get_logger().setLevel("ERROR")
-    checker, tally = Checker(options.backend, options.fault), collections.Counter()
+    # Tracing takes most of the time, and these make it quicker.
+    tf.debugging.disable_traceback_filtering()
+    gc.freeze()
+    gc.set_threshold(50_000)
+    checker, tally = Checker(options.backend, options.fault, not options.unoptimised), collections.Counter()
     for path in options.saved:
         print(f"{path}: {(outcome := checker(path.read_text()))}")
         tally[kind(outcome)] += 1
@@ -85,6 +110,8 @@ def main():
         program = generate(seed, options.fault)
         outcome = checker(program.source())
         tally[kind(outcome)] += 1
+        if options.verbose and tally.total() % 250 == 0:
+            print(f"up to {seed}: {dict(tally)}", flush=True)
         if kind(outcome) == "unusable" and options.verbose:
             print(f"{seed}: {outcome[:300]}", flush=True)
         if kind(outcome) in ("agreed", "unusable"):

@@ -58,7 +58,7 @@ def difference(found, expected, tolerance):
     return None
 
 
-def check(source, backend="native", with_fault=False):
+def check(source, backend="native", with_fault=False, optimise=True, on_our_turn=lambda: None):
     """None if tensorspool agrees with TensorFlow, else "kind of failure: details"."""
     try:
         traced = Traced(source)
@@ -71,7 +71,10 @@ def check(source, backend="native", with_fault=False):
     ):
         raise Unusable(expected.message[-250:])
 
+    on_our_turn()
     options = {"backend": backend, "fallback": False, "input_signature": traced.signature, "autograph": False}
+    if not optimise:
+        options["_compiler"] = {"optimize": False}
     found = traced.twice(tensorspool.function(lambda *tensors: traced.function(*tensors), **options))
     if isinstance(found, tensorspool.UnsupportedError):
         if backend == "xla":

@@ -336,6 +336,16 @@ def along_axis(b, x):
         return b.define(f"tf.math.top_k({x}, {count}).values", x, shape=[*x.shape[:-1], count])
 
 
+@op(2)
+def extremes(b, x):
+    """An extreme and its position, which are found together."""
+    if x.rank and x.exact and x.dtype != "bool":
+        axis, kind = b.randrange(x.rank), b.choice(["max", "min"])
+        text = f"tf.arg{kind}({x}, {axis}, output_type=tf.int32)"
+        b.define(text, x, dtype="int32", shape=resized(x, axis), bound=x.shape[axis])
+        return b.define(f"tf.reduce_{kind}({x}, {axis})", x, shape=resized(x, axis))
+
+
 @op(6)
 def product(b, x):
     if not x.is_float or not x.rank:
@@ -384,7 +394,9 @@ def uneven(b, x):
             f"tf.gather({x}, tf.range({cut}), axis={axis})",
             f"{head} - {y}[{skip}{size} - ({cut}):]",
             f"{tail} + {x}[{skip}:1]",
-            f"tf.cumsum({head}, {axis}) * 0 + {head}",
+            f"tf.cumsum({head}, {axis}) - tf.cumsum({head}, {axis}, exclusive=True)",
+            f"{head}[{skip}1:] - {y}[{skip}:{cut}][{skip}:-1]",
+            f"{tail}[{skip}2:] - {tail}[{skip}1:-1]",
         ]
     )
     like = replace(x, shape=resized(x, axis), bound=x.bound + y.bound + 1, exact=x.exact and y.exact)
@@ -397,6 +409,27 @@ def uneven(b, x):
     if kind == 3 and x.is_float:
         return b.define(f"tf.reduce_sum(tf.nn.softmax({padded}) ** 2, {axis})", like, bound=size, exact=False)
     return b.define(f"tf.reduce_sum({part} + 1, {axis})", like, bound=like.bound * size)
+
+
+@op(2)
+def piece_by_piece(b, x):
+    """A loop over runs of rows, some of them empty, whose results are joined."""
+    if not x.rank or x.dtype == "bool":
+        return None
+    count = b.randint(1, 5)
+    splits = f"tf.constant({sorted([0, x.shape[0], *(b.randint(0, x.shape[0]) for _ in range(count - 1))])})"
+    change = b.choice(["tf.cumsum({0})", "{0}[::-1] + 1", "{0} - tf.reduce_sum({0}, 0)"])
+    if b.tapes or b.chance(0.5):
+        piece = change.format(f"{x}[{splits}[i]:{splits}[i + 1]]")
+        array = f"tf.TensorArray(tf.{x.dtype}, {b.number(count)}, infer_shape=False)"
+        joined = f"loop({count}, lambda i, a: [a.write(i, {piece})], {array})[0].concat()"
+    else:
+        rows = f"tf.RaggedTensor.from_row_splits({x}, {splits}, validate=False)"
+        spec = f"tf.RaggedTensorSpec({[None] * x.rank}, tf.{x.dtype}, 0, tf.int32)"
+        joined = (
+            f"tf.map_fn(lambda row: {change.format('row')}, {rows}, fn_output_signature={spec}).flat_values"
+        )
+    return b.define(f"tf.reshape({joined}, {list(x.shape)})", x, bound=(x.bound + 1) * (x.shape[0] + 1))
 
 
 @op(1)
