@@ -3,7 +3,7 @@ include(cmake/Toolchain.cmake)
 project(tensorspool VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TENSORSPOOL_TESTS "Build the C++ tests" OFF)
-set(TENSORSPOOL_SANITIZE "" CACHE STRING "Sanitizers for the runtime and its tests: address,undefined or thread")
+set(TENSORSPOOL_SANITIZE "" CACHE STRING "Sanitizers for all our code: address,undefined or thread")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -17,6 +17,17 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
                     -Wno-missing-designated-field-initializers -ffunction-sections -fdata-sections)
 add_link_options(-fuse-ld=lld LINKER:--gc-sections)
+
+# The compiler's own code is glue around MLIR and LLVM, where -O2 costs build time and gains nothing.
+set(TENSORSPOOL_GLUE_OPTIMISATION -O1)
+if(TENSORSPOOL_SANITIZE)
+  # Optimising the instrumented kernels takes far longer than running them.
+  set(TENSORSPOOL_GLUE_OPTIMISATION -O0)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O0 -DNDEBUG -gline-tables-only -fsanitize=${TENSORSPOOL_SANITIZE} -fno-sanitize=vptr \
+                               -fno-sanitize-recover=all")
+  # A shared runtime, since Python must load it before our module.
+  add_link_options(-shared-libsan "LINKER:-rpath,/usr/lib/llvm-22/lib/clang/22/lib/linux")
+endif()
 
 # Binaries land inside the Python package, so that a checkout is importable as it stands.
 # Building a wheel leaves the checkout alone.

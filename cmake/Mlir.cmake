@@ -15,8 +15,7 @@ target_include_directories(tensorspool_mlir INTERFACE "${PROJECT_SOURCE_DIR}/inc
 target_compile_definitions(tensorspool_mlir INTERFACE LLVM_BUILD_STATIC)
 target_link_libraries(tensorspool_mlir INTERFACE ${archives} z zstd)
 target_link_options(tensorspool_mlir INTERFACE LINKER:--exclude-libs,ALL)
-# The compiler's own code is glue around MLIR and LLVM, where -O2 costs build time and gains nothing.
-target_compile_options(tensorspool_mlir INTERFACE -O1)
+target_compile_options(tensorspool_mlir INTERFACE ${TENSORSPOOL_GLUE_OPTIMISATION})
 
 # A precompiled header made of system headers alone. Unlike CMake's own it names no path in the checkout, so
 # ccache can share what is compiled with it between checkouts.
@@ -29,7 +28,8 @@ list(TRANSFORM precompiled PREPEND "--include=${LLVM_INCLUDE_DIR}/")
 set(TENSORSPOOL_PCH "${PROJECT_BINARY_DIR}/mlir.pch")
 separate_arguments(flags NATIVE_COMMAND "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_RELEASE}")
 add_custom_command(OUTPUT "${TENSORSPOOL_PCH}" DEPENDS "${LLVM_INCLUDE_DIR}/llvm/Config/llvm-config.h"
-  COMMAND ${CMAKE_CXX_COMPILER} ${flags} -O1 -std=c++20 -fPIC -fvisibility=hidden -fvisibility-inlines-hidden -w
+  COMMAND ${CMAKE_CXX_COMPILER} ${flags} ${TENSORSPOOL_GLUE_OPTIMISATION} -std=c++20 -fPIC -w
+          -fvisibility=hidden -fvisibility-inlines-hidden
           -DLLVM_BUILD_STATIC -isystem "${LLVM_INCLUDE_DIR}" -Xclang -fno-pch-timestamp -fpch-instantiate-templates
           ${precompiled} -x c++-header "${LLVM_INCLUDE_DIR}/llvm/Config/llvm-config.h" -o "${TENSORSPOOL_PCH}")
 

@@ -6,11 +6,6 @@ add_library(tensorspool_runtime STATIC ${sources})
 target_include_directories(tensorspool_runtime PUBLIC include)
 target_link_libraries(tensorspool_runtime PUBLIC Threads::Threads PRIVATE Eigen3::Eigen)
 target_compile_options(tensorspool_runtime PRIVATE -fno-math-errno -fwrapv)
-if(TENSORSPOOL_SANITIZE)
-  target_compile_options(tensorspool_runtime PUBLIC -fsanitize=${TENSORSPOOL_SANITIZE} -fno-sanitize-recover=all
-                                                    -gline-tables-only -O1)
-  target_link_options(tensorspool_runtime PUBLIC -fsanitize=${TENSORSPOOL_SANITIZE})
-endif()
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   set_source_files_properties(gemm/Avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")

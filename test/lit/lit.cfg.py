@@ -11,5 +11,6 @@ config.suffixes = [".mlir", ".test"]
 config.excludes = ["Inputs"]
 config.test_source_root = str(root / "test/lit")
 config.test_exec_root = str(root / "build/test/lit")
-tools = [root / "python/tensorspool/_bin", "/usr/lib/llvm-22/bin", config.environment["PATH"]]
+package = Path(globals()["lit_config"].params.get("package", root / "python/tensorspool"))
+tools = [package / "_bin", "/usr/lib/llvm-22/bin", config.environment["PATH"]]
 config.environment["PATH"] = os.pathsep.join(map(str, tools))
