@@ -14,3 +14,4 @@ config.test_exec_root = str(root / "build/test/lit")
 package = Path(globals()["lit_config"].params.get("package", root / "python/tensorspool"))
 tools = [package / "_bin", "/usr/lib/llvm-22/bin", config.environment["PATH"]]
 config.environment["PATH"] = os.pathsep.join(map(str, tools))
+config.environment |= {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}

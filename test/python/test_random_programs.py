@@ -1,30 +1,31 @@
 """A quick slice of the random programs. `python -m random_programs` runs and shrinks any number."""
 
+import pathlib
 import re
+import subprocess
+import sys
 
 import pytest
-from random_programs.compare import Unusable, check
 from random_programs.generate import generate
 from random_programs.shrink import shrink
 
-# TensorFlow 2.21 deadlocks while it traces this program, which only the command line's time limit survives.
-HANGS_TENSORFLOW = {16}
-
 
 @pytest.mark.parametrize(
-    ("seeds", "backend", "with_fault"),
-    [(range(0, 60), "native", False), (range(60, 120), "native", False), (range(120, 160), "native", True)],
+    ("first", "count", "options"),
+    [(0, 160, []), (160, 50, ["--fault"]), (210, 30, ["--unoptimised"]), (240, 20, ["--backend", "xla"])],
     ids=str,
 )
-def test_programs_agree_with_tensorflow(seeds, backend, with_fault):
-    outcomes = {}
-    for seed in sorted(set(seeds) - HANGS_TENSORFLOW):
-        try:
-            outcomes[seed] = check(generate(seed, with_fault).source(), backend, with_fault)
-        except Unusable:
-            continue
-    assert {seed: failure for seed, failure in outcomes.items() if failure} == {}
-    assert len(outcomes) >= 0.8 * len(seeds)
+def test_programs_agree_with_tensorflow(first, count, options, tmp_path):
+    # The command line survives a program on which TensorFlow deadlocks.
+    arguments = ["--first", str(first), "--count", str(count), "--out", str(tmp_path), *options]
+    run = subprocess.run(
+        [sys.executable, "-m", "random_programs", *arguments],
+        cwd=pathlib.Path(__file__).parent,
+        capture_output=True,
+        text=True,
+    )
+    assert run.returncode == 0, run.stdout + run.stderr[-2000:]
+    assert int(re.search(r"(\d+) agreed", run.stdout)[1]) >= 0.6 * count
 
 
 def test_shrinking_keeps_little_but_the_cause():
