@@ -23,5 +23,7 @@ build tensorspool-opt tensorspool_python
 cp python/tensorspool/*.py "$package"
 export ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0:alloc_dealloc_mismatch=0:new_delete_type_mismatch=0
 tests=(test/python/test_{errors,generated_code,rewrites,tapes,array_arguments,xla}.py)
+# AddressSanitizer ends the process where `new` would throw.
+tests+=(-k "not would_not_fit_in_memory")
 LD_PRELOAD="$(clang++-22 -print-file-name="libclang_rt.asan-$(uname -m).so") libstdc++.so.6" \
   PYTHONPATH=$folder/package .venv/bin/python -m pytest -q --capture=sys -o pythonpath="$folder/package" "${tests[@]}"

@@ -38,6 +38,15 @@ Operation* writeOfOwnRow(scf::WhileOp loop, unsigned variable) {
   return shape.isFull() && !llvm::is_contained(shape, 0) && shape.rank() < 7 ? write : nullptr;
 }
 
+/// See JoinUnevenItems.cpp.
+bool onlyGetsRows(scf::WhileOp loop, unsigned variable) {
+  Value before = loop.getAfterArguments()[variable], after = loop.getYieldOp().getOperand(variable);
+  Operation* append = producer(after, "_TensorListAppendRows");
+  return append && append->getOperand(0) == before && before.hasOneUse() && after.hasOneUse() &&
+         loop.getBeforeArguments()[variable].hasOneUse() &&
+         producer(loop.getInits()[variable], "EmptyTensorList");
+}
+
 void writeRows(scf::WhileOp loop, unsigned variable, Operation* write, Value count) {
   Value item = write->getOperand(2), declaredShape = loop.getInits()[variable].getDefiningOp()->getOperand(0);
   DType dtype = dtypeOf(item);
@@ -72,10 +81,13 @@ bool markLoops(func::FuncOp function) {
     if (!count || !isWorthThreads(loop))
       continue;
     SmallVector<std::pair<unsigned, Operation*>> writes;
+    bool appends = false;
     for (unsigned variable = 0; variable < loop.getNumResults(); ++variable)
-      if (!countsSteps(loop, variable))
+      if (onlyGetsRows(loop, variable))
+        appends = true;
+      else if (!countsSteps(loop, variable))
         writes.emplace_back(variable, writeOfOwnRow(loop, variable));
-    if (writes.empty() || llvm::is_contained(llvm::make_second_range(writes), nullptr))
+    if ((writes.empty() && !appends) || llvm::is_contained(llvm::make_second_range(writes), nullptr))
       continue;
     for (auto [variable, write] : writes)
       writeRows(loop, variable, write, count);

@@ -1,5 +1,5 @@
 // A loop writes an item of any length at each step, and the items are joined afterwards. That takes memory
-// for each item, and a copy. Here each step appends its rows to one dense list, and notes where they end.
+// for each item, and a copy. Here each step appends its rows to one dense list, and notes how many they are.
 #include "Casts.h"
 #include "TfBuilder.h"
 #include "tensorspool/Analysis/Counters.h"
@@ -40,24 +40,24 @@ bool joinsAnyItems(Operation* join, Operation* reserve, const Shape& item) {
   return (count && count->size() == 1 && count->front() > 0) || merge(*declared, *asked) == item;
 }
 
-/// Makes the variable a list of where each step's rows end, and returns all ends after a first 0.
-Value collectEnds(scf::WhileOp loop, unsigned variable, Operation* write, Value rows, Operation* join) {
+/// Makes the variable a list of the items' lengths, and returns the row splits that they add up to.
+Value collectSplits(scf::WhileOp loop, unsigned variable, Operation* write, Operation* join) {
   DType dtype = dtypeOf(join->getResult(0));
   Operation* reserve = loop.getInits()[variable].getDefiningOp();
   TfBuilder builder(loop);
   NamedAttribute type = builder.typeOf("element_dtype", dtype);
-  Value scalar = builder.integers({});
+  Value scalar = builder.integers({}), zero = builder.integer(0);
   loop->setOperand(variable,
                    builder.make("TensorListReserve", DType::Variant, {scalar, reserve->getOperand(1)}, type));
   builder.setInsertionPoint(write);
-  Value end = builder.make("TensorListLength", DType::Int32, rows);
-  write->setOperand(2, builder.make("Cast", dtype, end,
-                                    {builder.typeOf("SrcT", DType::Int32), builder.typeOf("DstT", dtype)}));
+  write->setOperand(2, builder.at(builder.shape(write->getOperand(2), dtype), zero));
   write->setAttr(type.getName(), type.getValue());
   builder.setInsertionPoint(join);
-  return builder.make("ConcatV2", dtype,
-                      {builder.integers({0}, dtype), builder.stack(loop.getResult(variable), scalar, dtype),
-                       builder.integer(0)});
+  Value lengths = builder.make(
+      "ConcatV2", dtype,
+      {builder.integers({0}, dtype), builder.stack(loop.getResult(variable), scalar, dtype), zero});
+  return builder.make("Cumsum", dtype, {lengths, zero},
+                      {{"exclusive", builder.getBoolAttr(false)}, {"reverse", builder.getBoolAttr(false)}});
 }
 
 void appendInstead(Operation* join) {
@@ -91,7 +91,7 @@ void appendInstead(Operation* join) {
       builder.make("_TensorListAppendRows", DType::Variant, {loop.getAfterArguments().back(), item}, type);
   loop.getYieldOp().getResultsMutable().append(rows);
   if (isRagged)
-    join->getResult(0).replaceAllUsesWith(collectEnds(loop, variable, write, rows, join));
+    join->getResult(0).replaceAllUsesWith(collectSplits(loop, variable, write, join));
   builder.setInsertionPoint(join);
   values.replaceAllUsesWith(builder.stack(loop.getResults().back(), row, dtype));
   join->erase();

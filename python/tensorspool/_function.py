@@ -1,7 +1,6 @@
 """What `tensorspool.function` returns: a `tf.function` whose traces are compiled."""
 
 import dataclasses
-import functools
 import warnings
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -30,6 +29,9 @@ class _Traces(function_cache.FunctionCache):
         self.settings = Settings()
         #: None stands for arguments that must go the long way.
         self.shortcuts: dict[Hashable, _shortcuts.Shortcut | None] = {}
+
+    def expand(self, value: Any) -> _shortcuts.Expansion | None:
+        return _shortcuts.expand(self.settings, value)
 
     def add(self, fn: Any, context: Any = None) -> None:
         _concrete.compile_in_place(fn, self.settings)
@@ -78,8 +80,7 @@ class Function(polymorphic_function.Function):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if _shortcuts.is_plain_eager_call():
             traces = self._function_cache
-            expand = functools.partial(_shortcuts.expand, traces.settings)
-            key, tensors = _core.call_key(args, kwargs, expand, self._shapes_pick_trace)
+            key, tensors = _core.call_key(args, kwargs, traces.expand, self._shapes_pick_trace)
             shortcut = traces.shortcuts.get(key)
             if shortcut is None and key is not None and key not in traces.shortcuts:
                 shortcut = self._learn(key, args, kwargs)

@@ -1,9 +1,9 @@
 #include "tensorspool/runtime/Abi.h"
 
+#include "IndependentSteps.h"
 #include "tensorspool/runtime/Gemm.h"
 #include "tensorspool/runtime/Threads.h"
 
-#include <chrono>
 #include <cstring>
 #include <memory>
 #include <stdexcept>
@@ -302,23 +302,8 @@ void tensorspool_in_parallel(Frame* frame, Part part, void* record, int64_t coun
   });
 }
 
-void tensorspool_run_steps(Frame* frame, Part steps, void* record, int64_t count) {
-  auto run = [&](int64_t begin, int64_t end) {
-    std::vector<Tensor> slots(frame->program.image().slotCount);
-    for (size_t slot = 0; slot < slots.size(); ++slot)
-      if (frame->slots[slot].owner())
-        slots[slot] = frame->slots[slot];
-    Frame::run(frame->program, slots, {.interrupt = frame->interrupt},
-               [&](Frame* own) { steps(own, record, begin, end); });
-  };
-  guarded(frame, [&] {
-    auto start = std::chrono::steady_clock::now();
-    run(0, std::min<int64_t>(count, 1));
-    // A cycle for each nanosecond, since the first step is the slowest.
-    int64_t cycles = std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
-    if (count > 1)
-      parallelFor(count - 1, cycles + 1, [&](int64_t begin, int64_t end) { run(begin + 1, end + 1); });
-  });
+void tensorspool_run_steps(Frame* frame, Part steps, void* record, int64_t count, const int64_t* appended) {
+  guarded(frame, [&] { runSteps(*frame, steps, record, count, std::span(appended + 1, *appended)); });
 }
 
 } // namespace tensorspool::runtime

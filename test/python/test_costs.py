@@ -129,3 +129,15 @@ def test_joining_no_items_or_a_negative_number():
         check(join_by_array, values, splits, tf.constant(count))
     with pytest.raises(tf.errors.InvalidArgumentError):
         compiled(join_by_array)(values, splits, tf.constant(-1))
+
+
+@pytest.mark.parametrize("join", [join_by_array, join_by_map])
+def test_threads_join_uneven_items_in_order_and_report_a_bad_one(join):
+    splits = np.cumsum([0, *np.random.default_rng(0).integers(0, 300, 2000)], dtype=np.int32)
+    values, count = tf.range(splits[-1]), tf.constant(2000)
+    function, expected = compiled(join), tf.function(join)(values, tf.constant(splits), count)
+    assert "spool.independent" in function.explain(values, tf.constant(splits), count).stages["optimised"]
+    for _ in range(5):
+        assert_same(function(values, tf.constant(splits), count), expected)
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        compiled(join_by_array)(values, tf.constant(splits[:1500]), count)

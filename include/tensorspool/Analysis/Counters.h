@@ -5,8 +5,8 @@
 
 namespace tensorspool {
 
-/// A unit attribute on a loop of which each variable is a counter, or a tensor whose row `step` that step
-/// sets.
+/// A unit attribute on a loop of which each variable is a counter, a tensor whose row `step` that step
+/// sets, or a new list that each step appends rows to.
 inline constexpr llvm::StringLiteral kIndependentSteps = "spool.independent";
 
 /// Whether the variable is 0, 1, 2, ...

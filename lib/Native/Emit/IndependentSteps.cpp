@@ -7,29 +7,48 @@
 
 namespace tensorspool::native {
 
+using mlir::Operation;
 using mlir::Value;
+
+namespace {
+
+bool isList(const Array& array) { return array.dtype == DType::Variant; }
+
+/// Whether generated code updates the variable where it lies.
+bool staysInPlace(Code& code, mlir::scf::WhileOp loop, unsigned variable) {
+  Value next = loop.getYieldOp().getOperand(variable);
+  if (Operation* append = producer(next, "_TensorListAppendRows"))
+    return isInline(dtypeOf(append->getOperand(1))) && shapeOf(append->getOperand(1)).rank() > 0 &&
+           elementsOf(next) && elementsOf(next).hasStaticShape();
+  return isInline(dtypeOf(next)) && shapeOf(loop.getResult(variable)).rank() > 0 &&
+         !code.fitsRegisters(dtypeOf(next), shapeOf(loop.getResult(variable))) &&
+         producer(next, "TensorScatterUpdate");
+}
+
+} // namespace
 
 bool Emitter::emitIndependentSteps() {
   auto loop = mlir::cast<mlir::scf::WhileOp>(op);
   Value limit = loop->hasAttr(kIndependentSteps) && options_.inlineForms ? stepCount(loop) : nullptr;
-  if (!limit)
+  if (!limit || !llvm::all_of(llvm::seq(loop.getNumResults()), [&](unsigned variable) {
+        return countsSteps(loop, variable) || staysInPlace(code, loop, variable);
+      }))
     return false;
-  for (mlir::OpResult result : loop.getResults())
-    if (!countsSteps(loop, result.getResultNumber()) &&
-        (!isInline(dtypeOf(result)) || shapeOf(result).rank() < 1 ||
-         code.fitsRegisters(dtypeOf(result), shapeOf(result)) ||
-         !producer(loop.getYieldOp().getOperand(result.getResultNumber()), "TensorScatterUpdate")))
-      return false;
   prepareCaptures();
   Ir count = code.toIndex(code.scalar((*this)[limit]), dtypeOf(limit));
   std::vector<Array> variables;
+  Dims listSlots;
   for (Value initial : loop.getInits()) {
     Array array = (*this)[initial];
-    frame.cells.hold(
-        variables.emplace_back(array.rank() == 0 ? array : frame.copyOf(array, /*inSlot=*/true)));
+    array = isList(array)       ? frame.share(array)
+            : array.rank() == 0 ? array
+                                : frame.copyOf(array, /*inSlot=*/true);
+    frame.cells.hold(variables.emplace_back(array));
+    if (isList(array))
+      listSlots.push_back(code.index(array.owner));
   }
   auto atStep = [&](Array array, Ir step) {
-    if (array.rank() == 0)
+    if (array.rank() == 0 && !isList(array))
       return Array{.form = Array::Registers,
                    .dtype = array.dtype,
                    .chunks = {code.CreateTrunc(step, code.typeOf(array.dtype))}};
@@ -45,20 +64,28 @@ bool Emitter::emitIndependentSteps() {
           Array array = atStep(variable, code.add(begin, offset));
           array.isShared = true;
           bind(argument, array);
+          // During a step the list is the step's alone, so that it is appended to in its slot.
+          if (isList(variable))
+            frame.cells.drop(variable);
         }
         emitBlock(*loop.getAfterBody(), {}, [&] {
-          for (auto [next, variable] : llvm::zip(op->getOperands(), variables))
-            if (variable.rank() > 0 && (*this)[next].data != variable.data)
+          for (auto [next, variable] : llvm::zip(op->getOperands(), variables)) {
+            if (isList(variable) ? (*this)[next].owner != variable.owner
+                                 : variable.rank() > 0 && (*this)[next].data != variable.data)
               runtime::fail(runtime::Code::Internal, "A row of an independent step was not written in place");
+            if (isList(variable))
+              frame.cells.hold(variable);
+          }
           unbind(lastUses_->endingAt(op));
           frame.sweep();
         });
       });
     });
   });
-  code.callRuntime("run_steps", {frame.self(), steps.function, steps.record, count});
+  listSlots.insert(listSlots.begin(), code.index(listSlots.size()));
+  code.callRuntime("run_steps", {frame.self(), steps.function, steps.record, count, frame.words(listSlots)});
   for (auto [result, variable] : llvm::zip(loop.getResults(), variables)) {
-    bind(result, atStep(variable, count));
+    bind(result, atStep(variable, code.CreateBinaryIntrinsic(llvm::Intrinsic::smax, count, code.index(0))));
     frame.cells.drop(variable);
   }
   return true;

@@ -109,16 +109,24 @@ bool cholesky(Emitter& emitter) {
   int order = matrix->size();
   Ir zero = llvm::Constant::getNullValue(code.typeOf(m.dtype)), failed = code.getFalse();
   Rows root(order * order, zero);
+  // Columns are eliminated before they are scaled, so that no step waits for a square root.
+  Rows rest = root;
   for (int row = 0; row < order; ++row)
-    for (int column = 0; column <= row; ++column) {
-      Ir rest = m.entry((*matrix)[row], column);
-      for (int k = 0; k < column; ++k)
-        rest = m.sub(rest, m.mul(root[row * order + k], root[column * order + k]));
-      if (row == column)
-        failed = code.either(failed, m.lessEqual(rest, zero));
-      root[row * order + column] = row == column ? m.intrinsic(llvm::Intrinsic::sqrt, rest)
-                                                 : m.divide(rest, root[column * order + column]);
+    for (int column = 0; column <= row; ++column)
+      rest[row * order + column] = m.entry((*matrix)[row], column);
+  for (int column = 0; column < order; ++column) {
+    Ir pivot = rest[column * order + column];
+    failed = code.either(failed, m.lessEqual(pivot, zero));
+    for (int row = column + 1; row < order; ++row) {
+      Ir factor = m.divide(rest[row * order + column], pivot);
+      for (int other = column + 1; other <= row; ++other)
+        rest[row * order + other] =
+            m.sub(rest[row * order + other], m.mul(factor, rest[other * order + column]));
     }
+    Ir diagonal = root[column * order + column] = m.intrinsic(llvm::Intrinsic::sqrt, pivot);
+    for (int row = column + 1; row < order; ++row)
+      root[row * order + column] = m.divide(rest[row * order + column], diagonal);
+  }
   // As TensorFlow does for a matrix that is not positive definite.
   for (int row = 0; row < order; ++row)
     for (Ir& entry : llvm::MutableArrayRef(root).slice(row * order, row + 1))

@@ -33,6 +33,10 @@ bool isHuge(const Module& module) { return module.getInstructionCount() > kLarge
 
 Machine::Machine(const std::string& cpu) {
   [[maybe_unused]] static const bool ready = InitializeNativeTarget() || InitializeNativeTargetAsmPrinter();
+  // Sinking leaves loads behind at each check, and their values then wait on the stack.
+  [[maybe_unused]] static const bool sinksNothing =
+      cl::getRegisteredOptions()["instcombine-code-sinking"]->addOccurrence(0, "", "false") ||
+      cl::getRegisteredOptions()["disable-machine-sink"]->addOccurrence(0, "", "true");
   Triple triple(sys::getProcessTriple());
   std::string problem;
   const Target* target = TargetRegistry::lookupTarget(triple, problem);

@@ -134,7 +134,9 @@ const void* tensorspool_multiply_ahead(Frame* frame, const Product* product, Ten
 /// parallelFor(), for a part of generated code that cannot fail.
 void tensorspool_in_parallel(Frame* frame, Part part, void* record, int64_t count, int64_t cycles);
 /// Runs the independent steps [0, count) of a loop, on threads if the first takes long enough.
-void tensorspool_run_steps(Frame* frame, Part steps, void* record, int64_t count);
+/// `appended` is a count, and that many slots of empty lists. Each step appends rows to those, which end up
+/// in the order of the steps.
+void tensorspool_run_steps(Frame* frame, Part steps, void* record, int64_t count, const int64_t* appended);
 }
 
 } // namespace tensorspool::runtime
