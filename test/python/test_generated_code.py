@@ -181,3 +181,32 @@ def test_loop_variables_survive_the_rare_calls_of_a_loop():
         return seen.stack(), angles, speeds
 
     check(swing, normal(0, 16), tf.constant(300), tolerance=1e-4)
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_a_value_that_one_formula_reads_several_times(known):
+    def overlap(a, b):
+        shared = tf.maximum(tf.minimum(a, b) - 0.25, 0.0) * a
+        for _ in range(30):
+            shared = tf.where(shared > 0.5, shared - 0.5, shared * 1.5)
+        return shared / (a * a + 9 - shared)
+
+    signature = [tf.TensorSpec([301 if known else None])] * 2
+    check(
+        overlap, tf.round(normal(0, 301) * 4) / 4, tf.round(normal(1, 301) * 4) / 4, input_signature=signature
+    )
+
+
+@pytest.mark.parametrize("width", [5, 30, 101])
+def test_an_inner_loop_indexes_a_short_variable_of_the_outer_one(width):
+    def sweep(row, steps):
+        for _ in tf.range(steps):
+            total = 0.0
+            for j in tf.range(width):
+                total += row[j] * tf.gather(row, width - 1 - j) + tf.reduce_max(row)
+            row = tf.tanh(row + total / width**2) + tf.map_fn(
+                lambda j, row=row: row[j], tf.range(width), fn_output_signature=tf.float32
+            )
+        return row
+
+    check(sweep, normal(0, width), tf.constant(3), tolerance=1e-4)

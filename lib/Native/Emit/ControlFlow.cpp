@@ -19,6 +19,14 @@ int64_t keptBytes(mlir::Type type, bool inLoop) {
   return inLoop && shape.isFull() ? Cells::keptBytes(tf::dtypeOf(type), shape) : Cells::kEmptied;
 }
 
+/// Registers cannot be indexed, so each such read would first store them all.
+bool isIndexedIn(mlir::Operation* loop, Value value) {
+  return llvm::any_of(value.getUsers(), [&](mlir::Operation* user) {
+    return llvm::is_contained({"StridedSlice", "Slice", "GatherV2", "GatherNd"}, tfName(user)) &&
+           loop->isAncestor(user) && user->getOperand(0) == value && !constantOf(user->getOperand(1));
+  });
+}
+
 } // namespace
 
 Ir Emitter::selector(Value value) {
@@ -42,7 +50,9 @@ llvm::SetVector<Value> Emitter::prepareCaptures() {
     int axis = array.innerAxis();
     bool scattered = array.form == Array::Memory && axis >= 0 && known(code.stridesOf(array)[axis]) != 1 &&
                      known(code.stridesOf(array)[axis]) != 0;
-    if ((array.form == Array::Lazy && array.cost > 0) || (scattered && mlir::isa<scf::WhileOp>(op)))
+    bool indexed = array.form == Array::Registers && array.size() > 4 && isIndexedIn(op, value);
+    if ((array.form == Array::Lazy && array.cost > 0) ||
+        ((scattered || indexed) && mlir::isa<scf::WhileOp>(op)))
       bind(value, frame.copyOf(array));
   }
   for (Value value : lastUses_->endingAt(op))

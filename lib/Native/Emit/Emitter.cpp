@@ -15,6 +15,8 @@ namespace {
 
 /// A recipe with several readers is worked out again by each, if it costs no more than this.
 constexpr int kRepeatedCost = 1;
+/// Up to this cost a recipe has no branches, so LLVM merges its copies within one loop.
+constexpr int kMergedCost = 15;
 /// Longer recipes run out of registers.
 constexpr int kLongestRecipe = 80;
 constexpr size_t kLongestBlock = 1000;
@@ -49,13 +51,27 @@ llvm::Constant* constantElement(Code& code, mlir::DenseElementsAttr elements, in
   return code.getInt(elements.getValues<llvm::APInt>()[position]);
 }
 
-/// Ops that look only at the shape do not make a recipe run.
-int readerCount(Value value) {
-  llvm::SmallPtrSet<Operation*, 4> readers;
+/// The last op of the elementwise chain that an op begins, whose loop will do the work of them all.
+Operation* endOfChain(Operation* op, runtime::Shape shape) {
+  auto fuses = [&](Operation* link) {
+    return isElementwise(tfName(link)) && inlineFormOf(link) && link->getBlock() == op->getBlock() &&
+           shapeOf(link->getResult(0)) == shape;
+  };
+  for (int length = 0; length < kMergedCost && fuses(op) && op->hasOneUse() && fuses(*op->user_begin());
+       ++length)
+    op = *op->user_begin();
+  return op;
+}
+
+/// The cost above which a value is better computed once, into memory, than left to its readers.
+int dearestRecipeFor(Value value) {
+  llvm::SmallPtrSet<Operation*, 4> readers, loops;
   for (Operation* user : value.getUsers())
-    if (!llvm::is_contained({"Shape", "Size", "ZerosLike", "OnesLike"}, tfName(user)))
+    if (!llvm::is_contained({"Shape", "Size", "ZerosLike", "OnesLike"}, tfName(user))) {
       readers.insert(user);
-  return readers.size();
+      loops.insert(endOfChain(user, shapeOf(value)));
+    }
+  return readers.size() <= 1 ? kLongestRecipe : loops.size() == 1 ? kMergedCost : kRepeatedCost;
 }
 
 } // namespace
@@ -129,8 +145,7 @@ bool Emitter::define(Array array, int result) {
   // A number that is loaded at once no longer holds its memory.
   if (small && (array.form == Array::Lazy || (array.form == Array::Memory && array.size() <= 4)))
     array = code.inRegisters(array);
-  else if (array.form == Array::Lazy &&
-           array.cost > (readerCount(value) > 1 ? kRepeatedCost : kLongestRecipe))
+  else if (array.form == Array::Lazy && array.cost > dearestRecipeFor(value))
     array = frame.copyOf(array, needsSlot(result));
   else if (!small && !array.whole && (!array.isContiguous() || array.owner == runtime::kNoOwner) &&
            llvm::any_of(value.getUsers(),
