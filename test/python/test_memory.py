@@ -27,7 +27,7 @@ def resident_bytes():
 @pytest.mark.parametrize("seed", range(200, 212))
 def test_each_allocation_fails_in_turn(seed):
     traced = Traced(generate(seed).source())
-    function = compiled(lambda *x: traced.function(*x), input_signature=traced.signature, autograph=False)
+    function = traced.under(compiled)
     expected = traced.twice(function)
     gc.collect()
     held = blocks_held()

@@ -111,3 +111,13 @@ def test_concat_of_a_gradient_array_that_no_split_filled():
         return op("TensorArrayConcatV3", dtype=tf.float32)(handle, flow).value
 
     np.testing.assert_array_equal(run(joined, [[1.0, 2.0], [3.0, 4.0]]), [0, 0, 1, 2])
+
+
+def test_stacked_copies_that_grappler_puts_in_another_order():
+    @tensorspool.function(fallback=False)
+    def weighed(x):
+        column = tf.split(x, 2, 1)[1]
+        flat = tf.reshape(tf.stack([column, column, column], 1), [-1])
+        return flat * tf.cast(tf.range(tf.size(flat)), tf.float32)
+
+    np.testing.assert_array_equal(weighed(tf.constant([[0.0, 1.0], [2.0, 3.0]])), [0, 1, 2, 9, 12, 15])

@@ -7,7 +7,7 @@ import tensorspool
 
 
 class Unusable(Exception):
-    """There is nothing to compare: TensorFlow cannot trace the program, or the XLA back end declines it."""
+    """There is nothing to compare: TensorFlow fails on the program, or the XLA back end declines it."""
 
 
 class Traced:
@@ -30,7 +30,22 @@ class Traced:
             )
 
         self.function = tf.function(program, input_signature=self.signature, autograph=False)
-        self.function.get_concrete_function()
+
+    def under(self, decorator, **options):
+        """A function that calls the program. TensorFlow cannot trace every such call, so it gets one too."""
+        return decorator(
+            lambda *tensors: self.function(*tensors),
+            input_signature=self.signature,
+            autograph=False,
+            **options,
+        )
+
+    def without_grappler(self):
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+        try:
+            return self.twice(self.under(tf.function))
+        finally:
+            tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
 
     def twice(self, function):
         """The results of two calls and the variables after them, or the error. Results are read last of all,
@@ -58,13 +73,22 @@ def difference(found, expected, tolerance):
     return None
 
 
+def wrong_value(found, expected, tolerance):
+    for i, (x, y) in enumerate(zip(found, expected, strict=True)):
+        if text := difference(np.asarray(x), np.asarray(y), tolerance):
+            return f"wrong value: result {i} {text}"
+    return None
+
+
 def check(source, backend="native", with_fault=False, optimise=True, on_our_turn=lambda: None):
     """None if tensorspool agrees with TensorFlow, else "kind of failure: details"."""
     try:
         traced = Traced(source)
+        reference = traced.under(tf.function)
+        reference.get_concrete_function()
     except Exception as error:
         raise Unusable(f"{type(error).__name__}: {error}") from error
-    expected = traced.twice(traced.function)
+    expected = traced.twice(reference)
     # Without a planted fault, an error is one of TensorFlow's defects, mostly in the gradients of arrays.
     if isinstance(expected, Exception) and not (
         with_fault and isinstance(expected, tf.errors.InvalidArgumentError)
@@ -72,10 +96,10 @@ def check(source, backend="native", with_fault=False, optimise=True, on_our_turn
         raise Unusable(expected.message[-250:])
 
     on_our_turn()
-    options = {"backend": backend, "fallback": False, "input_signature": traced.signature, "autograph": False}
+    options = {"backend": backend, "fallback": False}
     if not optimise:
         options["_compiler"] = {"optimize": False}
-    found = traced.twice(tensorspool.function(lambda *tensors: traced.function(*tensors), **options))
+    found = traced.twice(traced.under(tensorspool.function, **options))
     if isinstance(found, tensorspool.UnsupportedError):
         if backend == "xla":
             raise Unusable(str(found))
@@ -89,7 +113,8 @@ def check(source, backend="native", with_fault=False, optimise=True, on_our_turn
     if isinstance(found, Exception):
         return f"{type(found).__name__}: {found}"
     tolerance = 2e-3 if any(word in source for word in ("float32", "digest", "gradients")) else 1e-9
-    for i, (x, y) in enumerate(zip(found, expected, strict=True)):
-        if text := difference(np.asarray(x), np.asarray(y), tolerance):
-            return f"wrong value: result {i} {text}"
-    return None
+    if failure := wrong_value(found, expected, tolerance):
+        plain = traced.without_grappler()
+        if not isinstance(plain, Exception) and not wrong_value(found, plain, tolerance):
+            raise Unusable(f"TensorFlow agrees only without its graph optimiser: {failure}")
+    return failure
