@@ -64,6 +64,7 @@ Operation* endOfChain(Operation* op, runtime::Shape shape) {
 }
 
 /// The cost above which a value is better computed once, into memory, than left to its readers.
+/// Ops that look only at the shape do not make a recipe run.
 int dearestRecipeFor(Value value) {
   llvm::SmallPtrSet<Operation*, 4> readers, loops;
   for (Operation* user : value.getUsers())

@@ -20,7 +20,7 @@ from .compare import Unusable, check
 from .generate import generate
 from .shrink import shrink
 
-#: The XLA back end compiles some programs dozens of times.
+#: The XLA back end compiles some programs many times.
 SECONDS_FOR_TENSORFLOW, SECONDS_FOR_US = 15, 600
 #: TensorFlow keeps some memory of every trace.
 PROGRAMS_PER_PROCESS = 300
