@@ -3,11 +3,12 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir OUTPUT_VA
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS module/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS module/*.cpp)
 nanobind_add_module(tensorspool_python NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP
                     NB_DOMAIN tensorspool ${sources})
 set_target_properties(tensorspool_python PROPERTIES OUTPUT_NAME _core
                       LIBRARY_OUTPUT_DIRECTORY "${TENSORSPOOL_PACKAGE_DIR}")
+target_include_directories(tensorspool_python PRIVATE module)
 target_link_libraries(tensorspool_python PRIVATE tensorspool_driver tensorspool_model tensorspool_xla ${CMAKE_DL_LIBS})
 # TensorFlow exports its own LLVM and MLIR, so nothing of ours may be bound across libraries.
 target_link_options(tensorspool_python PRIVATE LINKER:-Bsymbolic)

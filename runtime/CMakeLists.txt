@@ -3,7 +3,7 @@ find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(tensorspool_runtime STATIC ${sources})
-target_include_directories(tensorspool_runtime PUBLIC include)
+target_include_directories(tensorspool_runtime PUBLIC include PRIVATE kernels)
 target_link_libraries(tensorspool_runtime PUBLIC Threads::Threads PRIVATE Eigen3::Eigen)
 target_compile_options(tensorspool_runtime PRIVATE -fno-math-errno -fwrapv)
 

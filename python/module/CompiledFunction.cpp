@@ -1,6 +1,6 @@
 #include "CompiledFunction.h"
 
-#include "Fallback.h"
+#include "tensorflow/Fallback.h"
 #include "tensorspool/runtime/List.h"
 #include "tensorspool/runtime/Variants.h"
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "Source.h"
-#include "Values.h"
+#include "tensorflow/Values.h"
 
 #include <deque>
 

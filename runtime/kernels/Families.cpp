@@ -2,6 +2,60 @@
 
 namespace tensorspool::runtime {
 
+// Kernels that move values.
+KernelTable listSlotKernels();
+KernelTable listRowKernels();
+KernelTable arrayKernels();
+KernelTable stackKernels();
+KernelTable bufferKernels();
+KernelTable optionalKernels();
+KernelTable variableKernels();
+KernelTable optimizerKernels();
+KernelTable shapeKernels();
+KernelTable joiningKernels();
+KernelTable slicingKernels();
+KernelTable reorderingKernels();
+KernelTable paddingKernels();
+KernelTable fillingKernels();
+KernelTable diagonalKernels();
+KernelTable gatheringKernels();
+KernelTable scatteringKernels();
+KernelTable indexKernels();
+KernelTable gradientKernels();
+KernelTable effectKernels();
+KernelTable randomKernels();
+KernelTable raggedKernels();
+KernelTable sparseKernels();
+KernelTable steeringKernels();
+KernelTable rewrittenKernels();
+
+// Kernels that compute.
+KernelTable unaryMathKernels();
+KernelTable binaryMathKernels();
+KernelTable logicKernels();
+KernelTable castKernels();
+KernelTable activationKernels();
+KernelTable specialFunctionKernels();
+KernelTable reductionKernels();
+KernelTable scanKernels();
+KernelTable softmaxKernels();
+KernelTable matMulKernels();
+KernelTable einsumKernels();
+KernelTable solverKernels();
+KernelTable qrKernels();
+KernelTable tridiagonalKernels();
+KernelTable spectralKernels();
+KernelTable convolutionKernels();
+KernelTable poolingKernels();
+KernelTable batchNormKernels();
+KernelTable signalKernels();
+KernelTable sortingKernels();
+KernelTable countingKernels();
+KernelTable suppressionKernels();
+KernelTable segmentKernels();
+KernelTable cellKernels();
+KernelTable resizingKernels();
+
 std::span<const KernelFamily> kernelFamilies() {
   // Rows of one name are listed together in the documentation.
   static const auto& families = *new std::vector<KernelFamily>{

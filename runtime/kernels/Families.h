@@ -4,6 +4,8 @@
 //       static constexpr Kernel kTable[] = {{"Fill", fill}, {"Range", range}};
 //       return kTable;
 //     }
+//
+// Families.cpp alone declares the tables, so that a new one recompiles no other kernel.
 #pragma once
 
 #include "tensorspool/runtime/Kernel.h"
@@ -11,59 +13,5 @@
 namespace tensorspool::runtime {
 
 using KernelTable = std::span<const Kernel>;
-
-// Kernels that move values.
-KernelTable listSlotKernels();
-KernelTable listRowKernels();
-KernelTable arrayKernels();
-KernelTable stackKernels();
-KernelTable bufferKernels();
-KernelTable optionalKernels();
-KernelTable variableKernels();
-KernelTable optimizerKernels();
-KernelTable shapeKernels();
-KernelTable joiningKernels();
-KernelTable slicingKernels();
-KernelTable reorderingKernels();
-KernelTable paddingKernels();
-KernelTable fillingKernels();
-KernelTable diagonalKernels();
-KernelTable gatheringKernels();
-KernelTable scatteringKernels();
-KernelTable indexKernels();
-KernelTable gradientKernels();
-KernelTable effectKernels();
-KernelTable randomKernels();
-KernelTable raggedKernels();
-KernelTable sparseKernels();
-KernelTable steeringKernels();
-KernelTable rewrittenKernels();
-
-// Kernels that compute.
-KernelTable unaryMathKernels();
-KernelTable binaryMathKernels();
-KernelTable logicKernels();
-KernelTable castKernels();
-KernelTable activationKernels();
-KernelTable specialFunctionKernels();
-KernelTable reductionKernels();
-KernelTable scanKernels();
-KernelTable softmaxKernels();
-KernelTable matMulKernels();
-KernelTable einsumKernels();
-KernelTable solverKernels();
-KernelTable qrKernels();
-KernelTable tridiagonalKernels();
-KernelTable spectralKernels();
-KernelTable convolutionKernels();
-KernelTable poolingKernels();
-KernelTable batchNormKernels();
-KernelTable signalKernels();
-KernelTable sortingKernels();
-KernelTable countingKernels();
-KernelTable suppressionKernels();
-KernelTable segmentKernels();
-KernelTable cellKernels();
-KernelTable resizingKernels();
 
 } // namespace tensorspool::runtime

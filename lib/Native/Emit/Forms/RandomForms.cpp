@@ -1,0 +1,173 @@
+// A few stateless random numbers, as a sampler draws at each step. They are runtime/kernels/random/Philox.h
+// and Distributions.cpp over again, for sizes at which calling a kernel costs more than the numbers do.
+#include "Arithmetic.h"
+#include "Recipes.h"
+#include "tensorspool/Native/VectorMath.h"
+
+#include <numbers>
+
+namespace tensorspool::native {
+
+namespace {
+
+constexpr int64_t kMostWords = 32;
+constexpr int64_t kPhiloxAlgorithm = 1, kAutomaticAlgorithm = 3;
+
+/// Three 64-bit integers.
+struct Generator {
+  Ir key, counterLow, counterHigh;
+};
+
+Ir joined(Code& code, Ir low, Ir high) {
+  return code.CreateOr(code.CreateZExt(low, code.getInt64Ty()),
+                       code.CreateShl(code.CreateZExt(high, code.getInt64Ty()), 32));
+}
+
+Ir vectorOf(Code& code, llvm::ArrayRef<Ir> scalars) {
+  Ir vector = code.spread(scalars[0], scalars.size());
+  for (size_t lane = 1; lane < scalars.size(); ++lane)
+    vector = code.CreateInsertElement(vector, scalars[lane], lane);
+  return vector;
+}
+
+/// The words of the generator's next blocks. Each block has a lane, with a word in the low half of 64 bits.
+llvm::SmallVector<Ir> wordsOf(Code& code, const Generator& generator, int blocks) {
+  llvm::Type* type = code.typeOf(DType::UInt64, blocks);
+  Ir offsets = code.ramp(code.getInt64Ty(), blocks);
+  Ir low = code.CreateAdd(code.spread(generator.counterLow, blocks), offsets);
+  Ir high = code.CreateAdd(code.spread(generator.counterHigh, blocks),
+                           code.CreateZExt(code.CreateICmpULT(low, offsets), type));
+  Ir x[4] = {low, code.CreateLShr(low, 32), high, code.CreateLShr(high, 32)};
+  Ir keys[2] = {code.spread(generator.key, blocks), code.spread(code.CreateLShr(generator.key, 32), blocks)};
+  auto times = [&](Ir word, uint64_t factor) {
+    return code.CreateMul(code.CreateAnd(word, 0xffffffff), llvm::ConstantInt::get(type, factor));
+  };
+  for (uint64_t round = 0; round < 10; ++round) {
+    auto mixed = [&](Ir product, Ir word, Ir key, uint64_t keyStep) {
+      key = code.CreateAdd(key, llvm::ConstantInt::get(type, round * keyStep & 0xffffffff));
+      return code.CreateXor(code.CreateLShr(product, 32), code.CreateXor(word, key));
+    };
+    Ir first = times(x[0], 0xD2511F53), second = times(x[2], 0xCD9E8D57);
+    x[0] = mixed(second, std::exchange(x[1], second), keys[0], 0x9E3779B9);
+    x[2] = mixed(first, std::exchange(x[3], first), keys[1], 0xBB67AE85);
+  }
+  llvm::SmallVector<Ir> words;
+  for (int block = 0; block < blocks; ++block)
+    for (Ir word : x)
+      words.push_back(code.CreateTrunc(code.lanesAt(word, block, 1), code.getInt32Ty()));
+  return words;
+}
+
+std::optional<Generator> fromSeed(Emitter& emitter, int operand) {
+  Code& code = emitter.code;
+  if (emitter.in(operand).shape() != runtime::Shape{2})
+    return std::nullopt;
+  Dims seed = *emitter.integersIn(operand);
+  llvm::SmallVector<Ir> words = wordsOf(code, {code.index(0x02461e293ec8f720), seed[0], seed[1]}, 1);
+  return Generator{joined(code, words[0], words[1]), code.index(0), joined(code, words[2], words[3])};
+}
+
+std::optional<Generator> fromKey(Emitter& emitter) {
+  std::optional<Integers> algorithm = emitter.constantIn(3);
+  if (emitter.in(1).shape() != runtime::Shape{1} || emitter.in(2).shape() != runtime::Shape{2} ||
+      emitter.in(3).rank() != 0 ||
+      (algorithm != Integers{kPhiloxAlgorithm} && algorithm != Integers{kAutomaticAlgorithm}))
+    return std::nullopt;
+  Dims counter = *emitter.integersIn(2);
+  return Generator{emitter.integersIn(1)->front(), counter[0], counter[1]};
+}
+
+bool keyAndCounter(Emitter& emitter) {
+  std::optional<Generator> generator = fromSeed(emitter, 0);
+  if (!generator)
+    return false;
+  auto define = [&](llvm::SmallVector<Ir> values, int result) {
+    Dims dims{emitter.code.index(values.size())};
+    return emitter.define({.form = Array::Registers, .dtype = DType::UInt64, .dims = dims, .chunks = values},
+                          result);
+  };
+  return define({generator->key}, 0) && define({generator->counterLow, generator->counterHigh}, 1);
+}
+
+/// Random bits as the fraction of a number in [1, 2), less one.
+Ir uniformOf(Code& code, DType dtype, Ir bits) {
+  llvm::Type* type = code.typeOf(dtype, Code::lanesOf(bits));
+  Ir one = llvm::ConstantFP::get(type, 1);
+  Ir fraction = code.CreateAnd(bits, (uint64_t{1} << (type->getFPMantissaWidth() - 1)) - 1);
+  return code.CreateFSub(
+      code.CreateBitCast(code.CreateOr(fraction, code.CreateBitCast(one, bits->getType())), type), one);
+}
+
+/// The Box-Muller transform, on an even number of samples' bits.
+llvm::SmallVector<Ir> normalsOf(Code& code, DType dtype, llvm::ArrayRef<Ir> bits) {
+  Arithmetic m{code, dtype};
+  llvm::SmallVector<Ir> halves[2];
+  for (auto [position, value] : llvm::enumerate(bits))
+    halves[position % 2].push_back(value);
+  Ir first = uniformOf(code, dtype, vectorOf(code, halves[0])),
+     second = uniformOf(code, dtype, vectorOf(code, halves[1]));
+  Ir logarithm = math::log(code, m.maximum(first, m.number(first, 1e-7)));
+  Ir radius = m.intrinsic(llvm::Intrinsic::sqrt, code.CreateFMul(logarithm, m.number(first, -2)));
+  Ir turns = m.convert(second, DType::Float64);
+  Ir angle =
+      code.CreateFPCast(code.CreateFMul(turns, m.number(turns, 2 * std::numbers::pi)), first->getType());
+  Ir sines = code.CreateFMul(math::sin(code, angle), radius),
+     cosines = code.CreateFMul(math::cos(code, angle), radius);
+  llvm::SmallVector<Ir> samples;
+  for (size_t pair = 0; pair < halves[0].size(); ++pair)
+    samples.append({code.lanesAt(sines, pair, 1), code.lanesAt(cosines, pair, 1)});
+  return samples;
+}
+
+bool sample(Emitter& emitter) {
+  Code& code = emitter.code;
+  llvm::StringRef name = tfName(emitter.op);
+  DType dtype = dtypeOf(emitter.op->getResult(0));
+  bool isNormal = name.contains("Normal"), hasRange = name.contains("UniformInt"),
+       hasKey = name.ends_with("V2");
+  std::optional<Integers> dims = emitter.constantIn(0);
+  if (!dims || emitter.in(0).rank() != 1 || dims->size() > runtime::kMaxRank || sizeOf(dtype) < 4 ||
+      !llvm::all_of(*dims, [](int64_t dim) { return dim > 0 && dim <= kMostWords; }))
+    return false;
+  runtime::Shape shape(*dims);
+  Array result{.form = Array::Registers, .dtype = dtype, .dims = code.dimsOf(shape)};
+  int64_t size = result.size().value_or(INT32_MAX), wordsEach = sizeOf(dtype) / 4;
+  int bounds = hasKey ? 4 : 2;
+  if (size > kMostWords / wordsEach || !code.fitsRegisters(dtype, shape) ||
+      (hasRange && emitter.in(bounds).rank() + emitter.in(bounds + 1).rank() != 0))
+    return false;
+  std::optional<Generator> generator = hasKey ? fromKey(emitter) : fromSeed(emitter, 1);
+  if (!generator)
+    return false;
+
+  int64_t drawn = size + (isNormal && size % 2);
+  llvm::SmallVector<Ir> words = wordsOf(code, *generator, llvm::divideCeil(drawn * wordsEach, 4));
+  // The first word is a double's high half, but an integer's low half.
+  int high = isFloating(dtype) ? 0 : 1;
+  for (int64_t i = 0; i < drawn; ++i)
+    result.chunks.push_back(wordsEach == 1 ? words[i]
+                                           : joined(code, words[2 * i + 1 - high], words[2 * i + high]));
+  if (isNormal) {
+    result.chunks = normalsOf(code, dtype, result.chunks);
+    result.chunks.truncate(size);
+  } else if (isFloating(dtype)) {
+    for (Ir& bits : result.chunks)
+      bits = uniformOf(code, dtype, bits);
+  } else if (hasRange) {
+    Ir least = code.scalar(emitter.in(bounds)), limit = code.scalar(emitter.in(bounds + 1));
+    emitter.check(Arithmetic{code, dtype}.less(least, limit));
+    for (Ir& bits : result.chunks)
+      bits = code.CreateAdd(least, code.CreateURem(bits, code.CreateSub(limit, least)));
+  }
+  return emitter.define(result);
+}
+
+} // namespace
+
+void addRandomForms(InlineForms& forms) {
+  forms["StatelessRandomGetKeyCounter"] = keyAndCounter;
+  for (std::string kind : {"Uniform", "UniformInt", "UniformFullInt", "Normal"})
+    forms["StatelessRandom" + kind] = forms["StatelessRandom" + kind + "V2"] = sample;
+}
+
+} // namespace tensorspool::native

@@ -1,0 +1,120 @@
+// Compiling a traced function and calling it eagerly.
+#include "CompiledFunction.h"
+#include "Dims.h"
+#include "WithoutGil.h"
+#include "tensorflow/EagerTensors.h"
+#include "tensorflow/GraphOp.h"
+#include "tensorspool/runtime/Printing.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+namespace tensorspool::python {
+
+using namespace runtime;
+
+namespace {
+
+nb::tuple describe(const Origin& origin) { return nb::make_tuple(origin.op, origin.node, origin.function); }
+
+nb::dict describe(const TensorType& type) {
+  nb::dict fields;
+  fields["dtype"] = static_cast<int>(type.dtype);
+  fields["shape"] = dimsOf(type.shape);
+  return fields;
+}
+
+nb::tuple describe(const ArrayReport& array) {
+  nb::list copies;
+  for (const auto& [update, laterUse] : array.copies)
+    copies.append(nb::make_tuple(describe(update), describe(laterUse)));
+  return nb::make_tuple(describe(array.origin), std::string(nameOf(array.element.dtype)),
+                        dimsOf(array.element.shape), array.storage, array.length, copies);
+}
+
+template <class T>
+nb::list describe(const std::vector<T>& items) {
+  nb::list described;
+  for (const T& item : items)
+    described.append(describe(item));
+  return described;
+}
+
+class Function {
+public:
+  Function(const std::string& key, const nb::bytes& graph, const nb::bytes& ops,
+           const std::string& interface) {
+    Source source({graph.c_str(), graph.size()}, {ops.c_str(), ops.size()}, interface);
+    runWithoutGil([&](const auto&) { compiled_ = CompiledFunction::shared(key, source); });
+    eager_ = compiled_;
+  }
+
+  void restart() { eager_ = compiled_->restarted(); }
+
+  nb::list run(const nb::list& arguments, const std::string& tokens) {
+    std::vector<TFE_TensorHandle*> handles;
+    handles.reserve(arguments.size());
+    for (nb::handle argument : arguments)
+      handles.push_back(handleOf(argument));
+
+    std::vector<Owned<TFE_TensorHandle>> outputs;
+    bool copied = false;
+    std::shared_ptr<CompiledFunction> function = eager_;
+    runWithoutGil([&](const std::atomic<bool>& interrupt) {
+      Status status;
+      std::vector<Owned<TF_Tensor>> inputs;
+      inputs.reserve(handles.size());
+      for (TFE_TensorHandle* handle : handles)
+        inputs.push_back(resolve(handle, status, &copied));
+      for (const Tensor& result : function->call(std::move(inputs), interrupt, &copied)) {
+        auto convert = tokens.at(outputs.size()) == '1' ? toTensorFlowOrToken : toTensorFlow;
+        outputs.push_back(newHandle(convert(result), status));
+      }
+    });
+    copiedFromDevice |= copied;
+
+    nb::list results;
+    for (auto& output : outputs)
+      results.append(newEagerTensor(std::move(output)));
+    return results;
+  }
+
+  /// The fields of `_backend.Facts`.
+  nb::tuple report() const {
+    const CompileReport& report = compiled_->report();
+    return nb::make_tuple(describe(report.hostOps), describe(report.arrays), report.stages, report.seconds,
+                          report.fromCache, describe(report.resultElements));
+  }
+
+  bool copiedFromDevice = false;
+
+private:
+  std::shared_ptr<CompiledFunction> compiled_; ///< What the ops of graphs find by its key.
+  std::shared_ptr<CompiledFunction> eager_;
+};
+
+void attach(const std::string& library, nb::handle tensorType) {
+  loadCApi(library);
+  registerGraphOps();
+  eagerTensorType = reinterpret_cast<PyTypeObject*>(tensorType.ptr());
+}
+
+const Bindings bindings([](nb::module_& module) {
+  module.def("attach", attach);
+  module.def("let_tensorflow_print", [] { hostPrints = true; });
+  module.def("use_context",
+             [](const nb::capsule& context) { eagerContext = static_cast<TFE_Context*>(context.data()); });
+  module.def("alias",
+             [](nb::handle tensor) { return newEagerTensor(resolve(handleOf(tensor), Status()).get()); });
+  nb::class_<Function>(module, "Function")
+      .def(nb::init<const std::string&, const nb::bytes&, const nb::bytes&, const std::string&>())
+      .def("restart", &Function::restart)
+      .def("run", &Function::run)
+      .def("report", &Function::report)
+      .def_ro("copied_from_device", &Function::copiedFromDevice);
+});
+
+} // namespace
+} // namespace tensorspool::python

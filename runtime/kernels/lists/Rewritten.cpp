@@ -1,0 +1,92 @@
+// Ops that TensorFlow lacks, which the compiler's transforms put in place of its own.
+#include "Families.h"
+#include "ListInputs.h"
+#include "indexing/Update.h"
+
+namespace tensorspool::runtime {
+namespace {
+
+/// The row splits and flat values of a ragged tensor whose rows are the items of a list.
+void raggedFromList(KernelCall& call) {
+  const List& list = listIn(call.input(0));
+  std::vector<int64_t> splits(list.length() + 1);
+  Shape value;
+  for (int64_t row = 0; row < list.length(); ++row) {
+    require(list.isSet(row), "Input Variant element at index ", row, " doesn't hold a RaggedTensorVariant");
+    const Shape& shape = list.shapeAt(row);
+    require(shape.rank() > 0, "The values of each ragged tensor must have rank 1 or more");
+    if (splits[row] == 0)
+      value = shape.from(1);
+    require(shape[0] == 0 || std::ranges::equal(shape.dims().subspan(1), value),
+            "All flat_values must have compatible shapes.  Expected rows of shape ", value, " but saw ",
+            shape);
+    splits[row + 1] = splits[row] + shape[0];
+  }
+  call.setOutput(0, Tensor::ofIntegers(call.outputType(0), {std::ssize(splits)}, splits));
+  Tensor& values = call.output(1, Shape{splits.back()}.append(value));
+  for (int64_t row = 0, size = value.size(); row < list.length(); ++row)
+    copyElements(values.dtype(), values.data() + splits[row] * size * sizeOf(values.dtype()),
+                 list.dataAt(row), (splits[row + 1] - splits[row]) * size);
+}
+
+void appendRows(KernelCall& call) {
+  const Tensor& rows = call.input(1);
+  const List& old = listOf(call, rows.dtype());
+  require(rows.rank() > 0 && !holdsObjects(rows.dtype()) &&
+              (old.isDense() ? old.denseShape() == rows.shape().from(1) : old.length() == 0),
+          "Rows of shape ", rows.shape(), " do not fit the list");
+  require(rows.dim(0) <= INT32_MAX - old.length(), "The items of an array have 2^31 rows or more in all");
+  Ref<List> list = takeList(call.take(0));
+  list->appendRows(rows);
+  call.setOutput(0, handleOf(std::move(list)));
+}
+
+/// The last two inputs say where the first came from, which only generated code makes use of.
+void matMulOfRow(KernelCall& call) { findKernel("MatMul")->run(call); }
+
+void requireSameShape(const Shape& sum, const Shape& term) {
+  require(sum == term, "Inputs to operation of type AddN must have the same size and shape: ", sum,
+          " != ", term);
+}
+
+/// The first input plus the ScatterNd of the others, in place.
+void addScattered(KernelCall& call) {
+  requireSameShape(call.input(0).shape(), shapeIn(call.input(3)));
+  findKernel("TensorScatterAdd")->run(call);
+}
+
+/// The first input plus the UnsortedSegmentSum of the others, in place.
+void addSegments(KernelCall& call) {
+  const Tensor& rows = call.input(1);
+  const Shape& positions = call.input(2).shape();
+  int64_t count = scalarIn(call.input(3), "num_segments");
+  requireType(rows, call.input(0).dtype(), "data");
+  require(positions.rank() <= rows.rank() && rows.shape().slice(0, positions.rank()) == positions,
+          "data.shape = ", rows.shape(), " does not start with segment_ids.shape = ", positions);
+  Shape row = rows.shape().from(positions.rank());
+  requireSameShape(call.input(0).shape(), Shape{count}.append(row));
+  Integers ids(call.input(2));
+  RowUpdate add(Update::Add, rows.dtype(), row.size());
+  Tensor& sum = call.setOutput(0, call.take(0));
+  sum.makeWritable();
+  for (int64_t at = 0; rows.size() > 0 && at < ids.size(); ++at) {
+    if (ids[at] >= count)
+      fail(Code::InvalidArgument, "segment_ids", positionIn(positions, at), " = ", ids[at],
+           " is out of range [0, ", count, ")");
+    if (ids[at] >= 0)
+      add(sum.data(), ids[at], rows.data(), at);
+  }
+}
+
+} // namespace
+
+KernelTable rewrittenKernels() {
+  static constexpr Kernel kTable[] = {
+      {"_RaggedFromList", raggedFromList}, {"_TensorListAppendRows", appendRows},
+      {"_MatMulOfRow", matMulOfRow},       {"_AddScattered", addScattered},
+      {"_AddSegments", addSegments},
+  };
+  return kTable;
+}
+
+} // namespace tensorspool::runtime

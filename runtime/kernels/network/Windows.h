@@ -1,0 +1,80 @@
+// Where the windows of a convolution or a pooling lie on a batch of images, whose channels come last.
+#pragma once
+
+#include "common/Compute.h"
+
+namespace tensorspool::runtime {
+
+/// A list attribute with one entry for each axis of the images. Absent, it is all ones.
+Shape perAxisAttribute(const KernelCall& call, std::string_view name, int rank);
+
+/// A *pixel* is the channels at one place of one image, and a *tap* one place of a window. Both are numbered
+/// in row-major order, pixels through the whole batch. There is one window for each pixel of the output.
+class Windows {
+public:
+  /// `window` has the spatial axes only, and the others all axes. The call gives the padding.
+  Windows(const KernelCall& call, const Shape& input, const Shape& window, const Shape& strides,
+          const Shape& dilations);
+
+  Shape outputShape(int64_t channels) const { return Shape(outputPixels_).append(channels); }
+  int64_t images() const { return outputPixels_[0]; }
+  int64_t perImage() const { return axes_[0].output * axes_[1].output * axes_[2].output; }
+  int64_t count() const { return images() * perImage(); }
+  int64_t taps() const { return axes_[0].window * axes_[1].window * axes_[2].window; }
+  /// Whether each window is just the pixel in its own place.
+  bool arePixels() const;
+
+  /// Calls `visit(tap, pixel, length)` for each run of consecutive taps on consecutive pixels of the input.
+  /// Taps on the padding are left out.
+  template <class Visit>
+  [[gnu::always_inline]] void forEachRun(int64_t window, const Visit& visit) const {
+    const auto& [deep, high, wide] = axes_;
+    Span x = wide.span(window % wide.output);
+    window /= wide.output;
+    Span y = high.span(window % high.output);
+    window /= high.output;
+    Span z = deep.span(window % deep.output);
+    int64_t image = window / deep.output, run = wide.dilation == 1 ? x.end - x.begin : 1;
+    for (int64_t k = z.begin; k < z.end; ++k)
+      for (int64_t j = y.begin; j < y.end; ++j) {
+        int64_t row =
+            (image * deep.input + z.origin + k * deep.dilation) * high.input + y.origin + j * high.dilation;
+        for (int64_t i = x.begin; i < x.end; i += run)
+          visit((k * high.window + j) * wide.window + i, row * wide.input + x.origin + i * wide.dilation,
+                run);
+      }
+  }
+
+  /// Calls `visit(tap, pixel)` for each tap that is not on the padding.
+  template <class Visit>
+  [[gnu::always_inline]] void forEachTap(int64_t window, const Visit& visit) const {
+    forEachRun(window, [&](int64_t tap, int64_t pixel, int64_t length) __attribute__((always_inline)) {
+      for (int64_t i = 0; i < length; ++i)
+        visit(tap + i, pixel + i);
+    });
+  }
+
+private:
+  /// Where tap 0 of a window is, and the taps that are inside the image.
+  struct Span {
+    int64_t origin, begin, end;
+  };
+  struct Axis {
+    int64_t input = 1, output = 1, window = 1, stride = 1, dilation = 1, padding = 0;
+
+    Span span(int64_t position) const {
+      int64_t origin = position * stride - padding;
+      if (origin >= 0 && origin + (window - 1) * dilation < input)
+        return {origin, 0, window};
+      auto tapsBefore = [&](int64_t place) {
+        return std::clamp<int64_t>((place - origin + dilation - 1) / dilation, 0, window);
+      };
+      return {origin, tapsBefore(0), tapsBefore(input)};
+    }
+  };
+
+  std::array<Axis, 3> axes_; ///< Flat images have a depth of 1.
+  Shape outputPixels_;
+};
+
+} // namespace tensorspool::runtime

@@ -1,0 +1,192 @@
+// Random ops. Each is a distribution and one of three sources of its generator.
+#include "Distributions.h"
+#include "Families.h"
+#include "variables/VariableInputs.h"
+
+#include <random>
+
+namespace tensorspool::runtime {
+namespace {
+
+constexpr int64_t kPhiloxAlgorithm = 1, kAutomaticAlgorithm = 3;
+
+// A source gives the generator of an op that uses `blocks` of it at most. Its `kInputs` inputs are together,
+// from `first` on.
+
+/// The op's own generator, which moves on with each run.
+struct FromState {
+  static constexpr int kInputs = 0;
+  static Philox generator(KernelCall& call, int first, uint64_t blocks) {
+    struct Position final : Object {
+      Philox generator;
+    };
+    std::lock_guard lock(call.state().mutex);
+    if (!call.state().value) {
+      uint64_t seed = call.attribute<int64_t>("seed"), seed2 = call.attribute<int64_t>("seed2");
+      if (seed == 0 && seed2 == 0) {
+        std::random_device device;
+        std::uniform_int_distribution<uint64_t> any;
+        seed = any(device);
+        seed2 = any(device);
+      }
+      Ref<Position> start = make<Position>();
+      start->generator = {seed, counterOf(0, seed2)};
+      call.state().value = std::move(start);
+    }
+    Philox& generator = static_cast<Position&>(*call.state().value).generator;
+    return std::exchange(generator, generator.skipped(blocks));
+  }
+};
+
+/// A pair of integers, scrambled so that similar seeds give unrelated streams.
+struct FromSeed {
+  static constexpr int kInputs = 1;
+  static Philox generator(KernelCall& call, int first, uint64_t blocks = 0) {
+    const Tensor& seed = call.input(first);
+    require(seed.rank() == 1 && seed.size() == 2, "seed must have shape [2], not ", seed.shape());
+    Philox::Block mixed = Philox{0x02461e293ec8f720, counterOf(seed.integer(0), seed.integer(1))}.next();
+    return {uint64_t{mixed[1]} << 32 | mixed[0], counterOf(0, uint64_t{mixed[3]} << 32 | mixed[2])};
+  }
+};
+
+/// A key, a counter and the number of an algorithm.
+struct FromKey {
+  static constexpr int kInputs = 3;
+  static Philox generator(KernelCall& call, int first, uint64_t blocks) {
+    const Tensor &key = call.input(first), &counter = call.input(first + 1);
+    int64_t algorithm = scalarIn(call.input(first + 2), "alg");
+    require(key.rank() == 1 && key.size() == 1, "key must have shape [1], not ", key.shape());
+    require(algorithm == kPhiloxAlgorithm || algorithm == kAutomaticAlgorithm,
+            "Unsupported algorithm id: ", algorithm);
+    require(counter.rank() == 1 && counter.size() >= 2,
+            "counter must be a vector with length at least 2; got shape: ", counter.shape());
+    return {static_cast<uint64_t>(key.integer()), counterOf(counter.integer(0), counter.integer(1))};
+  }
+};
+
+template <class Source>
+Philox generatorFor(KernelCall& call, const Tensor& samples) {
+  return Source::generator(call, 1, samples.size() * kBlocksPerSample);
+}
+
+template <class Source, void (*Fill)(Tensor&, Philox)>
+void sample(KernelCall& call) {
+  Tensor& samples = call.output(0, shapeIn(call.input(0)));
+  Fill(samples, generatorFor<Source>(call, samples));
+}
+
+template <class Source>
+void sampleIntegers(KernelCall& call) {
+  Tensor& samples = call.output(0, shapeIn(call.input(0)));
+  int64_t low = scalarIn(call.input(1 + Source::kInputs), "minval");
+  int64_t high = scalarIn(call.input(2 + Source::kInputs), "maxval");
+  requireType(call.input(1 + Source::kInputs), samples.dtype(), "minval");
+  requireType(call.input(2 + Source::kInputs), samples.dtype(), "maxval");
+  require(low < high || samples.size() == 0, "Need minval < maxval, got ", low, " >= ", high);
+  fillIntegers(samples, generatorFor<Source>(call, samples), low, high);
+}
+
+/// The shape that a stateless op is given already ends in that of its parameters.
+template <class Source, void (*Fill)(Tensor&, Philox, const Tensor&)>
+void sampleWithParameters(KernelCall& call) {
+  const Tensor& parameters = call.input(1 + Source::kInputs);
+  Shape shape = shapeIn(call.input(0));
+  if (std::is_same_v<Source, FromState>)
+    shape.append(parameters.shape());
+  require(shape.rank() >= parameters.rank() &&
+              shape.from(shape.rank() - parameters.rank()) == parameters.shape(),
+          "Shape passed in must end with broadcasted shape.");
+  Tensor& samples = call.output(0, shape);
+  Fill(samples, generatorFor<Source>(call, samples), parameters);
+}
+
+template <class Source>
+void multinomial(KernelCall& call) {
+  const Tensor& logits = call.input(0);
+  requireRank(logits, 2, "logits");
+  int64_t count = scalarIn(call.input(1), "num_samples");
+  require(count >= 0, "num_samples should be nonnegative, got ", count);
+  require(logits.dim(1) > 0, "num_classes should be positive, got ", logits.dim(1));
+  Tensor& samples = call.output(0, {logits.dim(0), count});
+  uint64_t words = logits.dim(0) * ((count + 3) / 4 * 4) * 2;
+  fillCategorical(samples, Source::generator(call, 2, words * kBlocksPerSample), logits);
+}
+
+template <class Source>
+void shuffle(KernelCall& call) {
+  const Tensor& rows = call.input(0);
+  bool hasOneOrder = rows.size() <= 1 || rows.dim(0) <= 1;
+  Philox generator = Source::generator(call, 1, hasOneOrder ? 0 : (rows.dim(0) + 2) / 4);
+  call.setOutput(0, hasOneOrder ? call.take(0) : shuffled(rows, generator));
+}
+
+void algorithm(KernelCall& call) {
+  call.setOutput(call.outputCount() - 1, integerScalar(DType::Int32, kPhiloxAlgorithm));
+}
+
+void keyAndCounter(KernelCall& call) {
+  Philox generator = FromSeed::generator(call, 0);
+  *call.setOutput(0, Tensor(DType::UInt64, {1})).data<uint64_t>() = generator.key;
+  auto* counter = call.setOutput(1, Tensor(DType::UInt64, {2})).data<uint64_t>();
+  counter[0] = generator.counter;
+  counter[1] = generator.counter >> 64;
+  if (call.outputCount() > 2)
+    algorithm(call);
+}
+
+/// Moves on the state of a tf.random.Generator, which is a counter and then a key.
+void skip(KernelCall& call) {
+  int64_t algorithm = scalarIn(call.input(1), "alg");
+  uint64_t samples = scalarIn(call.input(2), "delta");
+  const Tensor& state = valueOfVariable(call.input(0), DType::Int64);
+  require(algorithm == kPhiloxAlgorithm || algorithm == kAutomaticAlgorithm,
+          "Unsupported algorithm id: ", algorithm);
+  require(state.rank() == 1 && state.size() >= 3,
+          "For the Philox algorithm, the state must be a vector of at least 3 elements; got shape ",
+          state.shape());
+  if (call.outputCount() > 0)
+    call.setOutput(0, integerVector(DType::Int64, state.elements<int64_t>().first(3)));
+  auto* words = valueToUpdate(call.input(0)).data<uint64_t>();
+  unsigned __int128 counter =
+      counterOf(words[0], words[1]) + static_cast<uint64_t>(samples * kBlocksPerSample);
+  words[0] = counter;
+  words[1] = counter >> 64;
+}
+
+} // namespace
+
+KernelTable randomKernels() {
+  static constexpr Kernel kTable[] = {
+      {"RandomUniform", sample<FromState, fillUniform>},
+      {"StatelessRandomUniform", sample<FromSeed, fillUniform>},
+      {"StatelessRandomUniformV2", sample<FromKey, fillUniform>},
+      {"RandomUniformInt", sampleIntegers<FromState>},
+      {"StatelessRandomUniformInt", sampleIntegers<FromSeed>},
+      {"StatelessRandomUniformIntV2", sampleIntegers<FromKey>},
+      {"StatelessRandomUniformFullInt", sample<FromSeed, fillBits>},
+      {"StatelessRandomUniformFullIntV2", sample<FromKey, fillBits>},
+      {"RandomStandardNormal", sample<FromState, fillNormal>},
+      {"StatelessRandomNormal", sample<FromSeed, fillNormal>},
+      {"StatelessRandomNormalV2", sample<FromKey, fillNormal>},
+      {"TruncatedNormal", sample<FromState, fillTruncatedNormal>},
+      {"StatelessTruncatedNormal", sample<FromSeed, fillTruncatedNormal>},
+      {"StatelessTruncatedNormalV2", sample<FromKey, fillTruncatedNormal>},
+      {"RandomGamma", sampleWithParameters<FromState, fillGamma>},
+      {"StatelessRandomGammaV2", sampleWithParameters<FromSeed, fillGamma>},
+      {"StatelessRandomGammaV3", sampleWithParameters<FromKey, fillGamma>},
+      {"RandomPoissonV2", sampleWithParameters<FromState, fillPoisson>},
+      {"StatelessRandomPoisson", sampleWithParameters<FromSeed, fillPoisson>},
+      {"Multinomial", multinomial<FromState>},
+      {"StatelessMultinomial", multinomial<FromSeed>},
+      {"RandomShuffle", shuffle<FromState>},
+      {"StatelessShuffle", shuffle<FromKey>},
+      {"StatelessRandomGetAlg", algorithm},
+      {"StatelessRandomGetKeyCounter", keyAndCounter},
+      {"StatelessRandomGetKeyCounterAlg", keyAndCounter},
+      {"RngSkip", onHandle<Variable, skip>},
+      {"RngReadAndSkip", onHandle<Variable, skip>},
+  };
+  return kTable;
+}
+
+} // namespace tensorspool::runtime
