@@ -13,29 +13,6 @@ Ir contractible(Ir value) {
   return value;
 }
 
-/// Roughly how many floating-point operations must finish, one after another, before the value is ready.
-int lateness(Ir value, int limit = 5) {
-  auto* instruction = llvm::dyn_cast<llvm::Instruction>(value);
-  if (!instruction || !value->getType()->isFPOrFPVectorTy() || llvm::isa<llvm::LoadInst>(value))
-    return 0;
-  int longest = 0;
-  if (limit > 0 && !llvm::isa<llvm::PHINode>(value))
-    for (Ir operand : instruction->operands())
-      longest = std::max(longest, lateness(operand, limit - 1));
-  return longest + 1;
-}
-
-/// Of two products that are added, only one can fuse. That should be the one which a loop waits for.
-void fuseTheLater(Ir a, Ir b) {
-  auto isProduct = [](Ir value) {
-    auto* instruction = llvm::dyn_cast<llvm::Instruction>(value);
-    return instruction && instruction->getOpcode() == llvm::Instruction::FMul &&
-           instruction->hasAllowContract();
-  };
-  if (isProduct(a) && isProduct(b))
-    llvm::cast<llvm::Instruction>(lateness(a) > lateness(b) ? b : a)->setHasAllowContract(false);
-}
-
 bool isNumberConstant(Ir value) { return llvm::PatternMatch::match(value, llvm::PatternMatch::m_NonNaN()); }
 
 /// Divisors are checked beforehand, but the lanes past the end of a row read as zero, and would trap.
@@ -54,12 +31,11 @@ Ir Arithmetic::number(Ir like, double value) const {
                                 /*ImplicitTrunc=*/true);
 }
 
+// LLVM fuses only where both the sum and the product allow it, so mul() decides.
 Ir Arithmetic::add(Ir a, Ir b) const {
-  fuseTheLater(a, b);
   return isFloat() ? contractible(code.CreateFAdd(a, b)) : code.CreateAdd(a, b);
 }
 Ir Arithmetic::sub(Ir a, Ir b) const {
-  fuseTheLater(a, b);
   return isFloat() ? contractible(code.CreateFSub(a, b)) : code.CreateSub(a, b);
 }
 

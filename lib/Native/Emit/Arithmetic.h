@@ -36,9 +36,8 @@ struct Arithmetic {
 
   Code& code;
   DType dtype;
-  /// Whether a product may skip its rounding and fuse into a sum. If it has a second use, the two could
-  /// differ.
-  bool mayFuse = true;
+  /// Whether a product may skip its rounding and fuse into a sum. Only those of a matrix product may.
+  bool mayFuse = false;
 };
 
 } // namespace tensorspool::native

@@ -189,7 +189,7 @@ void checkSameShapes(Emitter& emitter, llvm::MutableArrayRef<Array> arrays) {
 bool defineMapped(Emitter& emitter, llvm::ArrayRef<Array> inputs, const Dims& dims, int cost,
                   std::function<Ir(M, X)> formula) {
   mlir::Value result = emitter.op->getResult(0);
-  Arithmetic arithmetic{emitter.code, inputs.back().dtype, result.hasOneUse()};
+  Arithmetic arithmetic{emitter.code, inputs.back().dtype};
   return emitter.define(
       mapped(emitter, dtypeOf(result), dims, inputs, cost,
              [arithmetic, formula = std::move(formula)](X x) { return formula(arithmetic, x); }));

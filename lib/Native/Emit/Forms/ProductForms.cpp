@@ -30,7 +30,7 @@ Array inlineProduct(Emitter& emitter, const Array& a, const Array& b, const Dims
   Dims dims = batch;
   dims.append({a.dims.end()[-2], a.dims.back(), b.dims.back()});
   int k = batch.size() + 1;
-  Arithmetic m{code, a.dtype};
+  Arithmetic m{.code = code, .dtype = a.dtype, .mayFuse = true};
   Array terms = lazy(a.dtype, dims, {a, b}, 1, [&](const Index& at) {
     // Each factor lacks one of the three axes.
     auto read = [&](const Array& factor, int absent) {

@@ -40,7 +40,7 @@ bool defineRows(Emitter& emitter, const Rows& rows) {
 struct Eliminator : Arithmetic {
   Ir entry(Ir row, int column) const { return code.lanesAt(row, column, 1); }
   Ir scaled(Ir row, Ir factor) const { return mul(row, code.spread(factor, Code::lanesOf(row))); }
-  /// The reciprocal does not wait for the row, as a division would.
+  /// By the reciprocal, as in TensorFlow's substitution.
   Ir over(Ir row, Ir divisor) const { return scaled(row, divide(number(divisor, 1), divisor)); }
 
   /// Reads only the one triangle of the matrix.
@@ -109,23 +109,22 @@ bool cholesky(Emitter& emitter) {
   int order = matrix->size();
   Ir zero = llvm::Constant::getNullValue(code.typeOf(m.dtype)), failed = code.getFalse();
   Rows root(order * order, zero);
-  // Columns are eliminated before they are scaled, so that no step waits for a square root.
-  Rows rest = root;
-  for (int row = 0; row < order; ++row)
-    for (int column = 0; column <= row; ++column)
-      rest[row * order + column] = m.entry((*matrix)[row], column);
-  for (int column = 0; column < order; ++column) {
-    Ir pivot = rest[column * order + column];
-    failed = code.either(failed, m.lessEqual(pivot, zero));
-    for (int row = column + 1; row < order; ++row) {
-      Ir factor = m.divide(rest[row * order + column], pivot);
-      for (int other = column + 1; other <= row; ++other)
-        rest[row * order + other] =
-            m.sub(rest[row * order + other], m.mul(factor, rest[other * order + column]));
+  // In TensorFlow's order, whose rounding decides whether a nearly singular matrix is positive definite.
+  auto reduced = [&](int row, int column) {
+    Ir sum = nullptr;
+    for (int earlier = 0; earlier < column; ++earlier) {
+      Ir term = m.mul(root[row * order + earlier], root[column * order + earlier]);
+      sum = sum ? m.add(sum, term) : term;
     }
+    Ir entry = m.entry((*matrix)[row], column);
+    return sum ? m.sub(entry, sum) : entry;
+  };
+  for (int column = 0; column < order; ++column) {
+    Ir pivot = reduced(column, column);
+    failed = code.either(failed, m.lessEqual(pivot, zero));
     Ir diagonal = root[column * order + column] = m.intrinsic(llvm::Intrinsic::sqrt, pivot);
     for (int row = column + 1; row < order; ++row)
-      root[row * order + column] = m.divide(rest[row * order + column], diagonal);
+      root[row * order + column] = m.divide(reduced(row, column), diagonal);
   }
   // As TensorFlow does for a matrix that is not positive definite.
   for (int row = 0; row < order; ++row)

@@ -1,0 +1,66 @@
+"""Generated code rounds where TensorFlow does. docs/accuracy.md states the rule."""
+
+import itertools
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from comparing import assert_same, compiled, normal
+
+FLOATS = [np.float32, np.float64]
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("shape", [[], [3], [1000]], ids=str)
+def test_arithmetic_gives_tensorflows_bits(shape, dtype):
+    def formulas(a, b, c):
+        return tf.sqrt(c * c - a * a), a * b + c, c - a * b, a / 3 + b / 7, (a + 0.1) + 0.2, tf.square(a) - b
+
+    a, b, c = (normal(seed, *shape, dtype=dtype) for seed in (0, 1, 0))
+    assert_same(compiled(formulas)(a, b, c), formulas(a, b, c), tolerance=0)
+
+
+def test_a_product_is_rounded_before_it_is_compared_or_summed():
+    assert compiled(lambda x: tf.floor(x * 10 - 7))(tf.constant(0.7)) == 0
+    x = normal(0, 500)
+    sums = compiled(lambda x, y: tf.reduce_sum(x * y, 0))(tf.stack([x, x]), tf.stack([x, -x]))
+    assert not sums.numpy().any()
+
+
+def raises(function, *args):
+    try:
+        function(*args)
+    except tf.errors.InvalidArgumentError:
+        return True
+    return False
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_singular_matrices_are_refused_as_in_tensorflow(dtype):
+    inverse, refused = compiled(tf.linalg.inv), 0
+    for a, b, c, d in itertools.product(range(1, 10), repeat=4):
+        if a * d == b * c:
+            matrix = tf.constant([[a, b], [c, d]], dtype)
+            refused += raises(inverse, matrix)
+            assert raises(inverse, matrix) == raises(tf.linalg.inv, matrix), matrix
+    assert refused > 100
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("order", [2, 3])
+def test_cholesky_of_singular_matrices_fails_where_tensorflows_does(order, dtype):
+    root = compiled(tf.linalg.cholesky)
+    for factor in np.random.default_rng(0).integers(1, 9, (60, order, order - 1)):
+        matrix = tf.constant(factor @ factor.T, dtype)
+        assert_same(root(matrix), tf.linalg.cholesky(matrix), tolerance=0)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_solve_of_one_equation_gives_tensorflows_bits(dtype):
+    def solves(a, b):
+        return tf.linalg.solve(a, b), tf.linalg.triangular_solve(a, b)
+
+    ours = compiled(solves)
+    for value, columns in itertools.product(range(40, 60), (1, 2)):
+        a, b = tf.constant([[value]], dtype), tf.constant([[value] * columns], dtype)
+        assert_same(ours(a, b), solves(a, b), tolerance=0)
