@@ -1,6 +1,7 @@
 """Generated code rounds where TensorFlow does. docs/accuracy.md states the rule."""
 
 import itertools
+import platform
 
 import numpy as np
 import pytest
@@ -64,3 +65,20 @@ def test_a_solve_of_one_equation_gives_tensorflows_bits(dtype):
     for value, columns in itertools.product(range(40, 60), (1, 2)):
         a, b = tf.constant([[value]], dtype), tf.constant([[value] * columns], dtype)
         assert_same(ours(a, b), solves(a, b), tolerance=0)
+
+
+@pytest.mark.parametrize("cpu", ["", "x86-64"] if platform.machine() == "x86_64" else [""])
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("known", [True, False])
+def test_long_sums_do_not_drift(known, dtype, cpu):
+    def sums(x):
+        wide = tf.reshape(x, [-1, 40])
+        return tf.reduce_sum(x), tf.reduce_sum(x, 0), tf.reduce_sum(wide, 0), tf.reduce_sum(wide[:, 1:])
+
+    x = np.full((1_000_000, 2), 0.1, dtype)
+    signature = [tf.TensorSpec(x.shape if known else [None, None], dtype)]
+    ours = compiled(sums, input_signature=signature, _compiler={"cpu": cpu})
+    for got, terms in zip(ours(x), (2_000_000, 1_000_000, 50_000, 1_950_000), strict=True):
+        np.testing.assert_allclose(got, float(x[0, 0]) * terms, rtol=64 * np.finfo(dtype).eps)
+    x[1000, 1] = np.inf
+    assert ours(x)[0] == np.inf

@@ -16,6 +16,8 @@ constexpr int64_t kMostUnrolledSteps = 64;
 constexpr int kAccumulators = 4;
 /// A recipe dearer than this hides that latency by itself.
 constexpr int kCheapRecipe = 12;
+/// A running sum of floats takes this many terms before it moves to a total.
+constexpr int64_t kBlockTerms = 256;
 
 /// The best value or the total so far, and for the Arg forms its position.
 struct State {
@@ -96,6 +98,7 @@ struct Reducer {
   struct Accumulator {
     int first, lanes;
     llvm::AllocaInst *value, *position, *sum;
+    llvm::AllocaInst* total; ///< Of the earlier blocks of a long sum.
   };
   State load(const Accumulator& from) const {
     Ir value = m.code.read(from.value);
@@ -151,10 +154,44 @@ struct Reducer {
       State start{code.spread(identity(), count), code.spread(firstPosition(), count),
                   code.spread(zero(), count)};
       parts.push_back({first, count, code.variable(start.value->getType()),
-                       code.variable(start.position->getType()), code.variable(start.sum->getType())});
+                       code.variable(start.position->getType()), code.variable(start.sum->getType()),
+                       code.variable(start.value->getType())});
+      code.CreateStore(start.value, parts.back().total);
       save(start, parts.back());
     }
     return parts;
+  }
+
+  /// Moves a block's sum to the total. What that addition rounds away starts the next block.
+  void endBlock(const Accumulator& part) const {
+    Ir block = m.code.read(part.value), before = m.code.read(part.total), after = m.add(before, block);
+    Ir taken = m.sub(after, before), lost = m.add(m.sub(before, m.sub(after, taken)), m.sub(block, taken));
+    m.code.CreateStore(after, part.total);
+    m.code.CreateStore(m.select(m.isNan(lost), m.number(lost, 0), lost), part.value);
+  }
+
+  /// Calls `body`, which adds to the parts, for steps of `lanes` along the last of `dims`. A long sum goes in
+  /// blocks, so that its error does not grow with its length.
+  void forSteps(const Dims& dims, int lanes, llvm::ArrayRef<Accumulator> parts,
+                llvm::function_ref<void(const Index&)> body) const {
+    Code& code = m.code;
+    int axis = lanes > 1 ? std::ssize(dims) - 1 : -1;
+    if (reduction != Reduction::Sum || !m.isFloat() ||
+        Array{.dims = dims}.size().value_or(INT64_MAX) <= kBlockTerms * lanes)
+      return code.forElements(dims, axis, lanes, unrolled, body);
+    llvm::AllocaInst* left = code.variable(code.getInt64Ty());
+    code.CreateStore(code.index(kBlockTerms), left);
+    code.forElements(dims, axis, lanes, false, [&](const Index& step) {
+      body(step);
+      code.CreateStore(code.sub(code.read(left), code.index(1)), left);
+      code.rarelyWhen(code.CreateIsNull(code.read(left)), [&] {
+        code.CreateStore(code.index(kBlockTerms), left);
+        for (const Accumulator& part : parts)
+          endBlock(part);
+      });
+    });
+    for (const Accumulator& part : parts)
+      code.CreateStore(m.add(code.read(part.total), code.read(part.value)), part.value);
   }
 
   /// Reduces the axes from `kept` on, for the results at `out`. `lanes` is the width along the last axis.
@@ -177,9 +214,10 @@ struct Reducer {
     if (lanes == 1 && !unrolled && !findsPosition() && turns > 1 && last >= 0 &&
         known(reduced[last]) >= 4 * turns) {
       llvm::SmallVector<llvm::SmallVector<Accumulator>> sets{parts};
+      llvm::SmallVector<Accumulator> all = parts;
       while (std::ssize(sets) < turns)
-        sets.push_back(accumulatorsFor(out.lanes));
-      code.forElements(reduced, last, turns, false, [&](const Index& steps) {
+        all.append(sets.emplace_back(accumulatorsFor(out.lanes)));
+      forSteps(reduced, turns, all, [&](const Index& steps) {
         for (int turn = 0; turn < steps.lanes; ++turn) {
           Index step = steps.scalar();
           step.at[last] = code.add(step.at[last], code.index(turn));
@@ -190,8 +228,7 @@ struct Reducer {
         for (auto [into, from] : llvm::zip(sets[set - (set & -set)], sets[set]))
           save(combine(load(into), load(from), false), into);
     } else {
-      code.forElements(reduced, lanes > 1 ? last : -1, lanes, unrolled,
-                       [&](const Index& step) { takeStep(parts, step); });
+      forSteps(reduced, lanes, parts, [&](const Index& step) { takeStep(parts, step); });
     }
     State all = load(parts[0]);
     if (lanes > 1) {
