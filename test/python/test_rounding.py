@@ -82,3 +82,25 @@ def test_long_sums_do_not_drift(known, dtype, cpu):
         np.testing.assert_allclose(got, float(x[0, 0]) * terms, rtol=64 * np.finfo(dtype).eps)
     x[1000, 1] = np.inf
     assert ours(x)[0] == np.inf
+
+
+@pytest.mark.parametrize("shape", [[1001], [1, 70], [7, 70], [2, 5, 9]], ids=str)
+@pytest.mark.parametrize("known", [True, False])
+def test_running_sums_give_tensorflows_bits(shape, known):
+    def sums(x):
+        return [tf.cumsum(x * 3, -1, *flags) for flags in itertools.product([False, True], repeat=2)]
+
+    x, signature = normal(0, *shape), [tf.TensorSpec(shape if known else [None] * len(shape))]
+    assert_same(compiled(sums, input_signature=signature)(x), sums(x), tolerance=0)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("copies", [1, 13])
+def test_positions_of_extremes_among_the_last_numbers(copies, dtype):
+    def positions(x):
+        return [find(*where) for find in (tf.argmax, tf.argmin) for where in ((x, 1), (tf.transpose(x), 0))]
+
+    last = tf.as_dtype(dtype).max
+    rows = list(itertools.product([np.nan, np.inf, -np.inf, last, -last, 0.0, -0.0], repeat=3))
+    x = tf.constant(np.repeat(np.array(rows, dtype), copies, 1))
+    assert_same(compiled(positions)(x), positions(x))

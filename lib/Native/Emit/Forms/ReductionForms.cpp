@@ -11,6 +11,8 @@ namespace {
 
 using X = llvm::ArrayRef<Ir>;
 
+constexpr int kRowsAtOnce = 4;
+
 /// In order. Nothing unless they are constant, in range and distinct.
 std::optional<Integers> axesIn(Emitter& emitter, int rank) {
   std::optional<Integers> axes = emitter.constantIn(1);
@@ -131,7 +133,7 @@ bool softmax(Emitter& emitter) {
 }
 
 /// The running sums of a vector's lanes. At each level, the upper half of a block adds the total of the
-/// lower, so the sums of terms that are not negative never fall.
+/// lower.
 Ir runningSums(const Arithmetic& m, Ir terms) {
   int lanes = Code::lanesOf(terms);
   for (int half = 1; half < lanes; half *= 2) {
@@ -142,7 +144,7 @@ Ir runningSums(const Arithmetic& m, Ir terms) {
   return terms;
 }
 
-/// Cumsum along the innermost axis, a vector at a time.
+/// Cumsum of integers along the innermost axis, a vector at a time. Floats would be rounded in another order.
 void sumAlongRows(Code& code, const Array& input, int axis, bool exclusive, const Array& result) {
   Arithmetic m{code, input.dtype};
   int width = code.lanesFor(input.dtype);
@@ -157,9 +159,7 @@ void sumAlongRows(Code& code, const Array& input, int axis, bool exclusive, cons
       at.at[axis] = position;
       at.axis = at.isVector() ? axis : -1;
       Ir terms = code.lanesAt(code.spread(code.element(input, at), at.lanes), 0, width, zero);
-      // A product that fused into only some of its sums would be rounded in two ways.
-      Ir sums = runningSums(m, m.isFloat() ? code.CreateArithmeticFence(terms, terms->getType()) : terms),
-         before = code.read(total);
+      Ir sums = runningSums(m, terms), before = code.read(total);
       code.CreateStore(
           m.add(before, code.CreateShuffleVector(sums, llvm::SmallVector<int>(width, width - 1))), total);
       if (exclusive)
@@ -178,7 +178,7 @@ bool scan(Emitter& emitter) {
     return false;
   int axis = axes->front(), inner = input.innerAxis();
   bool sums = tfName(emitter.op) == "Cumsum", exclusive = boolAttribute(emitter.op, "exclusive");
-  bool inVectors = inner == axis && sums && !boolAttribute(emitter.op, "reverse") &&
+  bool inVectors = inner == axis && sums && isInteger(input.dtype) && !boolAttribute(emitter.op, "reverse") &&
                    known(input.dims[axis]).value_or(8) >= 8;
   // Any other scan along the innermost axis goes one element at a time, which a long recipe should not.
   input =
@@ -191,7 +191,9 @@ bool scan(Emitter& emitter) {
   Arithmetic m{code, input.dtype};
   Dims others = input.dims;
   others[axis] = code.index(1);
-  code.forElements(others, inner == axis ? -1 : inner, code.lanesFor(input.dtype), false, [&](Index at) {
+  // Several rows at a time hide the latency of each step.
+  int lanes = inner == axis ? kRowsAtOnce : code.lanesFor(input.dtype);
+  code.forElements(others, Array{.dims = others}.innerAxis(), lanes, false, [&](Index at) {
     llvm::AllocaInst* total = code.variable(code.typeOf(input.dtype, at.lanes));
     code.CreateStore(m.number(llvm::Constant::getNullValue(total->getAllocatedType()), !sums), total);
     code.forEach(input.dims[axis], false, [&](Ir step) {
