@@ -53,7 +53,8 @@ def test_cholesky_of_singular_matrices_fails_where_tensorflows_does(order, dtype
     root = compiled(tf.linalg.cholesky)
     for factor in np.random.default_rng(0).integers(1, 9, (60, order, order - 1)):
         matrix = tf.constant(factor @ factor.T, dtype)
-        assert_same(root(matrix), tf.linalg.cholesky(matrix), tolerance=0)
+        # After a failure, TensorFlow leaves the upper triangle uninitialised.
+        assert_same(root(matrix), np.tril(tf.linalg.cholesky(matrix)), tolerance=0)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
