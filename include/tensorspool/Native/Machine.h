@@ -14,6 +14,8 @@ public:
   explicit Machine(const std::string& cpu);
 
   int vectorBytes() const;
+  /// Those of runtime::usableCpuFeatures() that the code is built with.
+  std::vector<std::string> features() const;
   /// Differs between machines that get different instructions.
   std::string description() const;
 

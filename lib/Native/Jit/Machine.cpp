@@ -1,6 +1,7 @@
 #include "tensorspool/Native/Machine.h"
 
 #include "RareCalls.h"
+#include "tensorspool/runtime/CpuFeatures.h"
 
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/MC/MCSubtargetInfo.h>
@@ -29,6 +30,22 @@ constexpr unsigned kLargestOptimised = 40'000;
 
 bool isHuge(const Module& module) { return module.getInstructionCount() > kLargestOptimised; }
 
+/// The extensions of x86-64 that a library could not check for. Many are of no use to generated code, and are
+/// hidden by virtual machines.
+std::vector<StringRef> unusableFeatures(const MCSubtargetInfo& info) {
+  static constexpr StringRef kAll[] = {
+#define X86_FEATURE(ENUM, NAME) NAME,
+#include <llvm/TargetParser/X86TargetParser.def>
+  };
+  std::vector<std::string_view> usable = runtime::usableCpuFeatures();
+  append_values(usable, "64bit", "cmov", "cx8", "evex512", "fxsr", "mmx", "sse", "sse2", "vzeroupper", "x87");
+  std::vector<StringRef> names;
+  for (const SubtargetFeatureKV& feature : info.getAllProcessorFeatures())
+    if (is_contained(kAll, feature.Key) && !is_contained(usable, feature.Key))
+      names.emplace_back(feature.Key);
+  return names;
+}
+
 } // namespace
 
 Machine::Machine(const std::string& cpu) {
@@ -55,6 +72,10 @@ Machine::Machine(const std::string& cpu) {
     for (const auto& feature : sys::getHostCPUFeatures())
       features.push_back((feature.second ? "+" : "-") + feature.first().str());
   llvm::sort(features);
+  if (triple.isX86())
+    for (StringRef name :
+         unusableFeatures(*std::unique_ptr<MCSubtargetInfo>(target->createMCSubtargetInfo(triple, "", ""))))
+      features.push_back("-" + name.str());
   target_.reset(target->createTargetMachine(triple, cpu.empty() ? sys::getHostCPUName() : StringRef(cpu),
                                             join(features, ","), {}, Reloc::PIC_, CodeModel::Small,
                                             CodeGenOptLevel::Default));
@@ -65,6 +86,15 @@ int Machine::vectorBytes() const {
     return 16;
   const MCSubtargetInfo* info = target_->getMCSubtargetInfo();
   return info->checkFeatures("+avx512f,+avx512vl,+avx512bw") ? 64 : info->checkFeatures("+avx2") ? 32 : 16;
+}
+
+std::vector<std::string> Machine::features() const {
+  std::vector<std::string> names;
+  if (target_->getTargetTriple().isX86())
+    for (std::string_view name : runtime::usableCpuFeatures())
+      if (target_->getMCSubtargetInfo()->checkFeatures("+" + std::string(name)))
+        names.emplace_back(name);
+  return names;
 }
 
 std::string Machine::description() const {
