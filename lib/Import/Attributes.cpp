@@ -49,7 +49,7 @@ Attribute decodeNumber(Builder builder, uint32_t field, uint64_t bits) {
   }
 }
 
-Attribute decodeTensor(MLIRContext* context, Message message) {
+Attribute decodeElements(MLIRContext* context, Message message) {
   DenseElementsAttr elements = tf::toAttribute(context, decodeTensorOrSplat(message));
   TensorType type =
       tf::tensorType(decodeShape(message.message(TensorProto::tensor_shape)), elements.getElementType());
@@ -71,7 +71,7 @@ Attribute decodeBytes(Builder builder, uint32_t field, std::string_view bytes) {
     return tf::ShapeAttr::get(context, dims, !shape.hasRank());
   }
   case AttrValue::tensor:
-    return decodeTensor(context, Message(bytes));
+    return decodeElements(context, Message(bytes));
   default:
     return FlatSymbolRefAttr::get(context, Message(bytes).bytes(NameAttrList::name));
   }

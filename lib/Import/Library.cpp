@@ -105,4 +105,16 @@ const Message* Library::function(StringRef name) const {
   return found == functions_.end() || name.empty() ? nullptr : &found->second;
 }
 
+llvm::SmallVector<StringRef> functionsNamedBy(Message node, const Library& library) {
+  using namespace proto;
+  llvm::SmallVector<StringRef> names{node.bytes(NodeDef::op)};
+  for (const auto& [name, value] : node.entries(NodeDef::attr)) {
+    names.push_back(value.message(AttrValue::func).bytes(NameAttrList::name));
+    for (Message item : value.message(AttrValue::list).messages(ListValue::func))
+      names.push_back(item.bytes(NameAttrList::name));
+  }
+  llvm::erase_if(names, [&](StringRef name) { return !library.function(name); });
+  return names;
+}
+
 } // namespace tensorspool::importer

@@ -44,4 +44,7 @@ private:
   llvm::StringMap<OpSignature> signatures_;
 };
 
+/// The library's functions that a NodeDef calls, or names in its attributes.
+llvm::SmallVector<llvm::StringRef> functionsNamedBy(proto::Message node, const Library& library);
+
 } // namespace tensorspool::importer

@@ -12,27 +12,51 @@ using namespace importer;
 using namespace proto;
 using llvm::StringRef;
 
-std::vector<runtime::Origin> neededNodes(std::string_view graphDef, const GraphSignature& signature) {
-  Library library(Message(graphDef), {});
-  std::vector<runtime::Origin> origins;
-  llvm::SetVector<StringRef> functions;
-  auto add = [&](const NodeTable& table, StringRef function) {
+namespace {
+
+bool mustCompile(Message owner, uint32_t attributes) {
+  return owner.lookUp(attributes, "_XlaMustCompile").value_or(Message()).integer(AttrValue::b);
+}
+
+/// Visits all but the calls. A function is visited twice if XLA compiles only some of its calls.
+void forEachNeededNode(Message graphDef, const GraphSignature& signature, bool followsXla,
+                       llvm::function_ref<void(runtime::Origin, bool isInXla)> visit) {
+  Library library(graphDef, {});
+  llvm::SetVector<std::pair<StringRef, int>> functions;
+  auto add = [&](const NodeTable& table, StringRef function, bool isInXla) {
     for (Message node : table.needed()) {
-      if (StringRef op = node.bytes(NodeDef::op); library.function(op))
-        functions.insert(op);
-      else
-        origins.push_back({op.str(), std::string(node.bytes(NodeDef::name)), function.str()});
-      for (const auto& [name, value] : node.entries(NodeDef::attr)) {
-        functions.insert(value.message(AttrValue::func).bytes(NameAttrList::name));
-        for (Message item : value.message(AttrValue::list).messages(ListValue::func))
-          functions.insert(item.bytes(NameAttrList::name));
-      }
+      if (StringRef op = node.bytes(NodeDef::op); !library.function(op))
+        visit({op.str(), std::string(node.bytes(NodeDef::name)), function.str()}, isInXla);
+      for (StringRef callee : functionsNamedBy(node, library))
+        functions.insert({callee, followsXla && (isInXla || mustCompile(node, NodeDef::attr) ||
+                                                 mustCompile(*library.function(callee), FunctionDef::attr))});
     }
   };
-  add(NodeTable(Message(graphDef), signature), "");
-  for (size_t next = 0; next < functions.size(); ++next)
-    if (const Message* function = library.function(functions[next]))
-      add(NodeTable(*function, library), functions[next]);
+  add(NodeTable(graphDef, signature), "", false);
+  for (size_t next = 0; next < functions.size(); ++next) {
+    auto [name, isInXla] = functions[next];
+    add(NodeTable(*library.function(name), library), name, isInXla);
+  }
+}
+
+} // namespace
+
+std::vector<runtime::Origin> neededNodes(std::string_view graphDef, const GraphSignature& signature) {
+  std::vector<runtime::Origin> origins;
+  forEachNeededNode(Message(graphDef), signature, false,
+                    [&](runtime::Origin origin, bool) { origins.push_back(std::move(origin)); });
+  return origins;
+}
+
+std::vector<runtime::Origin> drawsLeftToXla(std::string_view graphDef, const GraphSignature& signature) {
+  std::vector<runtime::Origin> origins;
+  if (graphDef.find("_XlaMustCompile") == std::string_view::npos)
+    return origins;
+  std::vector<StringRef> structural = structuralOps();
+  forEachNeededNode(Message(graphDef), signature, true, [&](runtime::Origin origin, bool isInXla) {
+    if (isInXla && origin.op.starts_with("Stateless") && !llvm::is_contained(structural, origin.op))
+      origins.push_back(std::move(origin));
+  });
   return origins;
 }
 

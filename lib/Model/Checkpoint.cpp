@@ -82,7 +82,31 @@ void forEachElement(const Box& box, const Shape& part, const Shape& whole, Visit
 
 void copyElement(const Tensor& to, int64_t toIndex, const Tensor& from, int64_t fromIndex) {
   int64_t width = sizeOf(to.dtype());
-  std::copy_n(from.data() + fromIndex * width, width, to.data() + toIndex * width);
+  copyElements(to.dtype(), to.data() + toIndex * width, from.data() + fromIndex * width, 1);
+}
+
+/// Strings are stored as their lengths, a checksum of those, and their bytes. The checksum of the whole takes
+/// each length as four bytes. Nothing if they are corrupt.
+std::optional<Tensor> readStrings(const Shape& shape, std::string_view data, uint32_t checksum) {
+  constexpr size_t kChecksumBytes = 4;
+  std::vector<uint32_t> lengths;
+  uint64_t total = kChecksumBytes;
+  while (std::ssize(lengths) < shape.size()) {
+    std::optional<uint64_t> length = takeVarint(data);
+    if (!length || *length > UINT32_MAX)
+      return std::nullopt;
+    total += lengths.emplace_back(*length);
+  }
+  std::string summed(reinterpret_cast<const char*>(lengths.data()), lengths.size() * sizeof(uint32_t));
+  if (total != data.size() || !hasChecksum(summed += data, checksum))
+    return std::nullopt;
+  data.remove_prefix(kChecksumBytes);
+  Tensor tensor(DType::String, shape);
+  for (auto [index, length] : llvm::enumerate(lengths)) {
+    tensor.setObject(index, make<String>(std::string(data.substr(0, length))));
+    data.remove_prefix(length);
+  }
+  return tensor;
 }
 
 Tensor cut(const Tensor& whole, StringRef slice, std::string_view name) {
@@ -134,7 +158,7 @@ std::string_view Checkpoint::entry(const std::string& key, std::string_view name
 Tensor Checkpoint::readStored(std::string_view serialized, std::string_view name) const {
   Message entry(serialized);
   DType dtype = decodeDType(entry.integer(BundleEntryProto::dtype));
-  if (holdsObjects(dtype))
+  if (holdsObjects(dtype) && dtype != DType::String)
     fail(Code::Unimplemented, "The variable '", name, "' has dtype ", dtype, ", which is not supported");
   Shape shape = decodeShape(entry.message(BundleEntryProto::shape));
   int64_t shard = entry.integer(BundleEntryProto::shard_id);
@@ -148,9 +172,12 @@ Tensor Checkpoint::readStored(std::string_view serialized, std::string_view name
     fail(Code::DataLoss, "The checkpoint's shard ", suffix, " is cut short: it has ", data.size(),
          " bytes, but '", name, "' ends at byte ", offset + size);
   data = data.substr(offset, size);
-  if (!hasChecksum(data, entry.integer(BundleEntryProto::crc32c)))
-    fail(Code::DataLoss, "The checkpoint's shard ", suffix, " is corrupt: '", name, "' fails its checksum");
-  return tensorFromBytes(dtype, shape, data);
+  uint32_t checksum = entry.integer(BundleEntryProto::crc32c);
+  if (dtype != DType::String && hasChecksum(data, checksum))
+    return tensorFromBytes(dtype, shape, data);
+  if (auto strings = dtype == DType::String ? readStrings(shape, data, checksum) : std::nullopt)
+    return *strings;
+  fail(Code::DataLoss, "The checkpoint's shard ", suffix, " is corrupt: '", name, "' fails its checksum");
 }
 
 Tensor Checkpoint::readParts(std::string_view serialized, const std::string& name) const {

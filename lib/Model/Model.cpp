@@ -1,6 +1,6 @@
 #include "tensorspool/Model/Model.h"
 
-#include "Variables.h"
+#include "Setup.h"
 #include "tensorspool/Dialect/TF/RuntimeValues.h"
 
 namespace tensorspool {
@@ -16,16 +16,6 @@ namespace {
 func::FuncOp mainOf(ModuleOp module) { return module.lookupSymbol<func::FuncOp>("main"); }
 
 runtime::TensorType typeOf(Type type) { return {tf::dtypeOf(type), tf::shapeOf(cast<TensorType>(type))}; }
-
-/// The needed nodes that we know of no way to run, whatever their attributes.
-std::vector<Origin> nodesWithoutKernels(const SavedGraph& saved, const GraphSignature& signature) {
-  llvm::StringSet<> supported(llvm::from_range, structuralOps());
-  for (const auto& [family, ops] : supportedOps())
-    supported.insert_range(ops);
-  std::vector<Origin> nodes = neededNodes(saved.graphDef(), signature);
-  llvm::erase_if(nodes, [&](const Origin& node) { return supported.contains(node.op); });
-  return nodes;
-}
 
 /// The least partial shape that describes both.
 Shape join(Shape a, const Shape& b) {
@@ -48,20 +38,14 @@ void checkCrossesBoundary(const Endpoint& endpoint) {
 
 Model::Model(SavedGraph& saved, Interface interface)
     : interface_(std::move(interface)), context_(makeContext()) {
-  GraphSignature signature;
+  GraphSignature signature{.targets = interface_.targets};
   for (const Endpoint& input : interface_.inputs)
     signature.feeds.push_back({input.tensor, input.type});
   for (const Endpoint& output : interface_.outputs)
     signature.fetches.push_back(output.tensor);
 
-  std::vector<Origin> doubtful = nodesWithoutKernels(saved, signature);
-  try {
-    module_ = importGraph(*context_, saved.graphDef(), signature, saved.opList());
-  } catch (const runtime::Error& error) {
-    if (error.code == Code::Unimplemented && !doubtful.empty())
-      throw UnsupportedOps(std::move(doubtful));
-    throw;
-  }
+  std::vector<Origin> doubtful;
+  module_ = importSaved(*context_, saved, signature, /*readsAssets=*/false, doubtful);
 
   FunctionType type = mainOf(*module_).getFunctionType();
   for (auto [input, imported] : llvm::zip(interface_.inputs, type.getInputs()))
@@ -70,12 +54,12 @@ Model::Model(SavedGraph& saved, Interface interface)
     output.type = {tf::dtypeOf(imported),
                    merge(typeOf(imported).shape, output.type.shape).value_or(Shape::unranked())};
   llvm::for_each(llvm::concat<Endpoint>(interface_.inputs, interface_.outputs), checkCrossesBoundary);
-  state_.start(bindVariables(*module_, saved));
-
-  // Only the compiler can tell whether those ops are dead.
+  setup_ = std::make_unique<Setup>(saved, signature, *module_);
   if (!doubtful.empty())
     compile("");
 }
+
+Model::~Model() = default;
 
 std::vector<Origin> Model::loops() const {
   std::vector<Origin> loops;
@@ -96,20 +80,38 @@ OwningOpRef<ModuleOp> Model::specialise(std::span<const Shape> shapes) const {
   return module;
 }
 
-const runtime::Program& Model::programFor(std::span<const Tensor> inputs) {
-  std::lock_guard lock(compiling_);
-  for (const auto& executable : executables_)
-    if (llvm::all_of(llvm::zip(inputs, executable->program.image().arguments), [](const auto& pair) {
+std::unique_lock<runtime::ForkSafeMutex> Model::lockAndSetUp(const runtime::RunOptions& options) {
+  std::unique_lock lock(compiling_);
+  if (compiling_.wasAbandoned)
+    fail(Code::FailedPrecondition,
+         "This process was forked while the model was being compiled. Load it again");
+  if (!isSetUp_)
+    state_.start(setup_->run(options), setup_->callsChangeContents());
+  isSetUp_ = true;
+  return lock;
+}
+
+const runtime::Program* Model::compiledFor(std::span<const Tensor> inputs) const {
+  for (const Compiled* each = firstCompiled_; each; each = each->next)
+    if (llvm::all_of(llvm::zip(inputs, each->executable->program.image().arguments), [](const auto& pair) {
           return compatible(std::get<0>(pair).shape(), std::get<1>(pair).shape);
         }))
-      return executable->program;
+      return &each->executable->program;
+  return nullptr;
+}
 
+const runtime::Program& Model::compileFor(std::span<const Tensor> inputs,
+                                          const runtime::RunOptions& options) {
+  std::unique_lock lock = lockAndSetUp(options);
+  if (const runtime::Program* program = compiledFor(inputs))
+    return *program;
   std::vector<Shape> shapes;
   for (auto [index, input] : llvm::enumerate(inputs))
     shapes.push_back(shapesSeen_.empty() ? input.shape() : join(shapesSeen_[index], input.shape()));
-  executables_.push_back(compileToMemory(*specialise(shapes), {}));
+  std::atomic<const Compiled*>& link = compiled_.empty() ? firstCompiled_ : compiled_.back().next;
+  link = &compiled_.emplace_back(compileToMemory(*specialise(shapes), {}));
   shapesSeen_ = std::move(shapes);
-  return executables_.back()->program;
+  return compiled_.back().executable->program;
 }
 
 std::vector<Tensor> Model::run(std::vector<Tensor> inputs, const runtime::RunOptions& options) {
@@ -117,13 +119,19 @@ std::vector<Tensor> Model::run(std::vector<Tensor> inputs, const runtime::RunOpt
                    " inputs, but got ", inputs.size());
   for (auto [input, endpoint] : llvm::zip(inputs, interface_.inputs))
     runtime::checkInput(endpoint.key, endpoint.type, input.dtype(), input.shape());
-  const runtime::Program& program = programFor(inputs);
+  const runtime::Program* compiled = compiledFor(inputs);
+  const runtime::Program& program = compiled ? *compiled : compileFor(inputs, options);
   return state_.run(program, std::move(inputs), options);
 }
 
 CompiledObject Model::compile(const std::string& cpu) const {
-  CompiledObject compiled = compileToObject(*specialise({}), {.cpu = cpu});
-  llvm::append_range(compiled.image.constants, state_.initialValues());
+  return compileToObject(*specialise({}), {.cpu = cpu});
+}
+
+CompiledObject Model::compileWithContents(const std::string& cpu, const runtime::RunOptions& options) {
+  std::unique_lock lock = lockAndSetUp(options);
+  CompiledObject compiled = compile(cpu);
+  state_.initial().appendTo(compiled.image.constants);
   return compiled;
 }
 

@@ -1,10 +1,9 @@
 #include "tensorspool/Model/SavedGraph.h"
 
+#include "ObjectGraph.h"
 #include "tensorspool/Proto/Tensors.h"
 
 #include <llvm/ADT/StringExtras.h>
-
-#include <set>
 
 namespace tensorspool {
 
@@ -12,27 +11,11 @@ namespace fs = std::filesystem;
 using namespace proto;
 using llvm::StringRef;
 using runtime::Code;
-using runtime::require;
+using runtime::Tensor;
 
 namespace {
 
 constexpr std::string_view kInitSignature = "__saved_model_init_op";
-
-[[noreturn]] void failKeras(const fs::path& path) {
-  fail(Code::InvalidArgument, "'", path.string(),
-       "' is in Keras's own format, which holds no graph. Export it as a ",
-       "SavedModel first: keras.models.load_model(path).export(\"saved_model\")");
-}
-
-fs::path graphFileIn(const fs::path& folder) {
-  std::error_code ignored;
-  for (const char* name : {"saved_model.pb", "saved_model.pbtxt"})
-    if (fs::exists(folder / name, ignored))
-      return folder / name;
-  if (fs::exists(folder / "model.weights.h5", ignored))
-    failKeras(folder);
-  fail(Code::NotFound, "The folder '", folder.string(), "' holds no saved_model.pb or saved_model.pbtxt");
-}
 
 /// A binary graph soon has a field tag that is a control character.
 bool isText(StringRef content) {
@@ -45,6 +28,20 @@ bool isText(StringRef content) {
 bool holdsSavedModel(StringRef binary) {
   constexpr char kFirstFieldAsNumber = 0x08;
   return binary.starts_with(kFirstFieldAsNumber) || !Message(binary).has(GraphDef::node);
+}
+
+/// The second field of a MetaGraphDef is a graph, whose nodes have ops. That of a GraphDef holds functions,
+/// which have no field of that number.
+bool holdsMetaGraph(StringRef binary) {
+  std::vector<Message> nodes = Message(binary).message(MetaGraphDef::graph_def).messages(GraphDef::node);
+  return !nodes.empty() && nodes[0].has(NodeDef::op);
+}
+
+std::string_view messageOfText(StringRef text) {
+  StringRef field = firstFieldName(text);
+  if (field == "saved_model_schema_version" || field == "meta_graphs")
+    return "SavedModel";
+  return field.ends_with("_def") ? "MetaGraphDef" : "GraphDef";
 }
 
 template <class Range>
@@ -66,6 +63,11 @@ std::vector<Endpoint> readEndpoints(Message signature, uint32_t field) {
       endpoint.type.dtype = decodeDType(dtype);
     if (info.has(TensorInfo::tensor_shape))
       endpoint.type.shape = decodeShape(info.message(TensorInfo::tensor_shape));
+    if (auto value = signature.lookUp(SignatureDef::defaults, key); value && field == SignatureDef::inputs)
+      endpoint.defaultValue = decodeFullTensor(*value);
+    runtime::require(!endpoint.defaultValue.hasValue() ||
+                         endpoint.defaultValue.dtype() == endpoint.type.dtype,
+                     "The default value of '", key, "' is not of its dtype");
   }
   std::ranges::sort(endpoints, {}, &Endpoint::key);
   return endpoints;
@@ -73,53 +75,28 @@ std::vector<Endpoint> readEndpoints(Message signature, uint32_t field) {
 
 } // namespace
 
-SavedGraph::SavedGraph(const fs::path& path, const std::vector<std::string>& tags) {
-  std::error_code error;
-  fs::path given = fs::canonical(path, error);
-  if (error)
-    fail(Code::NotFound, "Cannot open '", path.string(), "': ", error.message());
-  fs::path file = fs::is_directory(given, error) ? graphFileIn(given) : given;
-  folder_ = file.parent_path();
-
-  StringRef content = read(file);
-  if (content.starts_with("\x89HDF") || (content.starts_with("PK") && path.extension() == ".keras"))
-    failKeras(path);
-  if (content.starts_with("version https://git-lfs"))
-    fail(Code::DataLoss, "'", file.string(),
-         "' is only a Git LFS pointer. Fetch the model with `git lfs pull`");
+SavedGraph::SavedGraph(const fs::path& path, const std::vector<std::string>& tags) : files_(path) {
   try {
-    if (isText(content))
-      content = converted_ = fromText(content.contains("meta_graphs") ? "SavedModel" : "GraphDef", content);
-    if (content.empty())
-      fail(Code::DataLoss, "It holds no nodes");
-    if (holdsSavedModel(content))
-      chooseMetaGraph(Message(content), tags);
-    else
-      graphDef_ = content;
+    parse(files_.read(files_.graphFile()), tags);
   } catch (runtime::Error& cause) {
     if (cause.code == Code::DataLoss)
-      cause.message = "'" + file.string() + "' is not a whole SavedModel or GraphDef. " + cause.message;
+      cause.message =
+          "'" + files_.graphFile().string() + "' is not a whole SavedModel or GraphDef. " + cause.message;
     throw;
   }
 }
 
-std::string_view SavedGraph::read(const fs::path& file) {
-  std::unique_ptr<llvm::MemoryBuffer>& buffer = files_[file];
-  if (buffer)
-    return buffer->getBuffer();
-  std::error_code error;
-  fs::path real = fs::canonical(file, error);
-  if (error)
-    fail(Code::NotFound, "The model needs the file '", file.string(), "': ", error.message());
-  require(*real.lexically_relative(folder_).begin() != "..", "'", file.string(),
-          "' is a link that leads out of the model's folder. Load a copy made with `cp -rL`");
-  require(fs::is_regular_file(real, error), "'", file.string(), "' is not a regular file");
-  auto opened =
-      llvm::MemoryBuffer::getFile(real.string(), /*IsText=*/false, /*RequiresNullTerminator=*/false);
-  if (!opened)
-    fail(Code::FailedPrecondition, "Cannot read '", file.string(), "': ", opened.getError().message());
-  buffer = std::move(*opened);
-  return buffer->getBuffer();
+void SavedGraph::parse(std::string_view content, const std::vector<std::string>& tags) {
+  if (isText(content))
+    content = converted_ = fromText(messageOfText(content), content);
+  if (content.empty())
+    fail(Code::DataLoss, "It holds no nodes");
+  isSavedModel_ = holdsSavedModel(content);
+  if (isSavedModel_)
+    chooseMetaGraph(Message(content), tags);
+  else if (holdsMetaGraph(content))
+    metaGraph_ = Message(content);
+  graphDef_ = metaGraph_.serialized().empty() ? content : metaGraph_.bytes(MetaGraphDef::graph_def);
 }
 
 void SavedGraph::chooseMetaGraph(Message savedModel, const std::vector<std::string>& tags) {
@@ -129,7 +106,6 @@ void SavedGraph::chooseMetaGraph(Message savedModel, const std::vector<std::stri
     auto own = metaGraph.message(MetaGraphDef::meta_info_def).strings(MetaInfoDef::tags);
     if (std::set(own.begin(), own.end()) == wanted) {
       metaGraph_ = metaGraph;
-      graphDef_ = metaGraph.bytes(MetaGraphDef::graph_def);
       return;
     }
     offered.push_back(quoted(own));
@@ -158,41 +134,94 @@ Interface SavedGraph::signature(const std::string& name) const {
   if (!signature)
     fail(Code::InvalidArgument, "The model has no signature '", name, "'. Choose one of ",
          quoted(signatureNames()), ", or name the inputs and outputs");
-  return {readEndpoints(*signature, SignatureDef::inputs), readEndpoints(*signature, SignatureDef::outputs)};
+  Interface interface{readEndpoints(*signature, SignatureDef::inputs),
+                      readEndpoints(*signature, SignatureDef::outputs)};
+  if (interface.outputs.empty())
+    interface.targets = callsOfSignature(metaGraph_, name);
+  return interface;
 }
 
-/// TensorFlow restores the checkpoint, and then runs the init op.
-std::map<std::string, Assignment> SavedGraph::findInitialValues() const {
-  std::vector<std::string_view> nodes{
-      metaGraph_.message(MetaGraphDef::saver_def).bytes(SaverDef::restore_op_name)};
+Message SavedGraph::collection(std::string_view name) const {
+  return metaGraph_.lookUp(MetaGraphDef::collection_def, name).value_or(Message());
+}
+
+std::vector<std::string> SavedGraph::initOps() const {
   if (auto signature = metaGraph_.lookUp(MetaGraphDef::signature_def, kInitSignature))
-    nodes.push_back(
-        signature->lookUp(SignatureDef::outputs, kInitSignature).value_or(Message()).bytes(TensorInfo::name));
-  for (const char* name : {"saved_model_main_op", "legacy_init_op"})
-    if (auto collection = metaGraph_.lookUp(MetaGraphDef::collection_def, name))
-      nodes.push_back(collection->message(CollectionDef::node_list).bytes(NodeList::value));
-
-  std::map<std::string, Assignment> assignments;
-  for (std::string_view node : nodes)
-    if (!node.empty())
-      for (auto& [variable, assignment] : findAssignments(graphDef_, std::string(node)))
-        assignments[variable] = std::move(assignment);
-  return assignments;
+    if (auto output = signature->lookUp(SignatureDef::outputs, kInitSignature))
+      return {std::string(output->bytes(TensorInfo::name))};
+  // Whoever restores a checkpoint, or imports a frozen graph, goes on to fill its tables.
+  for (const char* name : {"saved_model_main_op", "legacy_init_op", isSavedModel_ ? "" : "table_initializer"})
+    if (auto nodes = collection(name).message(CollectionDef::node_list).strings(NodeList::value);
+        !nodes.empty())
+      return {nodes.begin(), nodes.end()};
+  std::vector<std::string> fillers;
+  if (metaGraph_.serialized().empty())
+    for (Message node : Message(graphDef_).messages(GraphDef::node))
+      if (StringRef op = node.bytes(NodeDef::op);
+          op.starts_with("InitializeTable") || op == "LookupTableImportV2")
+        fillers.emplace_back(node.bytes(NodeDef::name));
+  return fillers;
 }
 
-runtime::Tensor SavedGraph::initialValue(const std::string& variable) {
-  if (!assignments_)
-    assignments_ = findInitialValues();
-  auto found = assignments_->find(variable);
-  if (found == assignments_->end())
-    return {};
-  const auto& [key, slice, constant] = found->second;
-  if (constant)
-    return constant();
-  if (!checkpoint_)
+std::vector<Asset> SavedGraph::assets() const {
+  std::vector<Message> definitions = metaGraph_.messages(MetaGraphDef::asset_file_def);
+  if (definitions.empty())
+    for (Message any :
+         collection("saved_model_assets").message(CollectionDef::any_list).messages(AnyList::value))
+      definitions.push_back(any.message(Any::value));
+  std::map<std::string_view, std::string_view> byTensor;
+  for (Message asset : definitions)
+    byTensor[asset.message(AssetFileDef::tensor_info).bytes(TensorInfo::name)] =
+        asset.bytes(AssetFileDef::filename);
+  std::vector<Asset> assets;
+  for (auto [tensor, file] : byTensor)
+    assets.push_back({std::string(tensor), files_.folder() / "assets" / file});
+  return assets;
+}
+
+const std::map<ResourceName, std::vector<StoredTensor>>& SavedGraph::restored() {
+  if (!restored_) {
+    std::string restoreOp(metaGraph_.message(MetaGraphDef::saver_def).bytes(SaverDef::restore_op_name));
+    restored_ = restoreOp.empty() ? decltype(restored_)::value_type() : findRestored(graphDef_, restoreOp);
+  }
+  return *restored_;
+}
+
+Tensor SavedGraph::read(const StoredTensor& stored) {
+  if (!checkpoint_) {
+    fs::path prefix = isSavedModel_ ? files_.folder() / "variables" / "variables"
+                                    : fs::path(files_.graphFile()).replace_extension();
     checkpoint_.emplace(
-        [this](const std::string& suffix) { return read(folder_ / "variables" / ("variables" + suffix)); });
-  return checkpoint_->read(key, slice);
+        [=, this](const std::string& suffix) { return files_.read(prefix.string() + suffix); });
+  }
+  Tensor value = checkpoint_->read(stored.key, stored.slice);
+  if (!stored.reshaped)
+    return value;
+  runtime::require(stored.reshaped->isFull() && stored.reshaped->size() == value.size(), "The saved value '",
+                   stored.key, "' of shape ", value.shape(), " cannot take the shape ", *stored.reshaped);
+  return value.view(*stored.reshaped);
+}
+
+Tensor SavedGraph::savedValue(const ResourceName& variable) {
+  if (auto found = restored().find(variable); found != restored().end())
+    return found->second.size() == 1 ? read(found->second[0]) : Tensor();
+  // The restore op of a Keras 3 model sets copies of the variables that its signatures use.
+  if (!capturedKeys_ && !restored().empty() && metaGraph_.has(MetaGraphDef::object_graph_def)) {
+    Tensor objects = read({"_CHECKPOINTABLE_OBJECT_GRAPH"});
+    if (objects.dtype() != runtime::DType::String || objects.size() != 1)
+      fail(Code::DataLoss, "The checkpoint's object graph is corrupt");
+    capturedKeys_ = capturedVariableKeys(metaGraph_, Message(objects.object<runtime::String>()->text));
+  }
+  return capturedKeys_ && capturedKeys_->contains(variable) ? read({capturedKeys_->at(variable)}) : Tensor();
+}
+
+std::vector<Tensor> SavedGraph::savedEntries(const ResourceName& table, bool isMutable) {
+  auto found = restored().find(table);
+  if (found != restored().end() && found->second.size() == 2)
+    return {read(found->second[0]), read(found->second[1])};
+  if (found != restored().end() || (isMutable && restored().contains({})))
+    fail(Code::Unimplemented, "The table '", table.name, "' is restored in a way that is not supported");
+  return {};
 }
 
 } // namespace tensorspool

@@ -51,14 +51,15 @@ public:
     return handles;
   }
 
+  /// Keeps these handles, and so their groups, from becoming values.
+  void pin(ValueRange values) { pinned_.insert_range(llvm::make_filter_range(values, isHandle)); }
+
 private:
   void connect(ValueRange from, ValueRange to) {
     for (auto [a, b] : llvm::zip(from, to))
       if (isHandle(a))
         groups_.unionSets(a, b);
   }
-
-  void pin(ValueRange values) { pinned_.insert_range(llvm::make_filter_range(values, isHandle)); }
 
   void connectCallees(Operation* op, const tf::FunctionalOp& form) {
     pin(op->getOperands().take_front(form.firstArgument()));
@@ -139,14 +140,14 @@ void refreshTypes(ModuleOp module) {
 }
 
 /// One VarHandleOp for each variable, by its name.
-llvm::MapVector<StringAttr, Operation*> mergeVariables(func::FuncOp main) {
-  llvm::MapVector<StringAttr, Operation*> variables;
+auto mergeVariables(func::FuncOp main) {
+  llvm::MapVector<ResourceName, Operation*, std::map<ResourceName, unsigned>> variables;
   for (Operation& op : llvm::make_early_inc_range(main.front())) {
     if (tf::nameOf(&op) != "VarHandleOp")
       continue;
-    auto name = op.getAttrOfType<StringAttr>("shared_name");
-    if (name.empty())
-      name = StringAttr::get(op.getContext(), tf::originOf(op.getLoc()).node);
+    ResourceName name =
+        resourceName(op.getAttrOfType<StringAttr>("container").getValue(),
+                     op.getAttrOfType<StringAttr>("shared_name").getValue(), true, tf::originOf(op.getLoc()));
     if (auto [first, isNew] = variables.insert({name, &op}); !isNew) {
       op.replaceAllUsesWith(first->second);
       op.erase();
@@ -157,15 +158,21 @@ llvm::MapVector<StringAttr, Operation*> mergeVariables(func::FuncOp main) {
 
 } // namespace
 
-std::vector<Tensor> bindVariables(ModuleOp module, SavedGraph& saved) {
+BoundVariables bindVariables(ModuleOp module, SavedGraph& saved,
+                             const std::set<ResourceName>& initialisedLater) {
   auto main = module.lookupSymbol<func::FuncOp>("main");
   auto variables = mergeVariables(main);
   HandleGroups groups(module);
+  BoundVariables bound;
+  bound.areAssigned = !llvm::all_of(llvm::make_second_range(variables),
+                                    [&](Operation* op) { return groups.readOnly(op).has_value(); });
+  for (const auto& [name, op] : variables)
+    if (initialisedLater.contains(name))
+      groups.pin(op->getResults());
   std::vector<std::optional<SmallVector<Value>>> constantGroups;
-  for (auto [name, op] : variables)
+  for (const auto& [name, op] : variables)
     constantGroups.push_back(groups.readOnly(op));
 
-  std::vector<Tensor> state;
   llvm::MapVector<Operation*, TypeAttr> readers;
   SmallVector<Value> replacements;
   for (auto [variable, constants] : llvm::zip(variables, constantGroups)) {
@@ -173,21 +180,22 @@ std::vector<Tensor> bindVariables(ModuleOp module, SavedGraph& saved) {
     runtime::Attributes declared = tf::siteOf(op).attributes;
     auto dtype = op->getAttrOfType<TypeAttr>("dtype");
     const auto& shape = declared.get<runtime::Shape>("shape");
-    Tensor value = saved.initialValue(name.str());
+    Tensor value = saved.savedValue(name);
     if (value.hasValue() &&
         (value.dtype() != tf::dtypeOf(dtype.getValue()) || !compatible(value.shape(), shape)))
-      fail(Code::DataLoss, "The variable '", name.str(), "' has dtype ", tf::dtypeOf(dtype.getValue()),
+      fail(Code::DataLoss, "The variable '", name.name, "' has dtype ", tf::dtypeOf(dtype.getValue()),
            " and shape ", shape, ", but its saved value has dtype ", value.dtype(), " and shape ",
            value.shape());
 
     if (!constants) {
       auto handle = tf::ResourceType::get(op->getContext(), {tf::tensorType(shape, dtype.getValue())});
       replacements.push_back(main.front().addArgument(RankedTensorType::get({}, handle), op->getLoc()));
-      state.push_back(std::move(value));
+      bound.names.push_back(name);
+      bound.savedValues.push_back(std::move(value));
       continue;
     }
     if (!value.hasValue())
-      fail(Code::FailedPrecondition, "The variable '", name.str(), "' has no saved value. ",
+      fail(Code::FailedPrecondition, "The variable '", name.name, "' has no saved value. ",
            "Save the graph as a SavedModel, or freeze it");
     OpBuilder builder(op);
     replacements.push_back(
@@ -206,7 +214,7 @@ std::vector<Tensor> bindVariables(ModuleOp module, SavedGraph& saved) {
   for (auto [reader, dtype] : readers)
     readAsValue(reader, dtype);
   refreshTypes(module);
-  return state;
+  return bound;
 }
 
 } // namespace tensorspool

@@ -4,8 +4,15 @@
 
 namespace tensorspool {
 
-/// Replaces the VarHandleOps of `@main`. A variable that is only ever read becomes a constant, and any other
-/// a further argument. Returns the initial values of those.
-std::vector<runtime::Tensor> bindVariables(mlir::ModuleOp module, SavedGraph& saved);
+struct BoundVariables {
+  std::vector<ResourceName> names; ///< Of the arguments that were added.
+  std::vector<runtime::Tensor> savedValues;
+  bool areAssigned = false;
+};
+
+/// Replaces the VarHandleOps of `@main`. A variable that is only ever read becomes a constant, unless an init
+/// op has yet to give it its value. Any other becomes a further argument.
+BoundVariables bindVariables(mlir::ModuleOp module, SavedGraph& saved,
+                             const std::set<ResourceName>& initialisedLater);
 
 } // namespace tensorspool

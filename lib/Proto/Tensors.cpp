@@ -140,4 +140,17 @@ Tensor decodeTensorOrSplat(Message message) {
   return content.empty() ? decodeNumbers(dtype, shape, message) : tensorFromBytes(dtype, shape, content);
 }
 
+Tensor decodeFullTensor(Message message) {
+  Tensor values = decodeTensorOrSplat(message);
+  Shape shape = decodeShape(message.message(TensorProto::tensor_shape));
+  if (values.shape() == shape)
+    return values;
+  require(shape.size() <= kMaxFilledBytes / sizeOf(values.dtype()), "A constant of shape ", shape,
+          " is too large");
+  Tensor tensor(values.dtype(), shape);
+  for (int64_t offset = 0, end = tensor.bytes(); offset < end; offset += values.bytes())
+    copyElements(values.dtype(), tensor.data() + offset, values.data(), 1);
+  return tensor;
+}
+
 } // namespace tensorspool::proto

@@ -6,7 +6,7 @@
 #include <llvm/Support/ConvertUTF.h>
 #include <protozero/pbf_writer.hpp>
 
-#include <charconv>
+#include <clocale>
 
 namespace tensorspool::proto {
 
@@ -82,6 +82,9 @@ public:
       StringRef name = readFieldName();
       const Field* known = llvm::find_if(fields, [&](const Field& field) { return field.name == name; });
       Field field = known == fields.end() ? Field{} : *known;
+      if (type == "Any" && name.contains('/')) // Its value, spelled out under the address of its type.
+        field = {type, name, Any::value,
+                 fieldsOf(name.rsplit('.').second).empty() ? "Any" : name.rsplit('.').second};
       check(consume(':') || peek() == '{' || peek() == '<' || peek() == '[', "':' or '{'");
       if (!consume('[')) {
         readValue(field, writer, depth);
@@ -96,6 +99,8 @@ public:
     }
     return bytes;
   }
+
+  StringRef firstFieldName() { return atEnd() ? "" : readFieldName(); }
 
 private:
   void check(bool condition, std::string_view expected) const {
@@ -124,9 +129,9 @@ private:
   StringRef readFieldName() {
     if (!consume('['))
       return readWord("a field name or '}'");
-    readWord("an extension's name");
+    StringRef name = readWord("an extension's name");
     check(consume(']'), "']'");
-    return "";
+    return name.contains('/') ? name : "";
   }
 
   /// A field that the schema lacks has the number 0.
@@ -169,10 +174,14 @@ private:
   }
 
   double toDouble(StringRef word) const {
-    double value = 0;
-    auto [end, error] = std::from_chars(word.begin(), word.end(), value);
-    StringRef suffix(end, word.end() - end);
-    check(error == std::errc() && (suffix.empty() || suffix.equals_insensitive("f")), "a number");
+    if (!word.ends_with_insensitive("inf"))
+      word.consume_back_insensitive("f");
+    // Unlike from_chars, this rounds a number out of range to zero or infinity.
+    static const locale_t plain = newlocale(LC_ALL_MASK, "C", nullptr);
+    std::string terminated = word.str();
+    char* end = nullptr;
+    double value = strtod_l(terminated.c_str(), &end, plain);
+    check(!word.empty() && *end == '\0', "a number");
     return value;
   }
 
@@ -227,6 +236,8 @@ private:
 std::string fromText(std::string_view message, std::string_view text) {
   return TextReader(text).readMessage(message, '\0', 0);
 }
+
+std::string_view firstFieldName(std::string_view text) { return TextReader(text).firstFieldName(); }
 
 std::string dataTypeName(int64_t number) {
   if (number < 0 || number >= std::ssize(kDataTypes))

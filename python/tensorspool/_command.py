@@ -20,13 +20,13 @@ def _open(args: argparse.Namespace) -> _core.SavedGraph:
 
 
 def _load(args: argparse.Namespace, saved: _core.SavedGraph) -> _core.Model:
-    inputs, outputs = saved.choose(args.signature or "serving_default", args.feed, args.fetch)
+    inputs, outputs, targets = saved.choose(args.signature or "serving_default", args.feed, args.fetch)
     for name, sizes in args.shape:
         named = [item for item in inputs if name in (item.key, item.tensor, item.tensor.removesuffix(":0"))]
         if not named:
             raise ValueError(f"There is no input {name!r}. The model's inputs are {[i.key for i in inputs]}")
         named[0].narrow(sizes)
-    return _core.Model(saved, inputs, outputs)
+    return _core.Model(saved, inputs, outputs, targets)
 
 
 def _print_section(title: str, lines: Sequence[str]) -> None:
@@ -49,7 +49,7 @@ def _inspect_one(args: argparse.Namespace, saved: _core.SavedGraph) -> bool:
         model = _load(args, saved)
         arrays = model.arrays()
     except _core.UnsupportedOps as error:
-        _print_interface(*saved.choose(args.signature or "serving_default", args.feed, args.fetch))
+        _print_interface(*saved.choose(args.signature or "serving_default", args.feed, args.fetch)[:2])
         _print_section("unsupported ops", unsupported_ops(error))
         return False
     _print_interface(*model.interface())

@@ -35,9 +35,13 @@ def unsupported_ops(error: _core.UnsupportedOps) -> list[str]:
 def translate(error: _core.Error) -> Exception:
     if isinstance(error, _core.UnsupportedOps):
         ops = "".join(f"\n  {line}" for line in unsupported_ops(error))
+        advice = (
+            "Save the model with a signature that does without them."
+            if all(function for _, _, function in error.args[2])  # Nothing in a function can be fed.
+            else "Name inputs that come after them, or outputs that come before them."
+        )
         return UnsupportedError(
-            f"The model's outputs need ops that tensorspool does not support:{ops}\n"
-            "Name inputs that come after them, or outputs that come before them."
+            f"The model's outputs need ops that tensorspool does not support:{ops}\n{advice}"
         )
     code, message, origins = error.args
     if origins and _ERROR_TYPES.get(code) is FileNotFoundError:  # What an op did not find is no file.
@@ -111,6 +115,8 @@ class Model:
         self._input_dtypes = {key: spec.dtype for key, spec in self.inputs.items()}
         self._output_keys = [endpoint.key for endpoint in outputs]
         self._output_dtypes = [self.outputs[key].dtype for key in self._output_keys]
+        defaults = {item.key: item.default(self.inputs[item.key].dtype, np.empty) for item in inputs}
+        self._defaults = {key: value for key, value in defaults.items() if value is not None}
         self._keys = {
             name: key
             for key, spec in self.inputs.items()
@@ -133,7 +139,7 @@ class Model:
         return dict(zip(self._output_keys, results))  # noqa: B905, as `strict` doubles its cost
 
     def reset(self) -> None:
-        """Gives the variables their saved values again."""
+        """Gives the variables and tables their first values again."""
         self._core.reset()
 
     def __repr__(self) -> str:
@@ -150,6 +156,7 @@ class Model:
             if self._keys[name] in given:
                 raise ValueError(f"The input {self._keys[name]!r} is given twice")
             given[self._keys[name]] = value
+        given = self._defaults | given
         if missing := [key for key in self.inputs if key not in given]:
             raise ValueError(f"No value is given for {missing}. {expected}")
         return given

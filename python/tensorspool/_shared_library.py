@@ -9,11 +9,8 @@ import subprocess
 import tempfile
 
 from . import _core
-from ._errors import UnsupportedError
 
 _PARTS = pathlib.Path(__file__).with_name("_lib")
-#: Those that a library checks for before it runs.
-_CPU_FEATURES = ("sse4.2", "avx", "avx2", "fma", "bmi2", "avx512f", "avx512bw", "avx512dq", "avx512vl")
 
 
 def identifier(text: str) -> str:
@@ -28,8 +25,6 @@ def format_type(dtype: str, shape: list[int] | None) -> str:
 def _enumerators(prefix: str, endpoints: list[_core.Endpoint]) -> str:
     taken, lines = {"", "COUNT"}, []
     for position, endpoint in enumerate(endpoints):
-        if endpoint.dtype == "string":
-            raise UnsupportedError(f"'{endpoint.key}' holds strings, which the C interface does not pass")
         name = identifier(endpoint.key.removesuffix(":0")).upper()
         while name in taken:
             name = f"{name}_{position}".lstrip("_")
@@ -72,14 +67,12 @@ def write_library(model: _core.Model, folder: pathlib.Path, name: str, cpu: str)
         outputs=_enumerators(f"{name.upper()}_OUTPUT", outputs),
     )
     code, image = model.compile(cpu)
-    features = _core.cpu_features(cpu)
-    checks = [
-        f'  if (!__builtin_cpu_supports("{f}")) return "{f}";\n' for f in _CPU_FEATURES if f in features
-    ]
     exported = re.findall(rf"\b({name}_\w+)\(", header)
     files = {
         f"{name}.h": header.encode(),
-        "exports.c": _fill("exports.c.in", name=name, feature_checks="".join(checks)).encode(),
+        "exports.c": _fill(
+            "exports.c.in", name=name, cpu_features=" ".join(_core.cpu_features(cpu))
+        ).encode(),
         "exports.map": f"{{ global: {'; '.join(exported)}; local: *; }};".encode(),
         "code.o": code,
         "image.bin": image,

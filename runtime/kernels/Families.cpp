@@ -28,6 +28,7 @@ KernelTable raggedKernels();
 KernelTable sparseKernels();
 KernelTable steeringKernels();
 KernelTable rewrittenKernels();
+KernelTable tableKernels();
 
 // Kernels that compute.
 KernelTable unaryMathKernels();
@@ -85,6 +86,7 @@ std::span<const KernelFamily> kernelFamilies() {
       {"Ragged and sparse", sparseKernels()},
       {"Control flow", steeringKernels()},
       {"Rewritten", rewrittenKernels()},
+      {"Tables", tableKernels()},
 
       // Kernels that compute.
       {"Elementwise", unaryMathKernels()},

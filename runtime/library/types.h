@@ -44,3 +44,17 @@ typedef struct {
 } tensorspool_tensor;
 
 #endif
+
+/* With a guard of its own, as the header of an older library may have come first. */
+#ifndef TENSORSPOOL_STRING_H
+#define TENSORSPOOL_STRING_H
+
+enum { TENSORSPOOL_STRING = 7 };
+
+/* An element of a tensor of strings: any bytes. In an output, a zero byte follows them. */
+typedef struct {
+  const char* data;
+  int64_t size;
+} tensorspool_string;
+
+#endif

@@ -1,4 +1,5 @@
 // Imports any bytes as a GraphDef, binary or text. What is accepted must be valid IR.
+#include "tensorspool/Import/Resources.h"
 #include "tensorspool/Import/Survey.h"
 #include "tensorspool/Proto/Message.h"
 
@@ -23,7 +24,9 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
       if (origin.op == "Placeholder" && origin.function.empty())
         signature.feeds.push_back({origin.node});
     if (!signature.fetches.empty())
-      findAssignments(graph, signature.fetches.back());
+      findRestored(graph, signature.fetches.back());
+    neededInitialisers(graph, signature.fetches, signature);
+    drawsLeftToXla(graph, signature);
     mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
     if (failed(mlir::verify(*importGraph(context, graph, signature))))
       std::abort();

@@ -4,6 +4,8 @@
 #include "tensorspool/Model/SavedGraph.h"
 #include "tensorspool/runtime/ModelState.h"
 
+#include <deque>
+
 namespace tensorspool {
 
 struct ModelOptions {
@@ -16,39 +18,55 @@ struct ModelOptions {
 /// The interface that the options select, with the types that the signature gives, if any.
 Interface chooseInterface(const SavedGraph& saved, const ModelOptions& options);
 
-/// A saved graph with its variables, which any number of threads may run. Everything here throws
+class Setup;
+
+/// A saved graph with its variables and tables, which any number of threads may run. Everything here throws
 /// runtime::Error.
 class Model {
 public:
   /// Throws UnsupportedOps if the outputs need any.
   Model(SavedGraph& saved, Interface interface);
+  ~Model();
 
   const Interface& interface() const { return interface_; }
   std::vector<runtime::Origin> loops() const;
 
-  /// The first call compiles for the shapes that it is given. A call with other shapes compiles again, for
-  /// any size along the axes that have differed so far.
+  /// The first call runs the init op, and compiles for the shapes that it is given. A call with other shapes
+  /// compiles again, for any size along the axes that have differed so far.
   std::vector<runtime::Tensor> run(std::vector<runtime::Tensor> inputs,
                                    const runtime::RunOptions& options = {});
-  /// Gives the variables their saved values again.
+  /// Gives the variables and tables their first values again.
   void reset() { state_.reset(); }
 
-  /// For the shapes of the interface. After the image's own constants come the initial values of its
-  /// variables.
+  /// For the shapes of the interface. Runs nothing.
   CompiledObject compile(const std::string& cpu) const;
+  /// The same, with the first contents of the model after the image's own constants. Runs the init op.
+  CompiledObject compileWithContents(const std::string& cpu, const runtime::RunOptions& options);
 
 private:
+  /// A list that calls read while another compiles.
+  struct Compiled {
+    std::unique_ptr<Executable> executable;
+    std::atomic<const Compiled*> next = nullptr;
+  };
+
+  std::unique_lock<runtime::ForkSafeMutex> lockAndSetUp(const runtime::RunOptions& options);
   mlir::OwningOpRef<mlir::ModuleOp> specialise(std::span<const runtime::Shape> shapes) const;
-  const runtime::Program& programFor(std::span<const runtime::Tensor> inputs);
+  const runtime::Program* compiledFor(std::span<const runtime::Tensor> inputs) const;
+  const runtime::Program& compileFor(std::span<const runtime::Tensor> inputs,
+                                     const runtime::RunOptions& options);
 
   Interface interface_;
   std::unique_ptr<mlir::MLIRContext> context_;
   mlir::OwningOpRef<mlir::ModuleOp> module_;
-  runtime::ModelState state_;
 
-  std::mutex compiling_;
-  std::vector<std::unique_ptr<Executable>> executables_;
+  runtime::ForkSafeMutex compiling_;
+  std::unique_ptr<Setup> setup_;
+  bool isSetUp_ = false;
+  std::deque<Compiled> compiled_;
+  std::atomic<const Compiled*> firstCompiled_ = nullptr;
   std::vector<runtime::Shape> shapesSeen_;
+  runtime::ModelState state_;
 };
 
 } // namespace tensorspool

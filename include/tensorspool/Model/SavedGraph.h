@@ -1,11 +1,9 @@
 #pragma once
 
+#include "tensorspool/Import/Resources.h"
 #include "tensorspool/Import/Survey.h"
 #include "tensorspool/Model/Checkpoint.h"
-#include "tensorspool/Proto/Message.h"
-
-#include <filesystem>
-#include <llvm/Support/MemoryBuffer.h>
+#include "tensorspool/Model/ModelFiles.h"
 
 namespace tensorspool {
 
@@ -14,13 +12,22 @@ struct Endpoint {
   std::string key;    ///< What users call it.
   std::string tensor; ///< What the graph calls it.
   runtime::TensorType type;
+  runtime::Tensor defaultValue; ///< Of an input that may be left out.
 };
 
 struct Interface {
   std::vector<Endpoint> inputs, outputs;
+  std::vector<std::string> targets; ///< The nodes that a signature without outputs runs.
 };
 
-/// A SavedModel or a GraphDef on disk, binary or text. Everything here throws runtime::Error.
+/// A file that comes with a model, and the tensor through which the init op is told where it is.
+struct Asset {
+  std::string tensor;
+  std::filesystem::path path;
+};
+
+/// A SavedModel, a checkpoint's MetaGraphDef or a GraphDef on disk, binary or text. Everything here throws
+/// runtime::Error.
 class SavedGraph {
 public:
   SavedGraph(const std::filesystem::path& path, const std::vector<std::string>& tags);
@@ -28,27 +35,37 @@ public:
 
   std::string_view graphDef() const { return graphDef_; }
   std::string_view opList() const;
-  bool isSavedModel() const { return !metaGraph_.serialized().empty(); }
+  bool isSavedModel() const { return isSavedModel_; }
+  bool hasCheckpoint() const { return metaGraph_.has(proto::MetaGraphDef::saver_def); }
+  ModelFiles& files() { return files_; }
 
   std::vector<std::string> signatureNames() const;
   /// Its inputs and outputs are sorted by key.
   Interface signature(const std::string& name) const;
 
-  /// From the checkpoint, or else from a constant initialiser. Has no value if there is neither.
-  runtime::Tensor initialValue(const std::string& variable);
+  /// From the checkpoint. Has no value if that has none.
+  runtime::Tensor savedValue(const ResourceName& variable);
+  /// The keys and values of a table in the checkpoint, or nothing.
+  std::vector<runtime::Tensor> savedEntries(const ResourceName& table, bool isMutable);
+  /// The nodes to run once, after the checkpoint is restored.
+  std::vector<std::string> initOps() const;
+  std::vector<Asset> assets() const;
 
 private:
-  std::string_view read(const std::filesystem::path& file);
+  void parse(std::string_view content, const std::vector<std::string>& tags);
   void chooseMetaGraph(proto::Message savedModel, const std::vector<std::string>& tags);
-  std::map<std::string, Assignment> findInitialValues() const;
+  proto::Message collection(std::string_view name) const;
+  const std::map<ResourceName, std::vector<StoredTensor>>& restored();
+  runtime::Tensor read(const StoredTensor& stored);
 
-  std::filesystem::path folder_;
-  std::map<std::filesystem::path, std::unique_ptr<llvm::MemoryBuffer>> files_;
+  ModelFiles files_;
   std::string converted_; ///< From the text format.
   std::string_view graphDef_;
   proto::Message metaGraph_;
-  std::optional<std::map<std::string, Assignment>> assignments_;
+  bool isSavedModel_ = false;
   std::optional<Checkpoint> checkpoint_;
+  std::optional<std::map<ResourceName, std::vector<StoredTensor>>> restored_;
+  std::optional<std::map<ResourceName, std::string>> capturedKeys_;
 };
 
 } // namespace tensorspool

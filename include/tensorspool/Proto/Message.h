@@ -56,6 +56,9 @@ std::optional<uint64_t> takeVarint(std::string_view& bytes);
 /// DataLoss with the line.
 std::string fromText(std::string_view message, std::string_view text);
 
+/// The name of the first field of a text, which tells what message it is.
+std::string_view firstFieldName(std::string_view text);
+
 /// TensorFlow's name for a DataType, such as "DT_QINT8".
 std::string dataTypeName(int64_t number);
 

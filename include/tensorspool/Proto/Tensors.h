@@ -12,6 +12,8 @@ runtime::DType decodeDType(int64_t number);
 runtime::Shape decodeShape(Message shape);
 /// Of a TensorProto. Where one value fills the whole shape, the result is that value as a scalar.
 runtime::Tensor decodeTensorOrSplat(Message tensor);
+/// The same in its full shape.
+runtime::Tensor decodeFullTensor(Message tensor);
 /// Copies little-endian numbers that fill the shape exactly.
 runtime::Tensor tensorFromBytes(runtime::DType dtype, const runtime::Shape& shape, std::string_view bytes);
 

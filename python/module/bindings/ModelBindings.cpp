@@ -4,10 +4,9 @@
 #include "Module.h"
 #include "WithoutGil.h"
 #include "tensorspool/Model/Model.h"
+#include "tensorspool/Native/Machine.h"
 #include "tensorspool/runtime/Serialize.h"
 
-#include <llvm/TargetParser/Host.h>
-#include <llvm/TargetParser/X86TargetParser.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -89,33 +88,33 @@ nb::list arraysOf(const Model& model) {
   return arrays;
 }
 
-Names featuresOf(const std::string& cpu) {
-  Names names;
-  if (cpu.empty()) {
-    for (const auto& feature : llvm::sys::getHostCPUFeatures())
-      if (feature.second)
-        names.push_back(feature.first().str());
-  } else if (llvm::X86::parseArchX86(cpu, /*Only64Bit=*/true) != llvm::X86::CK_None) {
-    llvm::SmallVector<llvm::StringRef> features;
-    llvm::X86::getFeaturesForCPU(cpu, features);
-    names = Names(features.begin(), features.end());
-  }
-  return names;
+std::pair<Endpoints, Endpoints> sides(const Interface& interface) {
+  return {interface.inputs, interface.outputs};
 }
 
-std::pair<Endpoints, Endpoints> sides(Interface interface) {
-  return {std::move(interface.inputs), std::move(interface.outputs)};
+nb::tuple compileLibrary(Model& model, const std::string& cpu) {
+  CompiledObject compiled;
+  runWithoutGil([&](const std::atomic<bool>& interrupt) {
+    compiled = model.compileWithContents(cpu, {.interrupt = &interrupt});
+  });
+  std::string image = serialize(compiled.image);
+  return nb::make_tuple(nb::bytes(compiled.object.data(), compiled.object.size()),
+                        nb::bytes(image.data(), image.size()));
 }
 
 const Bindings bindings([](nb::module_& module) {
   using Unlocked = nb::call_guard<nb::gil_scoped_release>;
-  module.def("cpu_features", featuresOf);
+  module.def("cpu_features", [](const std::string& cpu) { return native::Machine(cpu).features(); });
 
   nb::class_<Endpoint>(module, "Endpoint")
       .def_prop_ro("key", [](const Endpoint& self) { return textOf(self.key); })
       .def_prop_ro("tensor", [](const Endpoint& self) { return textOf(self.tensor); })
       .def_prop_ro("dtype", [](const Endpoint& self) { return nameOf(self.type.dtype); })
       .def_prop_ro("shape", [](const Endpoint& self) { return dimsOf(self.type.shape); })
+      .def("default",
+           [](const Endpoint& self, nb::handle dtype, nb::handle empty) {
+             return self.defaultValue.hasValue() ? toArray(self.defaultValue, dtype, empty) : nb::none();
+           })
       .def("narrow", [](Endpoint& self, const std::vector<int64_t>& dims) {
         std::optional<Shape> shape = merge(self.type.shape, Shape(dims));
         require(shape.has_value(), "The input '", self.key, "' must have shape ", self.type.shape, ", not ",
@@ -134,14 +133,16 @@ const Bindings bindings([](nb::module_& module) {
            })
       .def("choose", [](const SavedGraph& self, std::string signature, std::optional<Names> inputs,
                         std::optional<Names> outputs) {
-        return sides(chooseInterface(self, {std::move(signature), std::move(inputs), std::move(outputs)}));
+        Interface chosen =
+            chooseInterface(self, {std::move(signature), std::move(inputs), std::move(outputs)});
+        return std::tuple(chosen.inputs, chosen.outputs, chosen.targets);
       });
 
   nb::class_<Model>(module, "Model")
       .def(
           "__init__",
-          [](Model* self, SavedGraph& saved, Endpoints inputs, Endpoints outputs) {
-            new (self) Model(saved, {std::move(inputs), std::move(outputs)});
+          [](Model* self, SavedGraph& saved, Endpoints inputs, Endpoints outputs, Names targets) {
+            new (self) Model(saved, {std::move(inputs), std::move(outputs), std::move(targets)});
           },
           Unlocked())
       .def("interface", [](const Model& self) { return sides(self.interface()); })
@@ -155,12 +156,7 @@ const Bindings bindings([](nb::module_& module) {
       .def("arrays", arraysOf)
       .def("run", run)
       .def("reset", &Model::reset, Unlocked())
-      .def("compile", [](const Model& self, const std::string& cpu) {
-        CompiledObject compiled = self.compile(cpu);
-        std::string image = serialize(compiled.image);
-        return nb::make_tuple(nb::bytes(compiled.object.data(), compiled.object.size()),
-                              nb::bytes(image.data(), image.size()));
-      });
+      .def("compile", compileLibrary);
 });
 
 } // namespace

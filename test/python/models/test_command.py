@@ -102,6 +102,26 @@ def test_a_c_program_runs_a_compiled_model(command, recurrent, tmp_path):
     assert {name.partition("_")[0] for name in exported.split()} == {"model"}
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="The features are those of x86-64")
+def test_a_library_checks_for_every_feature_that_it_was_built_with(command, tmp_path):
+    with old_graph() as graph:
+        x = v1.placeholder(tf.float32, [64], "x")
+        tf.cast(tf.cast(x, tf.uint8) // 8, tf.float32, name="y")
+    path, program = write_graph(graph, tmp_path), tmp_path / "run_model"
+
+    def run_on_haswell(cpu):
+        command("compile", path, "-o", tmp_path, "--name", "model", "--cpu", cpu)
+        flags = [f"-I{tmp_path}", f"-L{tmp_path}", "-lmodel", f"-Wl,-rpath,{tmp_path}"]
+        subprocess.run(["cc", EXAMPLE, *flags, "-o", program], check=True)
+        emulated = ["qemu-x86_64", "-cpu", "Haswell", program, "64"]
+        return subprocess.run(emulated, input="17 " * 64, capture_output=True, text=True)
+
+    refused = run_on_haswell("alderlake")
+    assert refused.returncode == 9 and "needs a CPU with gfni" in refused.stderr
+    # What Zen 3 has beyond Haswell is left unused.
+    assert run_on_haswell("znver3").stdout.split() == ["2"] * 64
+
+
 class CTensor(ctypes.Structure):
     _fields_ = [
         ("dtype", ctypes.c_int32),

@@ -5,7 +5,7 @@ import concurrent.futures
 import numpy as np
 import pytest
 import tensorflow as tf
-from comparing import assert_same
+from comparing import assert_same, run_python
 from saving import (
     Recurrent,
     check_old_graph,
@@ -165,24 +165,147 @@ def test_local_variables_start_from_their_constant_initialisers(tmp_path):
     assert [model(x=1.0)["y"] for _ in range(2)] == [2004, 2006]
 
 
+def assign_in_a_branch(weight):
+    return tf.cond(weight[0] > 1, lambda: weight.assign([9.0]) + 0, lambda: tf.zeros([1]))
+
+
+def assign_in_a_loop(weight):
+    def step(i):
+        with tf.control_dependencies([weight.assign_add([1.0])]):
+            return [i + 1]
+
+    return tf.while_loop(lambda i: i < 3, step, [0])
+
+
 @pytest.mark.parametrize("resource", [False, True])
 @pytest.mark.parametrize(
-    "update",
+    ("update", "want"),
     [
-        lambda weight: weight.assign(weight * 3),
-        lambda weight: weight.assign_add([1.0]),
-        lambda weight: v1.scatter_update(weight, [0], [7.0]),
+        (lambda weight: weight.assign(weight * 3), 6),
+        (lambda weight: weight.assign_add([1.0]), 3),
+        (lambda weight: v1.scatter_update(weight, [0], [7.0]), 7),
+        (assign_in_a_branch, 9),
+        (assign_in_a_loop, 5),
     ],
 )
-def test_a_saved_value_that_the_init_op_changes_is_not_used(tmp_path, update, resource):
+def test_the_init_op_runs_once_after_the_checkpoint_is_restored(tmp_path, update, want, resource):
     with old_graph(), v1.Session() as session:
         weight, x = v1.Variable([2.0], name="weight", use_resource=resource), v1.placeholder(tf.float32, [])
         session.run(weight.initializer)
         save_old_model(
             session, tmp_path / "model", {"x": x}, {"y": weight * x}, main_op=tf.group(update(weight))
         )
-    with pytest.raises(RuntimeError, match="'weight' has no saved value"):
-        tensorspool.load(tmp_path / "model")
+    model = tensorspool.load(tmp_path / "model")
+    assert model(x=1.0)["y"] == want
+    model.reset()
+    assert model(x=2.0)["y"] == 2 * want
+
+
+def test_an_init_op_that_calls_one_function_twice(tmp_path):
+    @tf.function
+    def set_to(handle, value):
+        tf.raw_ops.AssignVariableOp(resource=handle, value=value)
+        return value
+
+    with tf.Graph().as_default(), v1.Session() as session:
+        first, second = v1.Variable(1.0), v1.Variable(2.0)
+        session.run(v1.global_variables_initializer())
+        calls = [set_to(each.handle, tf.constant(value)) for each, value in [(first, 10.0), (second, 20.0)]]
+        save_old_model(
+            session,
+            tmp_path / "model",
+            {"x": (x := v1.placeholder(tf.float32))},
+            {"y": first + second + x},
+            main_op=tf.group(calls),
+        )
+    assert tensorspool.load(tmp_path / "model")(x=0.0)["y"] == 30
+
+
+def test_the_init_op_runs_at_the_first_call_and_only_as_far_as_needed(tmp_path):
+    with old_graph(), v1.Session() as session:
+        weight, other, x = reference_variable(2.0), reference_variable(1), v1.placeholder(tf.float32, [])
+        session.run(v1.global_variables_initializer())
+        failing = weight.assign(tf.debugging.check_numerics(weight / 0, "at the start"))
+        unsupported = other.assign(tf.size(tf.io.matching_files("*")))
+        save_old_model(
+            session, tmp_path / "model", {"x": x}, {"y": weight * x}, main_op=tf.group(failing, unsupported)
+        )
+    model = tensorspool.load(tmp_path / "model")
+    for _ in range(2):
+        with pytest.raises(ValueError, match="at the start"):
+            model(x=1.0)
+
+
+@pytest.mark.parametrize("resource", [False, True])
+def test_variables_of_one_name_in_two_containers_are_two(tmp_path, resource):
+    def build():
+        x, variables = v1.placeholder(tf.float32, []), []
+        for container, value in [("left", 1.0), ("right", 20.0)]:
+            with v1.container(container):
+                variables.append(v1.Variable(value, use_resource=resource))
+            variables[-1].op._set_attr("shared_name", v1.AttrValue(s=b"weight"))
+        return [x], [variables[0] * x + variables[1]]
+
+    check_old_graph(build, tmp_path, (3.0,))
+
+
+def test_stateless_numbers_that_xla_would_draw_are_refused(tmp_path):
+    module = tf.Module()
+    draw = tf.function(lambda seed: tf.random.stateless_uniform([3], seed))
+    fused = tf.function(lambda seed: draw(seed) + 1, jit_compile=True)
+    doubled = tf.function(lambda seed: seed * 2, jit_compile=True)
+    bodies = {"inside": fused, "beside": lambda seed: draw(doubled(seed))}
+    signatures = {
+        name: tf.function(lambda seed, body=body: {"y": body(seed)}).get_concrete_function(
+            tf.TensorSpec([2], tf.int32, "seed")
+        )
+        for name, body in bodies.items()
+    }
+    tf.saved_model.save(module, str(tmp_path), signatures)
+    with pytest.raises(tensorspool.UnsupportedError, match="jit_compile=True"):
+        tensorspool.load(tmp_path, signature="inside")
+    assert_same(tensorspool.load(tmp_path, signature="beside")(seed=[1, 2]), {"y": draw(tf.constant([2, 4]))})
+
+
+def test_a_child_forked_during_a_call(tmp_path):
+    module = tf.Module()
+    module.begun, module.ended = tf.Variable(0), tf.Variable(0)
+
+    @tf.function(input_signature=[tf.TensorSpec([], tf.int64, "steps")])
+    def work(steps):
+        module.begun.assign_add(1)
+        _, x = tf.while_loop(lambda i, x: i < steps, lambda i, x: (i + 1, tf.sin(x)), (steps * 0, 1.0))
+        with tf.control_dependencies([x]):
+            return {"x": x, "open": module.begun - module.ended.assign_add(1)}
+
+    tf.saved_model.save(module, str(tmp_path), work)
+    script = """
+        import os, signal, sys, threading, time, tensorspool
+        model = tensorspool.load(sys.argv[1])
+        model(steps=1)
+
+        def fork_during(steps, check):
+            threading.Thread(target=model, args=[{"steps": steps}], daemon=True).start()
+            time.sleep(0.1)
+            if (child := os.fork()) == 0:
+                signal.alarm(60)
+                os._exit(0 if check() else 1)
+            assert os.waitpid(child, 0)[1] == 0
+
+        def is_whole():
+            return model(steps=1)["open"] == 0
+
+        def refuses_until_reset():
+            try:
+                return model(steps=1) and False
+            except RuntimeError as error:
+                model.reset()
+                return "forked" in str(error) and is_whole()
+
+        fork_during(10**7, is_whole)
+        fork_during(2**62, refuses_until_reset)
+    """
+    run_python(script, tmp_path)
 
 
 def test_a_graph_that_was_not_frozen_says_so(tmp_path):
