@@ -4,6 +4,7 @@
 #include "tensorspool/Analysis/Ops.h"
 
 #include <llvm/ADT/StringMap.h>
+#include <numbers>
 
 using namespace mlir;
 
@@ -14,10 +15,6 @@ namespace {
 using Amendment = Value (*)(Builder&, Operation*);
 
 Type elementType(Value tensor) { return typeOf(tensor).getElementType(); }
-
-Bool compare(Builder& b, StringRef name, ValueRange operands) {
-  return {&b, b.elementwise(name, b.getI1Type(), operands)};
-}
 
 Value real(Builder& b, FloatType type, const APFloat& number) {
   return b.constant(DenseElementsAttr::get(RankedTensorType::get({}, type), number));
@@ -39,7 +36,7 @@ Value keepNan(Builder& b, Operation* op) {
     return {};
   Value result = b.clone(*op)->getResult(0);
   for (Value operand : op->getOperands())
-    result = b.choose(compare(b, "IsNan", operand), operand, result);
+    result = b.choose(b.test("IsNan", operand), operand, result);
   return result;
 }
 
@@ -48,7 +45,7 @@ Value keepNanInReduction(Builder& b, Operation* op) {
   if (!type)
     return {};
   Value hasNan = b.shaped("Any", dimsOf(op->getResult(0)), b.getI1Type(),
-                          {compare(b, "IsNan", op->getOperand(0)).value, op->getOperand(1)},
+                          {b.test("IsNan", op->getOperand(0)).value, op->getOperand(1)},
                           b.getNamedAttr("keep_dims", b.getBoolAttr(boolAttribute(op, "keep_dims"))));
   return b.choose({&b, hasNan}, nan(b, type), b.clone(*op)->getResult(0));
 }
@@ -61,7 +58,7 @@ Value passOverNan(Builder& b, Operation* op) {
     return {};
   bool isMax = tfName(op) == "ArgMax";
   Value worst = real(b, type, APFloat::getLargest(type.getFloatSemantics(), /*Negative=*/isMax));
-  return cloneOn(b, op, b.choose(compare(b, isMax ? "Greater" : "Less", {input, worst}), input, worst),
+  return cloneOn(b, op, b.choose(b.test(isMax ? "Greater" : "Less", {input, worst}), input, worst),
                  elementType(op->getResult(0)));
 }
 
@@ -71,8 +68,8 @@ Value clip(Builder& b, Operation* op) {
   auto fits = [&](Value limit) { return dimsOf(limit).empty() || dimsOf(limit) == dimsOf(input); };
   if (isa<ComplexType>(elementType(input)) || !fits(low) || !fits(high))
     return {};
-  input = b.choose(compare(b, "Less", {high, input}), high, input);
-  return b.choose(compare(b, "Less", {input, low}), low, input);
+  input = b.choose(b.test("Less", {high, input}), high, input);
+  return b.choose(b.test("Less", {input, low}), low, input);
 }
 
 /// TensorFlow sums integers in 64 bits.
@@ -110,21 +107,17 @@ Value raiseInSteps(Builder& b, Operation* op) {
   return power;
 }
 
-/// XLA multiplies by the reciprocal of a divisor that it knows, which makes `49.0 // 49.0` zero.
-Value hideDivisor(Builder& b, Operation* op) {
-  Value dividend = op->getOperand(0);
-  if (isa<FloatType>(elementType(dividend)))
-    op->setOperand(1, b.choose(compare(b, "IsNan", dividend), dividend, op->getOperand(1)));
-  return {};
-}
-
-/// XLA ranks 0 above -0, where TensorFlow keeps their order.
+/// XLA ranks 0 above -0, where TensorFlow keeps their order. It ranks NaN by its sign, which here puts it
+/// last.
 Value tieZeros(Builder& b, Operation* op) {
   Value input = op->getOperand(0), values = op->getResult(0);
   if (!isa<FloatType>(elementType(input)) || typeOf(values).getNumElements() == 0)
     return {};
   Value zero = b.blank({}, elementType(input));
-  op->setOperand(0, b.choose(compare(b, "Equal", {input, zero}), zero, input));
+  auto type = cast<FloatType>(elementType(input));
+  op->setOperand(0, b.choose(b.test("IsNan", input),
+                             real(b, type, APFloat::getNaN(type.getFloatSemantics(), /*Negative=*/true)),
+                             b.choose(b.test("Equal", {input, zero}), zero, input)));
   b.setInsertionPointAfter(op);
   int64_t last = typeOf(input).getRank() - 1;
   values.replaceAllUsesWith(b.value("GatherV2", values.getType(), {input, op->getResult(1), b.scalar(last)},
@@ -142,22 +135,241 @@ Value spoilFactor(Builder& b, Operation* op) {
   Bool isLower = widened(b.iota(dims.back()), 1) >= b.iota(dims.back());
   dims[rank - 2] = dims[rank - 1] = 1;
   Value failed = b.shaped("Any", dims, b.getI1Type(),
-                          {compare(b, "NotEqual", {factor, factor}).value, b.vector({rank - 2, rank - 1})},
+                          {b.test("NotEqual", {factor, factor}).value, b.vector({rank - 2, rank - 1})},
                           b.getNamedAttr("keep_dims", b.getBoolAttr(true)));
   return b.choose(Bool(&b, failed) && isLower, b.convert(nan(b, b.getF32Type()), elementType(factor)),
                   factor);
 }
 
+/// XLA counts the smaller elements, which is the same only without NaN, and takes longer.
+Value bisect(Builder& b, Operation* op) {
+  Value sorted = op->getOperand(0), sought = op->getOperand(1);
+  Dims dims = dimsOf(sought);
+  int64_t length = dimsOf(sorted)[1];
+  Int place = 0, left = length;
+  for (int64_t most = typeOf(sought).getNumElements() > 0 ? length : 0; most > 0; most /= 2) {
+    Int half = left / 2;
+    Value probe = b.shaped("GatherV2", dims, elementType(sorted),
+                           {sorted, b.valueOf(min(place + half, length - 1), dims), b.scalar(1)},
+                           b.getNamedAttr("batch_dims", b.getI64IntegerAttr(1)));
+    Bool onward = left > 0 && (tfName(op) == "UpperBound" ? !b.test("Less", {sought, probe})
+                                                          : b.test("Less", {probe, sought}));
+    place = select(onward, place + half + 1, place);
+    left = select(onward, left - half - 1, half);
+  }
+  return b.convert(b.valueOf(place, dims), elementType(op->getResult(0)));
+}
+
+Value lastBucketForNan(Builder& b, Operation* op) {
+  if (!isa<FloatType>(elementType(op->getOperand(0))))
+    return {};
+  return b.choose(b.test("IsNan", op->getOperand(0)),
+                  b.scalar(op->getAttrOfType<ArrayAttr>("boundaries").size()), b.clone(*op)->getResult(0));
+}
+
+/// Nothing is among the best of a row that is not finite, and neither is a class that the row lacks.
+Value guardInTopK(Builder& b, Operation* op) {
+  Value predictions = op->getOperand(0);
+  Dims dims = dimsOf(predictions);
+  if (dims.size() != 2 || dimsOf(op->getOperand(1)) != Dims{dims[0]})
+    return {};
+  Bool isFinite(&b, b.reshape(b.reduce("All", b.test("IsFinite", predictions).value, 1), {dims[0]}));
+  Int target = b.toInt(op->getOperand(1));
+  return b.broadcast(
+      b.valueOf(isFinite && target >= 0 && target < dims[1] && Bool(&b, b.clone(*op)->getResult(0))),
+      {dims[0]});
+}
+
+/// A window starts from the least finite number, and NaN beats none.
+Value poolWithoutNan(Builder& b, Operation* op) {
+  Value input = op->getOperand(0);
+  if (auto type = dyn_cast<FloatType>(elementType(input))) {
+    Value least = real(b, type, APFloat::getLargest(type.getFloatSemantics(), /*Negative=*/true));
+    op->setOperand(0, b.choose(b.test("Greater", {input, least}), input, least));
+  }
+  return {};
+}
+
+/// TensorFlow multiplies by 0 or 1, which keeps NaN.
+Value rectifierGradient(Builder& b, Operation* op) {
+  Value gradient = op->getOperand(0), input = op->getOperand(1);
+  Type dtype = elementType(input);
+  if (!isa<FloatType>(dtype))
+    return {};
+  Bool passes = b.test("Greater", {input, b.number(0, dtype)});
+  if (tfName(op) == "Relu6Grad")
+    passes = passes && b.test("Less", {input, b.number(6, dtype)});
+  return b.choose(passes, gradient, b.apply("Mul", {gradient, b.number(0, dtype)}));
+}
+
+/// These ask whether the output is negative, where XLA asks whether it is positive.
+Value exponentialGradient(Builder& b, Operation* op) {
+  constexpr double kSeluScale = 1.0507009873554805, kSeluScaledAlpha = 1.7580993408473768;
+  Value output = op->getOperand(1);
+  Type dtype = elementType(output);
+  bool isScaled = tfName(op) == "SeluGrad";
+  Value slope = b.choose(b.test("Less", {output, b.number(0, dtype)}),
+                         b.add(output, b.number(isScaled ? kSeluScaledAlpha : 1, dtype)),
+                         b.number(isScaled ? kSeluScale : 1, dtype));
+  return b.apply("Mul", {op->getOperand(0), slope});
+}
+
+/// A gradient of zero stays zero where the slope is infinite.
+Value keepZeroGradient(Builder& b, Operation* op) {
+  Value zero = b.blank({}, elementType(op->getResult(0)));
+  return b.choose(b.test("Equal", {op->getOperand(1), zero}), zero, b.clone(*op)->getResult(0));
+}
+
+/// XLA saturates. TensorFlow's conversions are those of x86, to 32 or 64 bits, and give the least integer for
+/// a float that does not fit.
+Value convertAsTensorFlow(Builder& b, Operation* op) {
+  Value input = op->getOperand(0);
+  Type dtype = elementType(op->getResult(0));
+  if (!isa<FloatType>(elementType(input)) || !dtype.isInteger() || dtype.isInteger(1))
+    return {};
+  if (!elementType(input).isF64())
+    input = b.convert(input, b.getF32Type());
+  unsigned bits = dtype.isInteger(64) || dtype.isUnsignedInteger(32) ? 64 : 32;
+  Type through = b.getIntegerType(bits);
+  auto below = [&](Value number, unsigned power) {
+    return b.test("Less", {number, b.number(std::ldexp(1.0, power), elementType(input))});
+  };
+  Value least =
+      b.constant(DenseElementsAttr::get(RankedTensorType::get({}, through), APInt::getSignedMinValue(bits)));
+  Value result =
+      b.convert(b.choose(below(b.apply("Abs", input), bits - 1), b.convert(input, through), least), dtype);
+  return dtype.isUnsignedInteger(64)
+             ? b.choose(!below(input, 63) && below(input, 64), b.convert(input, dtype), result)
+             : result;
+}
+
+Value incompleteGamma(Builder& b, Operation* op) {
+  Value a = op->getOperand(0), x = op->getOperand(1);
+  Type dtype = elementType(a);
+  bool isUpper = tfName(op) == "Igammac";
+  Value zero = b.number(0, dtype), none = b.number(isUpper, dtype), whole = b.number(!isUpper, dtype);
+  Value result = b.choose(b.test("IsInf", x), whole, b.clone(*op)->getResult(0));
+  Bool isFar = b.test("IsInf", a);
+  result = b.choose(isUpper ? isFar && !b.test("IsInf", x) : isFar, none, result);
+  result = b.choose(b.test("Greater", {a, zero}) && b.test("GreaterEqual", {x, zero}), result,
+                    b.number(NAN, dtype));
+  return isUpper ? result : b.choose(b.test("Equal", {x, zero}), zero, result);
+}
+
+Value includeTolerance(Builder& b, Operation* op) {
+  Type dtype = elementType(op->getOperand(0));
+  auto tolerance = op->getAttrOfType<FloatAttr>("tolerance");
+  if (!isa<FloatType>(dtype) || !tolerance || dimsOf(op->getOperand(0)) != dimsOf(op->getOperand(1)))
+    return {};
+  return b
+      .test("LessEqual", {b.apply("Abs", b.apply("Sub", op->getOperands())),
+                          b.number(tolerance.getValueAsDouble(), dtype)})
+      .value;
+}
+
+/// XLA skips rotations that float32 would not notice. To first order, they add up to this.
+Value refineEigenvectors(Builder& b, Value lower, Value values, Value vectors) {
+  Dims dims = dimsOf(vectors), row = dims, column = dims;
+  row.end()[-2] = column.back() = 1;
+  Type dtype = elementType(vectors);
+  auto product = [&](Value x, Value y, bool flips) {
+    return b.shaped("BatchMatMulV2", dims, dtype, {x, y}, b.getNamedAttr("adj_x", b.getBoolAttr(flips)));
+  };
+  Value zero = b.number(0, dtype),
+        strict = b.choose(widened(b.iota(dims.back()), 1) > b.iota(dims.back()), lower, zero);
+  Value rest = product(vectors, b.add(product(lower, vectors, false), product(strict, vectors, true)), true);
+  // Equal on both sides of the diagonal, so that the vectors stay orthogonal.
+  auto order = llvm::to_vector(llvm::seq<int64_t>(dims.size()));
+  std::swap(order.end()[-2], order.back());
+  rest = b.apply("Mul", {b.add(rest, b.shaped("Transpose", dims, dtype, {rest, b.vector(order)})),
+                         b.number(0.5, dtype)});
+  Value angles =
+      b.apply("RealDiv", {rest, b.apply("Sub", {b.reshape(values, row), b.reshape(values, column)})});
+  angles = b.choose(b.test("Less", {b.apply("Abs", angles), b.number(1e-7, dtype)}), angles, zero);
+  return b.add(vectors, product(vectors, angles, false));
+}
+
+/// XLA's iteration stops at about 1e-6 whatever the dtype, and some of its tests ignore the matrix's scale.
+Value convergeFully(Builder& b, Operation* op) {
+  constexpr int64_t kMostSweeps = 60;
+  Value input = op->getOperand(0);
+  auto dtype = dyn_cast<FloatType>(elementType(input));
+  Dims dims = dimsOf(input);
+  int64_t rank = std::ssize(dims);
+  if (!dtype || dtype.getWidth() < 32 || rank < 2 || llvm::is_contained(dims, 0))
+    return {};
+  int64_t rows = dims[rank - 2], columns = dims[rank - 1];
+  auto ofBatch = [&](ArrayRef<int64_t> last) {
+    return RankedTensorType::get(concatenated(ArrayRef(dims).drop_back(2), last), dtype);
+  };
+  SmallVector<NamedAttribute> attributes{{"max_iter", b.getI64IntegerAttr(kMostSweeps)},
+                                         {"epsilon", b.getF32FloatAttr(dtype.isF64() ? 2e-16 : 1e-6)}};
+  bool isSvd = tfName(op) == "Svd";
+  if (!isSvd)
+    input = b.choose(widened(b.iota(rows), 1) >= b.iota(columns), input, b.number(0, dtype));
+  // A power of two, by which the elements are divided exactly.
+  Value largest = b.reduce("Max", b.apply("Abs", input), {rank - 2, rank - 1}), two = b.number(2, dtype);
+  Value power =
+      b.apply("Floor", b.apply("Mul", {b.apply("Log", largest), b.number(std::numbers::log2e, dtype)}));
+  Value scale = b.choose(b.test("IsFinite", power), b.apply("Pow", {two, power}), b.number(1, dtype));
+  input = b.apply("RealDiv", {input, scale});
+  attributes.push_back(
+      isSvd ? b.getNamedAttr("precision_config",
+                             b.getStringAttr(StringRef("\x08\x02\x08\x02"))) // The highest, twice.
+            : b.getNamedAttr("lower", b.getBoolAttr(true)));
+  SmallVector<Type> types{ofBatch(std::min(rows, columns)), ofBatch({rows, rows})};
+  if (isSvd)
+    types.push_back(ofBatch({columns, columns}));
+  Operation* factors = b.op(isSvd ? "XlaSvd" : "XlaSelfAdjointEig", types, input, attributes);
+  op->getResult(0).replaceAllUsesWith(
+      b.apply("Mul", {factors->getResult(0), b.reshape(scale, ofBatch(1).getShape())}));
+  if (!isSvd && dtype.isF64() && boolAttribute(op, "compute_v", true))
+    op->getResult(1).replaceAllUsesWith(
+        refineEigenvectors(b, input, factors->getResult(0), factors->getResult(1)));
+  else if (boolAttribute(op, isSvd ? "compute_uv" : "compute_v", true))
+    for (auto [vectors, full] : llvm::drop_begin(llvm::zip(op->getResults(), factors->getResults())))
+      vectors.replaceAllUsesWith(b.fit(full, dimsOf(vectors)));
+  return {};
+}
+
 } // namespace
 
 void amendOps(func::FuncOp function) {
-  static const llvm::StringMap<Amendment> amendments = {
-      {"Maximum", keepNan},      {"Minimum", keepNan},        {"Relu", keepNan},
-      {"Relu6", keepNan},        {"Max", keepNanInReduction}, {"Min", keepNanInReduction},
-      {"ArgMax", passOverNan},   {"ArgMin", passOverNan},     {"ClipByValue", clip},
-      {"Mean", widenMean},       {"LeftShift", clampShift},   {"RightShift", clampShift},
-      {"Cholesky", spoilFactor}, {"Pow", raiseInSteps},       {"FloorDiv", hideDivisor},
-      {"TopKV2", tieZeros}};
+  static const llvm::StringMap<Amendment> amendments = {{"Maximum", keepNan},
+                                                        {"Minimum", keepNan},
+                                                        {"Relu", keepNan},
+                                                        {"Relu6", keepNan},
+                                                        {"Max", keepNanInReduction},
+                                                        {"Min", keepNanInReduction},
+                                                        {"ArgMax", passOverNan},
+                                                        {"ArgMin", passOverNan},
+                                                        {"ClipByValue", clip},
+                                                        {"Mean", widenMean},
+                                                        {"LeftShift", clampShift},
+                                                        {"RightShift", clampShift},
+                                                        {"Cholesky", spoilFactor},
+                                                        {"Pow", raiseInSteps},
+                                                        {"TopKV2", tieZeros},
+                                                        {"LowerBound", bisect},
+                                                        {"UpperBound", bisect},
+                                                        {"Bucketize", lastBucketForNan},
+                                                        {"InTopKV2", guardInTopK},
+                                                        {"MaxPool", poolWithoutNan},
+                                                        {"MaxPoolV2", poolWithoutNan},
+                                                        {"MaxPool3D", poolWithoutNan},
+                                                        {"ReluGrad", rectifierGradient},
+                                                        {"Relu6Grad", rectifierGradient},
+                                                        {"EluGrad", exponentialGradient},
+                                                        {"SeluGrad", exponentialGradient},
+                                                        {"SqrtGrad", keepZeroGradient},
+                                                        {"RsqrtGrad", keepZeroGradient},
+                                                        {"ReciprocalGrad", keepZeroGradient},
+                                                        {"Cast", convertAsTensorFlow},
+                                                        {"Igamma", incompleteGamma},
+                                                        {"Igammac", incompleteGamma},
+                                                        {"ApproximateEqual", includeTolerance},
+                                                        {"Svd", convergeFully},
+                                                        {"SelfAdjointEigV2", convergeFully}};
   function.walk([](Operation* op) {
     Amendment amend = amendments.lookup(tfName(op));
     if (!amend)

@@ -8,4 +8,8 @@ namespace tensorspool::xla {
 /// function, whose shapes are all static.
 void amendOps(mlir::func::FuncOp function);
 
+/// Keeps XLA from fusing or simplifying floating-point ops, and from adding up long sums one element after
+/// another.
+void keepRounding(mlir::func::FuncOp function);
+
 } // namespace tensorspool::xla

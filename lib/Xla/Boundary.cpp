@@ -33,6 +33,48 @@ List enterList(Step& at, const Argument& argument, Type dtype) {
   return List(dtype, declared, length.within(0, dims[0]), dims[0], slots);
 }
 
+Item enterPadded(Step& at, Item tensor, ArrayRef<int64_t> form) {
+  for (size_t axis = 0; 2 * axis < form.size(); ++axis) {
+    if (form[2 * axis] < 0)
+      continue;
+    auto [size, isNew] = at.rewrite.sizes.try_emplace(form[2 * axis]);
+    if (isNew)
+      size->second = {&at.b, addArgument(at, {}, at.b.getI32Type()), form[2 * axis + 1], tensor.bounds[axis]};
+    tensor.numbers[axis] = size->second;
+  }
+  return tensor;
+}
+
+/// What to add to a variable, in turn, to take it exactly from one value to another.
+SmallVector<Value> increments(Builder& b, Value before, Value after) {
+  Type dtype = typeOf(before).getElementType();
+  if (dtype.isInteger())
+    return {b.apply("Sub", {after, before})};
+  if (Operation* op = after.getDefiningOp();
+      llvm::is_contained({"AddV2", "Sub"}, tfName(op)) && op->getOperand(0) == before)
+    return {tfName(op) == "Sub" ? b.apply("Neg", op->getOperand(1)) : op->getOperand(1)};
+  // Only -0 changes no number, and the difference of two infinities is NaN.
+  Value zero = b.number(0, dtype), nothing = b.number(-0.0, dtype);
+  auto between = [&](Value from) {
+    return b.choose(b.test("Equal", {from, after}), b.choose(b.test("Equal", {after, zero}), after, nothing),
+                    b.apply("Sub", {after, from}));
+  };
+  Value most = between(before);
+  if (isa<FloatType>(dtype))
+    most = b.choose(b.test("IsInf", most) && b.test("IsFinite", after), b.apply("Neg", before), most);
+  return {most, between(b.add(before, most))};
+}
+
+Value differences(Builder& b, Value before, Value after) {
+  Type dtype = typeOf(before).getElementType();
+  if (!isa<FloatType>(dtype))
+    return b.test("NotEqual", {before, after}).value;
+  auto bitsOf = [&](Value floats) {
+    return b.shaped("Bitcast", dimsOf(floats), b.getIntegerType(dtype.getIntOrFloatBitWidth()), floats);
+  };
+  return b.test("NotEqual", {bitsOf(before), bitsOf(after)}).value;
+}
+
 void encode(const Form& form, std::vector<int64_t>& out) {
   out.insert(out.end(),
              {form.kind, form.dtype ? static_cast<int64_t>(tf::dtypeOf(form.dtype)) : 0, form.rank()});
@@ -71,10 +113,13 @@ Item enter(Step& at, size_t index, const Argument& argument) {
   };
   switch (argument.kind) {
   case Argument::Tensor:
-    return tensor();
-  case Argument::Variable:
-    at.cell(variableCell(at, index)) = tensor();
-    return Item::of(Item::Handle, Int(variableCell(at, index)));
+    return enterPadded(at, tensor(), argument.form);
+  case Argument::Variable: {
+    int cell = variableCell(at, index);
+    at.cell(cell) = tensor();
+    at.rewrite.initial[cell] = at.cell(cell).data;
+    return Item::of(Item::Handle, Int(cell));
+  }
   case Argument::Alias:
     return Item::of(Item::Handle, Int(variableCell(at, argument.number)));
   case Argument::List: {
@@ -102,6 +147,8 @@ public:
     if (result.kind == Result::Sealed) {
       encode(item, result.form);
       llvm::append_range(outputs_, leavesOf(item));
+    } else if (result.kind == Result::Increment || result.kind == Result::Patch) {
+      addChange(result.kind, at_.rewrite.initial.lookup(variableCell(at_, result.argument)), item.data);
     } else if (item.kind == Item::List) {
       result.kind = Result::List;
       addList(List(item));
@@ -120,16 +167,29 @@ public:
   }
 
   std::vector<Result> finish() {
-    Value header = b.reshape(at_.cell(at_.cellNamed("status")).data, {1});
-    if (!numbers_.empty())
-      header = b.shaped("ConcatV2", {std::ssize(numbers_) + 1}, b.getI64Type(),
-                        {header, b.convert(b.pack(numbers_), b.getI64Type()), b.scalar(0)});
-    outputs_.insert(outputs_.begin(), header);
+    SmallVector<Value> header{at_.counter("status")};
+    for (const Int& number : numbers_)
+      header.push_back(b.convert(b.valueOf(number), b.getI64Type()));
+    for (const Question& question : at_.rewrite.questions)
+      header.push_back(at_.answerTo(question));
+    for (size_t stream = 0; stream < at_.rewrite.streamCount; ++stream)
+      header.push_back(at_.counter("stream " + Twine(stream)));
+    outputs_.insert(outputs_.begin(), b.shaped("Pack", {std::ssize(header)}, b.getI64Type(), header));
     at_.op->getBlock()->getTerminator()->setOperands(outputs_);
     return std::move(results_);
   }
 
 private:
+  void addChange(Result::Kind kind, Value before, Value after) {
+    if (kind == Result::Patch)
+      return outputs_.append({after, differences(b, before, after)});
+    SmallVector<Value> parts = increments(b, before, after);
+    llvm::append_range(outputs_, parts);
+    if (parts.size() > 1)
+      numbers_.push_back(
+          select(any(b.test("NotEqual", {parts[1], b.blank({}, typeOf(after).getElementType())})), 1, 0));
+  }
+
   void addList(List list) {
     Partial declared = list.declared();
     numbers_.append({list.length(), list.limit(), declared.rank});
@@ -156,8 +216,7 @@ private:
 } // namespace
 
 Items enterFunction(Step& at, ArrayRef<Argument> arguments) {
-  at.cell(at.cellNamed("status")) =
-      Item::tensor(at.b.splat(RankedTensorType::get({}, at.b.getI64Type()), 0), {});
+  at.setCounter("status", at.b.number(0, at.b.getI64Type()));
   Items items;
   for (auto [index, argument] : llvm::enumerate(arguments))
     items.push_back(enter(at, index, argument));
@@ -179,7 +238,8 @@ std::vector<Result> exitFunction(Step& at, const Signature& signature) {
   for (int index = 0; index < std::ssize(signature.arguments); ++index)
     if (signature.arguments[index].kind == Argument::Variable &&
         at.rewrite.assigned.contains(variableCell(at, index)))
-      exit.add(at.settled(at.cell(variableCell(at, index))), {.kind = Result::Variable, .argument = index});
+      exit.add(at.settled(at.cell(variableCell(at, index))),
+               {.kind = at.rewrite.assigned.lookup(variableCell(at, index)), .argument = index});
   return exit.finish();
 }
 

@@ -17,12 +17,16 @@ namespace tensorspool::xla {
 namespace {
 
 constexpr int kMostRewrites = 1000;
+/// After a guess has failed, values may be nonsense, on which a loop need never end. So loops get this many
+/// more steps, and so many for each step that went before.
+constexpr int64_t kSpareSteps = 256, kSpareStepsPerStep = 64;
 
 Rule ruleFor(StringRef name) {
   static const Rules rules = [] {
     Rules all;
-    for (auto add : {addListRules, addArrayRules, addStateRules, addRandomRules, addRaggedRules,
-                     addLayoutRules, addIndexingRules, addMathRules, addSolveRules, addCheckRules})
+    for (auto add :
+         {addListRules, addArrayRules, addStateRules, addRandomRules, addRaggedRules, addLayoutRules,
+          addIndexingRules, addMathRules, addSolveRules, addCheckRules, addPaddedRules, addSelectionRules})
       add(all);
     return all;
   }();
@@ -35,21 +39,29 @@ using Meeting = std::pair<int64_t, size_t>;
 struct Knowledge {
   std::map<Meeting, Form> forms;
   llvm::StringMap<int> cells;
+  bool hasQuestions = false;
 };
 
 class Rewriter : public decompose::Decomposer {
 public:
   Rewriter(ModuleOp module, const xla::Signature& signature, const Guesses& guesses,
-           const ShapeOracle& oracle, Knowledge& knowledge)
+           const ShapeOracle& oracle, Knowledge& knowledge, size_t streamCount)
       : Decomposer(module, {.noun = "value"}), signature_(signature), knowledge_(knowledge),
-        rewrite_{xla::Builder(module), guesses, oracle, knowledge.cells} {}
+        rewrite_{xla::Builder(module), guesses, oracle, knowledge.cells} {
+    rewrite_.streamCount = streamCount;
+  }
 
   bool widened = false;
   /// An optimistic rewrite may meet shapes that the last one will not, so this waits for the last.
   std::optional<runtime::Error> refusal;
   Bufferized finish() {
-    return {{}, std::move(rewrite_.checks), std::move(results_), rewrite_.seed != nullptr};
+    return {{},
+            std::move(rewrite_.checks),
+            std::move(results_),
+            std::move(rewrite_.questions),
+            rewrite_.seeds != nullptr};
   }
+  bool hasQuestions() const { return !rewrite_.questions.empty(); }
 
 private:
   LogicalResult rewrite(Operation* op, decompose::BufferBuilder&) override {
@@ -122,7 +134,7 @@ private:
       return countTrips(at), Items();
 
     Rule rule = ruleFor(name);
-    Outcome outcome = rule ? rule(at) : std::nullopt;
+    Outcome outcome = rule ? forEachHandle(at, rule) : std::nullopt;
     Items results = outcome ? std::move(*outcome) : passThrough(at);
     followElements(at, results);
     return results;
@@ -135,11 +147,29 @@ private:
       holds = holds && size > 0;
     if (input.rank() == 0)
       holds = {&at.b, at.b.convert(input.data, at.b.getI1Type())};
-    if (tfName(at.op) != "_Continue")
+    if (tfName(at.op) != "_Continue" || endsByItself(at.op->getParentOp()))
       return holds;
-    // A loop whose count is known ends by itself, and XLA runs it faster for that.
-    auto trips = rewrite_.trips.find(intAttribute(at.op->getParentOp(), "_site"));
-    return trips != rewrite_.trips.end() && trips->second.known() ? holds : holds && at.succeeded();
+    if (!knowledge_.hasQuestions)
+      return holds && at.succeeded();
+    Builder& b = at.b;
+    Type wide = b.getI64Type();
+    return holds &&
+           (at.succeeded() || (b.test("Less", {at.counter("status"), b.number(0, wide)}) &&
+                               b.test("Greater", {at.counter("spare"), b.number(-kSpareSteps, wide)})));
+  }
+
+  /// XLA runs a loop faster if its condition is only a count.
+  bool endsByItself(Operation* loop) const {
+    auto trips = rewrite_.trips.find(intAttribute(loop, "_site"));
+    return trips != rewrite_.trips.end() && trips->second.known();
+  }
+
+  void countStep(Step& at) {
+    Builder& b = at.b;
+    Type wide = b.getI64Type();
+    at.setCounter("spare",
+                  b.add(at.counter("spare"),
+                        b.choose(at.succeeded(), b.number(kSpareStepsPerStep, wide), b.number(-1, wide))));
   }
 
   static Item assume(Step& at) {
@@ -178,6 +208,8 @@ private:
 
   /// Puts each value in the form of its place, and leaves its leaves for the Decomposer to carry.
   void meet(Step& at) {
+    if (knowledge_.hasQuestions && boolAttribute(at.op, "back") && !endsByItself(at.op->getParentOp()))
+      countStep(at);
     at.operands.push_back(rewrite_.state);
     for (auto [index, item] : llvm::enumerate(at.operands)) {
       Meeting meeting(intAttribute(at.op, "place"), index);
@@ -216,8 +248,12 @@ void setArgumentTypes(func::FuncOp main, ArrayRef<Argument> arguments) {
                    " arguments");
   MLIRContext* context = main.getContext();
   for (auto [value, argument] : llvm::zip(main.getArguments(), arguments))
-    if (argument.kind == Argument::Tensor)
-      value.setType(tf::tensorType(argument.type.shape, tf::elementType(context, argument.type.dtype)));
+    if (argument.kind == Argument::Tensor) {
+      runtime::Shape shape = argument.type.shape;
+      for (size_t axis = 0; 2 * axis < argument.form.size(); ++axis)
+        shape[axis] = argument.form[2 * axis] < 0 ? shape[axis] : -1;
+      value.setType(tf::tensorType(shape, tf::elementType(context, argument.type.dtype)));
+    }
   main.setType(FunctionType::get(context, main.front().getArgumentTypes(), main.getResultTypes()));
 }
 
@@ -238,18 +274,32 @@ Bufferizer::Bufferizer(OwningOpRef<ModuleOp> module, Signature signature, ShapeO
   setArgumentTypes(main, signature_.arguments);
   clean(main);
   inferShapes(main);
+  joinBroadcastGradients(main);
   clean(main);
+  streams_ = numberStreams(main);
   addMarkers(main);
+}
+
+std::string Bufferizer::identity() const {
+  std::string text;
+  llvm::raw_string_ostream out(text);
+  module_.get().print(out, OpPrintingFlags().printGenericOpForm().elideLargeElementsAttrs());
+  for (const Argument& argument : signature_.arguments) {
+    out << ';' << static_cast<int>(argument.kind) << ':';
+    llvm::interleaveComma(argument.type.shape, out);
+  }
+  return text;
 }
 
 Bufferized Bufferizer::bufferize(const Guesses& guesses) const {
   Knowledge knowledge;
   for (int round = 0; round < kMostRewrites; ++round) {
     OwningOpRef<ModuleOp> module = module_.get().clone();
-    Rewriter rewriter(*module, signature_, guesses, oracle_, knowledge);
+    Rewriter rewriter(*module, signature_, guesses, oracle_, knowledge, streams_.size());
     if (failed(rewriter.run()))
       runtime::fail(runtime::Code::Internal, "The rewrite for XLA gave a value two forms");
-    if (rewriter.widened)
+    bool isFirstToAsk = rewriter.hasQuestions() && !std::exchange(knowledge.hasQuestions, true);
+    if (rewriter.widened || isFirstToAsk)
       continue;
     if (rewriter.refusal)
       throw runtime::Error(*rewriter.refusal);
@@ -257,8 +307,11 @@ Bufferized Bufferizer::bufferize(const Guesses& guesses) const {
     main.getBody().walk([](Operation* op) { op->removeAttr("_site"); });
     amendOps(main);
     clean(main);
+    keepRounding(main);
+    clean(main);
     Bufferized result = rewriter.finish();
     result.module = std::move(module);
+    result.streams = streams_;
     return result;
   }
   refuse("a loop nests a list in itself, or grows a tensor in a way that has no bound");

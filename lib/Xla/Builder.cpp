@@ -165,6 +165,29 @@ Value Builder::elementwise(StringRef name, Type dtype, ValueRange operands) {
   return shaped(name, dims, dtype, operands);
 }
 
+Value Builder::number(double value, Type dtype) {
+  if (isa<ComplexType>(dtype))
+    return convert(number(value, cast<ComplexType>(dtype).getElementType()), dtype);
+  Attribute element = isa<FloatType>(dtype) ? Attribute(getFloatAttr(dtype, value))
+                                            : Attribute(getIntegerAttr(dtype, static_cast<int64_t>(value)));
+  return constant(DenseElementsAttr::get(RankedTensorType::get({}, dtype), element));
+}
+
+// A select does this on a CPU, where a barrier and a reduction of precision are gone before LLVM fuses.
+Value Builder::opaque(Value tensor) {
+  Type dtype = typeOf(tensor).getElementType();
+  return isa<FloatType>(dtype) ? choose(test("IsNan", tensor), number(NAN, dtype), tensor) : tensor;
+}
+
+Value Builder::reduce(StringRef name, Value tensor, ArrayRef<int64_t> axes) {
+  Dims dims = dimsOf(tensor);
+  for (int64_t axis : axes)
+    dims[axis] = 1;
+  return axes.empty() ? tensor
+                      : shaped(name, dims, typeOf(tensor).getElementType(), {tensor, vector(axes)},
+                               getNamedAttr("keep_dims", getBoolAttr(true)));
+}
+
 Value Builder::convert(Value tensor, Type dtype) {
   return typeOf(tensor).getElementType() == dtype ? tensor : shaped("Cast", dimsOf(tensor), dtype, tensor);
 }
@@ -262,6 +285,13 @@ Int Builder::runningSum(const Int& vector, int64_t count) {
     return iota(count) * vector;
   return {this, shaped("Cumsum", {count}, getI32Type(), {valueOf(vector, {count}), scalar(0)},
                        getNamedAttr("exclusive", getBoolAttr(true)))};
+}
+
+Int Builder::placesOf(const Int& flags, int64_t count) {
+  return {this,
+          segments("UnsortedSegmentSum", valueOf(iota(count), {count}),
+                   select(flags > 0, runningSum(flags, count), -1), count),
+          0, std::max<int64_t>(count - 1, 0)};
 }
 
 Value Builder::segments(StringRef name, Value rows, const Int& segment, int64_t count) {

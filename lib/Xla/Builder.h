@@ -87,6 +87,20 @@ public:
                ArrayRef<mlir::NamedAttribute> attributes = {});
   /// An op whose operands broadcast.
   Value elementwise(StringRef name, mlir::Type dtype, mlir::ValueRange operands);
+  /// The same, with the dtype of the first.
+  Value apply(StringRef name, mlir::ValueRange operands) {
+    return elementwise(name, typeOf(operands[0]).getElementType(), operands);
+  }
+  Bool test(StringRef name, mlir::ValueRange operands) {
+    return {this, elementwise(name, getI1Type(), operands)};
+  }
+  /// A scalar of any dtype.
+  Value number(double value, mlir::Type dtype);
+  /// The same floats, of which XLA cannot tell how they were computed. So it can neither fuse nor simplify
+  /// across.
+  Value opaque(Value tensor);
+  /// Keeps the axes.
+  Value reduce(StringRef name, Value tensor, ArrayRef<int64_t> axes);
   Value convert(Value tensor, mlir::Type dtype);
   Value blank(ArrayRef<int64_t> dims, mlir::Type dtype);
   Value broadcast(Value tensor, ArrayRef<int64_t> dims);
@@ -114,6 +128,8 @@ public:
   Int sum(const Int& vector, int64_t count);
   /// Each element's is the sum of those before it.
   Int runningSum(const Int& vector, int64_t count);
+  /// The places in a vector of 0 and 1 that hold 1, in order. Zeros follow them.
+  Int placesOf(const Int& flags, int64_t count);
   /// An unsorted segment reduction of rows. A row whose segment is negative is left out.
   Value segments(StringRef name, Value rows, const Int& segment, int64_t count);
 };

@@ -216,6 +216,8 @@ Item sumItems(Step& at, const Item& left, const Item& right, ArrayRef<int64_t> l
       if (part.kind != Item::Tensor || !part.isStatic())
         part = choose(b, both, part, choose(b, hasLeft, x.parts[index], y.parts[index], lead), lead);
     }
+  } else if (form.kind == Item::Row || form.kind == Item::Rows) {
+    sum.parts[0] = sumItems(at, x.parts[0], y.parts[0], lead, active);
   } else {
     refuse("it adds resources");
   }

@@ -138,6 +138,32 @@ void rotate(scf::WhileOp loop) {
     op->erase();
 }
 
+/// Whether the condition reads variables, and nothing that the loop changes.
+bool waitsForOthers(scf::WhileOp loop) {
+  DenseSet<Value> polled, seen;
+  SmallVector<Value> pending{verdictOf(loop)};
+  while (!pending.empty()) {
+    Value value = withoutCasts(pending.pop_back_val());
+    Operation* op = value.getDefiningOp();
+    if (!seen.insert(value).second || !loop->isAncestor(value.getParentBlock()->getParentOp()))
+      continue;
+    if (tfName(op) == "ReadVariableOp" &&
+        !loop->isAncestor(withoutCasts(op->getOperand(0)).getParentBlock()->getParentOp()))
+      polled.insert(withoutCasts(op->getOperand(0)));
+    else if (!op || op->getNumRegions() > 0 || effectOf(op) != Effect::None)
+      return false;
+    else
+      llvm::append_range(pending, op->getOperands());
+  }
+  auto changesOne = [&](Operation* op) {
+    bool changes = effectOf(op) == Effect::ChangesState && llvm::any_of(op->getOperands(), [&](Value handle) {
+                     return polled.contains(withoutCasts(handle));
+                   });
+    return changes ? WalkResult::interrupt() : WalkResult::advance();
+  };
+  return !polled.empty() && !loop.walk(changesOne).wasInterrupted();
+}
+
 void simplifyCondition(scf::WhileOp loop) {
   // A loop in the condition goes first, because rotation copies it.
   for (scf::WhileOp inner : llvm::to_vector(loop.getBeforeBody()->getOps<scf::WhileOp>()))
@@ -147,6 +173,10 @@ void simplifyCondition(scf::WhileOp loop) {
   loop.getConditionOp().getConditionMutable().assign(
       spool::TruthOp::create(builder, loop.getLoc(), builder.getI1Type(), verdictOf(loop)));
   markLimits(loop);
+  if (waitsForOthers(loop)) {
+    builder.setInsertionPointToStart(loop.getAfterBody());
+    createTf(builder, loop.getLoc(), "_Waits", {}, {});
+  }
   if (!llvm::all_of(loop.getBeforeBody()->without_terminator(), isHarmless))
     rotate(loop);
 }
@@ -203,6 +233,35 @@ void markBlock(Block& block, int64_t& places) {
 }
 
 } // namespace
+
+void joinBroadcastGradients(func::FuncOp function) {
+  function.walk([](Operation* reshape) {
+    Operation* sum =
+        tfName(reshape) == "Reshape" ? producer(withoutCasts(reshape->getOperand(0)), "Sum") : nullptr;
+    Value axes = sum ? withoutCasts(sum->getOperand(1)) : Value();
+    Operation* finder = axes ? producer(axes, "BroadcastGradientArgs") : nullptr;
+    if (!finder || withoutCasts(finder->getOperand(cast<OpResult>(axes).getResultNumber())) !=
+                       withoutCasts(reshape->getOperand(1)))
+      return;
+    OpBuilder builder(reshape);
+    reshape->replaceAllUsesWith(createTf(builder, reshape->getLoc(), "_SumToShape", reshape->getResultTypes(),
+                                         {sum->getOperand(0), reshape->getOperand(1)}));
+  });
+}
+
+std::vector<std::string> numberStreams(func::FuncOp function) {
+  std::vector<std::string> names;
+  llvm::StringMap<int> copies;
+  function.walk([&](Operation* op) {
+    if (intAttribute(op, "seed") == 0 && intAttribute(op, "seed2") == 0)
+      return;
+    op->setAttr("_stream", OpBuilder(op).getI64IntegerAttr(names.size()));
+    runtime::Origin origin = tf::originOf(op->getLoc());
+    std::string name = origin.function + "/" + origin.node;
+    names.push_back(name + "/" + std::to_string(copies[name]++));
+  });
+  return names;
+}
 
 void addMarkers(func::FuncOp function) {
   Block& body = function.front();

@@ -6,6 +6,7 @@
 //   _Trips(start, limit, ...)        before a loop that counts
 //   _Assume(i, limit) -> i           what the condition of a loop says of its counter
 //   _Continue(verdict) -> verdict    stops a loop once the run has failed
+//   _Waits()                         in a loop that only another thread could end
 //
 // The state is thus one more loop variable and branch result. Every op gets a number as its `_site`.
 #pragma once
@@ -13,6 +14,12 @@
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
 namespace tensorspool::xla {
+
+/// Turns the gradient of a broadcast, whose axes depend on sizes, into `_SumToShape(gradient, shape)`.
+void joinBroadcastGradients(mlir::func::FuncOp function);
+
+/// Gives each op that has a seed of its own a number as its `_stream`, and returns a name for each.
+std::vector<std::string> numberStreams(mlir::func::FuncOp function);
 
 /// Takes a lifted function.
 void addMarkers(mlir::func::FuncOp function);

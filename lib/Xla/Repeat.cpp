@@ -8,21 +8,31 @@ using namespace mlir;
 
 namespace tensorspool::xla {
 
+SmallVector<Value> repeatWhile(Builder& b, ValueRange start, function_ref<Bool(ValueRange)> goesOn,
+                               function_ref<SmallVector<Value>(ValueRange)> step) {
+  auto loop = scf::WhileOp::create(b, start.getTypes(), start, nullptr, nullptr);
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(loop.getBeforeBody());
+  Value verdict = b.valueOf(goesOn(loop.getBeforeArguments()));
+  scf::ConditionOp::create(b, spool::TruthOp::create(b, b.getI1Type(), verdict), loop.getBeforeArguments());
+  b.setInsertionPointToStart(loop.getAfterBody());
+  scf::YieldOp::create(b, step(loop.getAfterArguments()));
+  return loop.getResults();
+}
+
 SmallVector<Value> repeat(Builder& b, int64_t count, ValueRange start, LoopStep step) {
   SmallVector<Value> first(start);
   first.push_back(b.scalar(0));
-  auto loop = scf::WhileOp::create(b, ValueRange(first).getTypes(), first, nullptr, nullptr);
-  OpBuilder::InsertionGuard guard(b);
-  b.setInsertionPointToStart(loop.getBeforeBody());
-  Bool more = Int(&b, loop.getBeforeArguments().back()) < count;
-  scf::ConditionOp::create(b, spool::TruthOp::create(b, b.getI1Type(), more.value),
-                           loop.getBeforeArguments());
-  b.setInsertionPointToStart(loop.getAfterBody());
-  Int counter(&b, loop.getAfterArguments().back());
-  SmallVector<Value> next = step(counter.within(0, count - 1), loop.getAfterArguments().drop_back());
-  next.push_back((counter + 1).value);
-  scf::YieldOp::create(b, next);
-  return loop.getResults().drop_back();
+  SmallVector<Value> last = repeatWhile(
+      b, first, [&](ValueRange variables) { return Int(&b, variables.back()) < count; },
+      [&](ValueRange variables) {
+        Int counter(&b, variables.back());
+        SmallVector<Value> next = step(counter.within(0, count - 1), variables.drop_back());
+        next.push_back((counter + 1).value);
+        return next;
+      });
+  last.pop_back();
+  return last;
 }
 
 } // namespace tensorspool::xla

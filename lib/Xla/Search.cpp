@@ -3,13 +3,34 @@
 #include <bit>
 
 namespace tensorspool::xla {
+namespace {
 
-void Search::learn(const std::vector<Check>& checks, int64_t status) {
-  const Check& check = checks.at((status >> 32) - 1);
+/// A larger answer may have been computed from lost elements, and would cost much memory. It has to fail
+/// first.
+constexpr int64_t kLargestLikelySize = 1 << 16;
+
+void raiseBound(Guesses& guesses, const Question& question, int64_t needed) {
+  int64_t& bound = guesses.bounds[question.site];
+  bound = std::max<int64_t>(
+      {bound, 2 * question.guess.value_or(0), std::bit_cast<int64_t>(std::bit_ceil<uint64_t>(needed))});
+}
+
+void setPin(Guesses& guesses, Site site, int64_t number) {
+  llvm::erase_if(guesses.pins, [&](const auto& pin) { return pin.first == site; });
+  guesses.pins.emplace_back(site, number);
+}
+
+} // namespace
+
+void Search::learn(const Bufferized& program, llvm::ArrayRef<int64_t> header) {
+  int64_t status = std::abs(header.front());
+  const Check& check = program.checks.at((status >> 32) - 1);
   int64_t reported = (status & UINT32_MAX) + INT32_MIN;
 
   if (check.kind == Check::Bound) {
-    guesses_.bounds[check.site] = std::max<int64_t>(2 * check.guess, std::bit_ceil<uint64_t>(reported));
+    for (const Question& question : program.questions)
+      if (question.kind == Check::Bound && question.site == check.site)
+        raiseBound(guesses_, question, reported);
   } else if (check.kind == Check::Pin) {
     // All went right up to the first failure, so a number that fails twice has had two true values.
     if (llvm::is_contained(learnt_, check.site))
@@ -18,19 +39,39 @@ void Search::learn(const std::vector<Check>& checks, int64_t status) {
           "it needs a static shape, and its shape changes from one step of a loop to the next", check.origin);
     learnt_.push_back(check.site);
     auto stale = llvm::find_if(guesses_.pins, [&](const auto& pin) { return pin.first == check.site; });
-    guesses_.pins.erase(std::remove_if(stale, guesses_.pins.end(),
-                                       [&](const auto& pin) {
-                                         return pin.first == check.site ||
-                                                !llvm::is_contained(learnt_, pin.first);
-                                       }),
-                        guesses_.pins.end());
-    guesses_.pins.emplace_back(check.site, reported);
+    guesses_.pins.erase(
+        std::remove_if(stale, guesses_.pins.end(),
+                       [&](const auto& pin) { return !llvm::is_contained(learnt_, pin.first); }),
+        guesses_.pins.end());
+    setPin(guesses_, check.site, reported);
   } else {
     std::string message = check.message;
     if (size_t place = message.find("{}"); place != std::string::npos)
       message.replace(place, 2, std::to_string(reported));
     throw runtime::Error(check.code, message, check.origin);
   }
+
+  certain_ = guesses_;
+  auto answers = header.drop_back(program.streams.size()).take_back(program.questions.size());
+  for (auto [question, answer] : llvm::zip(program.questions, answers)) {
+    if (answer == 0 || (question.kind == Check::Bound && question.site != check.site &&
+                        answer > std::max(kLargestLikelySize, 2 * reported)))
+      continue;
+    if (question.kind == Check::Bound)
+      raiseBound(guesses_, question, answer);
+    else if (question.guess != answer - kPinOffset && !llvm::is_contained(learnt_, question.site))
+      setPin(guesses_, question.site, answer - kPinOffset);
+  }
+  if (certain_->bounds == guesses_.bounds && certain_->pins == guesses_.pins)
+    certain_.reset();
+}
+
+bool Search::retreat() {
+  if (!certain_)
+    return false;
+  guesses_ = std::move(*certain_);
+  certain_.reset();
+  return true;
 }
 
 } // namespace tensorspool::xla

@@ -1,5 +1,6 @@
 #include "Step.h"
 
+#include <llvm/Support/FormatVariadic.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
 
 using namespace mlir;
@@ -13,6 +14,14 @@ constexpr int64_t kLargestTrustedCapacity = 4096, kLargestTrustedBound = 256;
 
 /// The questions of a loop, which all ops in it share: its lists grow together.
 constexpr int kCapacityQuestion = -1, kBoundQuestion = -2;
+
+/// Enough for the sizes and the elements of one operand.
+constexpr int kQuestionsPerPart = 128;
+
+std::string nameOf(const Question& question) {
+  return llvm::formatv("answer {0} {1} {2}", question.kind == Check::Pin, question.site.first,
+                       question.site.second);
+}
 
 } // namespace
 
@@ -42,11 +51,47 @@ SmallVector<Int> Step::vector(size_t index) {
   return llvm::map_to_vector(elementsOf(b, tensor), [&](const Int& element) { return narrowed(element); });
 }
 
-Bool Step::succeeded() {
-  Value status = cell(cellNamed("status")).data;
-  return {&b, b.elementwise("Equal", b.getI1Type(),
-                            {status, b.splat(cast<RankedTensorType>(status.getType()), 0)})};
+Value Step::counter(const Twine& name) {
+  const Item& item = cell(cellNamed(name));
+  return item ? item.data : b.number(0, b.getI64Type());
 }
+
+void Step::setCounter(const Twine& name, Value value) { cell(cellNamed(name)) = Item::tensor(value, {}); }
+
+Value Step::answerTo(const Question& question) { return counter(nameOf(question)); }
+
+std::string Step::ask(const Question& question) {
+  auto earlier = llvm::find_if(rewrite.questions, [&](const Question& other) {
+    return other.kind == question.kind && other.site == question.site;
+  });
+  if (earlier == rewrite.questions.end())
+    rewrite.questions.push_back(question);
+  else
+    earlier->guess = std::max(earlier->guess, question.guess);
+  return nameOf(question);
+}
+
+void Step::forEach(size_t count, function_ref<void(size_t)> work) {
+  // A part that fails asks less, which must not renumber the questions of the others.
+  int64_t stride = depth_ == 0 ? kQuestionsPerPart : 1;
+  int first = questions_;
+  bool fails = false;
+  ++depth_;
+  for (size_t index = 0; index < count; ++index) {
+    questions_ = first + index * stride;
+    try {
+      work(index);
+    } catch (const AlwaysFails&) {
+      fails = true;
+    }
+  }
+  --depth_;
+  questions_ = first + count * stride;
+  if (fails)
+    throw AlwaysFails();
+}
+
+Bool Step::succeeded() { return b.test("Equal", {counter("status"), b.number(0, b.getI64Type())}); }
 
 void Step::report(const Bool& holds, Check check, const Int& reported) {
   if (holds.is(true))
@@ -59,9 +104,9 @@ void Step::report(const Bool& holds, Check check, const Int& reported) {
   int64_t base = (std::ssize(rewrite.checks) << 32) - int64_t{INT32_MIN};
   Value failure = reported.known() ? b.splat(type, base + reported.low)
                                    : b.add(b.convert(reported.value, b.getI64Type()), b.splat(type, base));
-  Bool keep = all(holds) || !succeeded();
-  Item& status = cell(cellNamed("status"));
-  status.data = b.choose(keep, status.data, failure);
+  if (rewrite.checks.back().kind == Check::Bound || rewrite.checks.back().kind == Check::Pin)
+    failure = b.apply("Sub", {b.splat(type, 0), failure});
+  setCounter("status", b.choose(all(holds) || !succeeded(), counter("status"), failure));
   if (holds.is(false))
     throw AlwaysFails();
 }
@@ -99,7 +144,8 @@ Int Step::narrowed(const Int& number) const {
 int64_t Step::bound(const Int& given, int64_t least, bool isList) {
   int question = questions_++;
   Int size = narrowed(given);
-  if (size.known() || size.high <= std::max(least, isList ? kLargestTrustedCapacity : kLargestTrustedBound))
+  if (size.known() ||
+      size.high <= std::max({least, 2 * size.low, isList ? kLargestTrustedCapacity : kLargestTrustedBound}))
     return std::max(least, size.high);
 
   auto loop = op->getParentOfType<scf::WhileOp>();
@@ -109,13 +155,22 @@ int64_t Step::bound(const Int& given, int64_t least, bool isList) {
   bool growsEachStep = isList && loop == op->getParentOp() &&
                        llvm::is_contained({"TensorListPushBack", "TensorListSetItem"}, tfName(op));
   Int trips = growsEachStep ? rewrite.trips.lookup(key.first) : 0;
-  int64_t guess = trips.known() && trips.low > 0 ? trips.low : kFirstGuess;
+  int64_t guess = kFirstGuess;
+  for (const Int& padded : llvm::make_second_range(rewrite.sizes))
+    guess = std::max(guess, padded.high);
+  guess = trips.known() && trips.low > 0 ? trips.low : guess;
   if (auto learnt = rewrite.guesses.bounds.find(key); learnt != rewrite.guesses.bounds.end())
     guess = learnt->second;
   else if (isList && rewrite.guesses.capacity)
     guess = *rewrite.guesses.capacity;
   int64_t bound = std::max({std::min(guess, size.high), size.low, least});
-  report(size <= bound, {.kind = Check::Bound, .site = key, .guess = guess}, max(size, trips));
+  if (Bool fits = size <= bound; !fits.is(true)) {
+    Int needed = max(size, trips);
+    std::string answer = ask({Check::Bound, key, guess});
+    setCounter(answer, b.apply("Maximum", {counter(answer),
+                                           b.convert(b.valueOf(select(fits, 0, needed)), b.getI64Type())}));
+    report(fits, {.kind = Check::Bound, .site = key}, needed);
+  }
   // Inside a loop, a bound that fed the next step's size would rise with every rewrite.
   if (!loop)
     narrow(size, size.low, bound);
@@ -130,14 +185,18 @@ int64_t Step::pin(const Int& given) {
   auto learnt = llvm::find_if(rewrite.guesses.pins, [&](const auto& pin) { return pin.first == key; });
   // Without a guess, the run goes as far as here and reports the number.
   bool guessed = learnt != rewrite.guesses.pins.end();
+  std::string answer = ask({Check::Pin, key, guessed ? std::optional(learnt->second) : std::nullopt});
+  Type wide = b.getI64Type();
+  Value earlier = counter(answer), met = b.add(b.convert(number.value, wide), b.number(kPinOffset, wide));
+  setCounter(answer, b.choose(b.test("Equal", {earlier, b.number(0, wide)}), met, earlier));
   report(guessed ? equal(number, learnt->second) : false, {.kind = Check::Pin, .site = key}, number);
   narrow(number, learnt->second, learnt->second);
   return learnt->second;
 }
 
 Item Step::pinShape(const Item& tensor) {
-  Dims dims = llvm::map_to_vector<4>(tensor.numbers,
-                                     [&](const Int& size) { return std::max<int64_t>(pin(size), 0); });
+  Dims dims(tensor.numbers.size());
+  forEach(dims.size(), [&](size_t axis) { dims[axis] = std::max<int64_t>(pin(tensor.numbers[axis]), 0); });
   return tensor.isStatic() ? tensor : Item::tensor(b.fit(tensor.data, dims));
 }
 
@@ -148,16 +207,20 @@ Item Step::pinValue(const Item& given) {
   if (!isShape || (constantOf(tensor.data) && tensor.elements.empty()))
     return tensor;
   SmallVector<Int> elements = elementsOf(b, tensor);
-  for (Int& element : elements) {
+  forEach(elements.size(), [&](size_t index) {
+    Int& element = elements[index];
     if (tensor.dtype.isInteger(64) && !element.known())
       refuseUnless(element > INT32_MIN && element < INT32_MAX, "a size does not fit in 32 bits");
     element = pin(element);
-  }
+  });
   return tensorOf(b, elements, tensor.bounds, tensor.dtype);
 }
 
 Integers Step::pinned(size_t index) {
-  return llvm::map_to_vector<4>(vector(index), [&](const Int& element) { return pin(element); });
+  SmallVector<Int> elements = vector(index);
+  Integers numbers(elements.size());
+  forEach(numbers.size(), [&](size_t place) { numbers[place] = pin(elements[place]); });
+  return numbers;
 }
 
 Item Step::settled(Item item) {

@@ -29,13 +29,20 @@ struct Rewrite {
   llvm::StringMap<int>& cells;
   /// A Record of the cells: the status, variables, arrays and stacks.
   Item state = Item::of(Item::Record, {});
-  Value seed;
-  std::vector<Check> checks;
+  size_t streamCount = 0;
+  /// The last argument, once a draw has asked for it.
+  Value seeds{};
+  std::vector<Check> checks{};
+  std::vector<Question> questions{};
   /// The ranges that checks have established.
   llvm::DenseMap<Value, Int> narrowed{};
   /// The steps that each loop takes, by its site, where that can be computed beforehand.
   llvm::DenseMap<int, Int> trips{};
-  llvm::DenseSet<int> assigned{}; ///< Cells of variables.
+  /// By the cells of variables: their values at the start, and how the changed ones are to be stored.
+  llvm::DenseMap<int, Value> initial{};
+  llvm::DenseMap<int, Result::Kind> assigned{};
+  /// The int32 sizes of padded arguments.
+  std::map<int64_t, Int> sizes{};
 };
 
 class Step {
@@ -78,7 +85,14 @@ public:
   Item& cell(int index);
   /// The cell that a handle names.
   int cellOf(size_t operand);
+  /// An int64 scalar of the state, which starts as 0.
+  Value counter(const Twine& name);
+  void setCounter(const Twine& name, Value value);
+  Value answerTo(const Question& question);
   Bool succeeded();
+  /// Calls `work` on each index, even after some have failed, so that one run can answer all that they ask.
+  /// Where this is nested, each inner call asks one question.
+  void forEach(size_t count, llvm::function_ref<void(size_t)> work);
   int site() const { return intAttribute(op, "_site"); }
 
   Rewrite& rewrite;
@@ -92,7 +106,10 @@ private:
   Int narrowed(const Int& number) const;
   int64_t bound(const Int& size, int64_t least, bool isList);
 
-  int questions_ = 0;
+  /// The name of the counter that holds the answer.
+  std::string ask(const Question& question);
+
+  int questions_ = 0, depth_ = 0;
 };
 
 /// Nothing leaves the op to passThrough().
@@ -111,12 +128,25 @@ void addIndexingRules(Rules& rules);
 void addMathRules(Rules& rules);
 void addSolveRules(Rules& rules);
 void addCheckRules(Rules& rules);
+void addPaddedRules(Rules& rules);
+void addSelectionRules(Rules& rules);
+/// Runs the rule on an op whose handle may name several cells.
+Outcome forEachHandle(Step& at, Rule rule);
+/// The data, with what the reduction ignores in place of the padding of these axes.
+Value masked(Builder& b, const Item& tensor, ArrayRef<int64_t> axes, StringRef reduction);
+/// The tensor broadcast to these sizes, checked.
+Item broadcastItem(Step& at, const Item& input, ArrayRef<Int> sizes);
 Outcome rewriteElementwise(Step& at);
+/// Checks indices whose last axis holds coordinates.
+void checkCoordinates(Step& at, const Item& given, ArrayRef<Int> sizes);
+/// For an op in which what NaN does depends on the order of TensorFlow's own loop.
+void refuseNan(Step& at, ArrayRef<Item> tensors);
 /// `params[..., indices, ...]`, checked.
 Item gather(Step& at, const Item& params, const Item& indices, int axis);
 
-/// Keeps the op, after pinning whatever its shapes depend on.
-Items passThrough(Step& at);
+/// Keeps the op, after pinning whatever its shapes depend on. Without `trustsTypes`, the operands may have
+/// other shapes than the op's own.
+Items passThrough(Step& at, bool trustsTypes = true);
 /// The op itself, on other data, with one result of these bounds and sizes.
 Item applyOp(Step& at, mlir::ValueRange data, ArrayRef<int64_t> bounds, ArrayRef<Int> sizes);
 /// Adds what is known of the elements of results that are short integer tensors.

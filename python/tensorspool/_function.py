@@ -1,6 +1,7 @@
 """What `tensorspool.function` returns: a `tf.function` whose traces are compiled."""
 
 import dataclasses
+import os
 import warnings
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -62,7 +63,7 @@ class _Traces(function_cache.FunctionCache):
 
 
 class Function(polymorphic_function.Function):
-    """A compiled function. It has the methods of a `tf.function`, and `explain`."""
+    """A compiled function. It has the methods of a `tf.function`, `explain` and `export`."""
 
     autograph_info__ = None  # AutoGraph is to call this as it is.
 
@@ -91,6 +92,12 @@ class Function(polymorphic_function.Function):
     def explain(self, /, *args: Any, **kwargs: Any) -> Report:
         """Compiles for these arguments or specs, without running, and says what came of it."""
         return explain(self.get_concrete_function(*args, **kwargs)._inference_function)
+
+    def export(self, path: str | os.PathLike[str], /, *args: Any, **kwargs: Any) -> None:
+        """Writes the XLA back end's program for these arguments or specs to a folder that `load` opens."""
+        from ._xla_export import export
+
+        export(self, path, args, kwargs)
 
     @traceback_utils.filter_traceback
     def _learn(self, key: Hashable, args: Any, kwargs: Any) -> _shortcuts.Shortcut | None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _core
+from . import _core, _exported
 from ._errors import UnsupportedError, is_made_up
 
 #: By TensorFlow's status code.
@@ -173,11 +173,12 @@ def load(
     tags: Iterable[str] = ("serve",),
     inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
-) -> Model:
+) -> Model | _exported.ExportedModel:
     """Loads a model, to be run without TensorFlow. No code in the model is run by loading it.
 
     Args:
-        path: A SavedModel's folder or the saved_model.pb in it, or a GraphDef file, binary or text.
+        path: A SavedModel's folder or the saved_model.pb in it, or a GraphDef file, binary or text. Or a
+            folder that `export` wrote, which runs through JAX.
         signature: Which of a SavedModel's signatures to run.
         tags: Which of a SavedModel's graphs to use.
         inputs: Names of tensors to feed, such as "Reshape:0", in place of the signature's.
@@ -188,6 +189,10 @@ def load(
         ValueError: A file is cut or corrupt, or a name is not the model's.
         UnsupportedError: The outputs need ops that are not supported. The message lists them all.
     """
+    if _exported.is_export(path):
+        if (signature, inputs, outputs) != ("serving_default", None, None):
+            raise ValueError("An exported program has one signature, and its inputs and outputs are fixed")
+        return _exported.load(path)
     fed, fetched = (None if names is None else _names(names) for names in (inputs, outputs))
     with translated_errors():
         saved = _core.SavedGraph(os.fspath(path), _names(tags))

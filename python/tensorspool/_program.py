@@ -13,7 +13,7 @@ from tensorflow.python.framework import ops
 from tensorflow.python.ops import control_flow_util, handle_data_util
 from tensorflow.python.saved_model import save_context
 
-from . import _backend, _core, _embedding, _native, _tracing
+from . import _backend, _core, _embedding, _native, _tracing, _xla_graph
 from ._errors import UnsupportedError
 from ._export import Elements, Source, export
 from ._settings import Settings
@@ -50,6 +50,7 @@ class Program(AtomicFunction):
         self._lock = threading.RLock()
         self._executable: _backend.Executable | None = None
         self._embedded: AtomicFunction | None = None
+        self._xla_calls = _xla_graph.Calls()
 
     @functools.cached_property
     def source(self) -> Source:
@@ -116,7 +117,12 @@ class Program(AtomicFunction):
 
     def in_graph(self) -> AtomicFunction:
         """The function that the default graph should call."""
-        if _tracing.is_compiled_anyway() or save_context.in_save_context():
+        if _tracing.is_compiled_anyway():
+            return self.plain
+        with self._lock:
+            if rewritten := self._xla_calls.for_default_graph(self):
+                return rewritten
+        if save_context.in_save_context():
             return self.plain
         if self._is_left_to_tensorflow(self._graph_obstacle() or self._eager_obstacle()):
             return self.plain

@@ -1,27 +1,25 @@
 """The XLA back end: has TensorFlow compile and run the rewritten program, until its guesses hold."""
 
-import functools
+import contextlib
+import os
 import re
 import threading
 import time
-import uuid
-import weakref
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import tensorflow as tf
-from tensorflow.core.framework import graph_pb2
 from tensorflow.python.eager import context, record
-from tensorflow.python.framework import function_def_to_graph
 
 from . import _core, _library, _xla_values
 from ._backend import ArrayFacts, Facts
 from ._errors import UnsupportedError
-from ._export import Source, dimensions
-from ._xla_values import Argument, Result
+from ._export import Source
+from ._xla_buckets import Buckets
+from ._xla_plans import CheckKind, Plan, Specialization, cached
+from ._xla_values import Argument
 
-#: How many shapes of arguments, and how many sets of guesses for each, keep their programs.
-_MOST_KEPT = 64
 #: The only exceptions whose kind survives tf.py_function.
 _PYTHON_ERRORS = {
     tf.errors.InvalidArgumentError: ValueError,
@@ -32,37 +30,11 @@ _PYTHON_ERRORS = {
 
 T = TypeVar("T")
 
-
-def _cached(cache: dict[Any, T], key: Any, make: Callable[[], T]) -> T:
-    """Forgets the entry that has gone unused the longest."""
-    value = cache[key] = cache.pop(key) if key in cache else make()
-    if len(cache) > _MOST_KEPT:
-        del cache[next(iter(cache))]
-    return value
+#: A call reads a tf.random.Generator at its start and stores it at its end. Two at once would draw the same.
+_generators = threading.RLock()
 
 
-@functools.lru_cache(maxsize=1024)
-def _infer_shapes(graph: bytes, shapes: tuple[tuple[int, ...], ...]) -> list[list[int] | None]:
-    (function,) = graph_pb2.GraphDef.FromString(graph).library.function
-    try:
-        traced = function_def_to_graph.function_def_to_graph(
-            function, input_shapes=list(map(tf.TensorShape, shapes))
-        )
-    except ValueError:
-        return []
-    return [dimensions(output.shape) for output in traced.outputs]
-
-
-def _oracle(graph: bytes, shapes: list[list[int]]) -> list[list[int] | None]:
-    return _infer_shapes(graph, tuple(map(tuple, shapes)))
-
-
-def _remove_functions(names: list[str]) -> None:
-    for name in names:
-        context.remove_function(name)
-
-
-def _runs_on_cpu() -> bool:
+def runs_on_cpu() -> bool:
     """Outside a device scope, TensorFlow prefers any other device that it has, wherever the arguments are."""
     current = context.context()
     if kind := current.device_spec.device_type:
@@ -70,103 +42,178 @@ def _runs_on_cpu() -> bool:
     return all(device.device_type == "CPU" for device in current.list_logical_devices())
 
 
-class _Plan:
-    """The program for one set of guesses, as a function of TensorFlow's runtime."""
+def stream_start() -> tf.Tensor:
+    """For a call in a graph: where its seeded ops are in their streams.
 
-    def __init__(self, rewriter: _core.XlaRewriter, search: _core.XlaSearch, whole_loops: bool) -> None:
-        self.whole_loops = whole_loops
-        self.name = f"__tensorspool_xla_{uuid.uuid4().hex}"
-        self.rewritten = rewriter.plan(search, self.name, whole_loops)
-        self.results = [Result(*result) for result in self.rewritten.results]
-        self.output_count = 1 + sum(result.outputs for result in self.results)
-        functions = graph_pb2.GraphDef.FromString(self.rewritten.graph).library.function
-        for function in functions:
-            context.context().add_function_def(function)
-        weakref.finalize(
-            self, _remove_functions, [function.signature.name for function in functions]
-        ).atexit = False
+    As with TensorFlow's own ops, each place that calls the function goes through the same positions.
+    """
+    return tf.raw_ops.RandomUniformInt(
+        shape=tf.constant([], tf.int32), minval=np.int64(0), maxval=np.int64(2**62), seed=1, seed2=1
+    )
 
 
-class _Specialization:
-    """The programs for arguments of one set of shapes, on a CPU or off it."""
+class Run(NamedTuple):
+    search: _core.XlaSearch
+    plan: Plan
+    outputs: list[tf.Tensor]
+    header: list[int]
 
-    def __init__(self, rewriter: _core.XlaRewriter, capacity: int | None, whole_loops: bool) -> None:
-        self._rewriter = rewriter
-        self._plans: dict[tuple[str, bool], _Plan] = {}
-        #: Whether to ask XLA for one kernel per loop. That ends when it first declines.
-        self.whole_loops = whole_loops
-        search = _core.XlaSearch(capacity)
-        #: What last led to a result, and where the next call starts.
-        self.latest = search, self.plan(search)
 
-    def plan(self, search: _core.XlaSearch) -> _Plan:
-        whole = self.whole_loops
-        return _cached(self._plans, (search.key(), whole), lambda: _Plan(self._rewriter, search, whole))
+class _NeedsExactShapes(Exception):
+    pass
 
 
 class Executable:
     def __init__(self, source: Source) -> None:
         started = time.perf_counter()
         _library.follow_tensorflow()
-        self._source = source
+        self.source = source
         self._program = _core.XlaSource(source.graph, source.ops, source.interface())
-        self._specializations: dict[tuple[tuple[Argument, ...], str, bool], _Specialization] = {}
+        self._specializations: dict[tuple[tuple[Argument, ...], str, bool], Specialization] = {}
+        self._buckets: Buckets | None = Buckets()
         self._lock = threading.RLock()
-        #: How often XLA has run the program, reruns included.
-        self.runs = 0
+        self.uses_generator = b"RngReadAndSkip" in source.ops or b"RngSkip" in source.ops
+        #: How far each op with a seed of its own has drawn, since tf.random.set_seed gave this object.
+        self._positions: dict[str, int] = {}
+        self._seeding: object = None
+        self._drawing = threading.RLock()
+        #: How often XLA has run the program, reruns included, and how often it has had to compile it.
+        self.runs = self.compilations = 0
         arrays = [ArrayFacts(*array, "buffer", None, []) for array in self._program.lists()]
         self.facts = Facts([], arrays, [], time.perf_counter() - started, False)
 
-    def run(self, inputs: list[tf.Tensor], tokens: str) -> list[tf.Tensor]:
-        arguments, tensors = _xla_values.flatten(inputs, self._source.feeds)
-        key = arguments, tokens, _runs_on_cpu()
-        special = self._rewriting(_cached, self._specializations, key, lambda: self._specialize(*key))
-        search, plan = special.latest
-        seed: list[tf.Tensor] = []
-        first = search
-        while True:
-            if plan.rewritten.draws and not seed:
-                seed = [tf.random.uniform([2], tf.int32.min, tf.int32.max, tf.int32)]
-            try:
-                outputs = self._execute(plan, tensors + seed if plan.rewritten.draws else tensors)
-            except UnsupportedError:
-                if not plan.whole_loops:
-                    raise
-                special.whole_loops = False
-                plan = self._rewriting(special.plan, search)
-                continue
-            header = outputs[0]._numpy().tolist()
-            if header[0] == 0:
-                special.latest = search, plan
-                return _xla_values.unflatten(plan.results, outputs, header, inputs)
-            search = search.restarted() if search is first else search
-            if plan.rewritten.is_error(header[0]):
-                search.learn(plan.rewritten, header[0])  # Raises the program's own error.
-            self._rewriting(search.learn, plan.rewritten, header[0])
-            plan = self._rewriting(special.plan, search)
+    def run(self, inputs: list[tf.Tensor], tokens: str, start: int | None = None) -> list[tf.Tensor]:
+        with _generators if self.uses_generator else contextlib.nullcontext():
+            arguments, tensors = _xla_values.flatten(inputs, self.source.feeds)
+            key = arguments, tokens, runs_on_cpu()
+            run = None if key in self._specializations else self._run_padded(key, inputs, start)
+            run = run or self._draw_and_settle(self.specialization(*key), tensors, start)
+            return _xla_values.unflatten(run.plan.results, run.outputs, run.header, inputs)
 
     def emit(self, inputs: list[tf.Tensor], tokens: str) -> list[tf.Tensor]:
-        """A rerun needs the compiler, so a graph calls back into Python."""
+        """For a call that needs the compiler when it runs, a graph calls back into Python."""
 
-        def call(*tensors: tf.Tensor) -> list[tf.Tensor]:
+        def call(start: tf.Tensor, *tensors: tf.Tensor) -> list[tf.Tensor]:
             try:
                 with record.stop_recording():
-                    return self.run(list(tensors), tokens)
+                    return self.run(list(tensors), tokens, int(start))
             except (_core.Error, UnsupportedError) as error:
-                shown = self._source.places.translate(error) if isinstance(error, _core.Error) else error
+                shown = self.source.places.translate(error) if isinstance(error, _core.Error) else error
                 raise _PYTHON_ERRORS.get(type(shown), RuntimeError)(str(shown)) from None
 
-        specs = self._source.fetch_specs
-        outputs = tf.py_function(call, inputs, [spec.dtype for spec in specs])
+        specs = self.source.fetch_specs
+        outputs = tf.py_function(call, [stream_start(), *inputs], [spec.dtype for spec in specs])
         if not specs:
             return []
         for output, spec in zip(outputs, specs, strict=True):
             output.set_shape(spec.shape)
         return outputs
 
-    def _specialize(self, arguments: tuple[Argument, ...], tokens: str, on_cpu: bool) -> _Specialization:
-        rewriter = _core.XlaRewriter(self._program, arguments, [token == "1" for token in tokens], _oracle)
-        return _Specialization(rewriter, self._source.options.get("capacity"), whole_loops=on_cpu)
+    def specialization(self, arguments: tuple[Argument, ...], tokens: str, on_cpu: bool) -> Specialization:
+        key = arguments, tokens, on_cpu
+        return self._rewriting(cached, self._specializations, key, lambda: self.specialize(*key))
+
+    def specialize(
+        self, arguments: Sequence[Argument], tokens: str, whole_loops: bool, recalls: bool = True
+    ) -> Specialization:
+        capacity = self.source.options.get("capacity")
+        return self._rewriting(
+            lambda: Specialization(self._program, arguments, tokens, capacity, whole_loops).start(recalls)
+        )
+
+    def plan(self, special: Specialization, search: _core.XlaSearch) -> Plan:
+        return self._rewriting(special.plan, search)
+
+    def roomier(self, special: Specialization, search: _core.XlaSearch, least: int) -> Plan | None:
+        """The plan in which no guess at a size is below this one. None if a buffer would be too large."""
+        try:
+            # A larger bound may leave another size without a proof.
+            while small := [
+                site for site, guess in self.plan(special, search).bounds.items() if guess < least
+            ]:
+                search = search.with_bounds(dict.fromkeys(small, least))
+            return self.plan(special, search)
+        except _core.Error as error:
+            if error.args[0] != tf.errors.RESOURCE_EXHAUSTED:
+                raise
+            return None
+
+    def settle(
+        self,
+        special: Specialization,
+        tensors: list[tf.Tensor],
+        seeds: Callable[[Plan], list[int]],
+        pins: bool = True,
+    ) -> Run:
+        """Runs the program until no guess fails. Stores nothing, and leaves an error in the header."""
+        plan: Plan | None
+        first, plan = special.latest
+        search = first
+        while True:
+            try:
+                plan = plan or self.plan(special, search)
+                if plan.has_pins and not pins:
+                    raise _NeedsExactShapes
+                outputs = self._execute(
+                    plan, [*tensors, tf.constant(seeds(plan), tf.int64)] if plan.draws else tensors
+                )
+            except (UnsupportedError, _core.Error, tf.errors.ResourceExhaustedError) as error:
+                if not search.retreat():
+                    if not (plan and plan.whole_loops and isinstance(error, UnsupportedError)):
+                        raise
+                    special.whole_loops = False
+                plan = None
+                continue
+            header = outputs[0]._numpy().tolist()
+            if header[0] >= 0:
+                return Run(search, plan, outputs, header)
+            search = search.restarted() if search is first else search
+            self._rewriting(search.learn, plan.rewritten, header)
+            plan = None
+
+    def _run_padded(self, key: tuple[Any, ...], inputs: list[tf.Tensor], start: int | None) -> Run | None:
+        """None where the call is better compiled for its exact shapes."""
+        with self._lock:
+            arguments = self._buckets and self._buckets.widen(key[0])
+        if not arguments:
+            return None
+        try:
+            tensors = _xla_values.flatten(inputs, self.source.feeds, arguments)[1]
+            return self._draw_and_settle(self.specialization(arguments, *key[1:]), tensors, start, pins=False)
+        except (_NeedsExactShapes, UnsupportedError):
+            self._buckets = None
+        except _core.Error as error:
+            if error.args[0] != tf.errors.RESOURCE_EXHAUSTED:
+                raise
+        return None
+
+    def _draw_and_settle(
+        self, special: Specialization, tensors: list[tf.Tensor], start: int | None, pins: bool = True
+    ) -> Run:
+        first, plan = special.latest
+        fresh: list[int] = []
+
+        def seeds(plan: Plan) -> list[int]:
+            fresh[:] = fresh or [int.from_bytes(os.urandom(8), signed=True)]
+            return fresh + [self._positions.get(name, 0) if start is None else start for name in plan.streams]
+
+        if not plan.streams or start is not None:
+            run = self.settle(special, tensors, seeds, pins)
+        else:
+            with self._drawing:
+                if (seeding := getattr(context.context(), "_rng", None)) is not self._seeding:
+                    self._seeding, self._positions = seeding, {}
+                run = self.settle(special, tensors, seeds, pins)
+                for name, moved in zip(plan.streams, run.header[-len(plan.streams) :], strict=True):
+                    self._positions[name] = self._positions.get(name, 0) + moved
+        if status := run.header[0]:
+            if run.plan.failed_check(status).kind == CheckKind.ERROR:
+                run.search.learn(run.plan.rewritten, run.header)  # Raises the program's own error.
+            self._rewriting(run.search.learn, run.plan.rewritten, run.header)
+        special.latest = run.search, run.plan
+        if run.search is not first and run.search.bounds != first.bounds:
+            special.remember(run.search)
+        return run
 
     def _rewriting(self, work: Callable[..., T], *args: Any) -> T:
         """Does work in which Unimplemented is a limit of this back end."""
@@ -176,14 +223,21 @@ class Executable:
         except _core.Error as error:
             code, reason, origins = error.args
             if code == tf.errors.UNIMPLEMENTED:
-                raise self._refusal(reason, origins) from None
+                raise self.refusal(reason, origins) from None
             raise
 
-    def _execute(self, plan: _Plan, tensors: list[tf.Tensor]) -> list[tf.Tensor]:
+    def _execute(self, plan: Plan, tensors: list[tf.Tensor]) -> list[tf.Tensor]:
         self.runs += 1
+        self.compilations += not plan.has_run
+        plan.has_run = True
+        return self.compiling(context.context().call_function, plan.name.encode(), tensors, plan.output_count)
+
+    def compiling(self, work: Callable[..., T], *args: Any) -> T:
+        """Does work in which XLA compiles a plan."""
         try:
-            return context.context().call_function(plan.name.encode(), tensors, plan.output_count)
+            return work(*args)
         except (
+            ValueError,
             tf.errors.InvalidArgumentError,
             tf.errors.UnimplementedError,
             tf.errors.NotFoundError,
@@ -192,13 +246,14 @@ class Executable:
             tf.errors.UnknownError,
         ) as error:
             # The program itself never raises, so this is XLA failing to compile it.
-            nodes = re.findall(r"node n\d+/(\w+)/([^/]*)/-/([\w./-]*)", error.message)
+            message = getattr(error, "message", str(error))
+            nodes = re.findall(r"node n\d+/(\w+)/([^/]*)/-/([\w./-]*)", message)
             origins = [(op, node, function) for op, function, node in nodes[:1]]
-            raise self._refusal(error.message.partition("\n")[0], origins) from error
+            raise self.refusal(message.partition("\n")[0], origins) from error
 
-    def _refusal(self, reason: str, origins: list[tuple[str, str, str]]) -> UnsupportedError:
-        listing = self._source.places.listing(origins)
+    def refusal(self, reason: str, origins: list[tuple[str, str, str]]) -> UnsupportedError:
+        listing = self.source.places.listing(origins)
         return UnsupportedError(
-            f"XLA cannot run an op of {self._source.name}, because {reason}:{listing}\n"
+            f"XLA cannot run an op of {self.source.name}, because {reason}:{listing}\n"
             'Move that out of the function, or use backend="native".'
         )

@@ -13,7 +13,7 @@ from . import _core
 Dims = tuple[int, ...]
 
 #: A list's rows are padded to a power of two from here up, so that lists of many lengths share a program.
-_LEAST_ROWS = 16
+LEAST_ROWS = 16
 
 
 class ArgumentKind(enum.IntEnum):
@@ -21,7 +21,7 @@ class ArgumentKind(enum.IntEnum):
 
 
 class ResultKind(enum.IntEnum):
-    TENSOR, LIST, SEALED, HANDLE, VARIABLE = range(5)
+    TENSOR, LIST, SEALED, HANDLE, INCREMENT, PATCH, VARIABLE = range(7)
 
 
 class Argument(NamedTuple):
@@ -43,12 +43,14 @@ class Result(NamedTuple):
     form: list[int]
 
 
-_FOREIGN = Argument(ArgumentKind.FOREIGN)
+FOREIGN = Argument(ArgumentKind.FOREIGN)
 
 
 def flatten(
-    inputs: Sequence[Any], feeds: Sequence[dict[str, Any]]
+    inputs: Sequence[Any], feeds: Sequence[dict[str, Any]], padded: Sequence[Argument] = ()
 ) -> tuple[tuple[Argument, ...], list[tf.Tensor]]:
+    """`padded` says what to pad the tensors to."""
+    sizes: set[int] = set()
     arguments: list[Argument] = []
     tensors: list[tf.Tensor] = []
     variables: dict[str, int] = {}
@@ -64,7 +66,9 @@ def flatten(
         elif dtype is tf.variant:
             argument, flat = _variant(tensor)
         elif dtype is tf.string:
-            argument, flat = _FOREIGN, []
+            argument, flat = FOREIGN, []
+        elif padded and padded[index].form:
+            argument, flat = padded[index], _padded(tensor, padded[index], sizes)
         else:
             argument, flat = Argument(ArgumentKind.TENSOR, dtype._type_enum, tensor._shape_tuple()), [tensor]
         arguments.append(argument)
@@ -72,17 +76,28 @@ def flatten(
     return tuple(arguments), tensors
 
 
-def _is_numeric(dtype: tf.DType) -> bool:
+def _padded(tensor: tf.Tensor, argument: Argument, given: set[int]) -> list[tf.Tensor]:
+    shape = tensor._shape_tuple()
+    paddings = [[0, bound - size] for size, bound in zip(shape, argument.shape or (), strict=True)]
+    flat = [gen_array_ops.pad(tensor, paddings)]
+    for size, number in zip(shape, argument.form[::2], strict=True):
+        if number >= 0 and number not in given:
+            given.add(number)
+            flat.append(tf.constant(size))
+    return flat
+
+
+def is_numeric(dtype: tf.DType) -> bool:
     return dtype not in (tf.string, tf.variant, tf.resource)
 
 
 def _variable(handle: tf.Tensor, feed: dict[str, Any]) -> tuple[Argument, list[tf.Tensor]]:
-    if feed["variable"] is None or not _is_numeric(dtype := tf.as_dtype(feed["variable"]["dtype"])):
-        return _FOREIGN, []
+    if feed["variable"] is None or not is_numeric(dtype := tf.as_dtype(feed["variable"]["dtype"])):
+        return FOREIGN, []
     try:
         value = gen_resource_variable_ops.read_variable_op(handle, dtype)
     except tf.errors.OpError:  # A table's handle describes its contents as a variable's does.
-        return _FOREIGN, []
+        return FOREIGN, []
     return Argument(ArgumentKind.VARIABLE, dtype._type_enum, value._shape_tuple()), [value]
 
 
@@ -109,9 +124,9 @@ def _list(variant: tf.Tensor) -> tuple[Argument, list[tf.Tensor]]:
         contents = _core.List(variant)
         dtype, declared, limit = contents.describe()
     except _core.Error:
-        return _FOREIGN, []
-    if not _is_numeric(tf.as_dtype(dtype)):
-        return _FOREIGN, []
+        return FOREIGN, []
+    if not is_numeric(tf.as_dtype(dtype)):
+        return FOREIGN, []
     count = len(contents)
     argument = Argument(
         ArgumentKind.LIST, dtype, declared=None if declared is None else tuple(declared), number=limit
@@ -121,8 +136,8 @@ def _list(variant: tf.Tensor) -> tuple[Argument, list[tf.Tensor]]:
     if not items:
         return argument, [tf.constant(count)]
     if len({len(shape) for shape in shapes}) > 1:
-        return _FOREIGN, []
-    capacity = max(_LEAST_ROWS, 1 << (count - 1).bit_length())
+        return FOREIGN, []
+    capacity = max(LEAST_ROWS, 1 << (count - 1).bit_length())
     rows = np.zeros((capacity, *map(max, zip(*shapes, strict=True))), tf.as_dtype(dtype).as_numpy_dtype)
     table = np.zeros((capacity, rows.ndim), np.int32)
     for index, item in items.items():
@@ -133,8 +148,23 @@ def _list(variant: tf.Tensor) -> tuple[Argument, list[tf.Tensor]]:
     return argument, [tf.constant(count), tf.constant(rows), tf.constant(table)]
 
 
-def _cut(tensor: tf.Tensor, sizes: Sequence[int]) -> tf.Tensor:
+def _cut(tensor: tf.Tensor, sizes: Sequence[Any]) -> tf.Tensor:
     return gen_array_ops._slice(tensor, [0] * len(sizes), sizes) if sizes else tensor
+
+
+def _store(kind: int, handle: tf.Tensor, outputs: Sequence[tf.Tensor], numbers: Sequence[Any]) -> None:
+    """Keeps what other threads have meanwhile added to the variable, or written to other places of it."""
+    if kind == ResultKind.INCREMENT:
+        gen_resource_variable_ops.assign_add_variable_op(handle, outputs[0])
+        if numbers and (tf.is_tensor(numbers[0]) or numbers[0]):
+            gen_resource_variable_ops.assign_add_variable_op(handle, outputs[1])
+    elif kind == ResultKind.PATCH:
+        places = tf.where(outputs[1])
+        tf.raw_ops.ResourceScatterNdUpdate(
+            ref=handle, indices=places, updates=tf.gather_nd(outputs[0], places)
+        )
+    else:
+        gen_resource_variable_ops.assign_variable_op(handle, _cut(outputs[0], numbers))
 
 
 def _tensor_list(dtype: tf.DType, outputs: Sequence[tf.Tensor], numbers: Sequence[int]) -> tf.Tensor:
@@ -155,9 +185,12 @@ def _tensor_list(dtype: tf.DType, outputs: Sequence[tf.Tensor], numbers: Sequenc
 
 
 def unflatten(
-    results: Sequence[Result], outputs: list[tf.Tensor], header: list[int], inputs: Sequence[Any]
+    results: Sequence[Result], outputs: list[tf.Tensor], header: list[Any], inputs: Sequence[Any]
 ) -> list[tf.Tensor]:
-    """Gives the results of a run that succeeded, and stores the variables that it changed."""
+    """Gives the results of a run that succeeded, and stores the variables that it changed.
+
+    In a graph, the header is a list of scalars.
+    """
     values, output, number = [], 1, 1
     for result in results:
         own, numbers = outputs[output : output + result.outputs], header[number : number + result.numbers]
@@ -171,5 +204,5 @@ def unflatten(
         elif result.kind == ResultKind.HANDLE:
             values.append(_core.alias(inputs[result.argument]))
         else:
-            gen_resource_variable_ops.assign_variable_op(inputs[result.argument], _cut(own[0], numbers))
+            _store(result.kind, inputs[result.argument], own, numbers)
     return values

@@ -140,13 +140,16 @@ def test_fit_and_predict():
 
 
 def test_under_jit_compile_it_says_that_xla_takes_over():
+    def pick(x, at):
+        return smooth(x, 0.5)[at]
+
     def outer(inner):
-        return tf.function(lambda x: inner(x, 0.5), jit_compile=True)(normal(0, 4, 2))
+        return tf.function(lambda x, at: inner(x, at), jit_compile=True)(normal(0, 4, 2), tf.constant(1))
 
     with pytest.warns(UserWarning, match="jit_compile=True"):
-        assert_same(outer(tensorspool.function(smooth)), smooth(normal(0, 4, 2), 0.5))
+        assert_same(outer(tensorspool.function(pick)), pick(normal(0, 4, 2), 1))
     with pytest.raises(tensorspool.UnsupportedError, match="jit_compile=True"):
-        outer(compiled(smooth))
+        outer(compiled(pick))
 
 
 def test_an_argument_on_a_gpu_is_reported():

@@ -43,9 +43,11 @@ def test_growing_array():
     check_calls(collatz, [ints(27)], [ints(6)], [ints(1)])
 
 
-def test_capacity_doubles_and_is_remembered():
+def test_one_run_counts_the_capacity_and_the_function_remembers_it(monkeypatch, tmp_path):
+    monkeypatch.setenv("TENSORSPOOL_CACHE_DIR", str(tmp_path))
     function = xla(collatz)
-    assert [runs_of(function, ints(n)) for n in (27, 27, 6)] == [4, 1, 1]  # 111 steps: 16, 32, 64 and 128.
+    assert [runs_of(function, ints(n)) for n in (27, 27, 6)] == [2, 1, 1]
+    assert runs_of(xla(collatz), ints(27)) == 1  # From the disk.
 
 
 def test_a_hint_skips_the_search():
@@ -125,6 +127,34 @@ def test_map_over_ragged_rows():
         return tf.map_fn(lambda row: tf.cumsum(row[1:] * row[:-1]), rows)
 
     check_calls(sums, [normal(0, 30), ints([4, 1, 25])], [normal(1, 30), ints([0, 28, 2])])
+
+
+def test_gradient_of_a_map_over_ragged_rows():
+    def slope(values, lengths):
+        with tf.GradientTape() as tape:
+            tape.watch(values)
+            rows = tf.RaggedTensor.from_row_lengths(values, lengths, validate=False)
+            loss = tf.reduce_sum(tf.map_fn(lambda row: row * tf.cumsum(row), rows).flat_values ** 2)
+        return tape.gradient(loss, values)
+
+    check_calls(slope, [normal(0, 30), ints([4, 1, 25])], [normal(1, 30), ints([0, 28, 2])], tolerance=1e-4)
+
+
+def test_a_branch_chooses_an_array():
+    def fill(flag, index):
+        (short, one), (long, other) = (
+            ops.TensorArrayV3(size=n, dtype=tf.int32, element_shape=[]) for n in (1, 3)
+        )
+        chosen = tf.cond(flag, lambda: short, lambda: long)
+        flow = ops.TensorArrayWriteV3(handle=chosen, index=index, value=7, flow_in=one + other)
+        return [
+            ops.TensorArrayReadV3(handle=each, index=0, flow_in=flow, dtype=tf.int32)
+            for each in (short, long)
+        ]
+
+    check_calls(fill, *([tf.constant(flag), ints(at)] for flag, at in ((True, 0), (False, 0), (False, 2))))
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        xla(fill)(tf.constant(True), ints(2))
 
 
 def test_a_variable_that_is_passed_and_captured():
@@ -265,8 +295,8 @@ def shout(n):
     return tf.strings.length(tf.as_string(n))
 
 
-def distinct(n):
-    return tf.unique(tf.stack([n, n, 2])).y
+def segments(n):
+    return tf.math.segment_sum([1, 2], tf.stack([0, n]))
 
 
 def sort_each_step(n):
@@ -288,7 +318,7 @@ def eigenvalues(n):
     "fn, op, text",
     [
         (shout, "StringLength", "return"),
-        (distinct, "Unique", "return"),
+        (segments, "SegmentSum", "return"),
         (sort_each_step, "Roll", "tf.roll"),
         (mix_ranks, "TensorListSetItem", "return"),
         (eigenvalues, "Eig", "return"),

@@ -162,7 +162,7 @@ def test_loops_are_wrapped_for_a_cpu_alone(monkeypatch):
 
 def test_a_scope_for_another_device_is_not_a_cpu():
     with tf.device("GPU:0"):
-        assert not _xla._runs_on_cpu()
+        assert not _xla.runs_on_cpu()
 
 
 def test_a_wrapped_loop_that_xla_rejects_runs_in_its_plain_form(monkeypatch):

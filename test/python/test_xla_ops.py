@@ -166,3 +166,175 @@ def test_a_condition_that_repeats_its_parts():
         return tf.while_loop(more, lambda i: [i + 1], [0])
 
     assert xla(count)(tf.constant(3))[0] == 3
+
+
+def check_exactly(fn, *args):
+    """Eager ops are the reference, as Grappler simplifies formulas too."""
+    for ours, theirs in zip(xla(fn)(*args), fn(*args), strict=True):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+def test_each_op_rounds_its_result():
+    def formulas(c, a, whole, mask):
+        return [
+            tf.sqrt(c * c - a * a),
+            tf.square(c) - tf.square(a),
+            tf.reduce_sum(tf.stack([c, -a]) * c, 0),
+            tf.floor(whole * 0.1 * 10.0 - 7.0),
+            whole * 41.0 / 41.0,
+            tf.math.log(tf.exp(c + 100.0)),
+            c + 1e8 - 1e8,
+            c / a / c * a > 1,
+            tf.reduce_mean(tf.ones_like(c)[:41] + 0 * c[:41]),
+            c / 0.0 * tf.cast(mask, tf.float32),
+        ]
+
+    x = tf.abs(normal(0, 500))
+    check_exactly(formulas, x, x + 0, tf.range(500.0), x > 1)
+
+
+@pytest.mark.parametrize("shape, axis", [((4_000_001,), None), ((2, 1500, 1500), None), ((1_000_000, 2), 0)])
+def test_long_sums_do_not_drift(shape, axis):
+    means = xla(lambda x: tf.reduce_mean(tf.sqrt(x), axis))(tf.fill(shape, 0.49))
+    np.testing.assert_allclose(means, 0.7, rtol=1e-5)
+
+
+def test_nan_in_rankings_searches_and_pools():
+    def ranked(x, edges):
+        return [
+            *tf.math.top_k(x[0], 2),
+            *(tf.searchsorted(row, x[0], side) for side in ("left", "right") for row in (edges, x[0], x[1])),
+            ops.Bucketize(input=x, boundaries=[1.0, 2.0]),
+            tf.math.in_top_k([1, 1, 9], x, 2),
+            tf.nn.max_pool1d(x[:, :, None], 2, 2, "VALID"),
+        ]
+
+    x = tf.constant([[1, 3, 2, NAN], [0, 5, 1, 2], [-INF, -INF, 1, 2]])
+    check_exactly(ranked, x, tf.constant([1.0, 2, 2, 3, 7]))
+
+
+def test_gradients_of_activations_at_their_edges():
+    def gradients(dy, x):
+        by_input = ops.ReluGrad, ops.Relu6Grad, ops.LeakyReluGrad, ops.SoftplusGrad, ops.SoftsignGrad
+        by_output = ops.SqrtGrad, ops.RsqrtGrad, ops.ReciprocalGrad, ops.TanhGrad, ops.SigmoidGrad
+        return (
+            [op(gradients=dy, features=x) for op in by_input],
+            [op(gradients=dy, outputs=x) for op in (ops.EluGrad, ops.SeluGrad)],
+            [op(y=x, dy=dy) for op in by_output],
+        )
+
+    edges = np.float32([NAN, -INF, -1, 0, 2, 6, 7, INF])
+    check(gradients, *map(tf.constant, np.meshgrid(edges, edges)), backend="xla")
+
+
+def test_floats_that_do_not_fit_an_integer():
+    """So few that TensorFlow converts them one by one. Its vector code differs for narrow types."""
+
+    def casts(x):
+        dtypes = tf.int8, tf.uint8, tf.int16, tf.uint16, tf.int32, tf.uint32, tf.int64, tf.uint64
+        return [tf.cast(part, dtype) for dtype in dtypes for part in (x[:3], x[3:6], x[6:])]
+
+    check_exactly(casts, tf.constant([NAN, INF, -INF, 300.7, -1.5, 7e4, 3e9, 1e19, 3e19]))
+
+
+def test_the_ends_of_domains():
+    def ends(a, x):
+        return tf.math.igamma(a, x), tf.math.igammac(a, x), ops.ApproximateEqual(x=a, y=x, tolerance=1.0)
+
+    edges = np.float32([-1, 0, 1, INF, NAN])
+    check(ends, *map(tf.constant, np.meshgrid(edges, edges)), backend="xla")
+
+
+@pytest.mark.parametrize("dtype, tolerance", [(np.float32, 1e-5), (np.float64, 1e-13)])
+def test_decompositions_have_the_accuracy_of_their_dtype(dtype, tolerance):
+    def rebuilt(a):
+        s, u, v = tf.linalg.svd(a[:, :5])
+        w, q = tf.linalg.eigh(a)
+        parts = (
+            s,
+            w,
+            tf.matmul(u * s[:, None], v, adjoint_b=True),
+            tf.matmul(q * w[:, None], q, adjoint_b=True),
+        )
+        return [part[index] for part in parts for index in range(3)]
+
+    hilbert = 1 / (np.arange(8)[:, None] + np.arange(8) + 1.0)
+    matrices = np.stack([hilbert, 1e-12 * normal(0, 8, 8), 0 * hilbert]).astype(dtype)
+    check(rebuilt, tf.constant(matrices), backend="xla", tolerance=tolerance)
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: tf.math.unsorted_segment_max(x, [0, 0], 1),
+        lambda x: tf.tensor_scatter_nd_min(x, [[0]], x[1:]),
+        lambda x: tf.linalg.triangular_solve(tf.cast(x < 9, tf.float32) * tf.eye(2), tf.eye(2)),
+        lambda x: tf.image.resize(x[None, :, None], [1, 4]),
+    ],
+)
+def test_a_value_that_xla_would_treat_otherwise_is_refused(fn):
+    function = xla(fn)
+    assert_same(function(tf.constant([1.0, 2.0])), fn(tf.constant([1.0, 2.0])))
+    with pytest.raises(tensorspool.UnsupportedError):
+        function(tf.constant([1.0, NAN]))
+
+
+@pytest.mark.parametrize("values", [[3, NAN, -0.0, 3, 0, NAN, 7, 1], [4, 2**40, 4, 1, 1, 9, 4, 0]], ids=str)
+def test_unique(values):
+    ours, x = xla(lambda x, n: tf.unique_with_counts(x[:n])), tf.constant(values)
+    for n in 8, 6, 0:
+        assert_same(ours(x, tf.constant(n)), tf.unique_with_counts(x[:n]), 0)
+
+
+def test_partitions_in_a_loop_and_their_gradient():
+    def slope(x, rounds):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            loss = 0.0
+            for k in tf.range(rounds):
+                rest, picked, none = tf.dynamic_partition(x, tf.cast(tf.range(5) < k, tf.int32), 3)
+                loss += (
+                    tf.reduce_sum(tf.sin(picked) * rest[:1])
+                    + tf.reduce_sum(rest * rest)
+                    + tf.reduce_sum(none)
+                )
+        return loss, tape.gradient(loss, x)
+
+    check(slope, normal(0, 5, 2), tf.constant(4), backend="xla", tolerance=1e-4)
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        xla(lambda labels: tf.dynamic_partition([1, 2], labels, 2))(tf.constant([0, 2]))
+
+
+def test_suppression():
+    def chosen(boxes, scores, most):
+        boxes, scores = boxes[: 5 * most + 1], scores[: 5 * most + 1]
+        return (
+            tf.image.non_max_suppression(boxes, scores, most, 0.2, -1.0),
+            tf.image.non_max_suppression_with_scores(boxes, scores, most, 0.5),
+            ops.NonMaxSuppressionV4(
+                boxes=boxes,
+                scores=scores,
+                max_output_size=50,
+                iou_threshold=0.1,
+                score_threshold=0.0,
+                pad_to_max_output_size=True,
+            ),
+        )
+
+    ours, boxes, scores = xla(chosen), normal(0, 40, 4), tf.round(2 * normal(1, 40))
+    for most in 0, 3, 60:
+        assert_same(ours(boxes, scores, tf.constant(most)), chosen(boxes, scores, most), 0)
+
+
+def test_reshapes_and_gradients_with_several_padded_axes():
+    def slope(x, sizes):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            block = x[: sizes[0], : sizes[1]]
+            flat = tf.reshape(tf.concat([block, block[::-1] * x[: sizes[2], :1]], 1), [-1])
+            loss = tf.reduce_sum(tf.cumsum(flat)[1::2] ** 2)
+        return flat, tape.gradient(loss, x)
+
+    ours, x = xla(slope), normal(0, 4, 5)
+    for sizes in [3, 2, 3], [4, 5, 1], [1, 1, 1]:
+        assert_same(ours(x, tf.constant(sizes)), tf.function(slope)(x, tf.constant(sizes)), 1e-4)

@@ -34,8 +34,16 @@ struct Check {
   std::string message; ///< `{}` stands for the number that the run reports.
   runtime::Origin origin;
   Site site;
-  int64_t guess = 0;
 };
+
+/// A guess that a run reports on, whether or not it is the first to fail.
+struct Question {
+  Check::Kind kind;
+  Site site;
+  std::optional<int64_t> guess;
+};
+/// Added to the number that a pin meets, so that 0 can say that the run met none.
+inline constexpr int64_t kPinOffset = int64_t{1} << 32;
 
 /// An argument of the original program, as one call gives it.
 struct Argument {
@@ -54,11 +62,14 @@ struct Argument {
   bool dense = true;
   /// Of a list, its `max_num_elements`; of an alias, the earlier argument.
   int64_t number = -1;
-  std::vector<int64_t> form; ///< Of a sealed value.
+  /// Of a sealed value. A padded tensor has two numbers for each axis: which of the call's sizes is its own,
+  /// or -1 if it has no padding, and the least that this size can be.
+  std::vector<int64_t> form;
 };
 
 struct Result {
-  enum Kind { Tensor, List, Sealed, Handle, Variable } kind = Tensor;
+  /// The last three change a variable, and each can say all that the one before can.
+  enum Kind { Tensor, List, Sealed, Handle, Increment, Patch, Variable } kind = Tensor;
   runtime::DType dtype = runtime::DType::Invalid;
   /// How many outputs, and how many numbers of the header, hold it.
   int outputs = 0, numbers = 0;
@@ -67,24 +78,32 @@ struct Result {
   std::vector<int64_t> form; ///< Of a sealed value.
 };
 
-/// `@main` of the module takes the arguments, and then a seed of two int32 if `draws`. A variable is its
-/// value. A list is its int32 length, then, unless it has no set slot, its rows and a table. A sealed value
-/// is the outputs that held it. An alias and a foreign value are nothing.
+/// `@main` of the module takes the arguments. A variable is its value. A padded tensor is followed by those
+/// of its int32 sizes that no earlier one has. A list is its int32 length, then, unless it has no set slot,
+/// its rows and a table. A sealed value is the outputs that held it. An alias and a foreign value are
+/// nothing. If the program `draws`, an int64 vector comes last: a seed, then the position of each stream.
 ///
-/// It returns an int64 header, then the outputs of each result. The header starts with the status: 0, or
-/// `(check + 1) << 32 | (reported number + 2^31)`, after which nothing else means anything. The results'
-/// numbers follow.
+/// It returns an int64 header, then the outputs of each result. The header is the status, the results'
+/// numbers, an answer to each question, and how far each stream has moved. The status is 0, or tells of the
+/// first failure: `(check + 1) << 32 | (reported number + 2^31)`, negated if a guess was at fault. The run
+/// then goes on for a while, only to give the answers: 0, a size that passed a bound, or what a pin met.
 ///
 /// - A tensor is one output. Unless it is static, its numbers are the sizes to cut it to.
 /// - A list is its rows and a table, or no output if it has no set slot. Its numbers are its length, its
 ///   `max_num_elements`, and the rank and dimensions of its declared shape. Row i of a table is 1 if slot i
 ///   is set, and then its sizes.
 /// - A sealed value is any variant, in a layout that only its form explains.
+/// - An increment is a tensor to add to the variable, and perhaps a second one to add after it. Then its
+///   number is 0 if the second changes nothing.
+/// - A patch is the variable's new value, and where that differs from the old one.
 struct Bufferized {
   mlir::OwningOpRef<mlir::ModuleOp> module;
   std::vector<Check> checks;
   std::vector<Result> results;
+  std::vector<Question> questions;
   bool draws = false;
+  /// A name for each random op that has a seed of its own, which is the same for any arguments.
+  std::vector<std::string> streams;
 };
 
 /// Gives the shapes of the results of a GraphDef's one function, for an op that our own analysis lacks.
@@ -104,11 +123,14 @@ public:
   /// for a program that XLA cannot express.
   Bufferizer(mlir::OwningOpRef<mlir::ModuleOp> module, Signature signature, ShapeOracle oracle = {});
   Bufferized bufferize(const Guesses& guesses) const;
+  /// Equal, in any process, for programs that ask the same questions.
+  std::string identity() const;
 
 private:
   mlir::OwningOpRef<mlir::ModuleOp> module_;
   Signature signature_;
   ShapeOracle oracle_;
+  std::vector<std::string> streams_;
 };
 
 /// One call's way from the guesses that it inherits to some that hold.
@@ -117,10 +139,13 @@ public:
   explicit Search(Guesses guesses) : guesses_(std::move(guesses)) {}
   const Guesses& guesses() const { return guesses_; }
   /// Improves the guesses after a run that failed. Throws the run's error if no guess was at fault.
-  void learn(const std::vector<Check>& checks, int64_t status);
+  void learn(const Bufferized& program, llvm::ArrayRef<int64_t> header);
+  /// Forgets what the last run reported after its first failure, which may be nonsense. False if it had none.
+  bool retreat();
 
 private:
   Guesses guesses_;
+  std::optional<Guesses> certain_;
   std::vector<Site> learnt_;
 };
 

@@ -99,9 +99,46 @@ Outcome eigenvalues(Step& at) {
   return {};
 }
 
+Outcome triangularSolve(Step& at) {
+  Builder& b = at.b;
+  Item matrix = at.pinShape(at.in(0));
+  if (matrix.rank() < 2 || llvm::is_contained(matrix.bounds, 0))
+    return {};
+  Bool onDiagonal = equal(widened(b.iota(matrix.bounds[matrix.rank() - 2]), 1), b.iota(matrix.bounds.back()));
+  at.refuseUnless(!onDiagonal || b.test("NotEqual", {matrix.data, b.blank({}, matrix.dtype)}),
+                  "its matrix has a zero on the diagonal, for which XLA has other results than TensorFlow");
+  return {};
+}
+
+Outcome resize(Step& at) {
+  Item images = at.pinShape(at.in(0));
+  if (images.rank() == 4 && ArrayRef(images.bounds).slice(1, 2) == ArrayRef<int64_t>(at.pinned(1)) &&
+      !llvm::is_contained(images.bounds, 0))
+    return give(Item::tensor(at.b.convert(images.data, at.resultType())));
+  if (isa<FloatType>(images.dtype))
+    at.refuseUnless(isFinite(at.b, images),
+                    "XLA would spread a pixel that is not finite further than TensorFlow does");
+  return {};
+}
+
 } // namespace
 
+void refuseNan(Step& at, ArrayRef<Item> tensors) {
+  for (const Item& tensor : tensors)
+    if (isa<FloatType>(tensor.dtype))
+      at.refuseUnless(!inside(at.b, tensor) || !at.b.test("IsNan", tensor.data),
+                      "its input holds NaN, which XLA would treat otherwise than TensorFlow does");
+}
+
 void addCheckRules(Rules& rules) {
+  rules["MatrixTriangularSolve"] = triangularSolve;
+  rules["ResizeBilinear"] = resize;
+  rules["MaxPoolGrad"] = rules["MaxPoolGradV2"] = [](Step& at) -> Outcome {
+    refuseNan(at, at.in(0));
+    return {};
+  };
+  for (const char* name : {"MaxPoolGradGrad", "MaxPoolGradGradV2", "MaxPool3DGrad", "MaxPool3DGradGrad"})
+    rules[name] = [](Step&) -> Outcome { refuse("XLA would break its ties otherwise than TensorFlow does"); };
   rules["ReverseSequence"] = reverseSequence;
   rules["Bincount"] = rules["DenseBincount"] = bincount;
   rules["MatrixBandPart"] = bandPart;
@@ -114,10 +151,10 @@ void addCheckRules(Rules& rules) {
                     "XLA would give numbers for a matrix that is not finite");
     return {};
   };
-  for (const char* name : {"NonMaxSuppressionV4", "QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3",
-                           "QuantizeAndDequantizeV4", "UniformQuantize", "UniformDequantize",
-                           "UniformRequantize", "UniformQuantizedAdd", "UniformQuantizedClipByValue",
-                           "UniformQuantizedConvolution", "UniformQuantizedDot"})
+  for (const char* name :
+       {"QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3", "QuantizeAndDequantizeV4", "UniformQuantize",
+        "UniformDequantize", "UniformRequantize", "UniformQuantizedAdd", "UniformQuantizedClipByValue",
+        "UniformQuantizedConvolution", "UniformQuantizedDot"})
     rules[name] = [](Step&) -> Outcome { refuse("XLA would not check its inputs as TensorFlow does"); };
 }
 

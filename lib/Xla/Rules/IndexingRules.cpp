@@ -105,10 +105,48 @@ Outcome stridedSlice(Step& at) {
   return give(applySlicing(at, input, *slicing));
 }
 
+/// The gradient of a slice that is padded, or that is taken from a padded tensor.
+Outcome spreadGradient(Step& at) {
+  Builder& b = at.b;
+  SmallVector<Int> sizes = at.vector(0);
+  for (Int& size : sizes)
+    size = at.count(size, "Dimension {} must be >= 0");
+  std::optional<Slicing> slicing = stridedSlicing(at, sizes);
+  const Item& update = at.in(4);
+  if (!slicing || std::ssize(slicing->sizes) != update.rank() || llvm::is_contained(update.bounds, 0))
+    return {};
+  Dims dims(sizes.size(), 1);
+  for (auto [size, given, span, bound] :
+       llvm::zip(slicing->sizes, update.numbers, slicing->spanOfAxis, update.bounds)) {
+    at.check(equal(size, given), "The gradient does not have the shape of the slice");
+    if (span >= 0)
+      dims[span] = bound;
+    else if (bound != 1)
+      return {};
+  }
+  Value data = b.reshape(update.data, dims);
+  for (auto [axis, span] : llvm::enumerate(slicing->spans)) {
+    int64_t bound = at.boundFor(sizes[axis]), stride = std::abs(span.stride);
+    if (span.start.is(0) && span.stride == 1 && span.count.sameAs(sizes[axis])) {
+      data = b.fit(data, axis, bound);
+      continue;
+    }
+    Int distance = span.stride > 0 ? b.iota(bound) - span.start : span.start - b.iota(bound),
+        from = distance / stride;
+    Bool isTaken = from >= 0 && from < span.count && equal(from * stride, distance);
+    data = b.take(data, axis, from, {bound});
+    data = b.broadcast(b.choose(widened(isTaken, sizes.size() - 1 - axis), data, b.blank({}, update.dtype)),
+                       dimsOf(data));
+  }
+  return give(Item::tensor(data, sizes));
+}
+
 /// StridedSliceGrad and TensorStridedSliceUpdate, at a place that the run decides.
 Outcome updateSlice(Step& at) {
   Builder& b = at.b;
   bool isGradient = tfName(at.op) == "StridedSliceGrad";
+  if (isGradient && !(at.in(4).isStatic() && llvm::all_of(at.vector(0), std::mem_fn(&Int::known))))
+    return spreadGradient(at);
   Item update = at.pinShape(at.in(4));
   Dims dims = isGradient ? at.pinned(0) : at.pinShape(at.in(0)).bounds;
   at.check(llvm::all_of(dims, [](int64_t dim) { return dim >= 0; }), "A dimension is negative");
@@ -157,7 +195,27 @@ Outcome gatherV2(Step& at) {
   return {};
 }
 
-/// Checks indices whose last axis holds coordinates.
+Outcome checkSegments(Step& at) {
+  Int ids = integersOf(at.b, at.in(1));
+  at.checkIndices(ids, inside(at.b, at.in(1)) && ids >= 0, at.scalar(2), "a set of segments");
+  if (tfName(at.op).ends_with("Min") || tfName(at.op).ends_with("Max"))
+    refuseNan(at, at.in(0));
+  // Rows that are padding go to no segment.
+  const Item& rows = at.in(0);
+  if (rows.isStatic() || at.in(1).rank() != 1 || rows.rank() == 0 || rows.bounds[0] == 0 ||
+      at.in(1).bounds[0] == 0)
+    return {};
+  Builder& b = at.b;
+  at.check(equal(rows.numbers[0], at.in(1).numbers[0]), "data.shape does not start with segment_ids.shape");
+  SmallVector<Int> sizes(rows.numbers);
+  sizes[0] = at.count(at.scalar(2), "Input num_segments == {} must not be negative.");
+  return give(Item::tensor(b.segments(tfName(at.op), b.fit(rows.data, 0, at.in(1).bounds[0]),
+                                      select(inside(b, at.in(1)), ids, -1), at.boundFor(sizes[0])),
+                           sizes));
+}
+
+} // namespace
+
 void checkCoordinates(Step& at, const Item& given, ArrayRef<Int> sizes) {
   Builder& b = at.b;
   Item indices = at.pinShape(given);
@@ -168,14 +226,6 @@ void checkCoordinates(Step& at, const Item& given, ArrayRef<Int> sizes) {
     at.checkIndices(integersOf(b, indices), inside(b, indices), Int(&b, b.pack(sizes.take_front(depth)), 0),
                     "an axis");
 }
-
-Outcome checkSegments(Step& at) {
-  Int ids = integersOf(at.b, at.in(1));
-  at.checkIndices(ids, inside(at.b, at.in(1)) && ids >= 0, at.scalar(2), "a set of segments");
-  return {};
-}
-
-} // namespace
 
 Item gather(Step& at, const Item& params, const Item& indices, int axis) {
   at.check(axis < params.rank(), "The tensor to gather from must be at least a vector");
@@ -195,6 +245,8 @@ void addIndexingRules(Rules& rules) {
                            "TensorScatterMin", "TensorScatterMax"})
     rules[name] = [](Step& at) -> Outcome {
       checkCoordinates(at, at.in(1), at.in(0).numbers);
+      if (tfName(at.op).ends_with("Min") || tfName(at.op).ends_with("Max"))
+        refuseNan(at, {at.in(0), at.in(2)});
       return {};
     };
   rules["ScatterNd"] = [](Step& at) -> Outcome {

@@ -53,20 +53,10 @@ Outcome fill(Step& at) {
 }
 
 Outcome broadcastTo(Step& at) {
-  Builder& b = at.b;
-  if (at.in(0).isStatic() && allKnown(at.vector(1)))
+  SmallVector<Int> sizes = at.vector(1);
+  if (at.in(0).isStatic() && allKnown(sizes))
     return {};
-  auto [sizes, bounds] = requestedShape(at, 1);
-  const Item& input = at.in(0);
-  at.check(input.rank() <= std::ssize(sizes), "The rank of the input is more than that of the shape");
-  Value data = input.data;
-  for (auto [axis, own] : llvm::enumerate(input.numbers)) {
-    size_t to = axis + sizes.size() - input.rank();
-    at.check(equal(own, 1) || equal(own, sizes[to]), "Incompatible shapes");
-    if (!own.is(1))
-      data = b.take(data, axis, select(equal(own, 1), 0, b.iota(bounds[to])), {bounds[to]});
-  }
-  return give(Item::tensor(b.broadcast(data, bounds), sizes));
+  return give(broadcastItem(at, at.in(0), sizes));
 }
 
 Outcome range(Step& at) {
@@ -112,6 +102,47 @@ std::optional<size_t> onlyPaddedAxis(ArrayRef<Int> sizes) {
                                                                     : std::nullopt;
 }
 
+/// A reshape between any padded shapes, which moves each element by its place among the true ones.
+Outcome rearrange(Step& at, SmallVector<Int> sizes) {
+  Builder& b = at.b;
+  const Item& input = at.in(0);
+  Int total = product(input.numbers), given = 1;
+  Int* free = llvm::find_if(sizes, [](const Int& size) { return size.is(-1); });
+  for (const Int& size : sizes)
+    if (&size != free) {
+      if (size.low < 0)
+        return {};
+      given = (given * size).within(0);
+    }
+  int64_t held = typeOf(input.data).getNumElements();
+  if (held == 0 || (free != sizes.end() && given.low == 0))
+    return {};
+  auto divide = [&](const Int& number, const Int& by) {
+    return by.known()
+               ? number / std::max<int64_t>(by.low, 1)
+               : Int(&b,
+                     b.apply("FloorDiv", {b.valueOf(number, number.value ? dimsOf(number.value) : Dims()),
+                                          b.valueOf(max(by, 1))}),
+                     0, number.high);
+  };
+  if (free != sizes.end())
+    *free = divide(total, given);
+  at.check(equal(product(sizes), total),
+           "Input to reshape is a tensor with {} values, which the requested shape does not have", total);
+  Dims bounds = llvm::map_to_vector<4>(sizes, [&](const Int& size) { return at.boundFor(size); });
+  Int rest = 0;
+  for (auto [axis, size] : llvm::enumerate(sizes))
+    rest = rest * size + widened(b.iota(bounds[axis]), sizes.size() - 1 - axis);
+  Int source = 0;
+  int64_t stride = 1;
+  for (int axis = input.rank() - 1; axis >= 0; stride *= input.bounds[axis--]) {
+    Int next = axis > 0 ? divide(rest, input.numbers[axis]) : 0;
+    source = source + (rest - next * input.numbers[axis]) * stride;
+    rest = next;
+  }
+  return give(Item::tensor(b.take(b.reshape(input.data, {held}), 0, source, bounds), sizes));
+}
+
 Outcome reshape(Step& at) {
   Builder& b = at.b;
   const Item& input = at.in(0);
@@ -129,7 +160,9 @@ Outcome reshape(Step& at) {
     return give(*same);
   std::optional<size_t> free = onlyPaddedAxis(sizes);
   if (!free || !onlyPaddedAxis(input.numbers) || (sizes[*free].known() && !sizes[*free].is(-1)))
-    return {};
+    return allKnown(sizes) && !llvm::any_of(sizes, [](const Int& size) { return size.is(-1); })
+               ? std::nullopt
+               : rearrange(at, sizes);
   ArrayRef<Int> trailing = ArrayRef(sizes).drop_front(*free + 1);
   if (llvm::any_of(trailing, [](const Int& size) { return size.low <= 0; }))
     return {};
@@ -263,8 +296,7 @@ Outcome where(Step& at) {
   Bool chosen = Bool(&b, b.elementwise("NotEqual", b.getI1Type(), {input.data, b.blank({}, input.dtype)})) &&
                 inside(b, input);
   Int flags(&b, b.reshape(b.valueOf(select(chosen, 1, 0), input.bounds), {total}), 0, 1);
-  Int rest(&b, b.segments("UnsortedSegmentSum", b.valueOf(b.iota(total), {total}),
-                          select(flags > 0, b.runningSum(flags, total), -1), total));
+  Int rest = b.placesOf(flags, total);
   SmallVector<Value> columns;
   for (int64_t bound : llvm::reverse(input.bounds)) {
     Int next = std::ssize(columns) + 1 < input.rank() ? rest / bound : 0;
@@ -289,6 +321,26 @@ Outcome ensureShape(Step& at) {
 }
 
 } // namespace
+
+Item broadcastItem(Step& at, const Item& input, ArrayRef<Int> wanted) {
+  Builder& b = at.b;
+  SmallVector<Int> sizes;
+  Dims bounds;
+  for (const Int& size : wanted)
+    bounds.push_back(at.boundFor(sizes.emplace_back(at.count(size, "Dimension {} must be >= 0"))));
+  at.check(input.rank() <= std::ssize(sizes), "The rank of the input is more than that of the shape");
+  Value data = input.data;
+  for (auto [axis, own] : llvm::enumerate(input.numbers)) {
+    size_t to = axis + sizes.size() - input.rank();
+    Bool stretches = equal(own, 1);
+    at.check(stretches || equal(own, sizes[to]), "Incompatible shapes");
+    if (stretches.is(false) || own.sameAs(sizes[to]))
+      data = b.fit(data, axis, bounds[to]);
+    else if (!own.is(1))
+      data = b.take(data, axis, select(stretches, 0, b.iota(bounds[to])), {bounds[to]});
+  }
+  return Item::tensor(b.broadcast(data, bounds), sizes);
+}
 
 void addLayoutRules(Rules& rules) {
   rules["Const"] = [](Step& at) -> Outcome {

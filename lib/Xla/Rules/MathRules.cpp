@@ -51,16 +51,6 @@ Value identityOf(Builder& b, StringRef name, Type dtype) {
       DenseElementsAttr::get(type, least ? APInt::getSignedMinValue(bits) : APInt::getSignedMaxValue(bits)));
 }
 
-Value masked(Builder& b, const Item& tensor, ArrayRef<int64_t> axes, StringRef reduction) {
-  Bool keep = true;
-  for (int64_t axis : axes)
-    if (!tensor.numbers[axis].is(tensor.bounds[axis]))
-      keep = keep && insideAlong(b, tensor, axis);
-  return keep.is(true) ? tensor.data
-                       : b.broadcast(b.choose(keep, tensor.data, identityOf(b, reduction, tensor.dtype)),
-                                     tensor.bounds);
-}
-
 Integers axesIn(Step& at, size_t operand) {
   Integers axes = at.pinned(operand);
   for (int64_t& axis : axes) {
@@ -183,6 +173,16 @@ Outcome sum(Step& at) {
 }
 
 } // namespace
+
+Value masked(Builder& b, const Item& tensor, ArrayRef<int64_t> axes, StringRef reduction) {
+  Bool keep = true;
+  for (int64_t axis : axes)
+    if (!tensor.numbers[axis].is(tensor.bounds[axis]))
+      keep = keep && insideAlong(b, tensor, axis);
+  return keep.is(true) ? tensor.data
+                       : b.broadcast(b.choose(keep, tensor.data, identityOf(b, reduction, tensor.dtype)),
+                                     tensor.bounds);
+}
 
 Outcome rewriteElementwise(Step& at) {
   Builder& b = at.b;

@@ -188,10 +188,12 @@ Item applyOp(Step& at, ValueRange data, ArrayRef<int64_t> bounds, ArrayRef<Int> 
   if (llvm::all_of(sizes, std::mem_fn(&Int::known)))
     if (Items constants = folded(at, data, type); !constants.empty())
       return constants[0];
+  if (!llvm::all_of(sizes, std::mem_fn(&Int::known)))
+    at.b.blank(bounds, at.resultType()); // Only for its limit on the size.
   return Item::tensor(copyOp(at, data, type)->getResult(0), sizes);
 }
 
-Items passThrough(Step& at) {
+Items passThrough(Step& at, bool trustsTypes) {
   Operation* op = at.op;
   auto isOf = [&](runtime::DType dtype) { return [=](Value value) { return dtypeOf(value) == dtype; }; };
   // A string is no trouble until something needs its value.
@@ -207,12 +209,15 @@ Items passThrough(Step& at) {
 
   SmallVector<Value> data;
   unsigned decisive = shapeOperands(tfName(op));
-  for (size_t index = 0; index < at.operands.size(); ++index) {
+  at.forEach(at.operands.size(), [&](size_t index) {
     bool isShape = (decisive >> std::min<size_t>(index, 31) & 1) ||
                    (tfName(op) == "ConcatV2" && index + 1 == at.operands.size());
     data.push_back((isShape ? at.pinValue(at.in(index)) : at.pinShape(at.in(index))).data);
-  }
+  });
   Operation* copy = copyOp(at, data, op->getResultTypes());
+  if (!trustsTypes)
+    for (Value result : copy->getResults())
+      result.setType(UnrankedTensorType::get(typeOf(result).getElementType()));
   if (!hasStaticResults(copy))
     inferResults(copy);
   if (Items constants = folded(at, data, copy->getResultTypes()); !constants.empty())

@@ -46,10 +46,36 @@ Outcome fromVariant(Step& at) {
                joined[0]};
 }
 
+/// Joins the gradients of the rows. One that has none counts as zeros.
+Outcome toVariantGradient(Step& at) {
+  Builder& b = at.b;
+  const Item& encoded = at.operands.front();
+  SmallVector<Int> sizes = at.vector(2);
+  Item values;
+  if (encoded.kind == Item::Rows) {
+    Slots rows = List(encoded.parts[0]).all();
+    rows.maybe.parts = {rows.maybe.part(0).part(0)};
+    Item splits = at.pinShape(at.in(1));
+    at.check(splits.rank() == 1 && splits.bounds[0] > 0, "The row splits must be a vector that is not empty");
+    int64_t count = splits.bounds[0] - 1;
+    Item lengths = Item::tensor(
+        b.apply("Sub", {b.slice(splits.data, b.vector({1}), {count}), b.fit(splits.data, 0, count)}));
+    values = concatSlots(at, rows, at.resultType(), {std::ssize(sizes), sizes}, &lengths)[0];
+  } else {
+    values = at.in(0, Item::Row).parts[0];
+  }
+  at.check(Partial::of(values).fits({std::ssize(sizes), sizes}),
+           "The gradients do not fit the shape of the values");
+  for (auto [size, wanted] : llvm::zip(values.numbers, sizes))
+    size = wanted.known() ? wanted : size;
+  return give(values);
+}
+
 } // namespace
 
 void addRaggedRules(Rules& rules) {
   rules["RaggedTensorToVariant"] = toVariant;
+  rules["RaggedTensorToVariantGradient"] = toVariantGradient;
   rules["RaggedTensorFromVariant"] = fromVariant;
 }
 

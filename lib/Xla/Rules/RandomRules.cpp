@@ -1,7 +1,8 @@
-// Stateless random ops. XLA's versions give other numbers than TensorFlow's kernels do for the same seed, so
+// Random ops. XLA's versions give other numbers than TensorFlow's kernels do for the same seed, so
 // these spell out the kernels' generator, Philox-4x32-10, and their ways of turning its words into numbers.
 #include "Step.h"
 
+#include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <numbers>
 
 using namespace mlir;
@@ -126,9 +127,35 @@ Value integers(Step& at, Philox& philox, ArrayRef<Value> words) {
   if (tfName(at.op).contains("FullInt"))
     return bits;
   Value least = at.in(at.operands.size() - 2).data, most = at.in(at.operands.size() - 1).data;
-  at.check({&b, b.elementwise("Less", b.getI1Type(), {least, most})}, "Need minval < maxval");
   Value range = philox.apply("Sub", philox.widen(most), philox.widen(least));
   return philox.apply("AddV2", philox.widen(least), philox.apply("FloorMod", bits, range));
+}
+
+Dims shapeToDraw(Step& at) {
+  Dims dims = at.pinned(0);
+  at.check(llvm::all_of(dims, [](int64_t dim) { return dim >= 0; }), "A dimension is negative");
+  if (tfName(at.op).contains("UniformInt") && !llvm::is_contained(dims, 0))
+    at.check(at.b.test("Less", {at.in(at.operands.size() - 2).data, at.in(at.operands.size() - 1).data}),
+             "Need minval < maxval");
+  return dims;
+}
+
+Outcome sample(Step& at, Value key, Value counter, ArrayRef<int64_t> dims) {
+  Builder& b = at.b;
+  Philox philox(b);
+  StringRef name = tfName(at.op);
+  Type dtype = at.resultType();
+  int64_t count = typeOf(b.blank(dims, dtype)).getNumElements();
+  int width = dtype.getIntOrFloatBitWidth() == 64 ? 2 : 1;
+  Value numbers;
+  if (name.contains("Normal"))
+    numbers = philox.normal(philox.stream(key, counter, (count + 1) / 2, 2 * width),
+                            width == 2 ? b.getF64Type() : b.getF32Type());
+  else if (auto real = dyn_cast<FloatType>(dtype))
+    numbers = philox.uniform(philox.stream(key, counter, count, width), real);
+  else
+    numbers = integers(at, philox, philox.stream(key, counter, count, width));
+  return give(Item::tensor(b.reshape(b.convert(b.fit(numbers, 0, count), dtype), dims)));
 }
 
 Outcome draw(Step& at) {
@@ -146,20 +173,70 @@ Outcome draw(Step& at) {
     at.check(dimsOf(key) == Dims{1} && at.in(2).rank() == 1 && dimsOf(counter)[0] >= 2,
              "The key must have shape [1], and the counter shape [2]");
   }
-  Dims dims = at.pinned(0);
-  at.check(llvm::all_of(dims, [](int64_t dim) { return dim >= 0; }), "A dimension is negative");
-  Type dtype = at.resultType();
-  int64_t count = typeOf(b.blank(dims, dtype)).getNumElements();
-  int width = dtype.getIntOrFloatBitWidth() == 64 ? 2 : 1;
-  Value numbers;
-  if (name.contains("Normal"))
-    numbers = philox.normal(philox.stream(key, counter, (count + 1) / 2, 2 * width),
-                            width == 2 ? b.getF64Type() : b.getF32Type());
-  else if (auto real = dyn_cast<FloatType>(dtype))
-    numbers = philox.uniform(philox.stream(key, counter, count, width), real);
-  else
-    numbers = integers(at, philox, philox.stream(key, counter, count, width));
-  return give(Item::tensor(b.reshape(b.convert(b.fit(numbers, 0, count), dtype), dims)));
+  return sample(at, key, counter, shapeToDraw(at));
+}
+
+/// A part of the program's last argument.
+Value seedAt(Step& at, int64_t index) {
+  Rewrite& rewrite = at.rewrite;
+  if (!rewrite.seeds)
+    rewrite.seeds = at.op->getParentOfType<func::FuncOp>().front().addArgument(
+        RankedTensorType::get({static_cast<int64_t>(rewrite.streamCount) + 1}, at.b.getI64Type()),
+        at.b.getLoc());
+  return at.b.element(rewrite.seeds, at.b.vector({index}));
+}
+
+/// Adds to a counter, and gives what it was.
+Value advance(Step& at, const Twine& name, int64_t amount) {
+  Value before = at.counter(name);
+  at.setCounter(name, at.b.add(before, at.b.splat(RankedTensorType::get({}, at.b.getI64Type()), amount)));
+  return before;
+}
+
+/// An op with a seed of its own goes along the stream that TensorFlow's kernel would. Any other draw depends
+/// on the call's seed, its site, and how often that has drawn. Either way, a rerun draws the same.
+Outcome drawWithState(Step& at) {
+  constexpr int64_t kBlocksPerSample = 256;
+  Builder& b = at.b;
+  Philox philox(b);
+  StringRef name = tfName(at.op);
+  SmallVector<Value> operands;
+  Dims dims;
+  if (name == "Multinomial") {
+    Item logits = at.pinShape(at.in(0));
+    int64_t samples = at.pin(at.count(at.scalar(1), "num_samples should be nonnegative, got {}"));
+    at.check(logits.rank() == 2, "logits should be a matrix");
+    dims = {logits.bounds[0], samples};
+    operands = {logits.data, b.scalar(samples)};
+  } else {
+    dims = shapeToDraw(at);
+    operands = {b.vector(dims)};
+  }
+
+  Type wide = b.getI64Type();
+  auto constant = [&](int64_t value) { return b.splat(RankedTensorType::get({}, wide), value); };
+  Value seed;
+  if (int64_t stream = intAttribute(at.op, "_stream", -1); stream >= 0) {
+    Value position = b.add(seedAt(at, stream + 1),
+                           advance(at, "stream " + Twine(stream), llvm::product_of(dims) * kBlocksPerSample));
+    Value key = philox.widen(b.reshape(constant(intAttribute(at.op, "seed")), {1}));
+    Value counter =
+        philox.widen(b.shaped("Pack", {2}, wide, {position, constant(intAttribute(at.op, "seed2"))}));
+    if (name.starts_with("Random"))
+      return sample(at, key, counter, dims);
+    seed = b.fit(philox.stream(key, counter, 2, 1)[0], 0, 2);
+  } else {
+    Value bits = seedAt(at, 0);
+    seed = b.shaped("Pack", {2}, wide,
+                    {b.add(b.apply("RightShift", {bits, constant(32)}), constant(at.site())),
+                     b.add(bits, advance(at, "draws " + Twine(at.site()), 1))});
+  }
+  operands.push_back(b.convert(seed, b.getI32Type()));
+  if (name == "RandomUniformInt")
+    operands.append({at.in(1).data, at.in(2).data});
+  return give(
+      Item::tensor(b.shaped(("Stateless" + (name == "RandomStandardNormal" ? "RandomNormal" : name)).str(),
+                            dims, at.resultType(), operands)));
 }
 
 } // namespace
@@ -168,6 +245,9 @@ void addRandomRules(Rules& rules) {
   for (const char* name : {"StatelessRandomUniform", "StatelessRandomUniformInt",
                            "StatelessRandomUniformFullInt", "StatelessRandomNormal"})
     rules[name] = rules[std::string(name) + "V2"] = draw;
+  for (const char* name :
+       {"RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal", "Multinomial"})
+    rules[name] = drawWithState;
   rules["StatelessRandomGetKeyCounter"] = rules["StatelessRandomGetKeyCounterAlg"] = keyAndCounter;
   rules["StatelessRandomGetAlg"] = [](Step& at) { return give(Item::tensor(at.b.scalar(kPhilox))); };
   for (const char* name :

@@ -1,7 +1,5 @@
-// Variables, random draws and assertions. None of them acts on the world: a run may be thrown away.
+// Variables and assertions. None of them acts on the world: a run may be thrown away.
 #include "Lists.h"
-
-#include <mlir/Dialect/Func/IR/FuncOps.h>
 
 using namespace mlir;
 
@@ -15,14 +13,14 @@ Item variableIn(Step& at) {
   return value;
 }
 
-Outcome assign(Step& at, const Item& value) {
+Outcome assign(Step& at, const Item& value, Result::Kind how) {
   int cell = at.cellOf(0);
   at.check(variableIn(at).dtype == value.dtype, "Trying to assign a value of another dtype to a variable");
   if (boolAttribute(at.op, "validate_shape"))
     at.check(Partial::of(variableIn(at)).fits(Partial::of(value)),
              "Trying to assign a tensor of another shape to a variable");
   at.cell(cell) = value;
-  at.rewrite.assigned.insert(cell);
+  at.rewrite.assigned[cell] = std::max(at.rewrite.assigned.lookup(cell), how);
   return Items();
 }
 
@@ -31,7 +29,17 @@ Outcome update(Step& at) {
   at.check(old.bounds == change.bounds && old.dtype == change.dtype,
            "Cannot update a variable with a tensor of another shape or dtype");
   StringRef name = tfName(at.op) == "AssignAddVariableOp" ? "AddV2" : "Sub";
-  return assign(at, Item::tensor(at.b.elementwise(name, old.dtype, {old.data, change.data})));
+  return assign(at, Item::tensor(at.b.elementwise(name, old.dtype, {old.data, change.data})),
+                Result::Increment);
+}
+
+/// Assigns what a TensorScatter op, named as the variable's own op ends, makes of the variable.
+Outcome assignScattered(Step& at, StringRef ending, Value old, Value indices, Value updates) {
+  if (ending == "Min" || ending == "Max")
+    refuseNan(at, {Item::tensor(old), Item::tensor(updates)});
+  return assign(
+      at, Item::tensor(at.b.value(("TensorScatter" + ending).str(), old.getType(), {old, indices, updates})),
+      ending == "Add" || ending == "Sub" ? Result::Increment : Result::Patch);
 }
 
 Outcome scatter(Step& at) {
@@ -43,43 +51,41 @@ Outcome scatter(Step& at) {
            "The updates must have the shape of the indices and then of a row");
   at.checkIndices(integersOf(b, indices), inside(b, indices), old.numbers[0], "a variable");
   Value column = b.reshape(indices.data, concatenated(indices.bounds, 1));
-  std::string name = ("Tensor" + tfName(at.op).drop_front(StringRef("Resource").size())).str();
-  return assign(
-      at, Item::tensor(b.value(name, old.data.getType(), {old.data, column, b.broadcast(rows.data, dims)})));
+  return assignScattered(at, tfName(at.op).split("Scatter").second, old.data, column,
+                         b.broadcast(rows.data, dims));
 }
 
-/// A draw depends on the call's seed, its site, and how often that has drawn. So a rerun draws the same.
-Outcome draw(Step& at) {
-  Builder& b = at.b;
-  Rewrite& rewrite = at.rewrite;
-  if (!rewrite.seed)
-    rewrite.seed = at.op->getParentOfType<func::FuncOp>().front().addArgument(
-        RankedTensorType::get({2}, b.getI32Type()), b.getLoc());
-  int cell = at.cellNamed("draws " + Twine(at.site()));
-  Int count = at.cell(cell) ? at.cell(cell).numbers[0] : 0;
-  at.cell(cell) = Item::of(Item::Record, count + 1);
-  Value seed = b.add(rewrite.seed, b.pack({at.site(), count}));
+Outcome scatterNd(Step& at) {
+  Item old = at.pinShape(variableIn(at)), indices = at.pinShape(at.in(1)), updates = at.pinShape(at.in(2));
+  at.check(old.rank() > 0, "The variable must be at least a vector");
+  if (indices.rank() == 1)
+    indices = Item::tensor(at.b.reshape(indices.data, concatenated(indices.bounds, 1)));
+  checkCoordinates(at, indices, old.numbers);
+  at.check(updates.dtype == old.dtype &&
+               updates.bounds == concatenated(ArrayRef(indices.bounds).drop_back(),
+                                              ArrayRef(old.bounds).drop_front(indices.bounds.back())),
+           "The updates must have the shape of the indices and then of a slice");
+  if (llvm::is_contained(updates.bounds, 0))
+    return Items();
+  return assignScattered(at, tfName(at.op).split("ScatterNd").second, old.data, indices.data, updates.data);
+}
 
-  std::string name =
-      ("Stateless" + (tfName(at.op) == "RandomStandardNormal" ? "RandomNormal" : tfName(at.op))).str();
-  if (name == "StatelessMultinomial") {
-    Item logits = at.pinShape(at.in(0));
-    int64_t samples = at.pin(at.count(at.scalar(1), "num_samples should be nonnegative, got {}"));
-    at.check(logits.rank() == 2, "logits should be a matrix");
-    return give(Item::tensor(b.shaped(name, {logits.bounds[0], samples}, at.resultType(),
-                                      {logits.data, b.scalar(samples), seed})));
-  }
-  SmallVector<Int> sizes = at.vector(0);
-  Dims bounds;
-  for (Int& size : sizes)
-    bounds.push_back(at.pin(size = at.count(size, "Dimension {} must be >= 0")));
-  SmallVector<Value> operands{b.vector(bounds), seed};
-  for (size_t index = 1; index < at.operands.size(); ++index)
-    operands.push_back(at.in(index).data);
-  if (name == "StatelessRandomUniformInt" && !llvm::is_contained(bounds, 0))
-    at.check({&b, b.elementwise("Less", b.getI1Type(), {at.in(1).data, at.in(2).data})},
-             "Need minval < maxval");
-  return give(Item::tensor(b.shaped(name, bounds, at.resultType(), operands)));
+/// Moves on the state of a tf.random.Generator, which is a counter of two words and then a key.
+Outcome skip(Step& at) {
+  constexpr int64_t kPhilox = 1, kAutomatic = 3, kBlocksPerSample = 256;
+  Builder& b = at.b;
+  Item state = at.pinShape(variableIn(at));
+  int64_t algorithm = at.pin(at.scalar(1));
+  at.check(algorithm == kPhilox || algorithm == kAutomatic, "Unsupported algorithm id: {}", algorithm);
+  at.check(state.rank() == 1 && state.bounds[0] >= 3 && state.dtype.isInteger(64) && at.in(2).rank() == 0,
+           "For the Philox algorithm, the state must be a vector of at least 3 elements");
+  Type word = b.getIntegerType(64, /*isSigned=*/false);
+  Value blocks = b.apply("Mul", {b.convert(at.in(2).data, word), b.number(kBlocksPerSample, word)});
+  Value low = b.add(b.convert(b.element(state.data, b.vector({0})), word), blocks);
+  Value step = b.shaped("Pack", {2}, word, {blocks, b.convert(b.test("Less", {low, blocks}).value, word)});
+  assign(at, Item::tensor(b.add(state.data, b.fit(b.convert(step, state.dtype), 0, state.bounds[0]))),
+         Result::Increment);
+  return at.op->getNumResults() > 0 ? give(Item::tensor(b.fit(state.data, 0, 3))) : Items();
 }
 
 Outcome assertion(Step& at) {
@@ -103,13 +109,71 @@ Outcome checkNumerics(Step& at) {
 
 } // namespace
 
+Outcome forEachHandle(Step& at, Rule rule) {
+  if (at.operands.empty() || at.operands[0].kind != Item::Handle || at.operands[0].numbers[0].known() ||
+      effectOf(at.op) == Effect::None)
+    return rule(at);
+  Rewrite& rewrite = at.rewrite;
+  Int chosen = at.operands[0].numbers[0];
+  auto isLike = [](const Item& a, const Item& b) {
+    return a.kind == b.kind && a.dtype == b.dtype && a.rank() == b.rank() &&
+           a.part(0).dtype == b.part(0).dtype;
+  };
+  Item before = rewrite.state, after;
+  auto narrowed = rewrite.narrowed;
+  SmallVector<int64_t> candidates;
+  for (int64_t cell = chosen.low; cell <= std::min<int64_t>(chosen.high, std::ssize(before.parts) - 1);
+       ++cell) {
+    const Item& candidate = before.part(cell);
+    bool isResource = candidate.part(0).kind == Item::List || rewrite.initial.contains(cell);
+    if (!isResource || !isLike(candidate, before.part(chosen.low)))
+      continue;
+    // The status is part of the state, so only the chosen cell's checks count.
+    rewrite.state = before;
+    at.operands[0].numbers[0] = cell;
+    Items results;
+    try {
+      results = rule(at).value_or(Items());
+    } catch (const AlwaysFails&) {
+      results.clear();
+    }
+    rewrite.narrowed = narrowed;
+    Item outcome = Item::of(Item::Record, {},
+                            {rewrite.state, Item::of(Item::Record, {}, {results.begin(), results.end()})});
+    after = after ? choose(at.b, equal(chosen, cell), outcome, after) : outcome;
+    candidates.push_back(cell);
+  }
+  rewrite.state = before;
+  Bool isCandidate = false;
+  for (int64_t cell : candidates)
+    isCandidate = isCandidate || equal(chosen, cell);
+  at.refuseUnless(isCandidate, "a branch chooses among variables, arrays or stacks of different types");
+  Value status = at.counter("status");
+  rewrite.state = after.part(0);
+  at.setCounter("status", at.b.choose(isCandidate, at.counter("status"), status));
+  return Items(after.part(1).parts.begin(), after.part(1).parts.end());
+}
+
 void addStateRules(Rules& rules) {
   rules["ReadVariableOp"] = [](Step& at) { return give(variableIn(at)); };
-  rules["AssignVariableOp"] = [](Step& at) { return assign(at, at.in(1)); };
+  rules["AssignVariableOp"] = [](Step& at) { return assign(at, at.in(1), Result::Variable); };
   rules["AssignAddVariableOp"] = rules["AssignSubVariableOp"] = update;
-  for (const char* name : {"ResourceScatterAdd", "ResourceScatterSub", "ResourceScatterMin",
-                           "ResourceScatterMax", "ResourceScatterUpdate"})
-    rules[name] = scatter;
+  for (std::string ending : {"Add", "Sub", "Min", "Max", "Update"}) {
+    rules["ResourceScatter" + ending] = scatter;
+    rules["ResourceScatterNd" + ending] = scatterNd;
+  }
+  rules["RngSkip"] = rules["RngReadAndSkip"] = skip;
+  rules["ResourceGatherNd"] = [](Step& at) {
+    Item value = at.pinShape(variableIn(at)), indices = at.pinShape(at.in(1));
+    checkCoordinates(at, indices, value.numbers);
+    Dims dims = concatenated(ArrayRef(indices.bounds).drop_back(),
+                             ArrayRef(value.bounds).drop_front(indices.bounds.back()));
+    return give(Item::tensor(at.b.shaped("GatherNd", dims, value.dtype, {value.data, indices.data})));
+  };
+  rules["_Waits"] = [](Step& at) -> Outcome {
+    at.refuseUnless(false, "only another thread could end its loop, and XLA reads each variable once");
+    return Items();
+  };
   rules["ResourceGather"] = [](Step& at) {
     if (intAttribute(at.op, "batch_dims") != 0)
       refuse("it gathers batches from a variable");
@@ -121,9 +185,6 @@ void addStateRules(Rules& rules) {
   };
   rules["VarIsInitializedOp"] = [](Step& at) { return give(Item::tensor(at.b.valueOf(Bool(true)))); };
   rules["DisableCopyOnRead"] = [](Step& at) -> Outcome { return Items(); };
-  for (const char* name :
-       {"RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal", "Multinomial"})
-    rules[name] = draw;
   rules["Assert"] = assertion;
   rules["CheckNumerics"] = rules["CheckNumericsV2"] = checkNumerics;
 }

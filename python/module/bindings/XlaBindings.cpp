@@ -2,11 +2,13 @@
 #include "Module.h"
 #include "Source.h"
 #include "tensorspool/Analysis/Ops.h"
+#include "tensorspool/Driver/Notes.h"
 #include "tensorspool/Driver/Pipeline.h"
 #include "tensorspool/Proto/Tensors.h"
 #include "tensorspool/Xla/Bufferize.h"
 #include "tensorspool/Xla/ExportGraph.h"
 
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -56,9 +58,26 @@ Signature signatureOf(const std::vector<ArgumentFields>& arguments, std::vector<
 struct Plan {
   nb::bytes graph;
   nb::list results;
-  bool draws;
-  std::vector<Check> checks;
+  /// Without its module.
+  Bufferized program;
 };
+
+nb::list checksOf(const Plan& plan) {
+  nb::list checks;
+  for (const Check& check : plan.program.checks)
+    checks.append(nb::make_tuple(static_cast<int>(check.kind), static_cast<int>(check.code),
+                                 nb::bytes(check.message.data(), check.message.size()),
+                                 nb::make_tuple(check.origin.op, check.origin.node, check.origin.function),
+                                 check.site));
+  return checks;
+}
+
+nb::list questionsOf(const Plan& plan) {
+  nb::list questions;
+  for (const Question& question : plan.program.questions)
+    questions.append(nb::make_tuple(static_cast<int>(question.kind), question.site, question.guess));
+  return questions;
+}
 
 class Rewriter {
 public:
@@ -70,12 +89,15 @@ public:
   Plan plan(const Search& search, const std::string& name, bool wholeLoops) const {
     Bufferized program = bufferizer_.bufferize(search.guesses());
     std::string graph = exportGraph(*program.module, name, wholeLoops);
-    Plan plan{nb::bytes(graph.data(), graph.size()), {}, program.draws, std::move(program.checks)};
-    for (const Result& result : program.results)
+    program.module = nullptr;
+    Plan plan{nb::bytes(graph.data(), graph.size()), {}, std::move(program)};
+    for (const Result& result : plan.program.results)
       plan.results.append(nb::make_tuple(static_cast<int>(result.kind), static_cast<int>(result.dtype),
                                          result.outputs, result.numbers, result.argument, result.form));
     return plan;
   }
+
+  std::string identity() const { return bufferizer_.identity(); }
 
 private:
   std::unique_ptr<mlir::MLIRContext> context_ = makeContext();
@@ -119,10 +141,10 @@ const Bindings bindings([](nb::module_& module) {
   nb::class_<Plan>(module, "XlaPlan")
       .def_ro("graph", &Plan::graph)
       .def_ro("results", &Plan::results)
-      .def_ro("draws", &Plan::draws)
-      .def("is_error", [](const Plan& plan, int64_t status) {
-        return plan.checks.at((status >> 32) - 1).kind == Check::Error;
-      });
+      .def_prop_ro("draws", [](const Plan& plan) { return plan.program.draws; })
+      .def_prop_ro("streams", [](const Plan& plan) { return plan.program.streams; })
+      .def_prop_ro("checks", checksOf)
+      .def_prop_ro("questions", questionsOf);
   nb::class_<Search>(module, "XlaSearch")
       .def(
           "__init__",
@@ -136,11 +158,23 @@ const Bindings bindings([](nb::module_& module) {
                  std::vector<std::pair<Site, int64_t>>(guesses.bounds.begin(), guesses.bounds.end()),
                  guesses.pins));
            })
-      .def("learn",
-           [](Search& search, const Plan& plan, int64_t status) { search.learn(plan.checks, status); });
+      .def_prop_ro("bounds", [](const Search& search) { return search.guesses().bounds; })
+      .def("with_bounds",
+           [](const Search& search, const std::map<Site, int64_t>& bounds) {
+             Guesses guesses = search.guesses();
+             for (auto [site, bound] : bounds)
+               guesses.bounds[site] = bound;
+             return Search(guesses);
+           })
+      .def("retreat", &Search::retreat)
+      .def("learn", [](Search& search, const Plan& plan, const std::vector<int64_t>& header) {
+        search.learn(plan.program, header);
+      });
   nb::class_<Rewriter>(module, "XlaRewriter")
       .def(nb::init<const Source&, const std::vector<ArgumentFields>&, std::vector<bool>, nb::callable>())
-      .def("plan", &Rewriter::plan);
+      .def("plan", &Rewriter::plan)
+      .def("identity", &Rewriter::identity);
+  module.def("find_note", findNote).def("keep_note", keepNote);
 });
 
 } // namespace

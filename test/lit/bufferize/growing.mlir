@@ -1,4 +1,5 @@
-// A list with no capacity takes the numbers down from 5. The first result is the status, then the length.
+// A list with no capacity takes the numbers down from 5. The first result is the status, the length, and the
+// room that was missing.
 // RUN: tensorspool-opt %s -spool-evaluate | FileCheck %s --check-prefix=PLAIN
 // RUN: tensorspool-opt %s -spool-bufferize-collections=capacity=6 | FileCheck %s --check-prefix=REWRITTEN --implicit-check-not=variant
 // RUN: tensorspool-opt %s -spool-bufferize-collections=capacity=6 -spool-evaluate | FileCheck %s --check-prefix=FITS
@@ -6,11 +7,11 @@
 
 // PLAIN: dense<[5, 4, 3, 2, 1]>
 // REWRITTEN: spool.checks = ["TensorListPushBack: needs room for {}"]
-// REWRITTEN: func @main() -> (tensor<2xi64>, tensor<6xi32>)
-// FITS: dense<[0, 5]>
+// REWRITTEN: func @main() -> (tensor<3xi64>, tensor<6xi32>)
+// FITS: dense<[0, 5, 0]>
 // FITS: dense<[5, 4, 3, 2, 1, 0]>
-// The first check failed with the number 5: (1 << 32) + 2^31 + 5.
-// OVERFLOWS: dense<[6442450949,
+// The first check failed with the number 5: -((1 << 32) + 2^31 + 5).
+// OVERFLOWS: dense<[-6442450949, 5, 5]>
 !list = tensor<!tf_type.variant>
 !int = tensor<i32>
 !shape = tensor<0xi32>

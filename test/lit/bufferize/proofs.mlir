@@ -30,6 +30,6 @@ func.func @main(%item: !int) -> tensor<?xi32> {
 
 func.func @main(%values: tensor<4xi32>) -> tensor<?xi32> {
   // expected-error @+1 {{the shape of its result depends on the values of a tensor}}
-  %distinct:2 = "tf.Unique"(%values) : (tensor<4xi32>) -> (tensor<?xi32>, tensor<4xi32>)
-  return %distinct#0 : tensor<?xi32>
+  %sums = "tf.SegmentSum"(%values, %values) : (tensor<4xi32>, tensor<4xi32>) -> tensor<?xi32>
+  return %sums : tensor<?xi32>
 }

@@ -1,0 +1,143 @@
+// TensorFlow rounds the result of each op. XLA fuses a product into a sum, multiplies by the reciprocal of a
+// constant, and treats floats as reals in formulas such as log(exp(x)). Each of these can turn an exact zero
+// into a negative number, or a whole number into less. So the first op of each such pair gets a result that
+// XLA cannot see through.
+#include "Amend.h"
+#include "Builder.h"
+#include "tensorspool/Analysis/Ops.h"
+
+using namespace mlir;
+
+namespace tensorspool::xla {
+namespace {
+
+/// The most terms that XLA may add one after another, and the length of the runs that longer sums are cut
+/// into.
+constexpr int64_t kLongestSum = 1024, kRun = 256;
+
+bool isAnyOf(Operation* op, StringRef names) {
+  return llvm::is_contained(llvm::split(names, ' '), tfName(op));
+}
+
+/// XLA sees through these.
+bool onlyMoves(Operation* op) {
+  return op->getNumRegions() > 0 || op->hasTrait<OpTrait::IsTerminator>() ||
+         isAnyOf(op, "Reshape ExpandDims Squeeze BroadcastTo Fill Transpose Slice StridedSlice Pack Unpack "
+                     "ConcatV2 Split SplitV Tile Neg");
+}
+
+bool reaches(Value value, StringRef names, int depth = 4) {
+  return llvm::any_of(value.getUsers(), [&](Operation* user) {
+    return isAnyOf(user, names) ||
+           (onlyMoves(user) && (depth == 0 || llvm::any_of(user->getResults(), [&](Value next) {
+                                  return reaches(next, names, depth - 1);
+                                })));
+  });
+}
+
+/// Whether XLA can fold it.
+bool isConstant(Value value, int depth = 4) {
+  Operation* op = value.getDefiningOp();
+  return constantOf(value) ||
+         (op && depth > 0 && op->getNumRegions() == 0 &&
+          llvm::all_of(op->getOperands(), [&](Value operand) { return isConstant(operand, depth - 1); }));
+}
+
+bool isPowerOfTwo(Value value) {
+  DenseElementsAttr elements = constantOf(value);
+  return elements && elements.isSplat() && elements.getSplatValue<APFloat>().getExactInverse(nullptr);
+}
+
+bool mustHide(Operation* op) {
+  constexpr StringLiteral kSums = "Add AddV2 AddN Sub BiasAdd SquaredDifference Sum Cumsum Mean";
+  constexpr StringLiteral kPowers =
+      "Mul Div RealDiv DivNoNan FloorDiv Reciprocal Log Log1p Pow Sqrt Rsqrt Square Xlogy";
+  Value result = op->getResult(0);
+  auto hasConstant = [](Operation* each) {
+    return llvm::any_of(each->getOperands(), [](Value operand) { return isConstant(operand); });
+  };
+  // Two constants in a row are merged.
+  auto meetsConstant = [&](StringRef names) {
+    return hasConstant(op) && llvm::any_of(result.getUsers(), [&](Operation* user) {
+             return isAnyOf(user, names) && hasConstant(user);
+           });
+  };
+  if (isAnyOf(op, "Mul Square SquaredDifference"))
+    return (reaches(result, kSums) && llvm::none_of(op->getOperands(), isPowerOfTwo)) ||
+           meetsConstant("Mul") || (op->getOperand(0) == op->getOperands().back() && reaches(result, "Sqrt"));
+  if (isAnyOf(op, "Exp Sqrt Rsqrt Pow RealDiv Div Reciprocal"))
+    return reaches(result, kPowers);
+  // A product with a mask becomes a select, which loses NaN.
+  if (tfName(op) == "Cast")
+    return dtypeOf(op->getOperand(0)) == runtime::DType::Bool && reaches(result, "Mul");
+  return isAnyOf(op, "Add AddV2 Sub") && meetsConstant("Add AddV2 Sub");
+}
+
+Value hiddenDivisor(Builder& b, Value dividend, Value divisor) {
+  return b.choose(b.test("IsNan", dividend), dividend, divisor);
+}
+
+/// Null unless the op is a mean, or a sum that is long.
+Value sumInRuns(Builder& b, Operation* op) {
+  Value terms = op->getOperand(0);
+  Type dtype = typeOf(terms).getElementType();
+  Integers axes;
+  int64_t count = 1;
+  for (int64_t given : constantIntegers(op->getOperand(1)).value_or(Integers())) {
+    std::optional<int> axis = normalAxis(given, typeOf(terms).getRank());
+    if (!axis || llvm::is_contained(axes, *axis))
+      return {};
+    count *= dimsOf(terms)[axes.emplace_back(*axis)];
+  }
+  if (axes.empty() || (tfName(op) == "Sum" && count <= kLongestSum))
+    return {};
+  Type wide = dtype.isF64() ? dtype : b.getF32Type();
+  terms = b.convert(terms, wide);
+  llvm::sort(axes, std::greater());
+  int64_t left = count;
+  for (int64_t axis : axes)
+    while (left > kLongestSum && dimsOf(terms)[axis] > 1) {
+      Dims dims = dimsOf(terms);
+      int64_t size = dims[axis], run = size > kLongestSum ? kRun : size, runs = llvm::divideCeil(size, run);
+      dims[axis] = runs;
+      Dims cut = dims;
+      cut.insert(cut.begin() + axis + 1, run);
+      terms = b.opaque(
+          b.reshape(b.reduce("Sum", b.reshape(b.fit(terms, axis, runs * run), cut), axis + 1), dims));
+      left = left / size * runs;
+    }
+  Value sum = b.reshape(b.reduce("Sum", terms, axes), dimsOf(op->getResult(0)));
+  if (tfName(op) == "Mean")
+    sum = b.apply("RealDiv", {sum, hiddenDivisor(b, sum, b.number(count, wide))});
+  return b.convert(sum, dtype);
+}
+
+} // namespace
+
+void keepRounding(func::FuncOp function) {
+  SmallVector<Operation*> ops, hidden;
+  function.walk([&](Operation* op) {
+    if (op->getNumResults() == 1 && !tfName(op).empty() &&
+        isa<FloatType>(typeOf(op->getResult(0)).getElementType()))
+      (mustHide(op) ? hidden : ops).push_back(op);
+  });
+  for (Operation* op : hidden) {
+    Builder b(op);
+    b.setInsertionPointAfter(op);
+    Value result = op->getResult(0);
+    auto uses = llvm::to_vector(llvm::make_pointer_range(result.getUses()));
+    Value opaque = b.opaque(result);
+    for (OpOperand* use : uses)
+      use->set(opaque);
+  }
+  for (Operation* op : llvm::concat<Operation*>(ops, hidden)) {
+    Builder b(op);
+    if (isAnyOf(op, "RealDiv Div DivNoNan FloorDiv TruncateDiv") && !isPowerOfTwo(op->getOperand(1)) &&
+        (isConstant(op->getOperand(1)) || op->getOperand(1).getType() != op->getResult(0).getType()))
+      op->setOperand(1, hiddenDivisor(b, op->getOperand(0), op->getOperand(1)));
+    else if (Value sum = isAnyOf(op, "Sum Mean") ? sumInRuns(b, op) : Value())
+      op->getResult(0).replaceAllUsesWith(sum);
+  }
+}
+
+} // namespace tensorspool::xla

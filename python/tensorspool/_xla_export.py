@@ -1,0 +1,208 @@
+"""Writes the XLA back end's program, in the format that `_exported.py` describes and opens."""
+
+import hashlib
+import json
+import os
+import pathlib
+import tempfile
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.compiler.mlir.stablehlo import stablehlo
+from tensorflow.python.eager.polymorphic_function import function_type_utils
+from tensorflow.python.framework import ops
+from tensorflow.python.util import nest
+
+from . import _arrays, _core, _exported, _xla, _xla_values
+from ._errors import UnsupportedError
+from ._xla_plans import CheckKind, Plan
+from ._xla_values import Argument, ArgumentKind, ResultKind
+
+if TYPE_CHECKING:
+    from ._function import Function
+
+#: Any StableHLO from this version on opens the program.
+STABLEHLO_VERSION = "1.9.0"
+
+
+def portable(module: bytes) -> bytes:
+    return stablehlo.serialize_portable_artifact_str(module, STABLEHLO_VERSION)
+
+
+def export(function: "Function", path: str | os.PathLike[str], args: Any, kwargs: Any) -> None:
+    if not tf.executing_eagerly():
+        raise ValueError("export must be called eagerly, outside any tf.function")
+    concrete = function.get_concrete_function(*args, **kwargs)
+    source = concrete._inference_function.source
+    has_values = not any(isinstance(leaf, tf.TypeSpec) for leaf in tf.nest.flatten((args, kwargs)))
+    given = named_inputs(function, concrete, *tf.nest.map_structure(_example, (args, kwargs)))
+    inputs = [*(tensor for _, tensor in given), *concrete.captured_inputs]
+    try:
+        executable = _xla.Executable(source)
+        arguments, tensors = _xla_values.flatten(inputs, source.feeds)
+        plan = _plan(executable, arguments, tensors if has_values else None)
+    except _core.Error as error:
+        raise source.places.translate(error) from None
+    seeds = [tf.TensorSpec([1 + len(plan.streams)], tf.int64)] * plan.draws
+    program = portable(executable.compiling(plan.lowered, tensors + seeds, "stablehlo_serialized"))
+
+    operands, first_operands = _operands([name for name, _ in given], arguments, tensors)
+    stored = [
+        tensor.numpy().tobytes()
+        for tensor, each in zip(tensors, operands, strict=True)
+        if each["kind"] != "input"
+    ]
+    results, names = [], iter(_output_names(concrete, len(source.fetches)))
+    for result in plan.results:
+        entry = {
+            "kind": ResultKind(result.kind).name.lower(),
+            "outputs": result.outputs,
+            "numbers": result.numbers,
+        }
+        if result.kind >= ResultKind.INCREMENT:
+            shape = source.feeds[result.argument]["variable"]["shape"]
+            if shape is None or -1 in shape:
+                raise UnsupportedError(
+                    f"{source.name} cannot be exported: it assigns a variable whose shape may change"
+                )
+            results.append(entry | {"operand": first_operands[result.argument]})
+        elif result.kind == ResultKind.HANDLE or source.passed_through:
+            raise UnsupportedError(f"{source.name} cannot be exported: it returns a resource")
+        else:
+            spec = source.fetch_specs[len(results)]
+            is_tensor = result.kind == ResultKind.TENSOR
+            dtype = spec.dtype if is_tensor else tf.as_dtype(result.dtype)
+            shape = spec.shape.as_list() if is_tensor and spec.shape.rank is not None else None
+            results.append(
+                entry | {"name": next(names), "dtype": np.dtype(dtype.as_numpy_dtype).name, "shape": shape}
+            )
+    manifest = {
+        "format": _exported.FORMAT,
+        "version": _exported.VERSION,
+        "function": source.name,
+        "stablehlo": STABLEHLO_VERSION,
+        "operands": operands,
+        "draws": plan.draws,
+        "streams": len(plan.streams),
+        "results": results,
+        "questions": [CheckKind(kind).name.lower() for kind, _, _ in plan.rewritten.questions],
+        "checks": [
+            {
+                "kind": CheckKind(check.kind).name.lower(),
+                "code": check.code,
+                "message": check.message,
+                "place": source.places.describe(check.origin),
+            }
+            for check in plan.checks
+        ],
+    }
+    _write(pathlib.Path(path), manifest, {"program": program, "values": b"".join(stored)})
+
+
+def _example(leaf: Any) -> Any:
+    if not isinstance(leaf, tf.TypeSpec):
+        return leaf
+    if not isinstance(leaf, tf.TensorSpec) or not leaf.shape.is_fully_defined():
+        raise ValueError(f"export needs the whole shape of each argument, but got {leaf}")
+    return tf.zeros(leaf.shape, leaf.dtype)
+
+
+def _paths(structure: Any) -> Iterator[tuple[str, Any]]:
+    for path, leaf in nest.flatten_with_tuple_paths(structure):
+        parts = tf.nest.flatten(leaf, expand_composites=True)
+        for index, part in enumerate(parts):
+            if part is not None:
+                yield "/".join(map(str, path + (index,) * (len(parts) > 1))), part
+
+
+def named_inputs(function: "Function", concrete: Any, args: Any, kwargs: Any) -> list[tuple[str, tf.Tensor]]:
+    """A tensor for each parameter of the trace."""
+    args, kwargs = _arrays.pack((args, kwargs), function._settings)
+    bind = function_type_utils.canonicalize_function_inputs
+    bound = bind(args, kwargs, function._function_type, function._default_values)
+    bound = bind(bound.args, bound.kwargs, concrete.function_type)
+    # One tensor that is passed twice is still two inputs.
+    args, kwargs = _arrays.replace((bound.args, bound.kwargs), (ops.EagerTensor,), tf.identity)
+    bound = concrete.function_type.bind(*args, **kwargs)
+    names = {id(leaf): name for name, leaf in _paths(dict(bound.arguments))}
+    return [
+        (names.get(id(tensor), f"input_{index}"), tensor)
+        for index, tensor in enumerate(concrete.function_type.unpack_inputs(bound))
+    ]
+
+
+def _output_names(concrete: Any, count: int) -> list[str]:
+    outputs = concrete.structured_outputs
+    names = [name for name, _ in _paths(outputs)] if isinstance(outputs, dict) else []
+    return names if len(set(names)) == count else [f"output_{index}" for index in range(count)]
+
+
+def _plan(
+    executable: _xla.Executable, arguments: tuple[Argument, ...], example: list[tf.Tensor] | None
+) -> Plan:
+    """One whose guesses hold for the example."""
+    source = executable.source
+    special = executable.specialize(arguments, "0" * len(source.fetches), whole_loops=False, recalls=False)
+    search, plan = special.latest
+    if example is not None and (plan.bounds or plan.has_pins):
+        search, plan, _, _ = executable.settle(special, example, lambda plan: [0] * (1 + len(plan.streams)))
+    elif plan.has_pins:
+        origins = [check.origin for check in plan.checks if check.kind == CheckKind.PIN]
+        raise executable.refusal(
+            "it needs a size that depends on values. Export with tensors, not specs", origins
+        )
+    return executable.roomier(special, search, source.options.get("capacity", 0)) or plan
+
+
+def _operands(
+    names: list[str], arguments: tuple[Argument, ...], tensors: list[tf.Tensor]
+) -> tuple[list[dict[str, Any]], list[int]]:
+    """Describes the tensors, and says where those of each argument start."""
+    operands: list[dict[str, Any]] = []
+    starts = []
+    for index, argument in enumerate(arguments):
+        starts.append(len(operands))
+        entry = {"kind": "variable" if argument.kind == ArgumentKind.VARIABLE else "constant"}
+        if index < len(names) and argument.kind == ArgumentKind.TENSOR:
+            entry = {"kind": "input", "name": names[index]}
+        elif argument.kind == ArgumentKind.SEALED or (
+            index < len(names) and argument.kind == ArgumentKind.LIST
+        ):
+            raise UnsupportedError(
+                "An exported program cannot take an array. Pass its stack(), and unstack it inside."
+            )
+        count = {
+            ArgumentKind.ALIAS: 0,
+            ArgumentKind.FOREIGN: 0,
+            ArgumentKind.LIST: 3 if argument.shape else 1,
+        }
+        for tensor in tensors[len(operands) :][: count.get(ArgumentKind(argument.kind), 1)]:
+            operands.append(
+                entry | {"dtype": np.dtype(tensor.dtype.as_numpy_dtype).name, "shape": tensor.shape.as_list()}
+            )
+    return operands, starts
+
+
+def _write(folder: pathlib.Path, manifest: dict[str, Any], contents: dict[str, bytes]) -> None:
+    """The manifest names the other files by their contents and comes last, so no export is half new."""
+    earlier = []
+    if (folder / _exported.MANIFEST).exists():
+        if not _exported.is_export(folder):
+            raise FileExistsError(f"'{folder / _exported.MANIFEST}' exists, and does not belong to an export")
+        earlier = [file for file in folder.iterdir() if _exported.FILE_NAME.fullmatch(file.name)]
+    names = {
+        part: f"{part}-{hashlib.sha256(content).hexdigest()[:16]}.bin" for part, content in contents.items()
+    }
+    files = {names[part]: content for part, content in contents.items()}
+    files[_exported.MANIFEST] = json.dumps(manifest | names, indent=1).encode()
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as drafts:
+        for name, content in files.items():
+            pathlib.Path(drafts, name).write_bytes(content)
+        for name in files:
+            pathlib.Path(drafts, name).replace(folder / name)
+    for file in earlier:
+        if file.name not in files:
+            file.unlink()

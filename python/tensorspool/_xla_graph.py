@@ -1,0 +1,281 @@
+"""The rewritten program inside a graph, as TensorFlow's own ops.
+
+That takes static shapes, and results that are tensors. A graph cannot ask the compiler for more room, so it
+holds the program at a few capacities, of which XLA compiles those that a run reaches. After them comes the
+plain trace.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import tensorflow as tf
+from tensorflow.core.framework import function_pb2
+from tensorflow.python.eager.polymorphic_function import atomic_function
+from tensorflow.python.framework import ops
+from tensorflow.python.ops import control_flow_util
+from tensorflow.python.saved_model import save_context
+
+from . import _core, _embedding, _xla, _xla_values
+from ._errors import UnsupportedError
+from ._xla_plans import CheckKind, Plan
+from ._xla_values import Argument, ArgumentKind, ResultKind
+
+if TYPE_CHECKING:
+    from ._program import Program
+
+_FIRST_CAPACITY, _GROWTH, _CAPACITIES = 64, 16, 3
+_NO_GRADIENT = (
+    'this function was saved as the program that backend="xla" made of it. To take its gradient '
+    "after loading, save it with TENSORSPOOL_DISABLE=1."
+)
+
+
+class Obstacle(Exception):
+    """Says why the program cannot stand in a graph by itself."""
+
+
+class _Standalone(_embedding.Embedded):
+    """The runtime gets `body`, and a saved model gets `portable()`.
+
+    What walks the graph in Python, as vectorization does, sees `callback`, whose one op is opaque.
+    """
+
+    def __init__(
+        self,
+        body: _embedding.Embedded,
+        callback: _embedding.Embedded,
+        portable: Callable[[], _embedding.Embedded],
+    ) -> None:
+        super().__init__(body, body.plain, body.source, body.gradient, body.give_up)
+        self._cached_graph, self._parts, self._portable = callback._cached_graph, (body, callback), portable
+
+    @property
+    def children(self) -> list[atomic_function.AtomicFunction]:
+        return self._portable().children if save_context.in_save_context() else self._children
+
+    @property
+    def cached_definition(self) -> function_pb2.FunctionDef:
+        if not save_context.in_save_context():
+            return super().cached_definition
+        definition = self._portable().definition
+        definition.signature.name = self.name
+        return definition
+
+
+class Calls:
+    """The functions that graphs of each kind call for one trace."""
+
+    def __init__(self) -> None:
+        self._made: dict[str, atomic_function.AtomicFunction | None] = {}
+        #: Why the last one could not be made.
+        self.obstacle = ""
+
+    def for_default_graph(self, program: "Program") -> atomic_function.AtomicFunction | None:
+        if control_flow_util.GraphOrParentsInXlaContext(ops.get_default_graph()):
+            kind = "inlined"
+        elif program.settings.backend != "xla" or not ops.executing_eagerly_outside_functions():
+            return None
+        else:
+            kind = (
+                "saved" if save_context.in_save_context() else "cpu" if _xla.runs_on_cpu() else "accelerator"
+            )
+        if kind not in self._made:
+            try:
+                maker = _Maker(program)
+                self._made[kind] = maker.inlined() if kind == "inlined" else maker.standalone()
+            except Obstacle as error:
+                self._made[kind], self.obstacle = None, str(error)
+        return self._made[kind]
+
+
+class _Maker:
+    """Each method makes the function that a graph calls, or raises an `Obstacle`."""
+
+    def __init__(self, program: "Program") -> None:
+        self._plain, self._source = program.plain, program.source
+        self._embed = functools.partial(
+            _embedding.embed,
+            program.plain,
+            program.source,
+            gradient=program.gradient,
+            give_up=program._is_left_to_tensorflow,
+        )
+        try:
+            self._executable: Any = (
+                program.executable() if program.settings.backend == "xla" else _xla.Executable(program.source)
+            )
+        except _core.Error as error:
+            raise Obstacle(error.args[1]) from None
+
+    def inlined(self) -> atomic_function.AtomicFunction:
+        """For a graph that XLA compiles, where nothing can report a failure."""
+        plan = self._plans(whole_loops=False, capacities=1, first=0)[0]
+        for check in plan.checks[:1]:
+            what = {CheckKind.BOUND: "outgrow its buffer", CheckKind.PIN: "change its shape"}.get(
+                CheckKind(check.kind), "fail"
+            )
+            place = self._source.places.listing([check.origin])
+            raise Obstacle(f"XLA could not report it if this op were to {what}:{place}")
+        if any(result.numbers for result in plan.results if result.kind != ResultKind.INCREMENT):
+            raise Obstacle("the shape of a result depends on values")
+        if plan.streams:
+            raise Obstacle("XLA would ignore the seeds of its random ops")
+        # XLA has the variables to itself, and has no use for a list of the places that changed.
+        body = self._embed(emit=functools.partial(self._emit, [plan], patches=False))
+        return _Standalone(body, body, lambda: body)
+
+    def standalone(self) -> atomic_function.AtomicFunction:
+        callback = self._embed(emit=functools.partial(self._executable.emit, tokens=self._tokens))
+        if save_context.in_save_context():
+            return _Standalone(self._portable, callback, lambda: self._portable)
+        plans = self._checked(self._plans(_xla.runs_on_cpu(), _CAPACITIES))
+        return _Standalone(
+            self._embed(emit=functools.partial(self._emit, plans)), callback, lambda: self._portable
+        )
+
+    @functools.cached_property
+    def _portable(self) -> _embedding.Embedded:
+        plans = self._checked(self._plans(whole_loops=False, capacities=1))
+
+        def emit(inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+            return [
+                tf.raw_ops.PreventGradient(input=output, message=_NO_GRADIENT)
+                for output in self._emit(plans, inputs)
+            ]
+
+        return self._embed(emit=emit)
+
+    @property
+    def _tokens(self) -> str:
+        return "0" * len(self._source.fetches)
+
+    @functools.cached_property
+    def _arguments(self) -> tuple[Argument, ...]:
+        arguments = []
+        for feed in self._source.feeds:
+            dtype, shape = (feed["variable"] or feed["type"]).values()
+            if dtype == tf.variant.as_datatype_enum:
+                raise Obstacle("it takes an array, or what a gradient has kept")
+            if not _xla_values.is_numeric(tf.as_dtype(dtype)):
+                arguments.append(_xla_values.FOREIGN)
+            elif shape is None or -1 in shape:
+                raise Obstacle("the shape of an argument is not known")
+            else:
+                kind = ArgumentKind.VARIABLE if feed["variable"] else ArgumentKind.TENSOR
+                arguments.append(Argument(kind, dtype, tuple(shape)))
+        return tuple(arguments)
+
+    def _plans(self, whole_loops: bool, capacities: int, first: int = _FIRST_CAPACITY) -> list[Plan]:
+        executable = self._executable
+        if not all(_xla_values.is_numeric(spec.dtype) for spec in self._source.fetch_specs):
+            raise Obstacle("it returns an array, or keeps one for a gradient")
+        try:
+            special = executable.specialization(self._arguments, self._tokens, whole_loops)
+            search, plan = special.latest
+            least = self._source.options.get("capacity", first)
+            plans = [
+                executable.roomier(special, search, 0 if "capacity" in self._source.options else least)
+                or plan
+            ]
+            while plans[-1].bounds and len(plans) < capacities:
+                least = _GROWTH * max(plans[-1].bounds.values())
+                if not (larger := executable.roomier(special, search, least)):
+                    break
+                plans.append(larger)
+        except UnsupportedError as error:
+            raise Obstacle(str(error)) from None
+        except _core.Error as error:
+            raise Obstacle(error.args[1]) from None
+        changed = [result.argument for result in plan.results if result.kind >= ResultKind.INCREMENT]
+        given = range(len(self._plain.function_type.flat_inputs))
+        for index in changed:
+            alike = [other for other, each in enumerate(self._arguments) if each == self._arguments[index]]
+            if len(alike) > 1 and any(other in given for other in alike):
+                raise Obstacle("two of its variables may be the same one")
+        return plans
+
+    def _checked(self, plans: list[Plan]) -> list[Plan]:
+        """Has XLA find fault now, while there is another way to make the call."""
+        plan, executable = plans[0], self._executable
+        if any(each.has_pins for each in plans):
+            raise Obstacle("an op needs a size that depends on values")
+        if plan.draws and plan.bounds:
+            raise Obstacle("the plain trace would draw again after an overflow, which favours short results")
+        if executable.uses_generator:
+            raise Obstacle("calls must take turns with a tf.random.Generator")
+        specs = [tf.TensorSpec(each.shape, each.dtype) for each in self._arguments if each.shape is not None]
+        specs += [tf.TensorSpec([1 + len(plan.streams)], tf.int64)] * plan.draws
+        try:
+            executable.compiling(plan.lowered, specs, "optimized_hlo" if plan.has_kernels else "hlo")
+        except UnsupportedError as error:
+            if not plan.has_kernels:
+                raise Obstacle(str(error)) from None
+            return self._checked(self._plans(whole_loops=False, capacities=len(plans)))
+        return plans
+
+    def _emit(self, plans: Sequence[Plan], inputs: list[tf.Tensor], patches: bool = True) -> list[tf.Tensor]:
+        tensors = [
+            tf.raw_ops.ReadVariableOp(resource=tensor, dtype=argument.dtype)
+            if argument.kind == ArgumentKind.VARIABLE
+            else tensor
+            for tensor, argument in zip(inputs, self._arguments, strict=True)
+            if argument.kind != ArgumentKind.FOREIGN
+        ]
+        if plans[0].draws:
+            starts = [_xla.stream_start()] * len(plans[0].streams) if plans[0].streams else []
+            tensors.append(tf.stack([tf.random.uniform([], 0, tf.int64.max, tf.int64), *starts]))
+
+        def plain() -> list[tf.Tensor]:
+            outputs = self._plain.call_flat(*inputs)
+            return [
+                output for index, output in enumerate(outputs) if index not in self._source.passed_through
+            ]
+
+        def attempt(plan: Plan, *larger: Plan) -> list[tf.Tensor]:
+            outputs = _call(plan, tensors)
+            header = tf.ensure_shape(outputs[0], [plan.header_size])
+            results = [
+                result._replace(kind=ResultKind.VARIABLE)
+                if result.kind == ResultKind.PATCH and not patches
+                else result
+                for result in plan.results
+            ]
+
+            def succeed() -> list[tf.Tensor]:
+                return _xla_values.unflatten(results, outputs, tf.unstack(tf.cast(header, tf.int32)), inputs)
+
+            def fail() -> list[tf.Tensor]:
+                with tf.control_dependencies([self._raise_if_error(plan, header[0])]):
+                    has_overflown = tf.identity(header[0] < 0)
+                    return tf.cond(has_overflown, lambda: attempt(*larger), plain) if larger else plain()
+
+            if any(result.outputs == 0 for result in plan.results):  # No run gets as far as the results.
+                return fail()
+            return tf.cond(tf.equal(header[0], 0), succeed, fail) if plan.checks else succeed()
+
+        return list(attempt(*plans))
+
+    def _raise_if_error(self, plan: Plan, status: tf.Tensor) -> tf.Operation:
+        """A graph can raise only InvalidArgumentError. The plain trace raises the other kinds."""
+        texts = [("", "", "")]
+        for check in plan.checks:
+            # An assertion would show quotes and line breaks as escapes.
+            place = " ".join(self._source.places.describe(check.origin).replace('"', "").split())
+            before, gap, after = check.message.partition("{}")
+            is_invalid = check.kind == CheckKind.ERROR and check.code == tf.errors.INVALID_ARGUMENT
+            texts.append((before, gap, f"{after} ({place})") if is_invalid else texts[0])
+        table = tf.constant([[part.encode(errors="replace") for part in text] for text in texts])
+        before, gap, after = tf.unstack(tf.gather(table, tf.maximum(status, 0) // 2**32))
+        number = tf.where(tf.equal(gap, ""), "", tf.strings.as_string(status % 2**32 - 2**31))
+        return tf.raw_ops.Assert(condition=tf.equal(before + after, ""), data=[before + number + after])
+
+
+def _call(plan: Plan, tensors: list[tf.Tensor]) -> list[tf.Tensor]:
+    ops.get_default_graph()._add_function_recursive(plan.function)
+    definition = plan.function.cached_definition
+    types = [output.type for output in definition.signature.output_arg]
+    call = atomic_function.partitioned_call_op(
+        plan.name, tensors, False, types, xla_compile_attr=definition.attr["_XlaMustCompile"]
+    )
+    return list(call.outputs)

@@ -1,0 +1,140 @@
+"""The XLA back end inside a graph, a saved model, and a function that XLA compiles."""
+
+import functools
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from comparing import assert_same, check_program, compiled, line_of, normal, run_python
+
+import tensorspool
+
+xla = functools.partial(compiled, backend="xla")
+
+
+def count_to(limit):
+    out, i = tf.TensorArray(tf.int32, size=0, dynamic_size=True), 0
+    while i != limit:
+        out, i = out.write(i, i * i), i + 1
+    return out.stack()
+
+
+def ops_of(function, *args):
+    graph = function.get_concrete_function(*args).graph.as_graph_def()
+    return {node.op for definition in graph.library.function for node in definition.node_def}
+
+
+def test_a_graph_needs_no_python_at_any_length():
+    inner = xla(count_to)
+    outer = tf.function(lambda limit: inner(limit) + 1)
+    for limit in 5, 500, 20_000:
+        np.testing.assert_array_equal(outer(tf.constant(limit)), np.arange(limit) ** 2 + 1)
+    found = ops_of(outer, tf.constant(5))
+    assert "XlaDynamicUpdateSlice" in found and "EagerPyFunc" not in found
+    assert inner.get_concrete_function(tf.constant(5))._inference_function.executable().runs == 0
+
+
+def test_an_overflow_repeats_no_effect_and_an_error_has_none():
+    calls, marks = tf.Variable(0), tf.Variable([0, 0])
+
+    @xla
+    def inner(limit, at):
+        calls.assign_add(1)
+        marks.scatter_nd_update([[1]], [limit])
+        return count_to(limit)[at]
+
+    outer = tf.function(lambda *args: (inner(*args), calls.read_value()))
+    assert_same(outer(tf.constant(100), tf.constant(99)), (tf.constant(99 * 99), tf.constant(1)))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="slice index 7 of") as caught:
+        outer(tf.constant(3), tf.constant(7))
+    assert line_of(inner, "return").replace('"', "") in caught.value.message
+    assert (calls.numpy(), marks.numpy().tolist()) == (1, [0, 100])
+
+
+def test_a_variable_that_is_passed_and_captured_in_a_graph():
+    def program(jit):
+        level = tf.Variable(1.0)
+        inner = jit(lambda same: (same.assign_add(1.0), level.assign(level * 10.0))[1])
+        return tf.function(lambda: inner(level))(), level.numpy()
+
+    check_program(program, backend="xla")
+
+
+@pytest.mark.parametrize("shape", [[8], [None]], ids=["static", "callback"])
+def test_each_place_that_calls_has_the_same_seeded_stream(shape):
+    noisy = xla(lambda x: x + tf.random.uniform([8], seed=7))
+    outer = tf.function(lambda x, y: (noisy(x), noisy(y)), input_signature=[tf.TensorSpec(shape)] * 2)
+    first, second = outer(tf.zeros(8), tf.zeros(8)), outer(tf.zeros(8), tf.zeros(8))
+    assert_same(*first, 0)
+    assert not np.array_equal(first[0], second[0])
+
+
+def test_vectorized_map():
+    def program(jit):
+        inner = jit(lambda limit: tf.reduce_sum(count_to(limit)))
+        return tf.function(
+            lambda limits: (tf.vectorized_map if jit is not tf.function else tf.map_fn)(inner, limits)
+        )(tf.constant([3, 5]))
+
+    check_program(program, backend="xla")
+
+
+def test_a_saved_model_holds_the_rewritten_program(tmp_path):
+    module, spec = tf.Module(), [tf.TensorSpec([], tf.int32)]
+    module.calls = tf.Variable(0)
+
+    @xla(input_signature=spec, capacity=20)
+    def direct(limit):
+        module.calls.assign_add(1)
+        return count_to(limit)
+
+    module.direct, module.nested = direct, tf.function(lambda limit: -direct(limit), input_signature=spec)
+    module.nested.get_concrete_function()
+    module.scale = xla(lambda x: 2 * x, input_signature=[tf.TensorSpec([])])
+    tf.saved_model.save(module, tmp_path, signatures={"count": direct, "scale": module.scale})
+    saved = (tmp_path / "saved_model.pb").read_bytes()
+    assert b"XlaDynamicUpdateSlice" in saved and b"PyFunc" not in saved and b"XlaCallModule" not in saved
+    script = """
+        import sys
+        import numpy as np, tensorflow as tf
+        sys.modules["tensorspool"] = None
+        model = tf.saved_model.load(sys.argv[1])
+        for limit in 7, 2000:
+            (counted,) = model.signatures["count"](tf.constant(limit)).values()
+            assert np.array_equal(counted, np.arange(limit) ** 2)
+            assert np.array_equal(model.nested(limit), -np.arange(limit) ** 2)
+        assert model.calls.numpy() == 4
+        x = tf.Variable(1.0)
+        with tf.GradientTape() as tape:
+            assert tape.gradient(model.scale(x), x) == 2
+        try:
+            with tf.GradientTape() as tape:
+                tape.gradient(model.signatures["scale"](x + 0), x)
+        except LookupError as error:
+            print(error)
+    """
+    assert "TENSORSPOOL_DISABLE" in run_python(script, tmp_path).stdout
+
+
+@pytest.mark.parametrize("backend", ["native", "xla"])
+def test_a_proven_program_is_inlined_under_jit_compile(backend):
+    total = tf.Variable(1.0)
+
+    @compiled(backend=backend)
+    def add_up(x):
+        array = tf.TensorArray(tf.float32, size=2, dynamic_size=True)
+        for i in tf.range(5):
+            array = array.write(i, x[i])
+        total.assign_add(tf.reduce_sum(array.stack()))
+        return tf.sqrt(x * x - x[::-1][::-1] * x)
+
+    x = normal(0, 5)
+    assert_same(tf.function(lambda x: add_up(x), jit_compile=True)(x), tf.zeros(5), 0)
+    assert_same(total, 1 + tf.reduce_sum(x))
+
+
+@pytest.mark.parametrize("fn", [count_to, lambda at: tf.gather([1, 2], at)])
+def test_a_program_that_could_fail_is_refused_under_jit_compile(fn):
+    inner = xla(fn)
+    with pytest.raises(tensorspool.UnsupportedError, match="jit_compile"):
+        tf.function(lambda n: inner(n), jit_compile=True)(tf.constant(1))

@@ -1,0 +1,136 @@
+"""Variables and random numbers under the XLA back end."""
+
+import functools
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from comparing import assert_same, check_program, compiled, normal
+
+import tensorspool
+from tensorspool import _xla
+
+xla = functools.partial(compiled, backend="xla")
+
+
+def meanwhile(monkeypatch, act):
+    """Acts as another thread might, after a call has read its variables and before it stores them."""
+    execute = _xla.Executable._execute
+    monkeypatch.setattr(_xla.Executable, "_execute", lambda *args: (act(), execute(*args))[1])
+
+
+def test_updates_by_others_during_a_call_are_kept(monkeypatch):
+    count, level, table = tf.Variable(0), tf.Variable([0.0, 0.0]), tf.Variable([0.0, 0.0, 0.0])
+
+    @xla
+    def work(n):
+        for _ in tf.range(n):
+            count.assign_add(1)
+            level.assign_sub([0.5, 0.0])
+        table.scatter_nd_update([[0]], [7.0])
+
+    meanwhile(
+        monkeypatch, lambda: (count.assign_add(100), level.assign_add([8.0, 8.0]), table[2].assign(9.0))
+    )
+    work(tf.constant(3))
+    assert_same([count, level, table], [tf.constant(103), tf.constant([6.5, 8]), tf.constant([7.0, 0, 9])], 0)
+
+
+def test_increments_end_exactly_where_tensorflow_does():
+    def program(jit):
+        level = tf.Variable([1e8, 0.1, np.inf, -3e38, 1.0, -0.0])
+
+        @jit
+        def add(rows):
+            for row in rows:
+                level.assign_add(row)
+
+        add(tf.constant([[-1e8, 0.7, 1, 3e38, np.inf, -0.0], [1.25, -0.3, 1, 3e38, 1, -0.0]]))
+        return level.numpy().view(np.int32)
+
+    check_program(program, backend="xla")
+
+
+def test_scatters_by_coordinates():
+    def program(jit):
+        table = tf.Variable(normal(0, 3, 2))
+
+        @jit
+        def update(at):
+            table.scatter_nd_update([[at]], [[1.0, 2.0]])
+            table.scatter_nd_add([[at, 1], [0, 0], [0, 0]], [1.0, 2.0, 3.0])
+            return table.gather_nd([[at, 0]])
+
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            jit(lambda at: table.scatter_nd_update([[at]], [[1.0, 2.0]]))(tf.constant(3))
+        return update(tf.constant(2)), table.numpy()
+
+    check_program(program, backend="xla")
+
+
+def test_a_loop_that_waits_for_another_thread_is_refused():
+    stop, steps = tf.Variable(False), tf.Variable(0)
+
+    @xla
+    def wait():
+        while not stop:
+            steps.assign_add(1)
+
+    with pytest.raises(tensorspool.UnsupportedError, match="another thread"):
+        wait()
+    stop.assign(True)
+    wait()
+
+
+def test_a_generator_gives_the_numbers_of_tensorflow():
+    def program(jit):
+        generator = tf.random.Generator.from_state([-300, 0, 5], "philox")
+
+        @jit
+        def draw(n):
+            total = tf.zeros([3])
+            for _ in tf.range(n):
+                total += generator.normal([3])
+            return total, generator.uniform([2], 0, 1000, tf.int32)
+
+        return draw(tf.constant(2)), draw(tf.constant(1)), generator.state.numpy()
+
+    check_program(program, backend="xla")
+
+
+def test_threads_never_share_the_numbers_of_a_generator():
+    generator = tf.random.Generator.from_seed(1)
+    draw = xla(lambda: generator.uniform_full_int([]))
+    draw()
+    with ThreadPoolExecutor(4) as pool:
+        assert len(set(pool.map(lambda _: int(draw()), range(200)))) == 200
+
+
+def test_seeded_ops_follow_the_sequence_of_tensorflow():
+    def program(jit):
+        @jit
+        def draw(n):
+            total = tf.zeros([3])
+            for _ in tf.range(n):
+                total += tf.random.normal([3], seed=7)
+            return total, tf.random.uniform([5], seed=7), tf.random.uniform([2], 0, 99, tf.int64)
+
+        tf.random.set_seed(1)
+        first = draw(tf.constant(2)), draw(tf.constant(1))
+        tf.random.set_seed(1)
+        again = draw(tf.constant(2))
+        tf.random.set_seed(None)
+        return first, again
+
+    check_program(program, backend="xla")
+
+
+def test_equal_seeds_give_equal_samples_of_every_kind():
+    def samples():
+        return tf.random.truncated_normal([8], seed=3), tf.random.categorical([[0.0] * 50], 8, seed=3)
+
+    pair = xla(lambda: (samples(), samples()))
+    first, second = pair(), pair()
+    assert_same(*first, 0)
+    assert not any(np.array_equal(*both) for both in zip(first[0], second[0], strict=True))
