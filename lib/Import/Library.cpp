@@ -77,13 +77,30 @@ OpSignature decodeSignature(Message opDef) {
   return signature;
 }
 
+StringRef textAttribute(Message function, std::string_view name) {
+  return function.lookUp(proto::FunctionDef::attr, name).value_or(Message()).bytes(proto::AttrValue::s);
+}
+
+/// Empty for the two halves of a gradient, whose arguments differ from one implementation to the next.
+StringRef interfaceOf(Message function) {
+  bool isHalf = !textAttribute(function, "forward_function_name").empty() ||
+                !textAttribute(function, "backward_function_name").empty();
+  return isHalf ? "" : textAttribute(function, "api_implements");
+}
+
+bool prefersCpu(Message function) { return textAttribute(function, "api_preferred_device") == "CPU"; }
+
 } // namespace
 
 Library::Library(Message graphDef, Message opList) {
   using namespace proto;
   for (Message library : graphDef.messages(GraphDef::library))
-    for (Message function : library.messages(FunctionDefLibrary::function))
-      functions_[function.message(FunctionDef::signature).bytes(OpDef::name)] = function;
+    for (Message function : library.messages(FunctionDefLibrary::function)) {
+      StringRef name = function.message(FunctionDef::signature).bytes(OpDef::name);
+      functions_[name] = function;
+      if (prefersCpu(function) && !interfaceOf(function).empty())
+        cpuImplementations_[interfaceOf(function)] = name;
+    }
   for (Message op : opList.messages(OpList::op))
     customOps_[op.bytes(OpDef::name)] = op;
 }
@@ -98,6 +115,12 @@ const OpSignature* Library::signature(StringRef op) {
   } else if (!signature && customOps_.contains(op))
     signature = decodeSignature(customOps_[op]);
   return signature ? &(signatures_[op] = std::move(*signature)) : nullptr;
+}
+
+StringRef Library::implementationOf(StringRef name) const {
+  const Message* called = cpuImplementations_.empty() ? nullptr : function(name);
+  StringRef chosen = called && !prefersCpu(*called) ? cpuImplementations_.lookup(interfaceOf(*called)) : "";
+  return chosen.empty() ? name : chosen;
 }
 
 const Message* Library::function(StringRef name) const {

@@ -38,8 +38,12 @@ public:
   const OpSignature* signature(llvm::StringRef op);
   /// A FunctionDef, or null.
   const proto::Message* function(llvm::StringRef name) const;
+  /// The function that TensorFlow runs on a CPU when this one is called. Libraries mark several as
+  /// implementations of one interface, and those of a sampler draw different numbers.
+  llvm::StringRef implementationOf(llvm::StringRef function) const;
 
 private:
+  llvm::StringMap<llvm::StringRef> cpuImplementations_; ///< By interface.
   llvm::StringMap<proto::Message> functions_, customOps_;
   llvm::StringMap<OpSignature> signatures_;
 };

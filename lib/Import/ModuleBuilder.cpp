@@ -89,7 +89,7 @@ Attribute ModuleBuilder::importCallees(Attribute attribute) {
   if (!symbol || symbol.getValue().empty())
     return attribute;
   if (library_.function(symbol.getValue()))
-    return FlatSymbolRefAttr::get(importFunction(symbol.getValue()));
+    return FlatSymbolRefAttr::get(importFunction(library_.implementationOf(symbol.getValue())));
   // SymbolicGradient names an op.
   if (!library_.signature(symbol.getValue()) || symbols_.contains(symbol.getValue()))
     fail(Code::InvalidArgument, "The graph has no function named '", symbol.getValue().str(), "'");

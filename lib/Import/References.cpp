@@ -186,10 +186,11 @@ void rewriteReferences(Graph& graph) {
       node.op.consume_front("Ref");
   if (llvm::any_of(graph.nodes, isVariable))
     Rewriter(graph).run();
+  rewriteReferenceStacks(graph);
 }
 
 std::vector<StringRef> referenceOps() {
-  std::vector<StringRef> ops{"Variable", "VariableV2"};
+  std::vector<StringRef> ops{"Stack", "StackClose", "StackPop", "StackPush", "Variable", "VariableV2"};
   llvm::append_range(ops, kReferencePassers);
   llvm::append_range(ops, llvm::make_first_range(kResourceForms));
   return ops;

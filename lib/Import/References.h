@@ -9,6 +9,9 @@ namespace tensorspool::importer {
 /// Identity of one shares its memory and sees later assignments.
 void rewriteReferences(Graph& graph);
 
+/// Its part that turns Stack into StackV2, and so on. A stack whose handle goes anywhere else stays as it is.
+void rewriteReferenceStacks(Graph& graph);
+
 /// The ops that it replaces.
 std::vector<llvm::StringRef> referenceOps();
 

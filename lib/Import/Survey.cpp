@@ -28,8 +28,9 @@ void forEachNeededNode(Message graphDef, const GraphSignature& signature, bool f
       if (StringRef op = node.bytes(NodeDef::op); !library.function(op))
         visit({op.str(), std::string(node.bytes(NodeDef::name)), function.str()}, isInXla);
       for (StringRef callee : functionsNamedBy(node, library))
-        functions.insert({callee, followsXla && (isInXla || mustCompile(node, NodeDef::attr) ||
-                                                 mustCompile(*library.function(callee), FunctionDef::attr))});
+        functions.insert({library.implementationOf(callee),
+                          followsXla && (isInXla || mustCompile(node, NodeDef::attr) ||
+                                         mustCompile(*library.function(callee), FunctionDef::attr))});
     }
   };
   add(NodeTable(graphDef, signature), "", false);
