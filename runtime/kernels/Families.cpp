@@ -56,6 +56,10 @@ KernelTable suppressionKernels();
 KernelTable segmentKernels();
 KernelTable cellKernels();
 KernelTable resizingKernels();
+KernelTable sparseMathKernels();
+KernelTable ctcLossKernels();
+KernelTable ctcDecoderKernels();
+KernelTable editDistanceKernels();
 
 std::span<const KernelFamily> kernelFamilies() {
   // Rows of one name are listed together in the documentation.
@@ -111,6 +115,10 @@ std::span<const KernelFamily> kernelFamilies() {
       {"Sorting and searching", sortingKernels()},
       {"Sorting and searching", countingKernels()},
       {"Sorting and searching", suppressionKernels()},
+      {"Ragged and sparse", sparseMathKernels()},
+      {"Sequences", ctcLossKernels()},
+      {"Sequences", ctcDecoderKernels()},
+      {"Sequences", editDistanceKernels()},
       {"Segments", segmentKernels()},
       {"Neural networks", cellKernels()},
       {"Neural networks", resizingKernels()},

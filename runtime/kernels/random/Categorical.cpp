@@ -1,4 +1,5 @@
 #include "Distributions.h"
+#include "Shards.h"
 #include "common/Compute.h"
 #include "common/Copy.h"
 #include "elementwise/Arithmetic.h"
@@ -10,36 +11,6 @@
 
 namespace tensorspool::runtime {
 namespace {
-
-int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
-/// How many rows TensorFlow gives a thread at a time. Each such block starts at its own place in the
-/// generator, so the samples depend on this.
-int64_t rowsPerBlock(int64_t rows, int64_t cyclesPerRow) {
-  constexpr double kFewestSharedCycles = 210'000;
-  constexpr int64_t kFewestBlockCycles = 40'000, kBlocksPerThread = 4;
-  int64_t threads = threadCount();
-  if (threads == 1 || static_cast<double>(rows) * cyclesPerRow < kFewestSharedCycles)
-    return rows;
-  int64_t smallest =
-      std::clamp(kFewestBlockCycles / cyclesPerRow, divideUp(rows, kBlocksPerThread * threads), rows);
-  // Blocks up to twice as large are preferred if they keep the threads about as busy.
-  auto busyShare = [&](int64_t size) {
-    int64_t blocks = divideUp(rows, size);
-    return static_cast<double>(blocks) / (divideUp(blocks, threads) * threads);
-  };
-  int64_t chosen = smallest;
-  double best = busyShare(smallest);
-  for (int64_t size = smallest; best < 1 && size < rows;) {
-    size = divideUp(rows, divideUp(rows, size) - 1);
-    if (size > 2 * smallest)
-      break;
-    if (busyShare(size) + 0.01 >= best)
-      chosen = size;
-    best = std::max(best, busyShare(size));
-  }
-  return chosen;
-}
 
 /// Turns logits into weights of at most 1. A logit that is not finite gets none.
 [[gnu::always_inline]] inline void weigh(std::span<double> logits) {
@@ -65,7 +36,7 @@ void fillCategorical(Tensor& samples, Philox generator, const Tensor& logits) {
   if (samples.size() == 0)
     return;
   int64_t rows = logits.dim(0), classes = logits.dim(1), count = samples.dim(1);
-  int64_t block = rowsPerBlock(rows, 50 * (count * std::log(classes) / std::numbers::ln2 + classes));
+  int64_t block = itemsPerShard(rows, 50 * (count * std::log(classes) / std::numbers::ln2 + classes));
   parallelFor(divideUp(rows, block), block * (8 * classes + 50 * count), [&](int64_t begin, int64_t end) {
     Tensor buffer(DType::Float64, {classes});
     std::span<double> sums = buffer.elements<double>();

@@ -36,6 +36,19 @@ void fillTruncatedNormal(Tensor& samples, Philox generator);
 /// The shape of `samples` ends in that of the parameters.
 void fillGamma(Tensor& samples, Philox generator, const Tensor& alphas);
 void fillPoisson(Tensor& samples, Philox generator, const Tensor& rates);
+/// Both have the shape that `samples` ends in.
+void fillBinomial(Tensor& samples, Philox generator, const Tensor& counts, const Tensor& chances);
+
+/// How many proposals TensorFlow allows a sample of a normal distribution with bounds.
+inline constexpr int64_t kMostProposals = 1000;
+/// Means, standard deviations, lower bounds and upper bounds.
+using BoundedNormals = std::array<Tensor, 4>;
+/// The parameters have the shape that `samples` ends in.
+void fillBoundedNormal(Tensor& samples, Philox generator, const BoundedNormals& parameters);
+/// Each run of `length` samples has parameters of its own, or shares those that have one element.
+void fillBoundedNormalRuns(Tensor& samples, Philox generator, const BoundedNormals& parameters,
+                           int64_t length);
+
 /// A row of classes for each row of logits.
 void fillCategorical(Tensor& samples, Philox generator, const Tensor& logits);
 /// The same rows in a random order.

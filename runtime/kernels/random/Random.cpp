@@ -1,6 +1,8 @@
 // Random ops. Each is a distribution and one of three sources of its generator.
 #include "Distributions.h"
 #include "Families.h"
+#include "common/Copy.h"
+#include "elementwise/Elementwise.h"
 #include "variables/VariableInputs.h"
 
 #include <random>
@@ -134,23 +136,89 @@ void keyAndCounter(KernelCall& call) {
     algorithm(call);
 }
 
-/// Moves on the state of a tf.random.Generator, which is a counter and then a key.
-void skip(KernelCall& call) {
+/// Moves on the state of a tf.random.Generator, which is a counter and then a key. Returns it as it was.
+Philox advanceVariable(KernelCall& call, uint64_t samples) {
   int64_t algorithm = scalarIn(call.input(1), "alg");
-  uint64_t samples = scalarIn(call.input(2), "delta");
   const Tensor& state = valueOfVariable(call.input(0), DType::Int64);
   require(algorithm == kPhiloxAlgorithm || algorithm == kAutomaticAlgorithm,
           "Unsupported algorithm id: ", algorithm);
   require(state.rank() == 1 && state.size() >= 3,
           "For the Philox algorithm, the state must be a vector of at least 3 elements; got shape ",
           state.shape());
-  if (call.outputCount() > 0)
-    call.setOutput(0, integerVector(DType::Int64, state.elements<int64_t>().first(3)));
   auto* words = valueToUpdate(call.input(0)).data<uint64_t>();
-  unsigned __int128 counter =
-      counterOf(words[0], words[1]) + static_cast<uint64_t>(samples * kBlocksPerSample);
-  words[0] = counter;
-  words[1] = counter >> 64;
+  Philox before{words[2], counterOf(words[0], words[1])}, after = before.skipped(samples * kBlocksPerSample);
+  words[0] = after.counter;
+  words[1] = after.counter >> 64;
+  return before;
+}
+
+void skip(KernelCall& call) {
+  Philox before = advanceVariable(call, scalarIn(call.input(2), "delta"));
+  int64_t words[] = {static_cast<int64_t>(before.counter), static_cast<int64_t>(before.counter >> 64),
+                     static_cast<int64_t>(before.key)};
+  if (call.outputCount() > 0)
+    call.setOutput(0, integerVector(DType::Int64, words));
+}
+
+/// The last `Count` inputs, broadcast to one shape, which that of the samples must end in.
+template <size_t Count>
+std::array<Tensor, Count> broadcastParameters(const KernelCall& call, const Shape& samples) {
+  int first = call.inputCount() - static_cast<int>(Count);
+  Shape shape;
+  for (int index = first; index < call.inputCount(); ++index) {
+    std::optional<Shape> common = commonShape(shape, call.input(index).shape());
+    require(common.has_value(), "The parameters must have compatible batch dimensions: ", shape, " vs. ",
+            call.input(index).shape());
+    shape = *common;
+  }
+  require(samples.rank() >= shape.rank() && samples.from(samples.rank() - shape.rank()) == shape,
+          "Shape passed in must end with broadcasted shape.");
+  std::array<Tensor, Count> parameters;
+  for (Tensor& parameter : parameters) {
+    const Tensor& given = call.input(first++);
+    parameter =
+        given.shape() == shape ? given : selected(given, shape, *broadcastStrides(given.shape(), shape));
+  }
+  return parameters;
+}
+
+void statelessBinomial(KernelCall& call) {
+  Tensor& samples = call.output(0, shapeIn(call.input(0)));
+  auto [counts, chances] = broadcastParameters<2>(call, samples.shape());
+  fillBinomial(samples, FromSeed::generator(call, 1), counts, chances);
+}
+
+void statefulBinomial(KernelCall& call) {
+  Tensor& samples = call.output(0, shapeIn(call.input(2)));
+  auto [counts, chances] = broadcastParameters<2>(call, samples.shape());
+  uint64_t each = sizeOfAxes(samples.shape(), 0, samples.rank() - counts.rank());
+  fillBinomial(samples, advanceVariable(call, counts.size() * 50 * (each + 3)), counts, chances);
+}
+
+void statelessBoundedNormal(KernelCall& call) {
+  Tensor& samples = call.output(0, shapeIn(call.input(0)));
+  fillBoundedNormal(samples, FromSeed::generator(call, 1), broadcastParameters<4>(call, samples.shape()));
+}
+
+void statefulBoundedNormal(KernelCall& call) {
+  constexpr int64_t kSharedRun = 100;
+  Tensor& samples = call.output(0, shapeIn(call.input(0)));
+  require(samples.rank() > 0, "Shape tensor must not be empty");
+  BoundedNormals parameters{call.input(1), call.input(2), call.input(3), call.input(4)};
+  for (const Tensor& parameter : parameters)
+    require(
+        parameter.rank() <= 1 && (parameter.size() == 1 || parameter.size() == samples.dim(0)),
+        "Each parameter should be a scalar, or have length 1 or shape[0], got shape: ", parameter.shape());
+  bool shared = parameters[0].size() == 1 && parameters[1].size() == 1 && parameters[2].rank() == 0 &&
+                parameters[3].rank() == 0;
+  int64_t length = shared ? kSharedRun : sizeFromAxis(samples.shape(), 1);
+  int64_t runs = shared ? (samples.size() + length - 1) / length : samples.dim(0);
+  fillBoundedNormalRuns(samples, FromState::generator(call, 1, runs * kMostProposals / 2 * (length + 3)),
+                        parameters, length);
+}
+
+bool samplesFloats(const Attributes& attributes) {
+  return contains(kFloats, attributes.getOr("dtype", DType::Float32));
 }
 
 } // namespace
@@ -176,6 +244,10 @@ KernelTable randomKernels() {
       {"StatelessRandomGammaV3", sampleWithParameters<FromKey, fillGamma>},
       {"RandomPoissonV2", sampleWithParameters<FromState, fillPoisson>},
       {"StatelessRandomPoisson", sampleWithParameters<FromSeed, fillPoisson>},
+      {"StatelessRandomBinomial", statelessBinomial},
+      {"StatefulRandomBinomial", onHandle<Variable, statefulBinomial>},
+      {"ParameterizedTruncatedNormal", statefulBoundedNormal, samplesFloats},
+      {"StatelessParameterizedTruncatedNormal", statelessBoundedNormal, samplesFloats},
       {"Multinomial", multinomial<FromState>},
       {"StatelessMultinomial", multinomial<FromSeed>},
       {"RandomShuffle", shuffle<FromState>},

@@ -1,80 +1,16 @@
-// Ops that rearrange sparse tensors, each of which is a matrix of indices, a vector of values and a shape.
-#include "Families.h"
-#include "common/Inputs.h"
-#include "indexing/Update.h"
+// Ops that rearrange sparse tensors.
+#include "Sparse.h"
 
-#include <numeric>
+#include "Families.h"
+#include "indexing/Update.h"
 
 namespace tensorspool::runtime {
 namespace {
 
-struct Sparse {
-  Sparse(const Tensor& indexMatrix, const Tensor& valueVector, const Tensor& shapeVector)
-      : indices(indexMatrix), values(valueVector), shape(vectorIn(shapeVector, "The dense shape")) {
-    requireRank(indices, 2, "The indices");
-    requireType(indices, DType::Int64, "The indices");
-    requireRank(values, 1, "The values");
-    require(indices.dim(0) == values.dim(0) && indices.dim(1) == shape.rank(), "Indices of shape ",
-            indices.shape(), " do not match ", values.dim(0), " values and the dense shape ", shape);
-  }
-  Sparse(const KernelCall& call, int first)
-      : Sparse(call.input(first), call.input(first + 1), call.input(first + 2)) {}
-
-  int64_t size() const { return values.size(); }
-  std::span<const int64_t> index(int64_t entry) const {
-    return indices.elements<int64_t>().subspan(entry * shape.rank(), shape.rank());
-  }
-  /// The entries of each row, in their order.
-  std::vector<std::vector<int64_t>> entriesByRow() const {
-    require(shape.rank() > 0 && shape[0] >= 0, "The dense shape must have a number of rows, but is ", shape);
-    std::vector<std::vector<int64_t>> rows(shape[0]);
-    for (int64_t entry = 0; entry < size(); ++entry) {
-      require(isIndexInto(index(entry)[0], shape[0]), "indices(", entry, ", 0) is invalid: ", index(entry)[0],
-              " >= ", shape[0]);
-      rows[index(entry)[0]].push_back(entry);
-    }
-    return rows;
-  }
-
-  Tensor indices, values;
-  Shape shape;
-};
-
-/// Collects entries. The tensors that their values come from must outlive it.
-class SparseBuilder {
-public:
-  void add(const Shape& index, const Tensor& values, int64_t entry) {
-    indices_.insert(indices_.end(), index.begin(), index.end());
-    values_.push_back(addressOf(values, entry));
-  }
-  int64_t size() const { return std::ssize(values_); }
-  Tensor indices(int rank) const { return Tensor::ofIntegers(DType::Int64, {size(), rank}, indices_); }
-  Tensor values(DType dtype) const {
-    Tensor result(dtype, {size()});
-    RowCopy copy(dtype, 1);
-    for (int64_t entry = 0; entry < size(); ++entry)
-      copy(result.data(), entry, values_[entry], 0);
-    return result;
-  }
-  void setOutputs(KernelCall& call, DType dtype, int rank) const {
-    call.setOutput(0, indices(rank));
-    call.setOutput(1, values(dtype));
-  }
-
-private:
-  std::vector<int64_t> indices_;
-  std::vector<const std::byte*> values_;
-};
-
 void reorder(KernelCall& call) {
   Sparse input(call, 0);
-  std::vector<int64_t> order(input.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, [&](int64_t a, int64_t b) {
-    return std::ranges::lexicographical_compare(input.index(a), input.index(b));
-  });
   SparseBuilder builder;
-  for (int64_t entry : order)
+  for (int64_t entry : input.sortedEntries())
     builder.add(Shape(input.index(entry)), input.values, entry);
   builder.setOutputs(call, input.values.dtype(), input.shape.rank());
 }
@@ -128,6 +64,31 @@ void slice(KernelCall& call) {
   }
   builder.setOutputs(call, input.values.dtype(), rank);
   call.setOutput(2, integerVector(DType::Int64, shape.dims()));
+}
+
+void sliceGrad(KernelCall& call) {
+  const Tensor &gradient = call.input(0), &whole = call.input(1), &part = call.input(3);
+  Shape start = vectorIn(call.input(2), "input_start");
+  requireRank(gradient, 1, "backprop_val_grad");
+  requireRank(whole, 2, "input_indices");
+  require(whole.dim(1) == start.rank() && part.shape() == Shape{gradient.size(), start.rank()},
+          "The indices ", whole.shape(), " and ", part.shape(), " do not match ", gradient.size(),
+          " values and the start ", start);
+  Tensor& result = call.setOutput(0, Tensor::zeros(gradient.dtype(), {whole.dim(0)}));
+  RowCopy copy(gradient.dtype(), 1);
+  Integers before(whole), after(part);
+  int64_t next = 0;
+  for (int64_t entry = 0; entry < whole.dim(0) && next < gradient.size(); ++entry) {
+    bool wasKept = true;
+    for (int axis = 0, rank = start.rank(); axis < rank; ++axis)
+      wasKept &= before[entry * rank + axis] == after[next * rank + axis] + start[axis];
+    if (wasKept)
+      copy(result.data(), entry, gradient.data(), next++);
+  }
+  if (next < gradient.size())
+    fail(Code::Internal,
+         "Elements of backprop_val_grad aren't all propagated. Num elements: ", gradient.size(),
+         ", used: ", next);
 }
 
 void fillEmptyRows(KernelCall& call) {
@@ -259,6 +220,7 @@ KernelTable sparseKernels() {
       {"SparseReorder", reorder},
       {"SparseReshape", reshape},
       {"SparseSlice", slice},
+      {"SparseSliceGrad", sliceGrad},
       {"SparseFillEmptyRows", fillEmptyRows},
       {"SparseFillEmptyRowsGrad", fillEmptyRowsGrad},
       {"SerializeSparse", serialize, serializesToVariants},

@@ -116,6 +116,7 @@ SPARSES = [
     *(row(op("SparseReshape"), SPARSE[0], SPARSE[2], longs(shape)) for shape in ([20], [2, -1, 2])),
     fails(op("SparseReshape"), SPARSE[0], SPARSE[2], longs([3, -1])),
     *(row(op("SparseSlice"), *SPARSE, longs(start), longs([3, 9])) for start in ([0, 1], [6, 0])),
+    row(op("SparseSliceGrad"), floats(2), SPARSE[0], longs([0, 2]), longs([[0, 1], [3, 0]])),
     *(row(op("SparseFillEmptyRows"), *parts, 9.0) for parts in (SPARSE, UNORDERED)),
     fails(op("SparseFillEmptyRows"), *SPARSE[:2], longs([3, 4]), 9.0),
     row(op("SparseFillEmptyRowsGrad"), longs([3, 0]), floats(5)),

@@ -2,7 +2,7 @@
 
 import numpy as np
 import tensorflow as tf
-from harness import fails, floats, of_each_size, op, row
+from harness import Variable, fails, floats, of_each_size, op, row
 
 SEED = [7, -3]
 KEY = np.array([2**63 + 5], np.uint64)
@@ -12,6 +12,10 @@ CARRYING = np.array([2**64 - 20, 3], np.uint64)
 FLOATS = (tf.float16, tf.bfloat16, tf.float32, tf.float64)
 LOGITS = np.array([[0.5, -np.inf, 2.0, 1.0], [30.0, 31.0, 29.0, 0.0]], np.float32)
 ALPHAS = np.array([0.2, 1.0, 2.5, 90.0])
+TRIALS = np.array([[0.0], [7.0], [50.0], [3000.0]])
+CHANCES = np.array([0.0, 0.02, 0.2, 0.5, 0.8, 0.99, 1.0, np.nan])
+# Wide, narrow, a tail, a mirrored tail, and narrow within a tail.
+BOUNDS = np.array([-3, -0.2, 2.5, -np.inf, 4.0]), np.array([np.inf, 0.6, 9, -1, 4.2])
 RATES = np.array([0.0, 0.7, 9.0, 10.0, 400.0])
 
 
@@ -93,6 +97,33 @@ STATELESS = [
         for d in (np.float32, np.float64, np.int32)
         for result in (tf.float32, tf.int32)
     ),
+    *(
+        exact(
+            op("StatelessRandomBinomial", dtype=tf.float64),
+            [60, 4, 8],
+            SEED,
+            TRIALS.astype(d),
+            CHANCES.astype(d),
+        )
+        for d in (np.float16, np.float32, np.float64)
+    ),
+    exact(op("StatelessRandomBinomial", dtype=tf.int32), [5], SEED, 30.0, 0.4),
+    fails(op("StatelessRandomBinomial"), [8, 4], SEED, TRIALS, CHANCES),
+    *(
+        exact(op("StatelessParameterizedTruncatedNormal"), [count, 5], SEED, d(0.25), d(1.5), *map(d, BOUNDS))
+        for d in (np.float32, np.float64)
+        for count in (0, 7, 170, 230, 3001)
+    ),
+    fails(
+        op("StatelessParameterizedTruncatedNormal"),
+        [2],
+        SEED,
+        0.0,
+        1.0,
+        2.0,
+        1.0,
+        message="Invalid parameters",
+    ),
     fails(op("StatelessRandomUniform"), [2], [1, 2, 3]),
     *(fails(op("StatelessRandomUniform"), shape, SEED) for shape in ([-1], 3)),
     fails(op("StatelessRandomUniformV2"), [2], KEY, COUNTER, 9),
@@ -113,6 +144,19 @@ STATEFUL = [
     seeded("RandomShuffle", floats(10)),
     seeded("RandomGamma", [6], ALPHAS, tolerance=None),
     seeded("RandomPoissonV2", [6], RATES),
+    *(
+        seeded("ParameterizedTruncatedNormal", [5, count], np.float64(0), np.float64(2), *BOUNDS)
+        for count in (3, 700)
+    ),
+    *(seeded("ParameterizedTruncatedNormal", [count], 1.0, 2.0, -1.0, 1.5) for count in (130, 9000)),
+    exact(
+        lambda state, *rest: op("StatefulRandomBinomial", dtype=tf.float32)(state.handle, *rest),
+        Variable(np.array([3, 4, 5])),
+        np.int64(1),
+        [9, 4, 8],
+        TRIALS,
+        CHANCES,
+    ),
     fails(op("RandomUniformInt"), [2], 3, 3),
 ]
 

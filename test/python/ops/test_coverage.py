@@ -9,6 +9,8 @@ from tensorspool import _core
 
 # The decomposition passes make these, and TensorFlow cannot run them. test/lit/decompose checks their values.
 WITHOUT_REFERENCE = {"MlirLocalVarOp", "XlaDynamicUpdateSlice"}
+# TensorFlow runs this one on GPUs alone. test_kernels.py compares it with CTCLoss.
+WITHOUT_REFERENCE |= {"CTCLossV2"}
 
 
 def test_every_op_has_a_row():
