@@ -1,6 +1,8 @@
 #include "Arithmetic.h"
 
+#include "Widening.h"
 #include "common/Dispatch.h"
+#include "tensorspool/runtime/Threads.h"
 
 #include <limits>
 
@@ -56,6 +58,8 @@ void addInto(DType dtype, void* sum, const void* term, int64_t count, int64_t su
 }
 
 void convertElements(DType toType, void* to, DType fromType, const void* from, int64_t count) {
+  if (ConversionLoop loop = vectorConversion(toType, fromType))
+    return loop(to, from, count);
   constexpr TypeSet all = kNumbers | kHalves | kBool;
   dispatch<all>(fromType, [&]<class From>() {
     dispatch<all>(toType, [&]<class To>() {
@@ -70,7 +74,13 @@ Tensor convert(Tensor tensor, DType dtype) {
   if (tensor.dtype() == dtype)
     return tensor;
   Tensor result(dtype, tensor.shape());
-  convertElements(dtype, result.data(), tensor.dtype(), tensor.data(), tensor.size());
+  parallelFor(
+      tensor.size(), 1,
+      [&](int64_t begin, int64_t end) {
+        convertElements(dtype, result.data() + begin * sizeOf(dtype), tensor.dtype(),
+                        tensor.data() + begin * sizeOf(tensor.dtype()), end - begin);
+      },
+      4 * kSmallestPiece);
   return result;
 }
 

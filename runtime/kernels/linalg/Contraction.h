@@ -21,7 +21,7 @@ struct Contraction {
     if (axis.extent != 1)
       batch.at(batchRank++) = axis;
   }
-  /// For tensors of one wide type.
+  /// For numbers of any types. Sums are taken in the wide type of c, all of whose elements are written.
   void run(const Tensor& a, const Tensor& b, const Tensor& c);
 
 private:

@@ -2,6 +2,7 @@
 // It is copied only where the labels of one side of a matrix are not evenly spaced in it.
 #include "Contraction.h"
 #include "common/Copy.h"
+#include "elementwise/Arithmetic.h"
 #include "reduction/Reduce.h"
 
 namespace tensorspool::runtime {
@@ -142,7 +143,8 @@ public:
     uint32_t axes = 0;
     for (int axis = 0; axis < labels_.rank(); ++axis)
       axes |= static_cast<uint32_t>(!has(kept, labels_[axis])) << axis;
-    keep(reduceAxes(Reducer::Sum, *tensor_, axes, ownShapeOf(kept)), kept);
+    DType dtype = tensor_->dtype(), wide = contains(kHalves, dtype) ? DType::Float32 : dtype;
+    keep(convert(reduceAxes(Reducer::Sum, convert(*tensor_, wide), axes, ownShapeOf(kept)), dtype), kept);
   }
 
   /// Copies into an operand with the same labels. If that repeats one, it is zero off its diagonal.
@@ -236,10 +238,15 @@ void einsum(KernelCall& call) {
   contract(equation, a, b, result);
 }
 
+/// A product reads 16-bit floats as they are.
+void einsumOfAnyType(KernelCall& call) {
+  isFloating(call.outputType(0)) ? einsum(call) : runWidened(call, einsum);
+}
+
 } // namespace
 
 KernelTable einsumKernels() {
-  static constexpr Kernel kTable[] = {widening<kWideNumbers, einsum>("Einsum")};
+  static constexpr Kernel kTable[] = {{"Einsum", einsumOfAnyType, acceptsTypes<kNumbers | kHalves>}};
   return kTable;
 }
 

@@ -48,11 +48,9 @@ void batchMatMul(KernelCall& call) {
   require(a.rank() >= 2, "In[0] ndims must be >= 2: ", a.rank());
   require(b.rank() >= 2, "In[1] ndims must be >= 2: ", b.rank());
   bool adjointA = call.attribute<bool>("adj_x"), adjointB = call.attribute<bool>("adj_y");
-  DType dtype = call.outputType(0);
-  if (!isComplex(dtype) && a.dtype() == dtype && b.dtype() == dtype)
+  if (!isComplex(a.dtype()) && !isComplex(b.dtype()))
     return multiplyBatches(call, a, b, adjointA, adjointB);
-  multiplyBatches(call, convert(adjointA ? conjugated(a) : a, dtype),
-                  convert(adjointB ? conjugated(b) : b, dtype), adjointA, adjointB);
+  multiplyBatches(call, adjointA ? conjugated(a) : a, adjointB ? conjugated(b) : b, adjointA, adjointB);
 }
 
 void batchMatMulWithoutBroadcast(KernelCall& call) {
@@ -106,10 +104,10 @@ void sparseTensorDenseMatMul(KernelCall& call) {
 
 KernelTable matMulKernels() {
   static constexpr Kernel kTable[] = {
-      widening<kWideNumbers, matMul>("MatMul"),
-      widening<kWideNumbers, batchMatMulWithoutBroadcast>("BatchMatMul"),
-      widening<kWideNumbers, batchMatMul>("BatchMatMulV2"),
-      widening<kWideNumbers, batchMatMul>("BatchMatMulV3"),
+      {"MatMul", matMul, acceptsTypes<kNumbers | kHalves>},
+      {"BatchMatMul", batchMatMulWithoutBroadcast, acceptsTypes<kNumbers | kHalves>},
+      {"BatchMatMulV2", batchMatMul, acceptsTypes<kNumbers | kHalves>},
+      {"BatchMatMulV3", batchMatMul},
       widening<kWideNumbers, sparseTensorDenseMatMul>("SparseTensorDenseMatMul"),
       widening<kWideReals, cross>("Cross"),
   };

@@ -1,81 +1,28 @@
-// Triangular factors, and the solutions, inverses and determinants that come from them.
+// The solutions, inverses and determinants that come from triangular factors.
 #include "Matrices.h"
+#include "Triangular.h"
 #include "common/Copy.h"
 #include "elementwise/Elementwise.h"
 
 #include <cmath>
-#include <numeric>
 
 namespace tensorspool::runtime {
 namespace {
-
-/// Reads the lower triangle of `a`, and writes L with a = L Lᴴ. False if `a` is not positive definite.
-template <class T>
-[[gnu::always_inline]] inline bool factorCholesky(const T* a, T* l, int64_t n) {
-  // The upper triangle holds the work, because there the columns of L are contiguous.
-  for (int64_t i = 0; i < n; ++i)
-    for (int64_t j = i; j < n; ++j)
-      l[i * n + j] = a[j * n + i];
-  for (int64_t i = 0; i < n; ++i) {
-    T* column = l + i * n;
-    for (int64_t k = 0; k < i; ++k)
-      subtractMultiple(column + i, conjugate(l[k * n + i]), l + k * n + i, n - i);
-    if (std::real(column[i]) <= 0)
-      return false;
-    auto root = std::sqrt(std::real(column[i]));
-    column[i] = root;
-    for (int64_t j = i + 1; j < n; ++j)
-      column[j] /= root;
-  }
-  for (int64_t i = 0; i < n; ++i)
-    for (int64_t j = i + 1; j < n; ++j)
-      l[j * n + i] = std::exchange(l[i * n + j], T(0));
-  return true;
-}
-
-enum class Triangle : uint8_t { Lower, Upper, UnitLower };
-
-/// Overwrites x[n, width] with the solution of a x = x, where `a` is that triangle of a matrix or its
-/// adjoint.
-template <class T>
-void solveTriangular(const T* a, Triangle triangle, bool adjoint, T* x, int64_t n, int64_t width) {
-  vectorised<T>([&] {
-    auto entry = [=](int64_t i, int64_t j) { return adjoint ? conjugate(a[j * n + i]) : a[i * n + j]; };
-    bool forwards = (triangle != Triangle::Upper) != adjoint;
-    for (int64_t step = 0; step < n; ++step) {
-      int64_t i = forwards ? step : n - 1 - step, first = forwards ? 0 : i + 1;
-      T* row = x + i * width;
-      if (width == 1) {
-        T rest = *row;
-        for (int64_t j = first; j < first + step; ++j)
-          rest -= times(entry(i, j), x[j]);
-        *row = rest;
-      } else {
-        for (int64_t j = first; j < first + step; ++j)
-          subtractMultiple(row, entry(i, j), x + j * width, width);
-      }
-      if (T diagonal = entry(i, i); triangle != Triangle::UnitLower)
-        for (int64_t column = 0; column < width; ++column)
-          row[column] /= diagonal;
-    }
-  });
-}
 
 /// P a = L U with partial pivoting, both factors in one matrix.
 template <class T>
 class LowerUpper {
 public:
-  LowerUpper(const T* a, int64_t n, bool adjoint) : n_(n), storage_(DType::Int64, {n + n * n * 2}) {
+  LowerUpper(const T* a, int64_t n, bool adjoint) : n_(n), storage_(DType::Int64, {n + wordsOfFactors()}) {
     for (int64_t i = 0; i < n; ++i)
       for (int64_t j = 0; j < n; ++j)
         factors()[i * n + j] = adjoint ? conjugate(a[j * n + i]) : a[i * n + j];
-    std::iota(order(), order() + n, 0);
-    vectorised<T>([&] { eliminate(); });
+    isOdd_ = Triangular<T>::factorLowerUpper(factors(), order(), n);
   }
 
   T* factors() const { return storage_.data<T>(); }
   /// Row i of the factors comes from this row of `a`.
-  int64_t* order() const { return storage_.data<int64_t>() + n_ * n_ * 2; }
+  int64_t* order() const { return storage_.data<int64_t>() + wordsOfFactors(); }
   T pivot(int64_t index) const { return factors()[index * (n_ + 1)]; }
   bool isOdd() const { return isOdd_; }
 
@@ -89,34 +36,15 @@ public:
 
   /// `x` holds the right-hand sides, their rows in order().
   void solve(T* x, int64_t width) const {
-    solveTriangular(factors(), Triangle::UnitLower, false, x, n_, width);
-    solveTriangular(factors(), Triangle::Upper, false, x, n_, width);
+    Triangular<T>::solve({{factors(), n_, 1}, true, false, true}, n_, x, width, width);
+    Triangular<T>::solve({{factors(), n_, 1}, false}, n_, x, width, width);
   }
 
 private:
-  [[gnu::always_inline]] void eliminate() {
-    T* lu = factors();
-    int64_t n = n_;
-    for (int64_t k = 0; k < n; ++k) {
-      int64_t best = k;
-      for (int64_t i = k + 1; i < n; ++i)
-        best = std::abs(lu[i * n + k]) > std::abs(lu[best * n + k]) ? i : best;
-      T* top = lu + k * n;
-      if (best != k) {
-        std::swap_ranges(top, top + n, lu + best * n);
-        std::swap(order()[k], order()[best]);
-        isOdd_ = !isOdd_;
-      }
-      for (T* row = top + n; row < lu + n * n; row += n) {
-        if (top[k] != T(0))
-          row[k] /= top[k];
-        subtractMultiple(row + k + 1, row[k], top + k + 1, n - k - 1);
-      }
-    }
-  }
+  int64_t wordsOfFactors() const { return (n_ * n_ * sizeof(T) + 7) / 8; }
 
   int64_t n_;
-  Tensor storage_; ///< Room for the widest T.
+  Tensor storage_;
   bool isOdd_ = false;
 };
 
@@ -126,7 +54,7 @@ void cholesky(KernelCall& call) {
   int64_t n = input.rows;
   forEachMatrix(input, [&]<class T>(int64_t index) {
     T* l = result.at<T>(index);
-    if (!vectorised<T>([&] { return factorCholesky(input.at<T>(index), l, n); }))
+    if (!Triangular<T>::factorCholesky(input.at<T>(index), l, n))
       for (int64_t i = 0; i < n * n; ++i)
         l[i] = i % n <= i / n ? notANumber<T>() : T(0);
   });
@@ -150,13 +78,14 @@ void matrixTriangularSolve(KernelCall& call) {
   solution.makeWritable();
   Matrices result(solution);
   Shape leftStrides = *broadcastStrides(left.batch, *batch);
-  Triangle triangle = call.attribute<bool>("lower") ? Triangle::Lower : Triangle::Upper;
-  bool adjoint = call.attribute<bool>("adjoint");
+  bool lower = call.attribute<bool>("lower"), adjoint = call.attribute<bool>("adjoint");
   forEachMatrix(result, [&]<class T>(int64_t index) {
     int64_t system = 0;
     for (int64_t axis = batch->rank() - 1, rest = index; rest > 0; rest /= (*batch)[axis--])
       system += rest % (*batch)[axis] * leftStrides[axis];
-    solveTriangular(left.at<T>(system), triangle, adjoint, result.at<T>(index), right.rows, right.columns);
+    Triangle<T> triangle{{left.at<T>(system), left.rows, 1}, lower};
+    Triangular<T>::solve(adjoint ? triangle.adjoint() : triangle, right.rows, result.at<T>(index),
+                         right.columns, right.columns);
   });
 }
 

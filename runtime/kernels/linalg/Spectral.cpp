@@ -1,38 +1,20 @@
-// Eigenvalues and singular values, by the same methods of Eigen as TensorFlow uses on small matrices. They
-// are found in double precision whatever the type, as each further type is slow to compile.
-#define EIGEN_DONT_VECTORIZE
+// Eigenvalues, singular values and least squares.
+#include "Decompositions.h"
 #include "Matrices.h"
-
-#include <Eigen/Eigenvalues>
-#include <Eigen/SVD>
+#include "Triangular.h"
 
 namespace tensorspool::runtime {
 namespace {
 
+/// The part of a batch of outputs that belongs to one of `count` matrices. Null if the output is empty.
 template <class T>
-using Precise = Eigen::MatrixX<std::conditional_t<kIsComplex<T>, Complex128, double>>;
-
-template <class T>
-Precise<T> load(const Matrices& matrices, int64_t index) {
-  Precise<T> matrix(matrices.rows, matrices.columns);
-  for (int64_t i = 0; i < matrices.rows; ++i)
-    for (int64_t j = 0; j < matrices.columns; ++j)
-      matrix(i, j) = matrices.at<T>(index)[i * matrices.columns + j];
-  return matrix;
-}
-
-template <class T, class Matrix>
-void store(const Tensor& batch, int64_t index, const Matrix& matrix) {
-  T* to = numbers<T>(batch) + index * matrix.size();
-  for (int64_t i = 0; i < matrix.rows(); ++i)
-    for (int64_t j = 0; j < matrix.cols(); ++j)
-      *to++ = static_cast<T>(matrix(i, j));
+T* partOf(const Tensor& batch, int64_t index, int64_t count) {
+  return batch.size() == 0 ? nullptr : numbers<T>(batch) + index * (batch.size() / count);
 }
 
 template <class T>
 void storeNotANumber(const Tensor& batch, int64_t index, int64_t count) {
-  int64_t size = batch.size() / count;
-  std::fill_n(numbers<T>(batch) + index * size, size, notANumber<T>());
+  std::fill_n(partOf<T>(batch, index, count), batch.size() / count, notANumber<T>());
 }
 
 /// An output that was not asked for is empty, as the traced graph says.
@@ -48,13 +30,10 @@ void selfAdjointEig(KernelCall& call) {
   if (input.rows == 0)
     return;
   forEachMatrix(input, [&]<class T>(int64_t index) {
-    Eigen::SelfAdjointEigenSolver<Precise<T>> solver(
-        load<T>(input, index), withVectors ? Eigen::ComputeEigenvectors : Eigen::EigenvaluesOnly);
-    require(solver.info() == Eigen::Success,
+    require(Decompositions<T>::selfAdjoint(input.at<T>(index), input.rows,
+                                           partOf<T>(values, index, input.count),
+                                           partOf<T>(vectors, index, input.count)),
             "Self-adjoint eigen decomposition was not successful. The input might not be valid.");
-    store<T>(values, index, solver.eigenvalues());
-    if (withVectors)
-      store<T>(vectors, index, solver.eigenvectors());
   });
 }
 
@@ -65,28 +44,64 @@ void svd(KernelCall& call) {
   Tensor& values = call.output(0, input.shapeWith({least}));
   Tensor& u = optionalOutput(call, 1, withVectors, input.shapeWith({m, full ? m : least}));
   Tensor& v = optionalOutput(call, 2, withVectors, input.shapeWith({n, full ? n : least}));
-  unsigned options = !withVectors ? 0
-                     : full       ? Eigen::ComputeFullU | Eigen::ComputeFullV
-                                  : Eigen::ComputeThinU | Eigen::ComputeThinV;
   forEachMatrix(input, [&]<class T>(int64_t index) {
+    auto own = [&](const Tensor& output) { return partOf<T>(output, index, input.count); };
     if (least == 0) {
-      if (withVectors && full)
-        store<T>(m > 0 ? u : v, index, Precise<T>::Identity(m + n, m + n));
-      return;
-    }
-    Eigen::JacobiSVD<Precise<T>> solver(load<T>(input, index), options);
-    if (solver.info() != Eigen::Success) {
+      for (int64_t k = 0; k < m + n && withVectors && full; ++k)
+        own(m > 0 ? u : v)[k * (m + n + 1)] = 1;
+    } else if (!Decompositions<T>::singular(input.at<T>(index), m, n, {own(values), own(u), own(v), full})) {
       for (const Tensor* output : {&values, &u, &v})
-        if (withVectors || output == &values)
-          storeNotANumber<T>(*output, index, input.count);
-      return;
-    }
-    store<T>(values, index, solver.singularValues());
-    if (withVectors) {
-      store<T>(u, index, solver.matrixU());
-      store<T>(v, index, solver.matrixV());
+        storeNotANumber<T>(*output, index, input.count);
     }
   });
+}
+
+/// c = aᴴ b, where a[k, m] and b[k, n] are row-major.
+template <class T>
+void multiplyByAdjoint(int64_t m, int64_t n, int64_t k, const T* a, const T* b, T* c) {
+  std::fill_n(c, m * n, T(0));
+  subtractProduct<T>(m, n, k, {a, 1, m}, true, {b, n, 1}, c, n);
+  std::transform(c, c + m * n, c, std::negate());
+}
+
+/// Finds x[n, width] from a[m, n] and b[m, width], by the Cholesky factor of the smaller Gram matrix.
+template <class T>
+void solveNormalEquations(const T* a, const T* b, T* x, int64_t m, int64_t n, int64_t width,
+                          RealOf<T> ridge) {
+  int64_t order = std::min(m, n);
+  Tensor scratch(dtypeFor<T>(), {2 * order * order + (m < n ? m * std::max(n, width) : 0)});
+  T *gram = scratch.data<T>(), *factor = gram + order * order, *spare = factor + order * order;
+  for (int64_t i = 0; i < m * n && m < n; ++i)
+    spare[i % n * m + i / n] = conjugate(a[i]);
+  multiplyByAdjoint(order, order, std::max(m, n), m < n ? spare : a, m < n ? spare : a, gram);
+  for (int64_t k = 0; k < order; ++k)
+    gram[k * order + k] += ridge;
+  require(Triangular<T>::factorCholesky(gram, factor, order), "Input matrix was rank deficient or ",
+          "ill-conditioned. Try setting fast=False or provide a larger l2_regularizer > 0.");
+  if (m < n)
+    std::copy_n(b, m * width, spare);
+  else
+    multiplyByAdjoint(n, width, m, a, b, x);
+  for (Triangle<T> lower{{factor, order, 1}, true}; Triangle<T> each : {lower, lower.adjoint()})
+    Triangular<T>::solve(each, order, m < n ? spare : x, width, width);
+  if (m < n)
+    multiplyByAdjoint(n, width, m, a, spare, x);
+}
+
+/// The solution of least norm. False if `a` is not finite.
+template <class T>
+bool solveBySingularValues(const T* a, const T* b, T* x, int64_t m, int64_t n, int64_t width) {
+  int64_t order = std::min(m, n);
+  Tensor scratch = Tensor::zeros(dtypeFor<T>(), {order, 1 + m + n + width});
+  T *values = scratch.data<T>(), *u = values + order, *v = u + m * order, *shares = v + n * order;
+  if (!Decompositions<T>::singular(a, m, n, {values, u, v, false}))
+    return false;
+  multiplyByAdjoint(order, width, m, u, b, shares);
+  auto negligible = std::real(values[0]) * order * std::numeric_limits<RealOf<T>>::epsilon();
+  for (int64_t i = 0; i < order * width; ++i)
+    shares[i] = std::real(values[i / width]) > negligible ? shares[i] / std::real(values[i / width]) : 0;
+  multiplyMatrices<T>(n, width, order, {v, order, 1}, {shares, width, 1}, x, width);
+  return true;
 }
 
 void matrixSolveLs(KernelCall& call) {
@@ -101,20 +116,11 @@ void matrixSolveLs(KernelCall& call) {
   if (result.size() == 0 || left.rows == 0)
     return;
   forEachMatrix(left, [&]<class T>(int64_t index) {
-    Eigen::JacobiSVD<Precise<T>> solver(load<T>(left, index), Eigen::ComputeThinU | Eigen::ComputeThinV);
-    if (solver.info() != Eigen::Success)
-      return storeNotANumber<T>(result, index, left.count);
-    const Eigen::VectorXd& values = solver.singularValues();
-    double negligible = values[0] * values.size() * std::numeric_limits<RealOf<T>>::epsilon();
-    require(!fast || ridge > 0 || values[values.size() - 1] > negligible,
-            "Input matrix was rank deficient or ",
-            "ill-conditioned. Try setting fast=False or provide a larger l2_regularizer > 0.");
-    Precise<T> parts = solver.matrixU().adjoint().lazyProduct(load<T>(right, index));
-    for (int64_t i = 0; i < values.size(); ++i)
-      parts.row(i) *= fast                     ? values[i] / (values[i] * values[i] + ridge)
-                      : values[i] > negligible ? 1 / values[i]
-                                               : 0;
-    store<T>(result, index, Precise<T>(solver.matrixV().lazyProduct(parts)));
+    T *a = left.at<T>(index), *b = right.at<T>(index), *x = partOf<T>(result, index, left.count);
+    if (fast)
+      solveNormalEquations(a, b, x, left.rows, left.columns, right.columns, ridge);
+    else if (!solveBySingularValues(a, b, x, left.rows, left.columns, right.columns))
+      storeNotANumber<T>(result, index, left.count);
   });
 }
 

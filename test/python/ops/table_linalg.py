@@ -42,6 +42,30 @@ def full_singular_vectors(a):
     return tf.matmul(u, u, adjoint_a=True), tf.matmul(v, v, adjoint_a=True)
 
 
+def rebuilt_from_eigenvectors(a):
+    values, vectors = tf.raw_ops.SelfAdjointEigV2(input=a)
+    return values, recombined(values, vectors, vectors), tf.matmul(vectors, vectors, adjoint_a=True)
+
+
+def rebuilt_from_singular_vectors(a):
+    values, u, v = tf.raw_ops.Svd(input=a)
+    return values, recombined(values, u, v), full_singular_vectors(a)
+
+
+GRADES = np.logspace(0, -7, 40)
+DEGENERATE = [
+    array(a)
+    for a in (
+        np.zeros([20, 20]),
+        np.ones([40, 40]),
+        np.eye(33),
+        np.eye(30, k=1) + np.eye(30, k=-1),
+        np.diag(np.arange(24) % 3) + np.eye(24, k=1),
+        definite(40) * GRADES * GRADES[:, None],
+        definite(20) * 1e30,
+    )
+]
+
 ROWS = [
     *(row(op("Cholesky"), definite(2, 4, dtype=dtype)) for dtype in TYPES),
     *(
@@ -54,6 +78,10 @@ ROWS = [
         array([[[1, 2], [2, 1]], [[4, 0], [0, 9]], [[np.nan, 0], [0, 1]], [[1, 0], [0, 0]]]),
     ),
     row(with_gradients(tf.linalg.cholesky), definite(3), needs="unknown_dims"),
+    *(row(op("Cholesky"), definite(150, dtype=dtype)) for dtype in (tf.float32, tf.complex128)),
+    row(
+        lambda a: tf.linalg.band_part(tf.linalg.cholesky(a), -1, 0), definite(70) - 70 * np.eye(70, dtype="f")
+    ),
     fails(op("Cholesky"), floats(2, 3), message="square"),
     fails(op("Cholesky"), floats(2)),
     *(
@@ -64,6 +92,15 @@ ROWS = [
         )
         for lower, adjoint in itertools.product((False, True), repeat=2)
         for dtype, width in ((tf.float32, 1), (tf.complex128, 3))
+    ),
+    *(
+        row(
+            op("MatrixTriangularSolve", lower=lower, adjoint=adjoint),
+            definite(75, dtype=dtype),
+            floats(75, width, dtype=dtype),
+        )
+        for lower, adjoint in itertools.product((False, True), repeat=2)
+        for dtype, width in ((tf.float64, 1), (tf.float64, 130), (tf.complex128, 9))
     ),
     row(op("MatrixTriangularSolve"), definite(20), floats(20, 19)),
     row(op("MatrixTriangularSolve"), array([[0, 2], [2, 4]]), array([[1], [1]])),
@@ -82,6 +119,7 @@ ROWS = [
     fails(op("MatrixSolve"), SINGULAR, floats(2, 1), message="not invertible"),
     fails(op("MatrixSolve"), regular(2, 2), floats(1, 2, 1)),
     *(row(each_op("MatrixInverse", "Lu"), regular(2, 5, dtype=dtype)) for dtype in TYPES),
+    *(row(each_op("MatrixInverse", "Lu"), regular(101, dtype=dtype)) for dtype in TYPES),
     row(each_op("MatrixInverse", "Lu"), regular(2, 0)),
     row(op("MatrixInverse", adjoint=True), regular(3, dtype=tf.complex64)),
     *(fails(op(name), SINGULAR, message="not invertible") for name in ("MatrixInverse", "Lu")),
@@ -97,15 +135,34 @@ ROWS = [
         for full in (False, True)
         for shape in ((3, 5), (6, 2), (1, 1), (0, 2, 2))
     ),
+    *(
+        row(op("Qr", full_matrices=full), floats(*shape, dtype=dtype))
+        for full, shape, dtype in (
+            (False, (130, 70), tf.float64),
+            (True, (90, 41), tf.complex128),
+            (False, (40, 99), tf.float64),
+        )
+    ),
     row(op("Qr"), array([[2, 1], [0, 0], [0, 0]])),
     *(row(eigenvectors, definite(2, 4, dtype=dtype), tolerance=1e-4) for dtype in TYPES),
     *(
         row(lambda a: tf.raw_ops.SelfAdjointEigV2(input=a, compute_v=False).e, definite(n))
         for n in (0, 1, 20)
     ),
+    *(row(eigenvectors, definite(77, dtype=dtype), tolerance=1e-8) for dtype in (tf.float64, tf.complex128)),
+    *(row(rebuilt_from_eigenvectors, a, tolerance=1e-4) for a in DEGENERATE),
     fails(op("SelfAdjointEigV2"), array([[np.nan, 2], [2, 4]])),
     *(row(singular_vectors, floats(2, 5, 3, dtype=dtype), tolerance=1e-4) for dtype in TYPES),
     row(singular_vectors, floats(18, 25, dtype=tf.float64)),
+    *(
+        row(singular_vectors, floats(*shape, dtype=tf.complex128), tolerance=1e-8)
+        for shape in ((90, 41), (17, 60))
+    ),
+    *(
+        row(rebuilt_from_singular_vectors, a, tolerance=1e-4)
+        for a in (*DEGENERATE, floats(50, 20), floats(2, 3, 40))
+    ),
+    row(op("Svd"), np.full([20, 20], np.inf)),
     row(op("Svd"), array([[np.nan, 2], [2, 4]])),
     *(row(full_singular_vectors, floats(*shape)) for shape in ((2, 4), (3, 0))),
     row(lambda a: tf.linalg.svd(a, compute_uv=False), floats(3, 3)),
@@ -113,6 +170,18 @@ ROWS = [
         row(op("MatrixSolveLs", fast=fast), floats(2, m, n, dtype=dtype), floats(2, m, 2, dtype=dtype), RIDGE)
         for fast in (False, True)
         for m, n, dtype in ((6, 3, tf.float32), (2, 4, tf.complex128))
+    ),
+    *(
+        row(
+            op("MatrixSolveLs", fast=fast),
+            floats(70, 30, dtype=tf.float64),
+            floats(70, 2, dtype=tf.float64),
+            RIDGE,
+        )
+        for fast in (False, True)
+    ),
+    fails(
+        op("MatrixSolveLs"), array([[1, 2], [0, 0]]), floats(2, 1), np.float64(0), message="rank deficient"
     ),
     row(op("MatrixSolveLs", fast=False), SINGULAR, floats(2, 1), RIDGE),
     *(

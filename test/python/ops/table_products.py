@@ -31,6 +31,12 @@ def sparse_product(**attributes):
     return op("SparseTensorDenseMatMul", **attributes)
 
 
+LARGE = [
+    (1, 300, 290, False, False),
+    (2, 300, 41, False, True),
+    (270, 70, 131, True, False),
+    (40, 90, 1, False, False),
+]
 PLACES, SQUARE = array([[0, 1], [2, 0], [2, 2]], tf.int64), array([3, 3], tf.int64)
 
 ROWS = [
@@ -47,6 +53,29 @@ ROWS = [
         row(tf.matmul, integers(3, 4, dtype=dtype), integers(4, 2, dtype=dtype))
         for dtype in (tf.int32, tf.int64)
     ),
+    *(
+        row(
+            op("MatMul", transpose_a=flip_a, transpose_b=flip_b),
+            values(*((k, m) if flip_a else (m, k)), dtype=dtype),
+            values(*((n, k) if flip_b else (k, n)), dtype=dtype),
+        )
+        for values, dtype in (
+            (floats, tf.complex64),
+            (floats, tf.float16),
+            (integers, tf.int32),
+            (integers, tf.int64),
+        )
+        for m, k, n, flip_a, flip_b in LARGE
+    ),
+    *(
+        row(
+            op("BatchMatMulV3", Tout=tf.int32, adj_y=flip),
+            integers(m, k, dtype=tf.int8, low=-128, high=-120),
+            integers(*((n, k) if flip else (k, n)), dtype=tf.int8, low=-128, high=-120),
+        )
+        for m, k, n, flip in ((1, 2100, 300, False), (3, 2100, 37, True), (200, 300, 140, False))
+    ),
+    row(*einsum("abc,dc->abd", (2, 3, 100), (90, 100), dtype=tf.bfloat16)),
     row(op("BatchMatMul"), floats(2, 3, 4), floats(2, 4, 1)),
     row(op("BatchMatMulV2"), floats(6, 1, 4), floats(4, 3)),
     row(op("BatchMatMulV2"), floats(0, 1, 4), floats(1, 4, 3)),
