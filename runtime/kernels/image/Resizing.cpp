@@ -81,20 +81,44 @@ void resizeNearestGrad(KernelCall& call) {
 }
 
 void resizeBilinear(KernelCall& call) {
-  Tensor& result = call.output(0, withSize(call, shapeIn(call.input(1), "size")));
+  Shape shape = withSize(call, shapeIn(call.input(1), "size"));
   Tensor images = convert(call.input(0), DType::Float32);
-  int64_t width = images.dim(2), channels = images.dim(3);
-  float *from = images.data<float>(), *to = numbers<float>(result);
-  forEachPixel(
-      call, images.shape(), result.shape(), [=](int64_t pixel, int64_t image, Neighbours y, Neighbours x) {
-        for (int64_t channel = 0; channel < channels; ++channel) {
-          auto along = [&](int64_t row) {
-            const float* line = from + (image + row) * width * channels + channel;
-            return line[x.low * channels] + (line[x.high * channels] - line[x.low * channels]) * x.fraction;
-          };
-          to[pixel * channels + channel] = along(y.low) + (along(y.high) - along(y.low)) * y.fraction;
-        }
-      });
+  std::vector<Neighbours> rows = neighboursAlong(call, images.dim(1), shape[1]),
+                          columns = neighboursAlong(call, images.dim(2), shape[2]);
+  // Interpolation would turn an infinity into NaN.
+  if (shape == images.shape()) {
+    call.setOutput(0, std::move(images));
+    return;
+  }
+  float* result = numbers<float>(call.output(0, shape));
+  int64_t channels = shape[3], length = shape[2] * channels;
+  parallelFor(shape[0] * shape[1], 2 * length, [&](int64_t begin, int64_t end) {
+    // A row of the original is stretched once, for all the rows that lie next to it.
+    Tensor stretched(DType::Float32, {2, length});
+    int64_t held[2] = {-1, -1};
+    auto stretch = [&](int64_t row) {
+      float* line = stretched.data<float>() + row % 2 * length;
+      if (std::exchange(held[row % 2], row) == row)
+        return line;
+      const float* from = images.data<float>() + row * images.dim(2) * channels;
+      for (float* to = line; const Neighbours& x : columns) {
+        const float *left = from + x.low * channels, *right = from + x.high * channels;
+#pragma clang loop vectorize(assume_safety) interleave_count(1)
+        for (int64_t channel = 0; channel < channels; ++channel)
+          to[channel] = left[channel] + (right[channel] - left[channel]) * x.fraction;
+        to += channels;
+      }
+      return line;
+    };
+    for (int64_t row = begin; row < end; ++row) {
+      Neighbours y = rows[row % shape[1]];
+      int64_t first = row / shape[1] * images.dim(1);
+      const float *top = stretch(first + y.low), *bottom = stretch(first + y.high);
+      float* to = result + row * length;
+      for (int64_t i = 0, count = length; i < count; ++i)
+        to[i] = top[i] + (bottom[i] - top[i]) * y.fraction;
+    }
+  });
 }
 
 void resizeBilinearGrad(KernelCall& call) {

@@ -20,15 +20,18 @@ public:
         outputs_(output.dim(output.rank() - 1)), groupInputs_(filter.dim(filter.rank() - 2)),
         groups_(inputs_ / groupInputs_), groupOutputs_(outputs_ / groups_),
         rowLength_(windows.taps() * groupInputs_),
-        blockRows_(std::min(windows.count(), std::max<int64_t>(64, kBlockElements / rowLength_))) {}
+        blockRows_(std::min(windows.count(), std::max<int64_t>(96, kBlockElements / rowLength_))) {}
 
   void findOutput() const {
     if (windows_.arePixels() && groups_ == 1)
       return gemm<T>(windows_.count(), outputs_, inputs_, {input_, inputs_, 1}, {filter_, outputs_, 1},
                      output_, outputs_);
+    Ref<Object> packed = packedFilter(rowLength_, outputs_, {filter_, outputs_, 1});
     parallelFor(windows_.count(), 1 + rowLength_ * outputs_ / 16, [&](int64_t begin, int64_t end) {
       forEachBlock(begin, end, [&](const Block& block) {
         writeRows(block);
+        if (packed)
+          return gemmPacked<T>(block.count, {block.rows, rowLength_, 1}, *packed, block.output, outputs_);
         gemm<T>(block.count, groupOutputs_, rowLength_, {block.rows, rowLength_, 1},
                 {block.filter, outputs_, 1}, block.output, outputs_);
       });
@@ -37,21 +40,31 @@ public:
 
   /// Windows overlap, so threads share out whole images.
   void findInput() const {
+    if (windows_.arePixels() && groups_ == 1)
+      return gemm<T>(windows_.count(), inputs_, outputs_, {output_, outputs_, 1}, {filter_, 1, outputs_},
+                     input_, inputs_);
     int64_t perImage = windows_.perImage();
-    parallelFor(windows_.images(), 1 + perImage * rowLength_ * outputs_ / 16,
-                [&](int64_t begin, int64_t end) {
-                  forEachBlock(begin * perImage, end * perImage, [&](const Block& block) {
-                    gemm<T>(block.count, rowLength_, groupOutputs_, {block.output, outputs_, 1},
-                            {block.filter, 1, outputs_}, block.rows, rowLength_);
-                    forEachPiece(block, [](const T* __restrict row, T* __restrict input, int64_t length) {
-                      for (int64_t i = 0; i < length; ++i)
-                        input[i] += row[i];
-                    });
-                  });
-                });
+    Ref<Object> packed = packedFilter(outputs_, rowLength_, {filter_, 1, outputs_});
+    parallelFor(
+        windows_.images(), 1 + perImage * rowLength_ * outputs_ / 16, [&](int64_t begin, int64_t end) {
+          forEachBlock(begin * perImage, end * perImage, [&](const Block& block) {
+            if (packed)
+              gemmPacked<T>(block.count, {block.output, outputs_, 1}, *packed, block.rows, rowLength_);
+            else
+              gemm<T>(block.count, rowLength_, groupOutputs_, {block.output, outputs_, 1},
+                      {block.filter, 1, outputs_}, block.rows, rowLength_);
+            forEachPiece(block, [](const T* __restrict row, T* __restrict input, int64_t length) {
+              for (int64_t i = 0; i < length; ++i)
+                input[i] += row[i];
+            });
+          });
+        });
   }
 
   void findFilter() const {
+    if (windows_.arePixels() && groups_ == 1)
+      return gemm<T>(inputs_, outputs_, windows_.count(), {input_, 1, inputs_}, {output_, outputs_, 1},
+                     filter_, outputs_);
     forEachBlock(0, windows_.count(), [&](const Block& block) {
       writeRows(block);
       gemm<T>(rowLength_, groupOutputs_, block.count, {block.rows, 1, rowLength_},
@@ -65,6 +78,12 @@ private:
     int64_t first, count;
     T *rows, *input, *filter, *output;
   };
+
+  /// Null unless several blocks share the one filter.
+  Ref<Object> packedFilter(int64_t rows, int64_t columns, MatrixView<T> filter) const {
+    return groups_ == 1 && windows_.count() > blockRows_ ? packRight<T>(rows, columns, filter)
+                                                         : Ref<Object>();
+  }
 
   template <class Body>
   void forEachBlock(int64_t begin, int64_t end, const Body& body) const {
@@ -88,8 +107,13 @@ private:
   }
 
   void writeRows(const Block& block) const {
-    std::fill_n(block.rows, block.count * rowLength_, T(0));
-    forEachPiece(block, [](T* row, const T* input, int64_t length) { std::copy_n(input, length, row); });
+    // The pieces come in order, and what lies between them is padding.
+    T* written = block.rows;
+    forEachPiece(block, [&](T* row, const T* input, int64_t length) {
+      std::fill(written, row, T(0));
+      written = std::copy_n(input, length, row);
+    });
+    std::fill(written, block.rows + block.count * rowLength_, T(0));
   }
 
   const Windows& windows_;

@@ -1,18 +1,26 @@
 #include "Windows.h"
+#include "reduction/Reduce.h"
 
 #include <cmath>
 
 namespace tensorspool::runtime {
 namespace {
 
-/// The windows of a pooling. The V2 ops take its size and strides as their last inputs.
-Windows poolingWindows(const KernelCall& call, const Shape& input, int rank) {
+/// The size of a pooling's window, and its strides. The V2 ops take them as their last inputs.
+std::pair<Shape, Shape> sizeAndStrides(const KernelCall& call, int rank) {
   bool asInputs = !call.attributes().find<Attribute::List>("ksize");
   Shape size =
       asInputs ? vectorIn(call.input(call.inputCount() - 2), "ksize") : perAxisAttribute(call, "ksize", rank);
   Shape strides = asInputs ? vectorIn(call.input(call.inputCount() - 1), "strides")
                            : perAxisAttribute(call, "strides", rank);
-  require(size.rank() == rank, "Sliding window ksize field must specify ", rank, " dimensions");
+  require(size.rank() == rank && strides.rank() == rank, "Sliding window ksize and strides must specify ",
+          rank, " dimensions");
+  require(std::ranges::min(size) > 0, "Sliding window ksize must be positive.");
+  return {size, strides};
+}
+
+Windows poolingWindows(const KernelCall& call, const Shape& input, int rank) {
+  auto [size, strides] = sizeAndStrides(call, rank);
   if (size[0] != 1 || size[rank - 1] != 1)
     fail(Code::Unimplemented, "Pooling is not supported on the batch and depth dimensions.");
   return {call, input, size.slice(1, rank - 1), strides, perAxisAttribute(call, "dilations", rank)};
@@ -61,8 +69,25 @@ struct Pool {
   Shape outputShape;
 };
 
+void maxPoolChannels(KernelCall& call, const Shape& size, const Shape& strides) {
+  const Tensor& input = call.input(0);
+  requireRank(input, 4, "tensor_in");
+  int64_t width = size[3];
+  if (size.slice(0, 3) != Shape{1, 1, 1} || strides[0] != 1)
+    fail(Code::Unimplemented,
+         "MaxPooling supports exactly one of pooling across depth or pooling across width/height.");
+  if (input.dim(3) % width != 0 || strides[3] != width)
+    fail(Code::Unimplemented,
+         "Depthwise max pooling requires the depth window to evenly divide the input depth, "
+         "and to equal the depth stride.");
+  call.setOutput(0, reduceAxes(Reducer::Maximum, input.view({input.size() / width, width}), 0b10,
+                               input.shape().slice(0, 3).append(input.dim(3) / width)));
+}
+
 template <int Rank>
 void maxPool(KernelCall& call) {
+  if (auto [size, strides] = sizeAndStrides(call, Rank); Rank == 4 && size[3] > 1)
+    return maxPoolChannels(call, size, strides);
   const Tensor& input = call.input(0);
   Pool pool(call, input.shape(), Rank);
   dispatch<kWideReals>(input.dtype(), [&]<class T>() {
@@ -177,7 +202,7 @@ bool poolsChannels(const Attributes& attributes) {
 template <TypeSet Types, void (*Run)(KernelCall&)>
 constexpr Kernel pooling(std::string_view op) {
   return widening<Types, Run>(op, [](const Attributes& attributes) {
-    return hasChannelsLast(attributes) && !poolsChannels(attributes) &&
+    return hasChannelsLast(attributes) && (Run == maxPool<4> || !poolsChannels(attributes)) &&
            acceptsTypes<withNarrow(Types)>(attributes);
   });
 }

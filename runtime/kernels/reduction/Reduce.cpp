@@ -5,8 +5,8 @@
 namespace tensorspool::runtime {
 namespace {
 
-/// A long row is reduced in pieces of this length, which bounds the rounding error and lets threads share it.
-constexpr int64_t kPiece = 4096;
+/// The piece of an axis whose elements are added one after another, rather than in lanes.
+constexpr int64_t kSerialPiece = 256;
 
 /// Reduces the middle axis of [outer, length, inner]. Only `width` of the inner elements are visited.
 struct Block {
@@ -56,18 +56,20 @@ void reduceBlockOf(DType dtype, Reducer reducer, const Block& block) {
 void reduceMiddle(Reducer reducer, const Tensor& to, const Tensor& from, int64_t outer, int64_t length,
                   int64_t inner) {
   DType dtype = from.dtype();
-  if (inner == 1 && length > 2 * kPiece) {
-    int64_t pieces = (length + kPiece - 1) / kPiece;
-    Tensor partial(dtype, {outer, pieces});
-    parallelFor(outer * pieces, kPiece / 8, [&](int64_t begin, int64_t end) {
+  int64_t step = inner == 1 && !isComplex(dtype) ? kPiece : kSerialPiece;
+  if (length > 2 * step) {
+    int64_t pieces = (length + step - 1) / step;
+    Tensor partial(dtype, {outer, pieces, inner});
+    parallelFor(outer * pieces, step * inner / 8, [&](int64_t begin, int64_t end) {
       for (int64_t piece = begin; piece < end; ++piece) {
-        int64_t start = piece % pieces * kPiece;
+        int64_t start = piece % pieces * step;
         reduceBlockOf(dtype, reducer,
-                      {addressOf(partial, piece), addressOf(from, piece / pieces * length + start), 1,
-                       std::min(kPiece, length - start), 1, 1});
+                      {addressOf(partial, piece * inner),
+                       addressOf(from, (piece / pieces * length + start) * inner), 1,
+                       std::min(step, length - start), inner, inner});
       }
     });
-    reduceMiddle(reducer, to, partial, outer, pieces, 1);
+    reduceMiddle(reducer, to, partial, outer, pieces, inner);
   } else if (outer > 1 || inner < 64) {
     parallelFor(outer, 1 + length * inner / 8, [&](int64_t begin, int64_t end) {
       reduceBlockOf(dtype, reducer,

@@ -30,6 +30,9 @@ constexpr T identityOf() {
     return T(R == Reducer::Product);
 }
 
+/// A long row is reduced in pieces of this length, which bounds the rounding error.
+inline constexpr int64_t kPiece = 4096;
+
 /// Reduces a row in several lanes at once, which is what lets the compiler use vectors.
 template <Reducer R, class T>
 [[gnu::always_inline]] inline T reduceRow(const T* row, int64_t length) {
@@ -64,6 +67,15 @@ template <Reducer R, class T>
   for (; done < length; ++done)
     total = combine<R>(total, row[done]);
   return total;
+}
+
+/// The sum of a row of floats of any length.
+template <class T>
+[[gnu::always_inline]] inline T sumOfRow(const T* row, int64_t length) {
+  double total = 0;
+  for (int64_t done = 0; done < length; done += kPiece)
+    total += reduceRow<Reducer::Sum>(row + done, std::min(kPiece, length - done));
+  return static_cast<T>(total);
 }
 
 /// Reduces the axes whose bits are set in `axes`, into a tensor of the given shape. The dtype is a wide

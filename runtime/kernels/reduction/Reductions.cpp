@@ -88,19 +88,18 @@ void biasAddGrad(KernelCall& call) {
   call.setOutput(0, reduceAxes(Reducer::Sum, gradient, ~(1U << channel), {gradient.dim(channel)}));
 }
 
-/// The first position of the best value. As in TensorFlow, it is 0 unless something beats the worst finite
-/// number, which NaN never does.
+/// The first position of the best value. As in TensorFlow, it is 0 unless something beats `best`, the
+/// worst finite number, which NaN never does.
 template <bool Greatest, class T>
-int64_t bestPosition(const T* values, int64_t length, int64_t stride) {
+int64_t bestPosition(const T* values, int64_t length, int64_t stride, T best) {
   if constexpr (std::is_floating_point_v<T>) {
     if (stride == 1 && length >= 32) {
       constexpr Reducer reducer = Greatest ? Reducer::Maximum : Reducer::Minimum;
       T extreme = vectorised<T>([&] { return reduceRow<reducer>(values, length); });
-      if (std::abs(extreme) < std::numeric_limits<T>::max())
+      if (Greatest ? extreme > best : extreme < best)
         return std::find(values, values + length, extreme) - values;
     }
   }
-  T best = Greatest ? std::numeric_limits<T>::lowest() : std::numeric_limits<T>::max();
   int64_t position = 0;
   for (int64_t index = 0; index < length; ++index)
     if (T value = values[index * stride]; Greatest ? value > best : value < best) {
@@ -121,10 +120,11 @@ void argExtremum(KernelCall& call) {
   require(length > 0, "Reduction axis ", given, " is empty in shape ", input.shape());
   Tensor positions(DType::Int64, input.shape().slice(0, axis).append(input.shape().from(axis + 1)));
   dispatch<kWideReals | kBool>(input.dtype(), [&]<class T>() {
+    T worst = Greatest ? lowestOf<T>(call) : highestOf<T>(call);
     parallelFor(positions.size(), length, [&](int64_t begin, int64_t end) {
       for (int64_t index = begin; index < end; ++index) {
         const T* values = input.data<T>() + index / inner * length * inner + index % inner;
-        positions.data<int64_t>()[index] = bestPosition<Greatest>(values, length, inner);
+        positions.data<int64_t>()[index] = bestPosition<Greatest>(values, length, inner, worst);
       }
     });
   });

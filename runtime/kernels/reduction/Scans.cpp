@@ -8,40 +8,59 @@ namespace {
 template <Reducer R>
 struct Running {
   template <class T>
-  static constexpr T kStart = identityOf<R, T>();
+  static T start() {
+    return T(R == Reducer::Product ? 1.F : 0.F);
+  }
+  /// As in TensorFlow, the total of 16-bit floats is rounded at each step.
   template <class T>
   static T next(T total, T value) {
-    return combine<R>(total, value);
+    if constexpr (contains(kHalves, dtypeFor<T>()))
+      return static_cast<T>(combine<R, float>(total, value));
+    else
+      return combine<R>(total, value);
   }
 };
 
 struct RunningLogSumExp {
   template <class T>
-  static constexpr T kStart = -std::numeric_limits<T>::infinity();
+  static T start() {
+    return -std::numeric_limits<T>::infinity();
+  }
   template <class T>
   static T next(T total, T value) {
     T low = std::min(total, value), high = std::max(total, value);
-    return high == kStart<T> ? high : high + std::log1p(std::exp(low - high));
+    return high == start<T>() ? high : high + std::log1p(std::exp(low - high));
   }
 };
 
 /// Scans `length` rows of `width` elements, which are `step` apart.
 template <class Rule, class T>
 void scanRows(T* to, const T* from, int64_t length, int64_t width, int64_t step, bool exclusive) {
-  constexpr T start = Rule::template kStart<T>;
+  T start = Rule::template start<T>();
   for (int64_t i = 0; i < width; ++i)
     to[i] = exclusive ? start : Rule::next(start, from[i]);
   from += exclusive ? 0 : step;
-  if (width == 1) {
-    T total = *to;
-    for (int64_t row = 1; row < length; ++row, from += step)
-      to[row * step] = total = Rule::next(total, *from);
-    return;
-  }
   for (int64_t row = 1; row < length; ++row, from += step, to += step)
 #pragma clang loop interleave_count(1) unroll(disable)
     for (int64_t i = 0; i < width; ++i)
       to[step + i] = Rule::next(to[i], from[i]);
+}
+
+/// Scans consecutive lines side by side, so that no step waits for the one before it.
+template <int Lines, class Rule, class T>
+void scanLines(T* to, const T* from, int64_t length, int64_t step, bool exclusive) {
+  T totals[Lines];
+  std::fill_n(totals, Lines, Rule::template start<T>());
+  if (exclusive) {
+    for (int line = 0; line < Lines; ++line)
+      to[line * length] = totals[line];
+    to += step;
+  }
+#pragma clang loop unroll(disable)
+  for (int64_t left = length - exclusive; left > 0; --left, from += step, to += step)
+#pragma clang loop unroll(full)
+    for (int line = 0; line < Lines; ++line)
+      to[line * length] = totals[line] = Rule::next(totals[line], from[line * length]);
 }
 
 template <TypeSet Types, class Rule>
@@ -55,21 +74,35 @@ void scan(KernelCall& call) {
   int64_t length = input.dim(axis), width = sizeFromAxis(input.shape(), axis + 1);
   dispatch<Types>(input.dtype(), [&]<class T>() {
     parallelFor(sizeOfAxes(input.shape(), 0, axis), length * width, [&](int64_t begin, int64_t end) {
-      for (int64_t index = begin; index < end; ++index) {
+      constexpr int kLines = 4;
+      for (int64_t index = begin, step = reverse ? -width : width; index < end; ++index) {
         int64_t first = (index * length + (reverse ? length - 1 : 0)) * width;
-        scanRows<Rule>(result.data<T>() + first, input.data<T>() + first, length, width,
-                       reverse ? -width : width, exclusive);
+        T *to = result.data<T>() + first, *from = input.data<T>() + first;
+        if (width > 1) {
+          scanRows<Rule>(to, from, length, width, step, exclusive);
+        } else if (index + kLines <= end) {
+          scanLines<kLines, Rule>(to, from, length, step, exclusive);
+          index += kLines - 1;
+        } else {
+          scanLines<1, Rule>(to, from, length, step, exclusive);
+        }
       }
     });
   });
+}
+
+template <Reducer R>
+void accumulate(KernelCall& call) {
+  constexpr auto run = scan<kWideNumbers | kHalves, Running<R>>;
+  contains(kHalves, call.input(0).dtype()) ? run(call) : runWidened(call, run);
 }
 
 } // namespace
 
 KernelTable scanKernels() {
   static constexpr Kernel kTable[] = {
-      widening<kWideNumbers, scan<kWideNumbers, Running<Reducer::Sum>>>("Cumsum"),
-      widening<kWideNumbers, scan<kWideNumbers, Running<Reducer::Product>>>("Cumprod"),
+      {"Cumsum", accumulate<Reducer::Sum>, acceptsTypes<kNumbers | kHalves>},
+      {"Cumprod", accumulate<Reducer::Product>, acceptsTypes<kNumbers | kHalves>},
       widening<kFloats, scan<kFloats, RunningLogSumExp>>("CumulativeLogsumexp"),
   };
   return kTable;

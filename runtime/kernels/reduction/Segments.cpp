@@ -46,6 +46,29 @@ int64_t countSorted(const Integers& ids) {
   return ids.size() == 0 ? 0 : addDims(ids[ids.size() - 1], 1);
 }
 
+/// Reduces the rows [begin, end) of `data`, or those that `rows` names there. A long sum is taken in halves,
+/// which bounds its rounding error.
+template <Reducer R, class T>
+void reduceRun(T* total, const Tensor& data, const Integers* rows, int64_t width, int64_t begin,
+               int64_t end) {
+  constexpr int64_t kLongest = 128;
+  if (R == Reducer::Sum && end - begin > kLongest) {
+    Tensor rest(data.dtype(), {width});
+    reduceRun<R>(total, data, rows, width, begin, (begin + end) / 2);
+    reduceRun<R>(rest.data<T>(), data, rows, width, (begin + end) / 2, end);
+    return combineRow<R>(total, rest.data<T>(), width);
+  }
+  for (int64_t index = begin; index < end; ++index) {
+    int64_t row = rows ? (*rows)[index] : index;
+    require(isIndexInto(row, data.dim(0)), "Bad: indices[", index, "] == ", row, " out of range [0, ",
+            data.dim(0), ")");
+    if (index == begin)
+      std::copy_n(data.data<T>() + row * width, width, total);
+    else
+      combineRow<R>(total, data.data<T>() + row * width, width);
+  }
+}
+
 /// Reduces the rows of `data`, or those that `rows` names, by their sorted ids. An empty segment is zero, or
 /// one for a product.
 template <Reducer R>
@@ -56,20 +79,13 @@ void reduceSorted(KernelCall& call, const Integers* rows, const Integers& ids, i
   int64_t width = sizeFromAxis(data.shape(), 1);
   dispatch<kTypesOf<R>>(data.dtype(), [&]<class T>() {
     std::fill_n(numbers<T>(result), result.size(), T(R == Reducer::Product));
-    for (int64_t index = 0, start = 0; index < ids.size(); ++index) {
-      int64_t row = rows ? (*rows)[index] : index;
-      require(isIndexInto(row, data.dim(0)), "Bad: indices[", index, "] == ", row, " out of range [0, ",
-              data.dim(0), ")");
-      T* total = result.data<T>() + ids[index] * width;
-      if (index == start)
-        std::copy_n(data.data<T>() + row * width, width, total);
-      else
-        combineRow<R>(total, data.data<T>() + row * width, width);
-      if (index + 1 == ids.size() || ids[index + 1] != ids[index]) {
-        if constexpr (R == Reducer::Sum)
-          divideRow(total, width, divisor, index + 1 - start);
-        start = index + 1;
-      }
+    for (int64_t begin = 0, end = 0; begin < ids.size(); begin = end) {
+      while (end < ids.size() && ids[end] == ids[begin])
+        ++end;
+      T* total = result.data<T>() + ids[begin] * width;
+      reduceRun<R>(total, data, rows, width, begin, end);
+      if constexpr (R == Reducer::Sum)
+        divideRow(total, width, divisor, end - begin);
     }
   });
 }

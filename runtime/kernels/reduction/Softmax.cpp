@@ -37,7 +37,7 @@ template <class T>
   for (int64_t i = 0; i < count; ++i)
     powers[i] = expOfNonPositive(shifted[i]);
   for (int64_t start = 0; start < count; start += length) {
-    T sum = reduceRow<Reducer::Sum>(powers + start, length), scale = 1 / sum;
+    T sum = sumOfRow(powers + start, length), scale = 1 / sum;
     if (rows.logProbabilities) {
       T logSum = std::log(sum);
 #pragma clang loop interleave_count(1)
@@ -108,7 +108,7 @@ void softmaxCrossEntropy(KernelCall& call) {
         logs[i] *= -weights[i];
         gradient[i] -= weights[i];
       }
-      return reduceRow<Reducer::Sum>(logs, length);
+      return sumOfRow(logs, length);
     });
   });
 }

@@ -3,6 +3,7 @@
 #include "elementwise/Arithmetic.h"
 
 #include <cmath>
+#include <numeric>
 
 namespace tensorspool::runtime {
 namespace {
@@ -30,9 +31,43 @@ uint64_t keyOf(T value) {
   }
 }
 
+/// Sorts by the three leading digits in which the keys differ, and then whatever those leave equal.
+void sortByDigits(std::span<Ranked> row) {
+  constexpr int kDigits = 3;
+  auto [least, most] = std::ranges::minmax(row, {}, &Ranked::key);
+  int bits = row.size() < 4096 ? 8 : 11;
+  int skipped = std::max(0, static_cast<int>(std::bit_width(most.key - least.key)) - kDigits * bits);
+  auto leading = [=, top = most.key](const Ranked& item) { return (top - item.key) >> skipped; };
+  auto digitOf = [=](const Ranked& item, int digit) {
+    return leading(item) >> digit * bits & ((1 << bits) - 1);
+  };
+  Tensor spare(DType::Int64, {std::ssize(row), 2}),
+      tallies = Tensor::zeros(DType::Int64, {kDigits, 1 << bits});
+  auto* places = tallies.data<int64_t>();
+  for (const Ranked& item : row)
+    for (int digit = 0; digit < kDigits; ++digit)
+      ++places[(digit << bits) + digitOf(item, digit)];
+  std::span<Ranked> from = row, to(spare.data<Ranked>(), row.size());
+  for (int digit = 0; digit < kDigits; ++digit, places += 1 << bits, std::swap(from, to)) {
+    std::exclusive_scan(places, places + (1 << bits), places, int64_t{0});
+    for (Ranked item : from)
+      to[places[digitOf(item, digit)]++] = item;
+  }
+  std::ranges::copy(from, row.begin());
+  for (auto begin = row.begin(), end = begin; begin != row.end(); begin = end) {
+    end = std::find_if(begin + 1, row.end(),
+                       [&](const Ranked& item) { return leading(item) != leading(*begin); });
+    if (!std::is_sorted(begin, end))
+      std::sort(begin, end);
+  }
+}
+
 void sortGreatest(std::span<Ranked> row, int64_t count) {
+  constexpr int64_t kMany = 100;
+  if (count >= kMany && count > std::ssize(row) / 4)
+    return sortByDigits(row);
   std::nth_element(row.begin(), row.begin() + count, row.end());
-  std::sort(row.begin(), row.begin() + count);
+  count >= kMany ? sortByDigits(row.first(count)) : std::sort(row.begin(), row.begin() + count);
 }
 
 /// Leaves the `count` greatest elements, in order, at the start of `ranks`.

@@ -118,6 +118,16 @@ ROWS = [
     row(second_order(pool("MaxPool", (2, 2), (2, 1), "SAME")), with_ties(2, 4, 3, 2)),
     row(second_order(lambda x: op("MaxPoolV2", padding="VALID")(x, [1, 2, 2, 1], ONES)), floats(1, 3, 3, 2)),
     row(second_order(pool("MaxPool3D", (2, 2, 2), (1, 1, 1), "VALID")), floats(1, 3, 3, 3, 1)),
+    row(op("MaxPoolV2", padding="VALID"), floats(2, 2, 3, 6), [1, 1, 1, 3], [1, 1, 1, 3]),
+    row(op("MaxPool", ksize=[1, 1, 1, 2], strides=[1, 1, 1, 2], padding="SAME"), floats(2, 2, 3, 6)),
+    *(
+        fails(op("MaxPoolV2", padding="VALID"), floats(2, 2, 3, 6), size, strides)
+        for size, strides in (
+            ([1, 1, 1, 3], ONES),
+            ([1, 2, 1, 3], [1, 1, 1, 3]),
+            ([1, 1, 1, 4], [1, 1, 1, 4]),
+        )
+    ),
     fails(pool("MaxPool", (5, 5), (1, 1), "VALID"), floats(1, 2, 2, 1)),
     # Batch normalisation.
     *(
@@ -152,6 +162,8 @@ ROWS = [
         for placing in ({}, {"align_corners": True}, {"half_pixel_centers": True})
     ),
     row(op("ResizeBilinear"), integers(1, 2, 2, 1, dtype=tf.uint8), [3, 1]),
+    row(op("ResizeBilinear"), np.array([[[[1], [np.inf]]]], np.float32), [1, 2]),
+    row(op("ResizeBilinear", half_pixel_centers=True), floats(2, 31, 40, 3), [77, 23], tolerance=0),
     fails(op("ResizeBilinear"), floats(1, 2, 2, 1), [0, 2]),
     fails(op("ResizeNearestNeighbor"), floats(1, 0, 2, 1), [2, 2]),
 ]

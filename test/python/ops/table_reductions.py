@@ -74,6 +74,7 @@ ROWS = [
     row(along(POSITIONS, 1), integers(3, 100, high=9).astype(np.float32)),
     *(row(along(POSITIONS, 1), values) for values in (SPECIAL_ROWS, np.tile(SPECIAL_ROWS, 15), floats(0, 3))),
     *(row(POSITIONS, edges(dtype), 0) for dtype in (tf.float64, tf.float16, tf.int8, tf.int64, tf.uint64)),
+    *(row(POSITIONS, array([sign * INF] * 40 + [sign * d.max], d), 0) for d in HALVES for sign in (1, -1)),
     row(op("ArgMax", output_type=tf.int32), [False, True, True], 0),
     fails(op("ArgMax"), floats(2, 0), 1, message="is empty"),
     fails(op("ArgMin"), floats(2), 1),
@@ -81,6 +82,10 @@ ROWS = [
     *(row(along(scans("Cumsum"), axis), floats(2, 5, 3)) for axis in (0, 1, -1)),
     *(row(scans("Cumprod"), floats(4, 2, dtype=dtype), 0) for dtype in (*FLOATS, *HALVES, tf.complex64)),
     *(row(scans("Cumsum"), edges(dtype), 0) for dtype in (tf.int8, tf.int32, tf.int64, tf.float32)),
+    *(
+        row(along(scans("Cumsum"), 1), floats(5, 700, low=0, dtype=d), tolerance=0)
+        for d in (tf.float32, *HALVES)
+    ),
     row(scans("Cumsum"), floats(2, 0), 1),
     row(scans("CumulativeLogsumexp"), array([[-INF, -INF, 1, 100], [1, 2, -INF, 3]]), 1),
     fails(op("Cumsum"), floats(2), 1),

@@ -13,6 +13,15 @@ ROWS = [
     *(row(op("TopKV2"), integers(3, 90, high=30).astype(np.float32), k) for k in (0, 1, 5, 40, 90)),
     *(row(op("TopKV2"), edges(dtype), 5) for dtype in (tf.int8, tf.int32, tf.int64, tf.uint64)),
     *(row(op("TopKV2"), edges(dtype)[1:], 11) for dtype in (tf.float64, tf.float16)),
+    *(
+        row(op("TopKV2"), values, k)
+        for values in (
+            floats(2, 5000),
+            integers(700, low=-9, high=9),
+            np.append(1 + floats(900, dtype=tf.float64) * 1e-12, -np.inf),
+        )
+        for k in (120, values.shape[-1])
+    ),
     row(op("TopKV2", index_type=tf.int64), floats(0, 4), 2),
     row(op("TopKV2"), [np.nan, 1.0, np.nan, 3.0], 1),
     row(
