@@ -20,6 +20,8 @@ struct Function {
   std::function<Wide(Wide, Wide)> exact;
   double ulps;
   Wide largest = INFINITY; ///< Of a result's magnitude.
+  /// Where it is set and true, a result below 1 is only as accurate as 1 is.
+  bool (*cancels)(Wide) = nullptr;
 };
 
 Function unary(std::string name, llvm::Value* (*emit)(llvm::IRBuilderBase&, llvm::Value*),
@@ -27,6 +29,11 @@ Function unary(std::string name, llvm::Value* (*emit)(llvm::IRBuilderBase&, llvm
   return {std::move(name),
           [=](llvm::IRBuilderBase& builder, llvm::Value* x, llvm::Value*) { return emit(builder, x); },
           [=](Wide x, Wide) { return exact(x); }, ulps, largest};
+}
+
+Function cancelling(Function function, bool (*where)(Wide)) {
+  function.cancels = where;
+  return function;
 }
 
 Function constantPower(std::string name, double power, double ulps) {
@@ -76,10 +83,12 @@ struct Sample {
 
 /// Infinite where a NaN, an infinity or the sign of a zero is wrong.
 template <class T>
-double errorInUlps(T found, Wide exact) {
+double errorInUlps(T found, Wide exact, bool cancels) {
   using Limits = std::numeric_limits<T>;
   if (std::isnan(exact) || std::isnan(found))
     return std::isnan(exact) == std::isnan(found) ? 0 : INFINITY;
+  if (cancels && std::abs(exact) < 1)
+    return std::abs(found - exact) / Limits::epsilon();
   if (std::signbit(found) != std::signbit(exact))
     return INFINITY;
   if (std::isinf(static_cast<T>(exact)) || exact == 0)
@@ -102,7 +111,8 @@ void measure(const Function& function) {
       T found[16];
       compiled.call(&sample.x[start], &sample.y[start], found);
       for (size_t i = start; i < start + lanes; ++i) {
-        double error = errorInUlps(found[i - start], exact[i]);
+        double error =
+            errorInUlps(found[i - start], exact[i], function.cancels && function.cancels(sample.x[i]));
         worst = std::max(worst, error);
         ASSERT_TRUE(error <= function.ulps && !(std::abs(found[i - start]) > function.largest))
             << std::setprecision(18) << "(" << sample.x[i] << ", " << sample.y[i] << ") gives "
@@ -123,6 +133,39 @@ TEST_P(Accuracy, OfDouble) { measure<double>(GetParam()); }
 Wide exactSigmoid(Wide x) { return 1 / (1 + expl(-x)); }
 Wide exactSoftplus(Wide x) { return x > 100 ? x : log1pl(expl(x)); }
 
+/// The y with erfc(y) = tail, by Newton's method.
+Wide erfcinv(Wide tail) {
+  if (!(tail > 0))
+    return tail == 0 ? INFINITY : NAN;
+  Wide y = sqrtl(-logl(tail));
+  for (int step = 0; step < 8; ++step)
+    y += logl(erfcl(y) / tail) * erfcl(y) * expl(y * y) / (2 * std::numbers::inv_sqrtpi_v<Wide>);
+  return y;
+}
+
+Wide exactErfinv(Wide x) {
+  if (!(fabsl(x) < 0.5))
+    return copysignl(erfcinv(1 - fabsl(x)), x);
+  Wide y = x;
+  for (int step = 0; step < 6 && x != 0; ++step)
+    y -= (erfl(y) - x) * expl(y * y) / (2 * std::numbers::inv_sqrtpi_v<Wide>);
+  return y;
+}
+
+Wide exactNdtri(Wide p) {
+  return std::numbers::sqrt2_v<Wide> * (p < 0.25 ? -erfcinv(2 * p) : exactErfinv(2 * p - 1));
+}
+
+Wide exactDigamma(Wide x) {
+  constexpr Wide kPi = std::numbers::pi_v<Wide>;
+  if (x <= 0)
+    return x == rintl(x) ? NAN : exactDigamma(1 - x) - kPi / tanl(kPi * (x - rintl(x)));
+  if (x < 60)
+    return exactDigamma(x + 1) - 1 / x;
+  Wide z = 1 / (x * x);
+  return logl(x) - 1 / (2 * x) - z * (1 / 12.0L - z * (1 / 120.0L - z * (1 / 252.0L - z / 240)));
+}
+
 const Function kFunctions[] = {
     unary("exp", exp, expl, 1.5),
     unary("expm1", expm1, expm1l, 2.5),
@@ -134,6 +177,21 @@ const Function kFunctions[] = {
     unary("sin", sin, sinl, 3, 1),
     unary("cos", cos, cosl, 3, 1),
     unary("erf", erf, erfl, 3, 1),
+    unary("erfc", erfc, erfcl, 8, 2),
+    unary("erfinv", erfinv, exactErfinv, 6),
+    unary("ndtri", ndtri, exactNdtri, 7),
+    cancelling(unary("lgamma", lgamma, lgammal, 12), [](Wide x) { return x < 0; }),
+    cancelling(unary("digamma", digamma, exactDigamma, 64), [](Wide) { return true; }),
+    unary("tan", tan, tanl, 5),
+    unary("asin", asin, asinl, 4),
+    unary("acos", acos, acosl, 4),
+    unary("atan", atan, atanl, 3),
+    {"atan2", atan2, atan2l, 3},
+    unary("sinh", sinh, sinhl, 4),
+    unary("cosh", cosh, coshl, 4),
+    unary("asinh", asinh, asinhl, 4),
+    unary("acosh", acosh, acoshl, 4),
+    unary("atanh", atanh, atanhl, 4),
     {"pow", pow, powl, 1},
     constantPower("inverseSquare", -2, 2.5),
     constantPower("powerZero", 0, 0),

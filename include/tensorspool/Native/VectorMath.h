@@ -17,11 +17,26 @@ llvm::Value* tanh(llvm::IRBuilderBase& builder, llvm::Value* x);
 llvm::Value* sigmoid(llvm::IRBuilderBase& builder, llvm::Value* x);
 llvm::Value* softplus(llvm::IRBuilderBase& builder, llvm::Value* x);
 llvm::Value* erf(llvm::IRBuilderBase& builder, llvm::Value* x);
+llvm::Value* erfc(llvm::IRBuilderBase& builder, llvm::Value* x);
+llvm::Value* sinh(llvm::IRBuilderBase& builder, llvm::Value* x);
+llvm::Value* cosh(llvm::IRBuilderBase& builder, llvm::Value* x);
+llvm::Value* asinh(llvm::IRBuilderBase& builder, llvm::Value* x);
+llvm::Value* acosh(llvm::IRBuilderBase& builder, llvm::Value* x);
+llvm::Value* atanh(llvm::IRBuilderBase& builder, llvm::Value* x);
+llvm::Value* asin(llvm::IRBuilderBase& builder, llvm::Value* x);
+llvm::Value* acos(llvm::IRBuilderBase& builder, llvm::Value* x);
+llvm::Value* atan(llvm::IRBuilderBase& builder, llvm::Value* x);
+llvm::Value* atan2(llvm::IRBuilderBase& builder, llvm::Value* y, llvm::Value* x);
 
 /// These may add blocks and call libm. The builder must be at the end of a block that has no terminator yet,
 /// and is left at the end of another such block.
 llvm::Value* sin(llvm::IRBuilderBase& builder, llvm::Value* x);
 llvm::Value* cos(llvm::IRBuilderBase& builder, llvm::Value* x);
+llvm::Value* tan(llvm::IRBuilderBase& builder, llvm::Value* x);
+llvm::Value* lgamma(llvm::IRBuilderBase& builder, llvm::Value* x);
+llvm::Value* digamma(llvm::IRBuilderBase& builder, llvm::Value* x);
+llvm::Value* erfinv(llvm::IRBuilderBase& builder, llvm::Value* x);
+llvm::Value* ndtri(llvm::IRBuilderBase& builder, llvm::Value* x);
 /// `x` and `y` have one type. A `y` that is a small whole llvm::Constant becomes multiplications.
 llvm::Value* pow(llvm::IRBuilderBase& builder, llvm::Value* x, llvm::Value* y);
 /// Applies an intrinsic that becomes a call of libm, in a loop over the lanes to keep the code small.

@@ -50,6 +50,7 @@ public:
   Value* div(Term x, Term y) { return builder.CreateFDiv(get(x), get(y)); }
   Value* neg(Value* x) { return builder.CreateFNeg(x); }
   Value* abs(Value* x) { return builder.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x); }
+  Value* sqrt(Value* x) { return builder.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, x); }
   /// x y + z, rounded once or twice as the CPU likes.
   Value* mulAdd(Term x, Term y, Term z) {
     return builder.CreateIntrinsic(llvm::Intrinsic::fmuladd, {type}, {get(x), get(y), get(z)});

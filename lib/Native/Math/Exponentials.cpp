@@ -112,4 +112,23 @@ Value* erf(llvm::IRBuilderBase& builder, Value* x) {
   return builder.CreateCopySign(a.select(a.less(size, 1.0), near, far), x);
 }
 
+Value* erfc(llvm::IRBuilderBase& builder, Value* x) {
+  Arithmetic a(builder, x->getType());
+  double vanishes = a.pick(9.3, 26.6);
+  Value* size = a.atMost(a.abs(x), vanishes);
+  // The square of the upper half of the digits is exact. The exponential would magnify any rounding.
+  Value* high = a.fromBits(
+      builder.CreateShl(builder.CreateLShr(a.toBits(size), a.isFloat ? 12 : 27), a.isFloat ? 12 : 27));
+  Value* square = a.mul(size, size);
+  Rounded n = a.round(square, -log2e, a.exponentBias());
+  Value* r = a.subtractMultiple(a.neg(a.mul(high, high)), n.value, a.pick(kLn2Float, kLn2Double));
+  r = a.mulAdd(a.sub(high, size), a.add(high, size), r);
+  Value* inverse = a.div(1.0, a.add(size, 3.0));
+  Value* scaled = a.polynomial(a.mul(a.sub(size, 3.0), inverse), a.pick(kErfcFloat, kErfcDouble));
+  Value* far = a.mul(a.mul(a.mul(scaled, inverse), expOfReduced(a, r)), a.powerOfTwo(n.bits));
+  far = a.select(a.less(x, 0.0), a.sub(2.0, far), a.select(a.less(vanishes, x), 0.0, far));
+  Value* near = a.sub(1.0, a.mulAdd(x, a.polynomial(square, a.pick(kErfFloat, kErfDouble)), x));
+  return a.select(a.less(size, 0.75), near, far);
+}
+
 } // namespace tensorspool::native::math

@@ -42,9 +42,49 @@ Value* sinOrCos(llvm::IRBuilderBase& builder, Value* x, bool isCos) {
   return ifAnyLane(builder, a.less(0.785, size), 1, large, small);
 }
 
+/// sqrt(1 - x^2)
+Value* otherLeg(Arithmetic& a, Value* x) {
+  Value* below = a.sub(1.0, x);
+  return a.sqrt(a.mul(below, a.add(1.0, x)));
+}
+
 } // namespace
 
 Value* sin(llvm::IRBuilderBase& builder, Value* x) { return sinOrCos(builder, x, false); }
 Value* cos(llvm::IRBuilderBase& builder, Value* x) { return sinOrCos(builder, x, true); }
+
+Value* tan(llvm::IRBuilderBase& builder, Value* x) {
+  Value* sine = sin(builder, x);
+  return builder.CreateFDiv(sine, cos(builder, x));
+}
+
+Value* atan2(llvm::IRBuilderBase& builder, Value* y, Value* x) {
+  using std::numbers::pi;
+  Arithmetic a(builder, x->getType());
+  Value *rise = a.abs(y), *run = a.abs(x), *isSteep = a.less(run, rise);
+  Value *smaller = a.select(isSteep, run, rise), *ratio = a.div(smaller, a.select(isSteep, rise, run));
+  Value* square = a.mul(ratio, ratio);
+  Value* tail = a.polynomial(a.sub(square, 0.5), a.pick(kAtanFloat, kAtanDouble));
+  Value* angle = a.mulAdd(a.mul(ratio, square), tail, ratio);
+  // Two zeros or two infinities have no ratio.
+  angle = a.select(a.equal(rise, run), a.select(a.equal(run, 0.0), 0.0, pi / 4), angle);
+  angle = a.select(isSteep, a.sub(pi / 2, angle), angle);
+  angle = a.select(builder.CreateIsNeg(a.toBits(x)), a.sub(pi, angle), angle);
+  return builder.CreateCopySign(angle, y);
+}
+
+Value* atan(llvm::IRBuilderBase& builder, Value* x) {
+  return atan2(builder, x, llvm::ConstantFP::get(x->getType(), 1));
+}
+
+Value* asin(llvm::IRBuilderBase& builder, Value* x) {
+  Arithmetic a(builder, x->getType());
+  return atan2(builder, x, otherLeg(a, x));
+}
+
+Value* acos(llvm::IRBuilderBase& builder, Value* x) {
+  Arithmetic a(builder, x->getType());
+  return atan2(builder, otherLeg(a, x), x);
+}
 
 } // namespace tensorspool::native::math

@@ -3,6 +3,8 @@
 Run `python fit.py > Coefficients.h`, then `./dev format`.
 """
 
+import functools
+
 import mpmath as mp
 
 mp.mp.dps = 50
@@ -69,6 +71,36 @@ def exp_tail(weight):
     return polynomial(lambda r: (mp.expm1(r) - r) / r**2, weight, -HALF_LN2, HALF_LN2)
 
 
+def relative(function, low, high):
+    cached = functools.cache(function)
+    return polynomial(cached, lambda x: 1 / cached(x), low, high)
+
+
+def erfc_scaled(end):
+    def target(u):
+        x = 3 * (1 + u) / (1 - u)
+        return (x + 3) * mp.exp(x * x) * mp.erfc(x)
+
+    return relative(target, -5 / 7, (end - 3) / (end + 3))
+
+
+def erfinv_ratio(w):
+    x = mp.sqrt(-mp.expm1(-w))
+    logarithm = -w - mp.log1p(x)  # Of 1 - x.
+    return mp.findroot(lambda y: mp.log(mp.erfc(y)) - logarithm, mp.sqrt(w) * 0.9) / x
+
+
+def erfinv_tail(start, centre, end):
+    def target(v):
+        return erfinv_ratio(mp.exp(v + centre)) / mp.exp((v + centre) / 2)
+
+    return relative(target, mp.log(start) - centre, mp.log(end) - centre)
+
+
+def asymptotic(rest, weight):
+    return in_square(lambda t: rest(1 / t), weight, 1 / mp.mpf(6.5))
+
+
 # Each is weighted so that its error is the relative error of the function, in most of its range.
 EXP = exp_tail(lambda r: abs(r) * (abs(r) + 0.01) / mp.exp(r))
 EXPM1 = exp_tail(lambda r: abs(r) + 0.01)
@@ -78,6 +110,13 @@ SOFTPLUS = twice_atanh(mp.mpf(2) / 3)
 SIN = in_square(lambda r: (mp.sin(r) - r) / r**3, lambda r: r**3 / mp.sin(r), mp.pi / 4 * 1.001)
 COS = in_square(lambda r: (mp.cos(r) - 1) / r**2, lambda r: r**2 / mp.cos(r), mp.pi / 4 * 1.001)
 ERF = in_square(lambda x: mp.erf(x) / x - 1, lambda x: x / mp.erf(x), mp.mpf(1))
+ATAN = relative(lambda u: (mp.atan(mp.sqrt(u + 0.5)) / mp.sqrt(u + 0.5) - 1) / (u + 0.5), -0.5, 0.5)
+LGAMMA = relative(lambda u: mp.loggamma(2 + u) / u, -0.5, 0.5)
+STIRLING = asymptotic(
+    lambda x: x * (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2), lambda t: 0.03
+)
+DIGAMMA = asymptotic(lambda x: x * x * (mp.log(x) - mp.digamma(x) - 1 / (2 * x)), lambda t: 0.03)
+ERFINV = relative(lambda u: erfinv_ratio(u + 3.125), -3.125, 3.125)
 
 TABLES = [
     ("Exp", "exp(r) = 1 + r + r^2 P(r), for |r| <= ln(2) / 2.", [(EXP, 5), (EXP, 10)]),
@@ -98,6 +137,34 @@ TABLES = [
     ("Cos", "cos(r) = 1 + r^2 P(r^2), for |r| <= pi / 4.", [(COS, 4), (COS, 7)]),
     ("Erf", "erf(x) = x + x P(x^2), for |x| <= 1.", [(ERF, 7), (ERF, 12)]),
     ("ErfTail", "erf(1 + u) = 1 - exp(P(u)), until it rounds to 1.", [(erf_tail(4), 6), (erf_tail(6), 16)]),
+    (
+        "Erfc",
+        "erfc(x) = exp(-x^2) P((x - 3) / (x + 3)) / (x + 3), from 1/2.",
+        [(erfc_scaled(9.3), 9), (erfc_scaled(26.6), 21)],
+    ),
+    ("Atan", "atan(t) = t + t^3 P(t^2 - 1/2), for |t| <= 1.", [(ATAN, 9), (ATAN, 21)]),
+    ("Lgamma", "lgamma(2 + u) = u P(u), for |u| <= 1/2.", [(LGAMMA, 9), (LGAMMA, 18)]),
+    (
+        "Stirling",
+        "lgamma(x) = (x - 1/2) log(x) - x + log(2 pi) / 2 + P(1 / x^2) / x, from 6.5.",
+        [(STIRLING, 2), (STIRLING, 6)],
+    ),
+    ("Digamma", "digamma(x) = log(x) - 1 / 2x - P(1 / x^2) / x^2, from 6.5.", [(DIGAMMA, 2), (DIGAMMA, 7)]),
+    (
+        "Erfinv",
+        "erfinv(x) = x P(w - 3.125), where w = -log(1 - x^2) is at most 6.25.",
+        [(ERFINV, 11), (ERFINV, 25)],
+    ),
+    (
+        "ErfinvTail",
+        "erfinv(x) = x sqrt(w) P(log(w) - 2.5), for w up to 25.",
+        [(erfinv_tail(6.25, 2.5, 25), 10), (erfinv_tail(6.25, 2.5, 25), 23)],
+    ),
+    (
+        "ErfinvEnd",
+        "Beyond that, the same in log(w) - 4.875.",
+        [(erfinv_tail(25, 4.875, 88), 6), (erfinv_tail(25, 4.875, 710), 26)],
+    ),
 ]
 
 
