@@ -1,5 +1,6 @@
 // Ops that move elements. Shapes are computed with these, so they also follow the elements of short vectors.
 #include "Rules.h"
+#include "tensorspool/Analysis/RunKernel.h"
 #include "tensorspool/Analysis/Slicing.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 
@@ -232,7 +233,27 @@ void pad(Inference& at) {
   at.give(shape);
 }
 
+/// The length of a short range of constant floats, as its kernel rounds it; -1 for any other.
+int64_t lengthOfFloatRange(const Inference& at) {
+  constexpr double kLongest = 1 << 20;
+  llvm::SmallVector<runtime::Tensor> bounds;
+  llvm::SmallVector<double> numbers;
+  for (const Fact* operand : at.operands) {
+    const runtime::Tensor& bound = bounds.emplace_back(operand->constant);
+    if (!bound.hasValue() || bound.size() != 1 ||
+        (bound.dtype() != runtime::DType::Float32 && bound.dtype() != runtime::DType::Float64))
+      return -1;
+    numbers.push_back(bound.dtype() == runtime::DType::Float32 ? *bound.data<float>()
+                                                               : *bound.data<double>());
+  }
+  bool isShort = numbers.size() == 3 && std::abs((numbers[1] - numbers[0]) / numbers[2]) < kLongest;
+  auto results = isShort ? runKernel(at.op, bounds) : std::nullopt;
+  return results ? results->front().size() : -1;
+}
+
 void range(Inference& at) {
+  if (isFloating(dtypeOf(at.op->getResult(0))))
+    return at.give({lengthOfFloatRange(at)});
   Element start = at.integer(0), limit = at.integer(1), delta = at.integer(2);
   bool known = start && limit && delta && *delta != 0 && llvm::isInt<32>(*start) && llvm::isInt<32>(*limit);
   at.give({known ? std::max<int64_t>(llvm::divideCeilSigned(*limit - *start, *delta), -1) : -1});
