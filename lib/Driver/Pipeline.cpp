@@ -38,8 +38,8 @@ func::FuncOp prepare(ModuleOp module, function_ref<void(StringRef)> observe) {
   stage("inferred", {inferShapes, hoistInvariants, simplify, removeDeadCode});
   stage("rewritten", {shortenTapes, fuseUpdates, fixBroadcastGradients, unwrapRaggedRows, removeDeadCode,
                       joinUnevenItems, removeDeadCode, inferShapes});
-  stage("optimised", {hoistInvariants, orientFactors, simplify, multiplyRowsAhead, removeDeadCode,
-                      findIndependentSteps, readBeforeUpdating});
+  stage("optimised", {hoistInvariants, widenWeights, hoistInvariants, orientFactors, simplify,
+                      multiplyRowsAhead, removeDeadCode, findIndependentSteps, readBeforeUpdating});
   return main;
 }
 

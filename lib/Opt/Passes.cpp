@@ -117,6 +117,7 @@ void registerPasses() {
        onLifted(unwrapRaggedRows)},
       {"spool-join-uneven-items", "Append rows to one list, where a loop's items are joined",
        onLifted(joinUnevenItems)},
+      {"spool-widen-weights", "Convert a loop's 16-bit weights to float32 once", onLifted(widenWeights)},
       {"spool-orient-factors", "Transpose a loop's small weights once", onLifted(orientFactors)},
       {"spool-multiply-rows-ahead", "Batch the products of a loop's inputs with its weights",
        onLifted(multiplyRowsAhead)},

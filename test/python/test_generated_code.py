@@ -82,7 +82,7 @@ def test_roll(shape, known):
 
 
 @pytest.mark.parametrize("shape", [[], [2], [7], [100]], ids=str)
-def test_functions_from_the_c_library(shape):
+def test_inverse_and_hyperbolic_functions(shape):
     def apply(x, y):
         return tf.atan2(x, y), [f(x) for f in (tf.tan, tf.asin, tf.acos, tf.atan, tf.sinh, tf.cosh)]
 

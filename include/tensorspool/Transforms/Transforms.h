@@ -31,6 +31,9 @@ void shortenTapes(mlir::func::FuncOp function);
 /// Gives the sums in the gradients of broadcasts constant axes, where dimensions are unknown.
 void fixBroadcastGradients(mlir::func::FuncOp function);
 
+/// Makes a loop's products with 16-bit weights float32 ones, so that the conversion can leave the loop.
+void widenWeights(mlir::func::FuncOp function);
+
 /// Lays out the factors of small products as generated code reads them best.
 void orientFactors(mlir::func::FuncOp function);
 

@@ -1,5 +1,7 @@
 #include "Arithmetic.h"
 
+#include "Complex.h"
+
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/PatternMatch.h>
 
@@ -25,34 +27,58 @@ Ir nonzeroLanes(const Arithmetic& m, Ir divisor) {
 } // namespace
 
 Ir Arithmetic::number(Ir like, double value) const {
+  if (auto* pair = llvm::dyn_cast<llvm::StructType>(like->getType()))
+    return code.complex(llvm::ConstantFP::get(pair->getElementType(0), value),
+                        llvm::ConstantFP::get(pair->getElementType(0), 0));
   if (like->getType()->isFPOrFPVectorTy())
-    return llvm::ConstantFP::get(like->getType(), value);
+    return round(llvm::ConstantFP::get(like->getType(), value));
   return llvm::ConstantInt::get(like->getType(), static_cast<int64_t>(value), /*IsSigned=*/true,
                                 /*ImplicitTrunc=*/true);
 }
 
 // LLVM fuses only where both the sum and the product allow it, so mul() decides.
 Ir Arithmetic::add(Ir a, Ir b) const {
-  return isFloat() ? contractible(code.CreateFAdd(a, b)) : code.CreateAdd(a, b);
+  return code.eachPart({a, b}, [&](llvm::ArrayRef<Ir> x) {
+    return isInexact() ? round(contractible(code.CreateFAdd(x[0], x[1]))) : code.CreateAdd(a, b);
+  });
 }
+
 Ir Arithmetic::sub(Ir a, Ir b) const {
-  return isFloat() ? contractible(code.CreateFSub(a, b)) : code.CreateSub(a, b);
+  return code.eachPart({a, b}, [&](llvm::ArrayRef<Ir> x) {
+    return isInexact() ? round(contractible(code.CreateFSub(x[0], x[1]))) : code.CreateSub(a, b);
+  });
 }
 
 Ir Arithmetic::mul(Ir a, Ir b) const {
   if (!isFloat())
-    return code.CreateMul(a, b);
-  return mayFuse ? contractible(code.CreateFMul(a, b)) : code.CreateFMul(a, b);
+    return isComplex() ? complexProduct(parts(), a, b) : code.CreateMul(a, b);
+  return round(mayFuse ? contractible(code.CreateFMul(a, b)) : code.CreateFMul(a, b));
+}
+
+Ir Arithmetic::negate(Ir a) const {
+  return code.eachPart(
+      a, [&](llvm::ArrayRef<Ir> x) { return isInexact() ? code.CreateFNeg(x[0]) : code.CreateNeg(a); });
+}
+
+Ir Arithmetic::conjugate(Ir a) const {
+  if (!isComplex())
+    return a;
+  Ir real = code.real(a);
+  return code.complex(real, code.CreateFNeg(code.imaginary(a)));
 }
 
 Ir Arithmetic::abs(Ir a) const {
+  if (isComplex())
+    return complexAbs(parts(), a);
   return isFloat() ? intrinsic(llvm::Intrinsic::fabs, a) : select(less(a, number(a, 0)), negate(a), a);
 }
 
 Ir Arithmetic::divide(Ir a, Ir b) const {
+  if (isComplex())
+    return complexQuotient(parts(), a, b);
   b = nonzeroLanes(*this, b);
   if (!isSigned(dtype))
-    return isFloat() ? code.CreateFDiv(a, b) : code.CreateUDiv(a, b);
+    return isFloat() ? round(code.CreateFDiv(a, b)) : code.CreateUDiv(a, b);
   // The machine traps on the smallest integer over -1.
   Ir flips = equal(b, number(b, -1));
   return select(flips, negate(a), code.CreateSDiv(a, select(flips, number(b, 1), b)));
@@ -98,6 +124,17 @@ Ir Arithmetic::lessEqual(Ir a, Ir b) const {
                            : code.CreateICmpULE(a, b);
 }
 
+Ir Arithmetic::equal(Ir a, Ir b) const {
+  Ir same = code.eachPart({a, b}, [&](llvm::ArrayRef<Ir> x) {
+    return isInexact() ? code.CreateFCmpOEQ(x[0], x[1]) : code.CreateICmpEQ(a, b);
+  });
+  return isComplex() ? code.CreateAnd(code.real(same), code.imaginary(same)) : same;
+}
+
+Ir Arithmetic::isNan(Ir a) const {
+  return isComplex() ? code.CreateFCmpUNO(code.real(a), code.imaginary(a)) : code.CreateFCmpUNO(a, a);
+}
+
 Ir Arithmetic::extreme(Ir a, Ir b, bool largest) const {
   if (isNumberConstant(a))
     std::swap(a, b);
@@ -106,7 +143,7 @@ Ir Arithmetic::extreme(Ir a, Ir b, bool largest) const {
   if (!isFloat() || isNumberConstant(b))
     return result;
   // All ones is a NaN, and an `or` is quicker than a blend.
-  llvm::Type* bits = a->getType()->getWithNewType(code.getIntNTy(8 * sizeOf(dtype)));
+  llvm::Type* bits = a->getType()->getWithNewType(code.getIntNTy(8 * sizeOf(widened(dtype))));
   if (!bits->isVectorTy())
     return select(isNan(b), b, result);
   return code.CreateBitCast(code.CreateOr(code.CreateBitCast(result, bits), code.CreateSExt(isNan(b), bits)),
@@ -114,6 +151,16 @@ Ir Arithmetic::extreme(Ir a, Ir b, bool largest) const {
 }
 
 Ir Arithmetic::convert(Ir a, DType to) const {
+  if (isComplex() && runtime::isComplex(to))
+    return code.eachPart(a, [&](llvm::ArrayRef<Ir> x) { return parts().convert(x[0], partOf(to)); });
+  if (isComplex())
+    return parts().convert(code.real(a), to);
+  if (runtime::isComplex(to)) {
+    Ir real = convert(a, partOf(to));
+    return code.complex(real, llvm::Constant::getNullValue(real->getType()));
+  }
+  if (isHalf(to))
+    return code.rounded(convert(a, DType::Float32), to);
   llvm::Type* type = code.typeOf(to, Code::lanesOf(a));
   if (to == DType::Bool)
     return code.CreateNot(equal(a, number(a, 0)));

@@ -87,8 +87,15 @@ struct Array {
 
 /// Whether generated code computes with this dtype itself.
 constexpr bool isInline(DType dtype) {
-  return dtype == DType::Float32 || dtype == DType::Float64 || dtype == DType::Bool ||
-         runtime::isInteger(dtype);
+  return isFloating(dtype) || isComplex(dtype) || isInteger(dtype) || dtype == DType::Bool;
+}
+
+constexpr bool isHalf(DType dtype) { return dtype == DType::Float16 || dtype == DType::BFloat16; }
+/// The dtype in which a long computation on these numbers is done.
+constexpr DType widened(DType dtype) { return isHalf(dtype) ? DType::Float32 : dtype; }
+/// Of the real and imaginary parts. Any other dtype is its own.
+constexpr DType partOf(DType dtype) {
+  return dtype == DType::Complex64 ? DType::Float32 : dtype == DType::Complex128 ? DType::Float64 : dtype;
 }
 
 } // namespace tensorspool::native

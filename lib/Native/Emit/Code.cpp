@@ -1,5 +1,6 @@
 #include "Code.h"
 
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/MDBuilder.h>
 
@@ -10,13 +11,6 @@ using llvm::BasicBlock;
 Code::Code(llvm::Function* function, int vectorBytes)
     : IRBuilder(function->getContext()), function_(function), vectorBytes_(vectorBytes) {
   SetInsertPoint(block());
-}
-
-llvm::Type* Code::typeOf(DType dtype, int lanes) {
-  llvm::Type* type = dtype == DType::Float32   ? getFloatTy()
-                     : dtype == DType::Float64 ? getDoubleTy()
-                                               : getIntNTy(dtype == DType::Bool ? 1 : 8 * sizeOf(dtype));
-  return lanes == 1 ? type : llvm::FixedVectorType::get(type, lanes);
 }
 
 Ir Code::add(Ir a, Ir b) { return known(a) == 0 ? b : known(b) == 0 ? a : CreateAdd(a, b); }
@@ -107,6 +101,24 @@ void Code::rarelyWhen(Ir condition, llvm::function_ref<void()> body) {
   SetInsertPoint(done);
 }
 
+Ir Code::branchOn(Ir condition, llvm::function_ref<Ir()> likely, llvm::function_ref<Ir()> otherwise) {
+  if (known(condition))
+    return known(condition) == 0 ? otherwise() : likely();
+  BasicBlock *yes = block(), *no = block(), *done = block();
+  CreateCondBr(condition, yes, no, llvm::MDBuilder(getContext()).createBranchWeights(8, 1));
+  auto emit = [&](BasicBlock* start, llvm::function_ref<Ir()> body) {
+    SetInsertPoint(start);
+    Ir value = body();
+    return std::pair(value, CreateBr(done)->getParent());
+  };
+  std::array sides{emit(yes, likely), emit(no, otherwise)};
+  SetInsertPoint(done);
+  llvm::PHINode* result = CreatePHI(sides[0].first->getType(), 2);
+  for (auto [value, end] : sides)
+    result->addIncoming(value, end);
+  return result;
+}
+
 void Code::forEach(Ir count, bool unrolled, llvm::function_ref<void(Ir)> body) {
   if (std::optional<int64_t> times = known(count); times && (unrolled || *times <= 1)) {
     for (int64_t step = 0; step < *times; ++step)
@@ -159,14 +171,39 @@ void Code::forElements(const Dims& dims, int axis, int lanes, bool unrolled,
 }
 
 int Code::lanesOf(Ir value) {
-  auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(value->getType());
+  llvm::Type* type = value->getType();
+  auto* vector =
+      llvm::dyn_cast<llvm::FixedVectorType>(type->isStructTy() ? type->getStructElementType(0) : type);
   return vector ? vector->getNumElements() : 1;
+}
+
+Ir Code::spread(Ir value, int lanes) {
+  if (lanesOf(value) == lanes)
+    return value;
+  return eachPart(value, [&](llvm::ArrayRef<Ir> x) { return CreateVectorSplat(lanes, x[0]); });
+}
+
+Ir Code::blend(Ir condition, Ir yes, Ir no) {
+  return eachPart({yes, no}, [&](llvm::ArrayRef<Ir> x) { return CreateSelect(condition, x[0], x[1]); });
+}
+
+Ir Code::shuffle(Ir vector, llvm::ArrayRef<int> picks) {
+  return eachPart(vector, [&](llvm::ArrayRef<Ir> x) {
+    return picks.size() == 1 ? CreateExtractElement(x[0], picks[0]) : CreateShuffleVector(x[0], picks);
+  });
+}
+
+Ir Code::concatenate(llvm::ArrayRef<Ir> vectors) {
+  return eachPart(vectors, [&](llvm::ArrayRef<Ir> x) { return llvm::concatenateVectors(*this, x); });
 }
 
 Ir Code::lanesAt(Ir vector, int first, int count, Ir filler) {
   int lanes = lanesOf(vector);
   if (first == 0 && count == lanes)
     return vector;
+  if (vector->getType()->isStructTy())
+    return eachPart({vector, filler},
+                    [&](llvm::ArrayRef<Ir> x) { return lanesAt(x[0], first, count, x[1]); });
   if (lanes == 1)
     return CreateInsertElement(spread(filler, count), vector, uint64_t{0});
   if (count == 1)
@@ -204,9 +241,10 @@ Ir Code::perLane(const Index& at, llvm::function_ref<Ir(const Index&)> scalar) {
     Index one = at.scalar();
     one.at[at.axis] = add(at.at[at.axis], distance);
     Ir value = scalar(one);
-    if (!vector)
-      vector = llvm::PoisonValue::get(llvm::FixedVectorType::get(value->getType(), at.lanes));
-    vector = CreateInsertElement(vector, value, lane);
+    vector = eachPart({value, vector}, [&](llvm::ArrayRef<Ir> x) {
+      return x[1] ? CreateInsertElement(x[1], x[0], lane)
+                  : CreateInsertElement(llvm::FixedVectorType::get(x[0]->getType(), at.lanes), x[0], lane);
+    });
   }
   return vector;
 }

@@ -11,9 +11,9 @@ class Code : public llvm::IRBuilder<> {
 public:
   Code(llvm::Function* function, int vectorBytes);
 
-  /// Bools are `i1` in registers and `i8` in memory.
+  /// In registers. Representation.cpp tells how that differs from memory.
   llvm::Type* typeOf(DType dtype, int lanes = 1);
-  int lanesFor(DType dtype) const { return vectorBytes_ / std::max<int>(sizeOf(dtype), 4); }
+  int lanesFor(DType dtype) const { return vectorBytes_ / std::max<int>(sizeOf(partOf(dtype)), 4); }
 
   // Index arithmetic, which folds what is known.
   Ir index(int64_t value) { return getInt64(value); }
@@ -46,6 +46,8 @@ public:
   void branchLikely(Ir condition, llvm::BasicBlock* likely, llvm::BasicBlock* unlikely);
   void when(Ir condition, llvm::function_ref<void()> body);
   void rarelyWhen(Ir condition, llvm::function_ref<void()> body);
+  /// The value of one of two branches.
+  Ir branchOn(Ir condition, llvm::function_ref<Ir()> likely, llvm::function_ref<Ir()> otherwise);
   /// With `unrolled`, a constant count gives the body constant indices.
   void forEach(Ir count, bool unrolled, llvm::function_ref<void(Ir)> body);
   /// Covers all elements, with vectors of up to `lanes` along `axis`.
@@ -53,8 +55,9 @@ public:
                    llvm::function_ref<void(const Index&)> body);
 
   struct Outlined {
-    Ir function; ///< A runtime::Part.
-    Ir record;   ///< The values that it uses from here.
+    Ir function;                   ///< A runtime::Part.
+    Ir record;                     ///< The values that it uses from here.
+    llvm::DenseMap<Ir, Ir> inside; ///< What stands for each of those in the function.
   };
   /// Makes a function of `body(begin, end)`.
   Outlined outline(llvm::function_ref<void(Ir, Ir)> body);
@@ -63,7 +66,12 @@ public:
 
   // Vectors.
   static int lanesOf(Ir value);
-  Ir spread(Ir value, int lanes) { return lanesOf(value) == lanes ? value : CreateVectorSplat(lanes, value); }
+  Ir spread(Ir value, int lanes);
+  /// Lane by lane, if the condition is a vector.
+  Ir blend(Ir condition, Ir yes, Ir no);
+  Ir shuffle(Ir vector, llvm::ArrayRef<int> picks);
+  /// Of vectors of one type.
+  Ir concatenate(llvm::ArrayRef<Ir> vectors);
   /// Lanes [first, first + count) of a vector; those past its end are `filler`.
   Ir lanesAt(Ir vector, int first, int count, Ir filler = nullptr);
   /// 0, 1, 2, ... times `step`.
@@ -73,10 +81,23 @@ public:
   /// Builds a vector from one scalar read per lane.
   Ir perLane(const Index& index, llvm::function_ref<Ir(const Index&)> scalar);
 
+  // Complex and 16-bit numbers.
+  Ir complex(Ir real, Ir imaginary);
+  Ir real(Ir number) { return part(number, 0); }
+  Ir imaginary(Ir number) { return part(number, 1); }
+  /// `apply(values)`, or for complex values the pair of what it gives for their real and imaginary parts.
+  Ir eachPart(llvm::ArrayRef<Ir> values, llvm::function_ref<Ir(llvm::ArrayRef<Ir>)> apply);
+  /// The nearest number of a 16-bit dtype. For any other dtype, the value itself.
+  Ir rounded(Ir value, DType dtype);
+
   // Elements.
   Dims stridesOf(const Array& memory);
   Ir addressOf(const Array& memory, const Index& index);
   Ir element(const Array& array, const Index& index);
+  /// Whether loadWhere() can read these lanes.
+  bool canMask(const Array& array, const Index& index);
+  /// Reads only the lanes of the mask, and gives `otherwise` in the rest.
+  Ir loadWhere(const Array& memory, const Index& index, Ir mask, Ir otherwise);
   /// The element at a row-major position of a static array.
   Ir scalar(const Array& array, int64_t position = 0);
   void store(const Array& memory, const Index& index, Ir value);
@@ -90,7 +111,14 @@ public:
   llvm::SmallVector<llvm::Type*> chunkTypes(DType dtype, const runtime::Shape& shape);
 
 private:
+  Ir part(Ir number, unsigned which);
+  /// A complex number is stored as a vector of its two parts.
   llvm::Type* storedType(DType dtype, int lanes = 1);
+  Ir toStored(Ir value, DType dtype);
+  Ir fromStored(Ir stored, DType dtype);
+  Ir storedMask(const Index& index, DType dtype);
+  bool convertsFloat16() const;
+  Ir loadSpaced(const Array& memory, const Index& index, int stride);
   Ir load(const Array& memory, const Index& index);
   Ir pick(const Array& registers, const Index& index);
   void forChunks(DType dtype, const Dims& dims, llvm::function_ref<void(const Index&)> body);
@@ -101,6 +129,8 @@ private:
 
   llvm::Function* function_;
   int vectorBytes_;
+  /// The bits that each float16 value was made from.
+  llvm::DenseMap<Ir, Ir> float16Bits_;
 };
 
 } // namespace tensorspool::native

@@ -11,6 +11,8 @@ constexpr int64_t kMostScalars = 16;
 constexpr int64_t kMostVectors = 8;
 /// From this size on, the C library copies faster than a plain loop.
 constexpr int64_t kLongCopyBytes = 1024;
+/// Elements that lie up to this far apart are picked out of whole vectors.
+constexpr int64_t kLargestSpacing = 4;
 
 Dims rowMajor(Code& code, const Dims& dims) {
   Dims strides(dims.size(), code.index(1));
@@ -55,10 +57,6 @@ int Array::innerAxis() const {
   return axis;
 }
 
-llvm::Type* Code::storedType(DType dtype, int lanes) {
-  return typeOf(dtype == DType::Bool ? DType::UInt8 : dtype, lanes);
-}
-
 Dims Code::stridesOf(const Array& memory) {
   return memory.strides.empty() ? rowMajor(*this, memory.dims) : memory.strides;
 }
@@ -68,10 +66,41 @@ Ir Code::addressOf(const Array& memory, const Index& at) {
   return known(position) == 0 ? memory.data : CreateGEP(storedType(memory.dtype), memory.data, position);
 }
 
+Ir Code::loadSpaced(const Array& memory, const Index& at, int stride) {
+  Array line{.form = Array::Memory, .dtype = memory.dtype, .data = addressOf(memory, at)};
+  auto vectorAt = [&](int start) {
+    return load(line, {.at = {index(start)}, .axis = 0, .lanes = at.lanes, .flat = true});
+  };
+  if (stride == -1)
+    return shuffle(vectorAt(1 - at.lanes), llvm::to_vector(llvm::reverse(llvm::seq(at.lanes))));
+  // The last vector steps back, to end with the last element.
+  int back = stride - 1, last = back * at.lanes;
+  llvm::SmallVector<Ir> vectors;
+  for (int start = 0; start <= last; start += at.lanes)
+    vectors.push_back(vectorAt(start == last ? start - back : start));
+  return shuffle(concatenate(vectors), llvm::map_to_vector(llvm::seq(at.lanes), [&](int lane) {
+                   return lane * stride + (lane * stride >= last ? back : 0);
+                 }));
+}
+
+bool Code::canMask(const Array& array, const Index& at) {
+  return array.form == Array::Memory && sizeOf(array.dtype) >= 4 && !isComplex(array.dtype) &&
+         at.isVector() && at.step == 1 && !at.uniform && known(stridesOf(array)[at.axis]) == 1;
+}
+
+Ir Code::loadWhere(const Array& memory, const Index& at, Ir mask, Ir otherwise) {
+  return CreateMaskedLoad(typeOf(memory.dtype, at.lanes), addressOf(memory, at),
+                          llvm::Align(sizeOf(memory.dtype)), mask, spread(otherwise, at.lanes));
+}
+
 Ir Code::load(const Array& memory, const Index& at) {
-  llvm::Align alignment(sizeOf(memory.dtype));
+  llvm::Align alignment(sizeOf(partOf(memory.dtype)));
   Ir stride =
       !at.isVector() ? index(0) : mul(index(at.step), at.flat ? index(1) : stridesOf(memory)[at.axis]);
+  if (int64_t spacing = known(stride).value_or(0);
+      (spacing == -1 || (spacing > 1 && spacing <= kLargestSpacing)) && at.lanes >= kLargestSpacing &&
+      !at.active && !at.uniform)
+    return loadSpaced(memory, at, spacing);
   if (known(stride) != 0 && known(stride) != 1)
     return perLane(at, [&](const Index& one) { return load(memory, one); });
   if (known(stride) == 1 && at.uniform) {
@@ -89,15 +118,21 @@ Ir Code::load(const Array& memory, const Index& at) {
     SetInsertPoint(done);
     return value;
   }
-  llvm::Type* type = storedType(memory.dtype, known(stride) == 1 ? at.lanes : 1);
+  bool isVector = known(stride) == 1;
+  llvm::Type* type = storedType(memory.dtype, isVector ? at.lanes : 1);
   Ir address = addressOf(memory, at);
+  if (!isVector && isComplex(memory.dtype)) {
+    llvm::Type* part = type->getScalarType();
+    Ir first = CreateLoad(part, address);
+    return complex(first, CreateLoad(part, CreateConstGEP1_64(part, address, 1)));
+  }
   llvm::Constant* zeros = llvm::Constant::getNullValue(type);
-  bool masked = type->isVectorTy() && needsMask(memory, at);
-  Ir value = masked ? Ir(CreateMaskedLoad(type, address, alignment, maskOf(at), zeros))
+  bool masked = isVector && needsMask(memory, at);
+  Ir value = masked ? Ir(CreateMaskedLoad(type, address, alignment, storedMask(at, memory.dtype), zeros))
                     : CreateAlignedLoad(type, address, alignment);
-  if (type->isVectorTy() && at.active && !masked)
-    value = CreateSelect(maskOf(at), value, zeros);
-  return memory.dtype == DType::Bool ? CreateIsNotNull(value) : value;
+  if (isVector && at.active && !masked)
+    value = CreateSelect(storedMask(at, memory.dtype), value, zeros);
+  return fromStored(value, memory.dtype);
 }
 
 Ir Code::pick(const Array& registers, const Index& at) {
@@ -130,7 +165,7 @@ Ir Code::pick(const Array& registers, const Index& at) {
                          : perLane(at, [&](const Index& one) { return pick(registers, one); });
   // Two chunks can be one and the same value, so even neighbours may wrap around.
   bool inOnePiece = stride == 1 && picks.back() == picks[0] + at.lanes - 1;
-  return inOnePiece ? lanesAt(sources[0], picks[0], at.lanes) : CreateShuffleVector(sources[0], picks);
+  return inOnePiece ? lanesAt(sources[0], picks[0], at.lanes) : shuffle(sources[0], picks);
 }
 
 Ir Code::element(const Array& array, const Index& at) {
@@ -159,10 +194,10 @@ void Code::store(const Array& memory, const Index& at, Ir value) {
     }
     return;
   }
-  llvm::Align alignment(sizeOf(memory.dtype));
-  value = CreateZExtOrBitCast(spread(value, at.lanes), storedType(memory.dtype, at.lanes));
+  llvm::Align alignment(sizeOf(partOf(memory.dtype)));
+  value = toStored(spread(value, at.lanes), memory.dtype);
   if (needsMask(memory, at))
-    CreateMaskedStore(value, addressOf(memory, at), alignment, maskOf(at));
+    CreateMaskedStore(value, addressOf(memory, at), alignment, storedMask(at, memory.dtype));
   else
     CreateAlignedStore(value, addressOf(memory, at), alignment);
 }

@@ -29,7 +29,8 @@ InlineForm inlineFormOf(Operation* op) {
   static const InlineForms forms = [] {
     InlineForms all;
     for (auto add : {addElementwiseForms, addViewForms, addAssemblyForms, addIndexingForms, addReductionForms,
-                     addProductForms, addSmallLinalgForms, addListForms, addRandomForms})
+                     addProductForms, addSmallLinalgForms, addListForms, addRandomForms, addStencilForms,
+                     addMatrixForms})
       add(all);
     return all;
   }();
@@ -46,8 +47,17 @@ bool hasPlainOperands(Operation* op) {
 }
 
 llvm::Constant* constantElement(Code& code, mlir::DenseElementsAttr elements, int64_t position) {
-  if (mlir::isa<mlir::FloatType>(elements.getElementType()))
-    return llvm::ConstantFP::get(code.getContext(), elements.getValues<llvm::APFloat>()[position]);
+  DType dtype = tf::dtypeOf(elements.getType());
+  auto real = [&](const llvm::APFloat& value) {
+    return isHalf(dtype) ? llvm::ConstantFP::get(code.getContext(), llvm::APFloat(value.convertToFloat()))
+                         : llvm::ConstantFP::get(code.getContext(), value);
+  };
+  if (isComplex(dtype)) {
+    std::complex<llvm::APFloat> value = elements.getValues<std::complex<llvm::APFloat>>()[position];
+    return llvm::ConstantStruct::getAnon({real(value.real()), real(value.imag())});
+  }
+  if (isFloating(dtype))
+    return real(elements.getValues<llvm::APFloat>()[position]);
   return code.getInt(elements.getValues<llvm::APInt>()[position]);
 }
 

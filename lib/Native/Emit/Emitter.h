@@ -110,5 +110,7 @@ void addProductForms(InlineForms& forms);
 void addSmallLinalgForms(InlineForms& forms);
 void addListForms(InlineForms& forms);
 void addRandomForms(InlineForms& forms);
+void addStencilForms(InlineForms& forms);
+void addMatrixForms(InlineForms& forms);
 
 } // namespace tensorspool::native

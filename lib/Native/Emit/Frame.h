@@ -58,6 +58,7 @@ public:
   /// Memory that holds the values until the next call.
   Ir words(llvm::ArrayRef<Ir> values);
   Ir self() const { return here_.self; }
+  Ir scratch() const { return here_.scratch; }
 
   const CursorVariables& cursor(Cell slot);
   /// Makes the slot's next read or write ask the runtime.

@@ -73,13 +73,16 @@ Code::Outlined Code::outline(llvm::function_ref<void(Ir, Ir)> body) {
       getContext(), llvm::map_to_vector(captured, [](Ir value) { return value->getType(); }));
   Ir record = variable(fields);
   IRBuilder entry(&part->getEntryBlock(), part->getEntryBlock().begin());
+  llvm::DenseMap<Ir, Ir> inside;
   for (auto [position, value] : llvm::enumerate(captured)) {
     CreateStore(value, CreateStructGEP(fields, record, position));
-    value->replaceUsesWithIf(
-        entry.CreateLoad(value->getType(), entry.CreateStructGEP(fields, part->getArg(1), position)),
-        [&](llvm::Use& use) { return llvm::cast<llvm::Instruction>(use.getUser())->getFunction() == part; });
+    inside[value] =
+        entry.CreateLoad(value->getType(), entry.CreateStructGEP(fields, part->getArg(1), position));
+    value->replaceUsesWithIf(inside[value], [&](llvm::Use& use) {
+      return llvm::cast<llvm::Instruction>(use.getUser())->getFunction() == part;
+    });
   }
-  return {part, record};
+  return {part, record, std::move(inside)};
 }
 
 } // namespace tensorspool::native

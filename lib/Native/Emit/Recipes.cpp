@@ -1,5 +1,7 @@
 #include "Recipes.h"
 
+#include "Arithmetic.h"
+
 namespace tensorspool::native {
 
 namespace {
@@ -267,6 +269,23 @@ Array mapped(Emitter& emitter, DType dtype, const Dims& dims, llvm::ArrayRef<Arr
     packed.chunks.push_back(code.spread(code.element(result, at), at.lanes));
   });
   return packed;
+}
+
+Array converted(Emitter& emitter, const Array& input, DType dtype) {
+  if (input.dtype == dtype)
+    return input;
+  Arithmetic m{emitter.code, input.dtype};
+  // Registers hold 16-bit numbers as floats already.
+  return mapped(emitter, dtype, input.dims, input, widened(input.dtype) != dtype,
+                [m, dtype](llvm::ArrayRef<Ir> x) { return m.convert(x[0], dtype); });
+}
+
+Array conjugated(Emitter& emitter, const Array& input) {
+  if (!isComplex(input.dtype))
+    return input;
+  return mapped(
+      emitter, input.dtype, input.dims, input, 1,
+      [m = Arithmetic{emitter.code, input.dtype}](llvm::ArrayRef<Ir> x) { return m.conjugate(x[0]); });
 }
 
 } // namespace tensorspool::native

@@ -42,5 +42,9 @@ using Formula = std::function<Ir(llvm::ArrayRef<Ir>)>;
 /// Applies a formula to each element of the inputs, broadcast to `dims`.
 Array mapped(Emitter& emitter, DType dtype, const Dims& dims, llvm::ArrayRef<Array> inputs, int cost,
              Formula formula);
+/// The elements as Cast converts them. The array itself if it has that dtype.
+Array converted(Emitter& emitter, const Array& input, DType dtype);
+/// The array itself unless it is complex.
+Array conjugated(Emitter& emitter, const Array& input);
 
 } // namespace tensorspool::native

@@ -4,8 +4,6 @@
 
 #include "Arithmetic.h"
 
-#include <llvm/Analysis/VectorUtils.h>
-
 namespace tensorspool::native {
 
 namespace {
@@ -72,9 +70,11 @@ struct Reducer {
     Ir extreme = state.value;
     if (m.isFloat()) {
       // TensorFlow starts from the last finite number, so nothing up to that moves the position from 0.
-      llvm::Type* type = extreme->getType();
-      Ir last = llvm::ConstantFP::get(
-          type, llvm::APFloat::getLargest(type->getScalarType()->getFltSemantics(), seeksLargest()));
+      const llvm::fltSemantics& format = m.dtype == DType::Float16 ? llvm::APFloat::IEEEhalf()
+                                         : m.dtype == DType::BFloat16
+                                             ? llvm::APFloat::BFloat()
+                                             : extreme->getType()->getScalarType()->getFltSemantics();
+      Ir last = m.number(extreme, llvm::APFloat::getLargest(format, seeksLargest()).convertToDouble());
       state.position = m.select(seeksLargest() ? m.less(last, extreme) : m.less(extreme, last),
                                 state.position, m.number(state.position, 0));
     }
@@ -176,7 +176,7 @@ struct Reducer {
                 llvm::function_ref<void(const Index&)> body) const {
     Code& code = m.code;
     int axis = lanes > 1 ? std::ssize(dims) - 1 : -1;
-    if (reduction != Reduction::Sum || !m.isFloat() ||
+    if (reduction != Reduction::Sum || !m.isInexact() ||
         Array{.dims = dims}.size().value_or(INT64_MAX) <= kBlockTerms * lanes)
       return code.forElements(dims, axis, lanes, unrolled, body);
     llvm::AllocaInst* left = code.variable(code.getInt64Ty());
@@ -242,10 +242,9 @@ struct Reducer {
         parts, [&](const Accumulator& part) { return lanesAt(load(part), 0, parts[0].lanes); });
     for (Ir State::* field : {&State::value, &State::position, &State::sum})
       if (all.*field)
-        all.*field =
-            code.lanesAt(llvm::concatenateVectors(
-                             code, llvm::map_to_vector(states, [&](State state) { return state.*field; })),
-                         0, out.lanes);
+        all.*field = code.lanesAt(
+            code.concatenate(llvm::map_to_vector(states, [&](State state) { return state.*field; })), 0,
+            out.lanes);
     return finish(all, out);
   }
 
@@ -274,6 +273,9 @@ int contiguousAxis(Code& code, const Array& array) {
 Array reduce(Emitter& emitter, Reduction reduction, const Array& from, llvm::ArrayRef<int64_t> axes,
              DType positions, const Array* extremes) {
   Code& code = emitter.code;
+  if (isHalf(from.dtype) && (reduction == Reduction::Sum || reduction == Reduction::Prod))
+    return converted(emitter, reduce(emitter, reduction, converted(emitter, from, DType::Float32), axes),
+                     from.dtype);
   Reducer reducer{.m = {code, from.dtype},
                   .reduction = reduction,
                   .positions = positions,
@@ -314,6 +316,8 @@ Array reduce(Emitter& emitter, Reduction reduction, const Array& from, llvm::Arr
                      : reduction == Reduction::Sum && from.cost <= 1 && !acrossLanes ? 2 * kAccumulators
                      : extremes && acrossLanes                                       ? 2
                                                                                      : kAccumulators;
+  if (isComplex(from.dtype))
+    accumulators = std::min(accumulators, 2);
   reducer.accumulators = accumulators;
   int wide = length >= width * accumulators ? width * accumulators
              : acrossLanes                  ? width

@@ -8,4 +8,11 @@ namespace tensorspool::native {
 /// Checks the indices. Nothing where the kernel must do it.
 std::optional<Array> stridedPart(Emitter& emitter, const Array& input);
 
+struct StridedView {
+  llvm::SmallVector<ViewAxis> axes;
+  Dims origin;
+};
+/// Where that part lies in an array of these dimensions.
+std::optional<StridedView> stridedView(Emitter& emitter, const Dims& dims);
+
 } // namespace tensorspool::native

@@ -1,5 +1,5 @@
 // Ops that put a tensor together from parts. Each part is computed straight into its place.
-#include "Arithmetic.h"
+#include "Assembly.h"
 #include "Slices.h"
 
 namespace tensorspool::native {
@@ -8,45 +8,6 @@ namespace {
 
 /// Past this, a loop per part is more code than it is worth.
 constexpr size_t kMostParts = 64;
-
-/// For a result in registers, where every coordinate is a constant.
-Ir elementOfParts(Code& code, llvm::ArrayRef<Array> parts, int axis, const Index& at) {
-  Index inside = at;
-  int64_t position = *known(at.at[axis]);
-  for (; position >= known(parts.front().dims[axis]); parts = parts.drop_front())
-    position -= *known(parts.front().dims[axis]);
-  if (at.axis == axis && position + at.lanes > known(parts.front().dims[axis])) {
-    inside.at[axis] = code.index(position);
-    return code.perLane(inside, [&](const Index& one) { return elementOfParts(code, parts, axis, one); });
-  }
-  inside.at[axis] = code.index(position);
-  return code.element(parts.front(), inside);
-}
-
-bool join(Emitter& emitter, llvm::MutableArrayRef<Array> parts, int axis) {
-  Code& code = emitter.code;
-  DType dtype = parts[0].dtype;
-  Dims dims = parts[0].dims, starts{code.index(0)};
-  for (const Array& part : parts) {
-    dims[axis] = part.dims[axis];
-    emitter.check(sameDims(code, dims, part.dims));
-    for (auto [dim, other] : llvm::zip(dims, part.dims))
-      dim = known(other) ? other : dim;
-    starts.push_back(code.add(starts.back(), part.dims[axis]));
-  }
-  for (Array& part : parts) {
-    dims[axis] = part.dims[axis];
-    part.dims = dims;
-  }
-  dims[axis] = starts.back();
-  if (code.fitsRegisters(dtype, Array{.dims = dims}.shape()))
-    return emitter.define(
-        lazy(dtype, dims, parts, 0, [&](const Index& at) { return elementOfParts(code, parts, axis, at); }));
-  Array result = emitter.frame.allocate(dtype, dims, emitter.needsSlot());
-  for (auto [part, start] : llvm::zip(parts, starts))
-    code.copy(part, sliceOf(emitter, result, axis, start, part.dims[axis]));
-  return emitter.define(result);
-}
 
 /// Nothing unless the first `count` operands have one rank.
 std::optional<std::vector<Array>> partsOf(Emitter& emitter, size_t count) {
@@ -69,7 +30,7 @@ bool pack(Emitter& emitter) {
     dims.insert(dims.begin() + *axis, emitter.code.index(1));
     part = reshaped(emitter, part, dims);
   }
-  return parts->size() == 1 ? emitter.define(parts->front()) : join(emitter, *parts, *axis);
+  return emitter.define(parts->size() == 1 ? parts->front() : joined(emitter, *parts, *axis));
 }
 
 bool concat(Emitter& emitter) {
@@ -79,27 +40,28 @@ bool concat(Emitter& emitter) {
   if (!parts || !given || given->size() != 1)
     return false;
   std::optional<int> axis = normalAxis(given->front(), parts->front().rank());
-  return axis && join(emitter, *parts, *axis);
+  return axis && emitter.define(joined(emitter, *parts, *axis));
 }
 
 bool roll(Emitter& emitter) {
   Code& code = emitter.code;
   Array input = emitter.in(0);
   std::optional<Integers> given = emitter.constantIn(2);
-  if (!given || given->size() != 1 || emitter.in(2).rank() > 1 ||
-      emitter.in(1).shape() != emitter.in(2).shape())
+  std::optional<Dims> shifts = emitter.integersIn(1);
+  if (!given || !shifts || given->empty() || emitter.in(2).rank() > 1 ||
+      emitter.in(1).shape() != emitter.in(2).shape() ||
+      !llvm::all_of(*given, [&](int64_t axis) { return normalAxis(axis, input.rank()); }))
     return false;
-  std::optional<int> axis = normalAxis(given->front(), input.rank());
-  if (!axis)
-    return false;
-  Ir length = input.dims[*axis],
-     period = code.choose(code.equal(length, code.index(0)), code.index(1), length);
-  Ir shift = code.CreateSRem(emitter.integersIn(1)->front(), period);
-  shift = code.choose(code.CreateICmpSLT(shift, code.index(0)), code.add(shift, length), shift);
-  Ir cut = code.sub(length, shift);
-  Array parts[] = {sliceOf(emitter, input, *axis, cut, shift),
-                   sliceOf(emitter, input, *axis, code.index(0), cut)};
-  return known(shift) == 0 ? emitter.define(input) : join(emitter, parts, *axis);
+  for (auto [named, distance] : llvm::zip(*given, *shifts)) {
+    int axis = *normalAxis(named, input.rank());
+    Ir length = input.dims[axis],
+       period = code.choose(code.equal(length, code.index(0)), code.index(1), length);
+    Ir shift = code.CreateSRem(distance, period);
+    shift = code.choose(code.CreateICmpSLT(shift, code.index(0)), code.add(shift, length), shift);
+    if (known(shift) != 0)
+      input = rolled(emitter, input, axis, code.sub(length, shift));
+  }
+  return emitter.define(input);
 }
 
 bool pad(Emitter& emitter) {
@@ -112,15 +74,42 @@ bool pad(Emitter& emitter) {
     return false;
   Ir value = hasValue ? code.scalar(emitter.in(2)) : llvm::Constant::getNullValue(code.typeOf(input.dtype));
   Dims dims, origin;
-  llvm::SmallVector<ViewAxis> axes;
   for (int axis = 0; axis < input.rank(); ++axis) {
     origin.push_back(code.index((*widths)[2 * axis]));
     dims.push_back(code.add(input.dims[axis], code.index((*widths)[2 * axis] + (*widths)[2 * axis + 1])));
-    axes.push_back({input.dims[axis], axis});
   }
-  Array result = emitter.frame.copyOf(filled(input.dtype, dims, value), emitter.needsSlot());
-  code.copy(input, view(emitter, result, axes, origin));
-  return emitter.define(result);
+  return emitter.define(padded(emitter, input, dims, origin, value));
+}
+
+/// Each padded axis takes a pass over the whole.
+bool mirrorPad(Emitter& emitter) {
+  Code& code = emitter.code;
+  Array input = emitter.in(0);
+  std::optional<Integers> widths = emitter.constantIn(1);
+  if (!widths || emitter.in(1).shape() != runtime::Shape{input.rank(), 2} || !input.size() ||
+      input.rank() > 5)
+    return false;
+  int64_t skipped = stringAttribute(emitter.op, "mode") == "REFLECT";
+  for (auto [side, width] : llvm::enumerate(*widths))
+    if (width < 0 || width > *known(input.dims[side / 2]) - skipped)
+      return false;
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    int64_t before = (*widths)[2 * axis], after = (*widths)[2 * axis + 1];
+    auto backwards = [&](int64_t first, int64_t count) {
+      auto axes = llvm::map_to_vector(llvm::seq(input.rank()),
+                                      [&](int each) { return ViewAxis{input.dims[each], each}; });
+      axes[axis] = {code.index(count), axis, -1};
+      Dims origin(axis, code.index(0));
+      origin.push_back(code.index(first));
+      return view(emitter, input, axes, origin);
+    };
+    if (before + after == 0)
+      continue;
+    Array parts[] = {backwards(before - 1 + skipped, before), input,
+                     backwards(*known(input.dims[axis]) - 1 - skipped, after)};
+    input = joined(emitter, parts, axis);
+  }
+  return emitter.define(input);
 }
 
 bool stridedSliceGrad(Emitter& emitter) {
@@ -130,14 +119,21 @@ bool stridedSliceGrad(Emitter& emitter) {
   if (!shape || shape->size() > runtime::kMaxRank || !llvm::all_of(*shape, llvm::isUInt<31>))
     return false;
   Ir zero = llvm::Constant::getNullValue(code.typeOf(gradient.dtype));
-  Array result =
-      emitter.frame.allocate(gradient.dtype, code.dimsOf(runtime::Shape(*shape)), emitter.needsSlot());
-  std::optional<Array> part = stridedPart(emitter, result);
+  Dims dims = code.dimsOf(runtime::Shape(*shape)), counts(dims.size(), code.index(1));
+  std::optional<StridedView> part = stridedView(emitter, dims);
   if (!part)
     return false;
-  emitter.check(sameDims(code, part->dims, gradient.dims));
-  code.copy(filled(result.dtype, result.dims, zero), result);
-  code.copy(gradient, *part);
+  Dims expected = llvm::map_to_vector<4>(part->axes, [](const ViewAxis& axis) { return axis.dim; });
+  emitter.check(sameDims(code, expected, gradient.dims));
+  gradient.dims = gradient.size() ? gradient.dims : expected;
+  if (llvm::all_of(part->axes, [](const ViewAxis& axis) { return axis.step == 1; })) {
+    for (auto [axis, dim] : llvm::zip(part->axes, gradient.dims))
+      if (axis.source >= 0)
+        counts[axis.source] = dim;
+    return emitter.define(padded(emitter, reshaped(emitter, gradient, counts), dims, part->origin, zero));
+  }
+  Array result = emitter.frame.copyOf(filled(gradient.dtype, dims, zero), emitter.needsSlot());
+  code.copy(gradient, view(emitter, result, part->axes, part->origin));
   return emitter.define(result);
 }
 
@@ -153,11 +149,10 @@ bool oneHot(Emitter& emitter) {
   column.push_back(code.index(1));
   dims.push_back(code.index(depth->front()));
   Array positions = counting(code, indices.dtype, dims.back());
-  return emitter.define(mapped(emitter, emitter.in(2).dtype, dims,
-                               {reshaped(emitter, indices, column), positions, emitter.in(2), emitter.in(3)},
-                               2, [&code](llvm::ArrayRef<Ir> x) {
-                                 return code.CreateSelect(code.CreateICmpEQ(x[0], x[1]), x[2], x[3]);
-                               }));
+  return emitter.define(mapped(
+      emitter, emitter.in(2).dtype, dims,
+      {reshaped(emitter, indices, column), positions, emitter.in(2), emitter.in(3)}, 2,
+      [&code](llvm::ArrayRef<Ir> x) { return code.blend(code.CreateICmpEQ(x[0], x[1]), x[2], x[3]); }));
 }
 
 bool range(Emitter& emitter) {
@@ -180,6 +175,7 @@ void addAssemblyForms(InlineForms& forms) {
   forms["ConcatV2"] = concat;
   forms["Roll"] = roll;
   forms["Pad"] = forms["PadV2"] = pad;
+  forms["MirrorPad"] = mirrorPad;
   forms["StridedSliceGrad"] = stridedSliceGrad;
   forms["OneHot"] = oneHot;
   forms["Range"] = range;

@@ -1,5 +1,5 @@
 // Elementwise ops that fuse. Any other, and any other dtype, runs its kernel.
-#include "Arithmetic.h"
+#include "Complex.h"
 #include "Recipes.h"
 #include "tensorspool/Native/VectorMath.h"
 
@@ -13,7 +13,18 @@ using M = const Arithmetic&;
 using X = llvm::ArrayRef<Ir>;
 namespace Intrinsic = llvm::Intrinsic;
 
-enum Types { Floats = 1, Ints = 2, Bools = 4, Numbers = Floats | Ints, Any = Numbers | Bools };
+enum Types {
+  Floats = 1,
+  Ints = 2,
+  Bools = 4,
+  Complexes = 8,
+  Reals = Floats | Ints,
+  Inexact = Floats | Complexes,
+  Numbers = Reals | Complexes,
+  Any = Numbers | Bools
+};
+/// The result's dtype, given the last operand's.
+enum Gives { Same, Bool, Part, Pair };
 
 struct Row {
   llvm::StringRef name;
@@ -21,7 +32,7 @@ struct Row {
   Types types; ///< Of the last operand.
   Ir (*formula)(M, X);
   int cost = 1;
-  bool givesBool = false;
+  Gives gives = Same;
 };
 
 constexpr int kDivision = 4, kFunction = 16;
@@ -34,16 +45,16 @@ Ir binary(M m, X x) {
 }
 template <Ir (*function)(llvm::IRBuilderBase&, Ir)>
 Ir special(M m, X x) {
-  return function(m.code, x[0]);
+  return m.round(function(m.code, x[0]));
 }
 template <Intrinsic::ID name>
 Ir builtIn(M m, X x) {
   return m.intrinsic(name, x[0]);
 }
 
-template <Intrinsic::ID name>
-Ir fromLibm(M m, X x) {
-  return math::callPerLane(m.code, name, x);
+template <Ir (*function)(M, Ir)>
+Ir ofParts(M m, X x) {
+  return function(m.parts(), x[0]);
 }
 
 Ir zero(M m, X x) { return m.number(x[0], 0); }
@@ -65,6 +76,15 @@ Ir bitAnd(M m, X x) { return m.code.CreateAnd(x[0], x[1]); }
 Ir bitOr(M m, X x) { return m.code.CreateOr(x[0], x[1]); }
 Ir bitNot(M m, X x) { return m.code.CreateNot(x[0]); }
 
+Ir exponential(M m, X x) { return m.isComplex() ? complexExp(m.parts(), x[0]) : special<math::exp>(m, x); }
+Ir reciprocalRoot(M m, X x) {
+  return m.round(reciprocal({m.code, widened(m.dtype)}, m.intrinsic(Intrinsic::sqrt, x[0])));
+}
+template <Ir (*function)(llvm::IRBuilderBase&, Ir)>
+Ir timesFunction(M m, X x) {
+  return unlessZero(m, x[0], m.mul(x[0], m.round(function(m.code, x[1]))));
+}
+
 Ir sign(M m, X x) {
   Ir rest = m.isFloat() ? m.select(m.isNan(x[0]), x[0], zero(m, x)) : zero(m, x);
   return m.select(isPositive(m, x[0]), one(m, x), m.select(isNegative(m, x[0]), m.number(x[0], -1), rest));
@@ -75,31 +95,33 @@ const Row kRows[] = {
     {"AddV2", 2, Numbers, binary<&Arithmetic::add>},
     {"Sub", 2, Numbers, binary<&Arithmetic::sub>},
     {"Mul", 2, Numbers, binary<&Arithmetic::mul>},
-    {"RealDiv", 2, Floats, binary<&Arithmetic::divide>, kDivision},
+    {"RealDiv", 2, Inexact, binary<&Arithmetic::divide>, kDivision},
     {"Div", 2, Numbers, binary<&Arithmetic::divide>, kDivision},
     {"TruncateDiv", 2, Ints, binary<&Arithmetic::divide>, kDivision},
     {"TruncateMod", 2, Ints, binary<&Arithmetic::remainder>, kDivision},
-    {"FloorDiv", 2, Numbers, binary<&Arithmetic::floorDivide>, kDivision},
-    {"FloorMod", 2, Numbers, binary<&Arithmetic::floorRemainder>, kDivision},
+    {"FloorDiv", 2, Reals, binary<&Arithmetic::floorDivide>, kDivision},
+    {"FloorMod", 2, Reals, binary<&Arithmetic::floorRemainder>, kDivision},
     {"DivNoNan", 2, Floats, [](M m, X x) { return unlessZero(m, x[1], m.divide(x[0], x[1])); }, kDivision},
-    {"MulNoNan", 2, Floats, [](M m, X x) { return unlessZero(m, x[1], m.mul(x[0], x[1])); }, 2},
-    {"Maximum", 2, Numbers, binary<&Arithmetic::maximum>, 2},
-    {"Minimum", 2, Numbers, binary<&Arithmetic::minimum>, 2},
-    {"SquaredDifference", 2, Numbers, [](M m, X x) { return square(m, m.sub(x[0], x[1])); }, 2},
-    {"Pow", 2, Floats, [](M m, X x) { return math::pow(m.code, x[0], x[1]); }, 2 * kFunction},
+    {"MulNoNan", 2, Inexact, [](M m, X x) { return unlessZero(m, x[1], m.mul(x[0], x[1])); }, 2},
+    {"Maximum", 2, Reals, binary<&Arithmetic::maximum>, 2},
+    {"Minimum", 2, Reals, binary<&Arithmetic::minimum>, 2},
+    {"SquaredDifference", 2, Reals, [](M m, X x) { return square(m, m.sub(x[0], x[1])); }, 2},
+    {"Pow", 2, Floats, [](M m, X x) { return m.round(math::pow(m.code, x[0], x[1])); }, 2 * kFunction},
+    {"Xdivy", 2, Floats, [](M m, X x) { return unlessZero(m, x[0], m.divide(x[0], x[1])); }, kDivision},
+    {"Xlogy", 2, Floats, timesFunction<math::log>, kFunction},
+    {"Xlog1py", 2, Floats, timesFunction<math::log1p>, kFunction},
     {"Neg", 1, Numbers, [](M m, X x) { return m.negate(x[0]); }},
-    {"Abs", 1, Numbers, [](M m, X x) { return m.abs(x[0]); }},
-    {"Sign", 1, Numbers, sign, 3},
+    {"Abs", 1, Reals, [](M m, X x) { return m.abs(x[0]); }},
+    {"Sign", 1, Reals, sign, 3},
     {"Square", 1, Numbers, [](M m, X x) { return square(m, x[0]); }},
-    {"Reciprocal", 1, Floats, [](M m, X x) { return reciprocal(m, x[0]); }, kDivision},
-    {"Sqrt", 1, Floats, builtIn<Intrinsic::sqrt>, kDivision},
-    {"Rsqrt", 1, Floats, [](M m, X x) { return reciprocal(m, m.intrinsic(Intrinsic::sqrt, x[0])); },
-     2 * kDivision},
+    {"Reciprocal", 1, Inexact, [](M m, X x) { return reciprocal(m, x[0]); }, kDivision},
+    {"Sqrt", 1, Floats, [](M m, X x) { return m.round(m.intrinsic(Intrinsic::sqrt, x[0])); }, kDivision},
+    {"Rsqrt", 1, Floats, reciprocalRoot, 2 * kDivision},
     {"Floor", 1, Floats, builtIn<Intrinsic::floor>},
     {"Ceil", 1, Floats, builtIn<Intrinsic::ceil>},
     {"Round", 1, Floats, builtIn<Intrinsic::rint>},
     {"Rint", 1, Floats, builtIn<Intrinsic::rint>},
-    {"Exp", 1, Floats, special<math::exp>, kFunction},
+    {"Exp", 1, Inexact, exponential, kFunction},
     {"Expm1", 1, Floats, special<math::expm1>, kFunction},
     {"Log", 1, Floats, special<math::log>, kFunction},
     {"Log1p", 1, Floats, special<math::log1p>, kFunction},
@@ -109,36 +131,51 @@ const Row kRows[] = {
     {"Erf", 1, Floats, special<math::erf>, kFunction},
     {"Sin", 1, Floats, special<math::sin>, kFunction},
     {"Cos", 1, Floats, special<math::cos>, kFunction},
-    {"Tan", 1, Floats, fromLibm<Intrinsic::tan>, 2 * kFunction},
-    {"Asin", 1, Floats, fromLibm<Intrinsic::asin>, 2 * kFunction},
-    {"Acos", 1, Floats, fromLibm<Intrinsic::acos>, 2 * kFunction},
-    {"Atan", 1, Floats, fromLibm<Intrinsic::atan>, 2 * kFunction},
-    {"Atan2", 2, Floats, fromLibm<Intrinsic::atan2>, 2 * kFunction},
-    {"Sinh", 1, Floats, fromLibm<Intrinsic::sinh>, 2 * kFunction},
-    {"Cosh", 1, Floats, fromLibm<Intrinsic::cosh>, 2 * kFunction},
-    {"Relu", 1, Numbers, [](M m, X x) { return m.maximum(x[0], zero(m, x)); }},
-    {"Relu6", 1, Numbers, [](M m, X x) { return m.minimum(m.maximum(x[0], zero(m, x)), m.number(x[0], 6)); },
+    {"Tan", 1, Floats, special<math::tan>, 2 * kFunction},
+    {"Asin", 1, Floats, special<math::asin>, kFunction},
+    {"Acos", 1, Floats, special<math::acos>, kFunction},
+    {"Atan", 1, Floats, special<math::atan>, kFunction},
+    {"Sinh", 1, Floats, special<math::sinh>, kFunction},
+    {"Cosh", 1, Floats, special<math::cosh>, kFunction},
+    {"Asinh", 1, Floats, special<math::asinh>, 2 * kFunction},
+    {"Acosh", 1, Floats, special<math::acosh>, 2 * kFunction},
+    {"Atanh", 1, Floats, special<math::atanh>, 2 * kFunction},
+    {"Erfc", 1, Floats, special<math::erfc>, 2 * kFunction},
+    {"Erfinv", 1, Floats, special<math::erfinv>, 2 * kFunction},
+    {"Ndtri", 1, Floats, special<math::ndtri>, 2 * kFunction},
+    {"Lgamma", 1, Floats, special<math::lgamma>, 3 * kFunction},
+    {"Digamma", 1, Floats, special<math::digamma>, 3 * kFunction},
+    {"Atan2", 2, Floats, [](M m, X x) { return m.round(math::atan2(m.code, x[0], x[1])); }, kFunction},
+    {"Relu", 1, Reals, [](M m, X x) { return m.maximum(x[0], zero(m, x)); }},
+    {"Relu6", 1, Reals, [](M m, X x) { return m.minimum(m.maximum(x[0], zero(m, x)), m.number(x[0], 6)); },
      2},
     {"Softsign", 1, Floats, [](M m, X x) { return m.divide(x[0], m.add(m.abs(x[0]), one(m, x))); },
      kDivision},
     {"Elu", 1, Floats,
-     [](M m, X x) { return m.select(isNegative(m, x[0]), math::expm1(m.code, x[0]), x[0]); }, kFunction},
+     [](M m, X x) { return m.select(isNegative(m, x[0]), special<math::expm1>(m, x), x[0]); }, kFunction},
     {"Selu", 1, Floats,
      [](M m, X x) {
-       Ir below = m.mul(m.number(x[0], kSeluScaleAlpha), math::expm1(m.code, x[0]));
+       Ir below = m.mul(m.number(x[0], kSeluScaleAlpha), special<math::expm1>(m, x));
        return m.select(isNegative(m, x[0]), below, m.mul(m.number(x[0], kSeluScale), x[0]));
      },
      kFunction},
 
-    {"Less", 2, Numbers, binary<&Arithmetic::less>, 1, true},
-    {"LessEqual", 2, Numbers, binary<&Arithmetic::lessEqual>, 1, true},
-    {"Greater", 2, Numbers, [](M m, X x) { return m.less(x[1], x[0]); }, 1, true},
-    {"GreaterEqual", 2, Numbers, [](M m, X x) { return m.lessEqual(x[1], x[0]); }, 1, true},
-    {"Equal", 2, Any, binary<&Arithmetic::equal>, 1, true},
-    {"NotEqual", 2, Any, [](M m, X x) { return m.code.CreateNot(m.equal(x[0], x[1])); }, 1, true},
-    {"IsNan", 1, Floats, [](M m, X x) { return m.isNan(x[0]); }, 1, true},
-    {"IsInf", 1, Floats, [](M m, X x) { return m.equal(m.abs(x[0]), m.number(x[0], INFINITY)); }, 2, true},
-    {"IsFinite", 1, Floats, [](M m, X x) { return m.less(m.abs(x[0]), m.number(x[0], INFINITY)); }, 2, true},
+    {"Complex", 2, Floats, [](M m, X x) { return m.code.complex(x[0], x[1]); }, 0, Pair},
+    {"Real", 1, Complexes, [](M m, X x) { return m.code.real(x[0]); }, 0, Part},
+    {"Imag", 1, Complexes, [](M m, X x) { return m.code.imaginary(x[0]); }, 0, Part},
+    {"Conj", 1, Complexes, [](M m, X x) { return m.conjugate(x[0]); }},
+    {"ComplexAbs", 1, Complexes, ofParts<complexAbs>, 2 * kDivision, Part},
+    {"Angle", 1, Complexes, ofParts<complexAngle>, kFunction, Part},
+
+    {"Less", 2, Reals, binary<&Arithmetic::less>, 1, Bool},
+    {"LessEqual", 2, Reals, binary<&Arithmetic::lessEqual>, 1, Bool},
+    {"Greater", 2, Reals, [](M m, X x) { return m.less(x[1], x[0]); }, 1, Bool},
+    {"GreaterEqual", 2, Reals, [](M m, X x) { return m.lessEqual(x[1], x[0]); }, 1, Bool},
+    {"Equal", 2, Any, binary<&Arithmetic::equal>, 1, Bool},
+    {"NotEqual", 2, Any, [](M m, X x) { return m.code.CreateNot(m.equal(x[0], x[1])); }, 1, Bool},
+    {"IsNan", 1, Floats, [](M m, X x) { return m.isNan(x[0]); }, 1, Bool},
+    {"IsInf", 1, Floats, [](M m, X x) { return m.equal(m.abs(x[0]), m.number(x[0], INFINITY)); }, 2, Bool},
+    {"IsFinite", 1, Floats, [](M m, X x) { return m.less(m.abs(x[0]), m.number(x[0], INFINITY)); }, 2, Bool},
     {"LogicalAnd", 2, Bools, bitAnd},
     {"LogicalOr", 2, Bools, bitOr},
     {"LogicalNot", 1, Bools, bitNot},
@@ -169,7 +206,7 @@ const Row kRows[] = {
     {"ReciprocalGrad", 2, Floats,
      [](M m, X x) { return unlessZero(m, x[1], m.mul(m.negate(x[1]), square(m, x[0]))); }, 3},
     {"ReluGrad", 2, Floats, [](M m, X x) { return masked(m, isPositive(m, x[1]), x[0]); }, 3},
-    {"SoftplusGrad", 2, Floats, [](M m, X x) { return m.mul(x[0], math::sigmoid(m.code, x[1])); }, kFunction},
+    {"SoftplusGrad", 2, Floats, [](M m, X x) { return m.mul(x[0], m.round(math::sigmoid(m.code, x[1]))); }, kFunction},
 };
 
 std::vector<Array> operandsOf(Emitter& emitter) {
@@ -191,7 +228,8 @@ bool defineMapped(Emitter& emitter, llvm::ArrayRef<Array> inputs, const Dims& di
   mlir::Value result = emitter.op->getResult(0);
   Arithmetic arithmetic{emitter.code, inputs.back().dtype};
   return emitter.define(
-      mapped(emitter, dtypeOf(result), dims, inputs, cost,
+      mapped(emitter, dtypeOf(result), dims, inputs,
+             isComplex(arithmetic.dtype) || isHalf(arithmetic.dtype) ? 2 * cost : cost,
              [arithmetic, formula = std::move(formula)](X x) { return formula(arithmetic, x); }));
 }
 
@@ -210,6 +248,16 @@ bool checkDivisors(Emitter& emitter, const Array& divisors, const Dims& dims) {
   return true;
 }
 
+Types typesOf(DType dtype) {
+  return isFloating(dtype) ? Floats : isComplex(dtype) ? Complexes : dtype == DType::Bool ? Bools : Ints;
+}
+
+bool givesResult(const Row& row, DType operand, DType result) {
+  if (row.gives == Pair)
+    return isComplex(result) && partOf(result) == operand;
+  return result == (row.gives == Bool ? DType::Bool : row.gives == Part ? partOf(operand) : operand);
+}
+
 bool elementwise(Emitter& emitter) {
   llvm::StringRef name = tfName(emitter.op);
   const Row& row = *llvm::find_if(kRows, [&](const Row& candidate) { return candidate.name == name; });
@@ -221,10 +269,7 @@ bool elementwise(Emitter& emitter) {
       inputs[1].size() != 1 && !(inputs[0].size() && inputs[1].size()))
     return false;
   DType dtype = inputs.back().dtype;
-  if (!(row.types & (isFloating(dtype)      ? Floats
-                     : dtype == DType::Bool ? Bools
-                                            : Ints)) ||
-      dtypeOf(emitter.op->getResult(0)) != (row.givesBool ? DType::Bool : dtype) ||
+  if (!(row.types & typesOf(dtype)) || !givesResult(row, dtype, dtypeOf(emitter.op->getResult(0))) ||
       inputs[0].dtype != (row.operands == 3 ? DType::Bool : dtype))
     return false;
   if (name.ends_with("Grad"))
@@ -239,9 +284,9 @@ bool cast(Emitter& emitter) {
   Array input = emitter.in(0);
   DType to = dtypeOf(emitter.op->getResult(0));
   if (boolAttribute(emitter.op, "Truncate") ||
-      (isFloating(input.dtype) && isInteger(to) && to != DType::Int32 && to != DType::Int64))
+      (typesOf(input.dtype) & Inexact && isInteger(to) && to != DType::Int32 && to != DType::Int64))
     return false;
-  return defineMapped(emitter, input, input.dims, 1, [to](M m, X x) { return m.convert(x[0], to); });
+  return emitter.define(converted(emitter, input, to));
 }
 
 bool addN(Emitter& emitter) {
@@ -267,6 +312,8 @@ bool biasAdd(Emitter& emitter) {
 bool selectOrClip(Emitter& emitter) {
   std::vector<Array> inputs = operandsOf(emitter);
   bool selects = tfName(emitter.op) == "Select";
+  if (!selects && isComplex(inputs[0].dtype))
+    return false;
   Dims dims = inputs[selects].dims;
   for (auto [position, input] : llvm::enumerate(inputs)) {
     if (input.rank() == 0 && (position == 0) == selects)

@@ -1,5 +1,6 @@
 // Reads and updates at positions that only the run knows.
 #include "Arithmetic.h"
+#include "Assembly.h"
 #include "Reduce.h"
 #include "Slices.h"
 
@@ -9,6 +10,7 @@ namespace {
 
 /// Updates of more places than this are left to the kernel.
 constexpr int64_t kMostUpdates = 4;
+constexpr int64_t kMostReads = 16;
 
 Ir allBelow(Emitter& emitter, const Array& indices, Ir limit) {
   Code& code = emitter.code;
@@ -95,13 +97,21 @@ bool gatherNd(Emitter& emitter) {
   Array input = emitter.in(0);
   if (stringAttribute(emitter.op, "bad_indices_policy") == "IGNORE")
     return false;
-  auto places = placesIn(emitter, input, 1);
-  if (!places)
+  auto places = placesIn(emitter, input, kMostReads);
+  if (!places || input.rank() + emitter.in(1).rank() > runtime::kMaxRank)
     return false;
-  Array part = partAt(emitter, input, places->front());
-  Dims dims = part.dims;
-  dims.insert(dims.begin(), emitter.in(1).rank() - 1, emitter.code.index(1));
-  return dims.size() <= runtime::kMaxRank && emitter.define(reshaped(emitter, part, dims));
+  input = places->size() > 1 && !emitter.constantIn(1) ? addressable(emitter, input) : input;
+  std::vector<Array> parts;
+  for (const Dims& place : *places) {
+    Array part = partAt(emitter, input, place);
+    Dims row = part.dims;
+    row.insert(row.begin(), emitter.code.index(1));
+    parts.push_back(reshaped(emitter, part, row));
+  }
+  Dims dims = emitter.in(1).dims;
+  dims.pop_back();
+  dims.append(parts[0].dims.begin() + 1, parts[0].dims.end());
+  return emitter.define(reshaped(emitter, parts.size() == 1 ? parts[0] : joined(emitter, parts, 0), dims));
 }
 
 bool scatter(Emitter& emitter) {
@@ -137,6 +147,10 @@ bool updateSlice(Emitter& emitter) {
   std::optional<Array> part = stridedPart(emitter, emitter.in(0));
   if (!part || !part->size() || part->dims != emitter.in(4).dims)
     return false;
+  auto goesForward = [](const ViewAxis& axis) { return axis.step == 1; };
+  if (part->size() == emitter.in(0).size() &&
+      llvm::all_of(stridedView(emitter, emitter.in(0).dims)->axes, goesForward))
+    return emitter.define(reshaped(emitter, emitter.in(4), emitter.in(0).dims));
   Array result = emitter.writable(0);
   emitter.code.copy(emitter.in(4), *stridedPart(emitter, result));
   return emitter.define(result);

@@ -178,9 +178,8 @@ Ir zerosFor(Emitter& emitter, int shapeOperand) {
   if (!asked || !elements.hasStaticShape() || elements.getShape() != llvm::ArrayRef(*asked) ||
       elements.getNumElements() > kLargeItemBytes)
     return nullptr;
-  return emitter.frame
-      .ofConstant(mlir::cast<mlir::DenseElementsAttr>(mlir::Builder(emitter.op).getZeroAttr(elements)))
-      .data;
+  runtime::Tensor zeros = runtime::Tensor::zeros(tf::dtypeOf(elements), tf::shapeOf(elements));
+  return emitter.frame.ofConstant(tf::toAttribute(emitter.op->getContext(), zeros)).data;
 }
 
 bool read(Emitter& emitter) {

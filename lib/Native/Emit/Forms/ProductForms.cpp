@@ -11,6 +11,8 @@ namespace {
 
 /// A call of gemm costs about as much as this many multiply-adds do inline.
 constexpr int64_t kLargestInlineProduct = 1024;
+/// Other dtypes than gemm's would go to a kernel, which costs more to call.
+constexpr int64_t kLargestWithoutGemm = 8192;
 /// One row times a matrix is as quick inline as in gemm, while the matrix fits the first-level cache.
 constexpr int64_t kLargestInlineMatrixBytes = 32 << 10;
 
@@ -18,6 +20,8 @@ struct Factor {
   Array array;
   mlir::Value value; ///< What it is a view of.
 };
+
+bool hasGemm(DType dtype) { return dtype == DType::Float32 || dtype == DType::Float64; }
 
 Array flipped(Emitter& emitter, const Array& matrices) {
   Integers order = llvm::to_vector<4>(llvm::seq<int64_t>(matrices.rank()));
@@ -30,8 +34,8 @@ Array inlineProduct(Emitter& emitter, const Array& a, const Array& b, const Dims
   Dims dims = batch;
   dims.append({a.dims.end()[-2], a.dims.back(), b.dims.back()});
   int k = batch.size() + 1;
-  Arithmetic m{.code = code, .dtype = a.dtype, .mayFuse = true};
-  Array terms = lazy(a.dtype, dims, {a, b}, 1, [&](const Index& at) {
+  Arithmetic m{.code = code, .dtype = widened(a.dtype), .mayFuse = true};
+  Array terms = lazy(m.dtype, dims, {a, b}, 1, [&](const Index& at) {
     // Each factor lacks one of the three axes.
     auto read = [&](const Array& factor, int absent) {
       Index source = at.axis == absent ? at.scalar() : at;
@@ -41,7 +45,7 @@ Array inlineProduct(Emitter& emitter, const Array& a, const Array& b, const Dims
     };
     return m.mul(read(a, k + 1), read(b, k - 1));
   });
-  return reduce(emitter, Reduction::Sum, terms, k);
+  return converted(emitter, reduce(emitter, Reduction::Sum, terms, k), a.dtype);
 }
 
 Array inMemory(Emitter& emitter, const Array& array) {
@@ -92,7 +96,7 @@ Array gemmProduct(Emitter& emitter, Factor a, Factor b, const Dims& batch, const
 
 bool isInlineSize(const Array& a, const Array& b) {
   int64_t work = Array{.dims = {a.dims.end()[-2], a.dims.back(), b.dims.back()}}.size().value_or(0);
-  return work > 0 && work <= kLargestInlineProduct;
+  return work > 0 && work <= (hasGemm(a.dtype) ? kLargestInlineProduct : kLargestWithoutGemm);
 }
 
 bool isInlineRow(const Array& a, const Array& b) {
@@ -161,13 +165,17 @@ Array multiply(Emitter& emitter, Factor a, Factor b) {
 bool matMul(Emitter& emitter) {
   mlir::Operation* op = emitter.op;
   Array a = emitter.in(0), b = emitter.in(1);
-  if (!isFloating(a.dtype) || a.dtype != b.dtype || a.dtype != dtypeOf(op->getResult(0)) || a.rank() < 2 ||
+  if (a.dtype == DType::Bool || a.dtype != b.dtype || a.dtype != dtypeOf(op->getResult(0)) || a.rank() < 2 ||
       b.rank() < 2 || (!tfName(op).starts_with("Batch") && a.rank() + b.rank() != 4))
     return false;
   if (boolAttribute(op, "transpose_a") || boolAttribute(op, "adj_x"))
     a = flipped(emitter, a);
   if (boolAttribute(op, "transpose_b") || boolAttribute(op, "adj_y"))
     b = flipped(emitter, b);
+  if (!hasGemm(a.dtype) && (!isInlineSize(a, b) || std::max(a.rank(), b.rank()) >= runtime::kMaxRank))
+    return false;
+  a = boolAttribute(op, "adj_x") ? conjugated(emitter, a) : a;
+  b = boolAttribute(op, "adj_y") ? conjugated(emitter, b) : b;
   emitter.check(emitter.code.equal(a.dims.back(), b.dims.end()[-2]));
   // A column is laid out as a row is, and the rows of a transposed matrix can be read as vectors.
   if (Array matrix = emitter.in(0);
@@ -185,7 +193,7 @@ bool matMul(Emitter& emitter) {
   };
   Dims dims = broadcastDims(emitter, {batchOf(a), batchOf(b)});
   dims.append({a.dims.end()[-2], b.dims.back()});
-  if (b.rank() == 2 && a.rank() > 2) {
+  if (b.rank() == 2 && a.rank() > 2 && hasGemm(a.dtype)) {
     a = reshaped(emitter, a, {emitter.code.product(llvm::ArrayRef(a.dims).drop_back()), a.dims.back()});
   } else {
     for (Array* factor : {&a, &b}) {
@@ -219,7 +227,7 @@ bool einsum(Emitter& emitter) {
   if (emitter.op->getNumOperands() != 2)
     return false;
   Array a = emitter.in(0), b = emitter.in(1);
-  if (!isFloating(a.dtype) || std::ssize(left) != a.rank() || std::ssize(right) != b.rank() ||
+  if (a.dtype == DType::Bool || std::ssize(left) != a.rank() || std::ssize(right) != b.rank() ||
       output.size() + 2 > runtime::kMaxRank)
     return false;
   std::string batch, m, k, n;
@@ -231,6 +239,14 @@ bool einsum(Emitter& emitter) {
     if (dims.try_emplace(label, inA ? a.dims[left.find(label)] : b.dims[right.find(label)]).second)
       (!kept ? k : !inB ? m : !inA ? n : batch) += label;
   }
+  auto extentOf = [&](llvm::StringRef labels) {
+    return emitter.code.product(llvm::map_to_vector(labels, [&](char label) { return dims[label]; }));
+  };
+  if (!hasGemm(a.dtype) &&
+      (batch.size() + 3 > runtime::kMaxRank ||
+       !isInlineSize({.dtype = a.dtype, .dims = {extentOf(m), extentOf(k)}}, {.dims = {extentOf(n)}}) ||
+       !b.size()))
+    return false;
   for (char label : batch + k)
     emitter.check(emitter.code.equal(a.dims[left.find(label)], b.dims[right.find(label)]));
   Array product = multiply(emitter, {arranged(emitter, a, left, batch, m, k), emitter.op->getOperand(0)},

@@ -48,7 +48,7 @@ bool reduction(Emitter& emitter) {
   llvm::StringRef name = tfName(emitter.op);
   Array input = emitter.in(0);
   std::optional<Integers> axes = axesIn(emitter, input.rank());
-  if (!axes || (name == "Mean" && !isFloating(input.dtype)) || input.size() == 0)
+  if (!axes || (name == "Mean" && isInteger(input.dtype)) || input.size() == 0)
     return false;
   if (mlir::Operation* finder =
           name == "Max" || name == "Min" ? siblingOf(emitter, ("Arg" + name).str()) : nullptr) {
@@ -60,16 +60,23 @@ bool reduction(Emitter& emitter) {
                    : name == "Min" || name == "All" ? Reduction::Min
                    : name == "Prod"                 ? Reduction::Prod
                                                     : Reduction::Sum;
-  Array result = reduce(emitter, kind, input, *axes);
+  if (isComplex(input.dtype) && kind != Reduction::Sum && kind != Reduction::Prod)
+    return false;
+  Array result =
+      reduce(emitter, kind, name == "Mean" ? converted(emitter, input, widened(input.dtype)) : input, *axes);
   if (boolAttribute(emitter.op, "keep_dims"))
     result = keepingDims(emitter, result, input.dims, *axes);
   if (name != "Mean")
     return emitter.define(result);
   Ir count = code.CreateSIToFP(
       code.product(llvm::map_to_vector(*axes, [&](int64_t axis) { return input.dims[axis]; })),
-      code.typeOf(input.dtype));
-  return emitter.define(mapped(emitter, input.dtype, result.dims, {result, filled(input.dtype, {}, count)}, 4,
-                               [&code](X x) { return code.CreateFDiv(x[0], x[1]); }));
+      code.typeOf(partOf(result.dtype)));
+  return emitter.define(
+      mapped(emitter, input.dtype, result.dims, result, 4, [&code, count, dtype = input.dtype](X sum) {
+        return code.eachPart(sum, [&](X x) {
+          return code.rounded(code.CreateFDiv(x[0], code.spread(count, Code::lanesOf(x[0]))), dtype);
+        });
+      }));
 }
 
 /// Also defines the result of `valueOp`, a Max or Min of the same, if there is one.
@@ -78,7 +85,8 @@ bool argExtreme(Emitter& emitter, mlir::Operation* valueOp) {
   Array input = emitter.in(0);
   DType dtype = dtypeOf(emitter.op->getResult(0));
   std::optional<Integers> axes = axesIn(emitter, input.rank());
-  if (!axes || emitter.in(1).rank() != 0 || input.size() == 0 || sizeOf(dtype) < 4 || input.rank() > 7)
+  if (!axes || emitter.in(1).rank() != 0 || input.size() == 0 || sizeOf(dtype) < 4 || input.rank() > 7 ||
+      isComplex(input.dtype))
     return false;
   Ir length = input.dims[axes->front()];
   emitter.check(code.CreateICmpSGT(length, code.index(0)));
@@ -93,11 +101,7 @@ bool argExtreme(Emitter& emitter, mlir::Operation* valueOp) {
     emitter.define(boolAttribute(valueOp, "keep_dims") ? keepingDims(emitter, extremes, input.dims, *axes)
                                                        : extremes);
   }
-  if (positions == dtype)
-    return emitter.define(result);
-  return emitter.define(
-      mapped(emitter, dtype, result.dims, result, 1,
-             [m = Arithmetic{code, positions}, dtype](X x) { return m.convert(x[0], dtype); }));
+  return emitter.define(converted(emitter, result, dtype));
 }
 
 bool softmax(Emitter& emitter) {
@@ -117,19 +121,21 @@ bool softmax(Emitter& emitter) {
     return mapped(emitter, input.dtype, inputs[0].dims, inputs, cost, std::move(formula));
   };
   auto subtract = [&code](X x) { return code.CreateFSub(x[0], x[1]); };
-  input = computed(input);
+  DType dtype = input.dtype;
+  input = computed(converted(emitter, input, widened(dtype)));
   Array shifted = apply({input, perRow(Reduction::Max, input)}, 1, subtract);
   Array powers = apply(shifted, 16, [&code](X x) { return math::exp(code, x[0]); });
   if (tfName(emitter.op) == "LogSoftmax") {
     Array logs =
         computed(apply(perRow(Reduction::Sum, powers), 16, [&code](X x) { return math::log(code, x[0]); }));
-    return emitter.define(apply({shifted, logs}, 1, subtract));
+    return emitter.define(converted(emitter, apply({shifted, logs}, 1, subtract), dtype));
   }
   powers = computed(powers);
   Array shares = computed(apply(perRow(Reduction::Sum, powers), 4, [&code](X x) {
     return code.CreateFDiv(llvm::ConstantFP::get(x[0]->getType(), 1), x[0]);
   }));
-  return emitter.define(apply({powers, shares}, 1, [&code](X x) { return code.CreateFMul(x[0], x[1]); }));
+  return emitter.define(converted(
+      emitter, apply({powers, shares}, 1, [&code](X x) { return code.CreateFMul(x[0], x[1]); }), dtype));
 }
 
 /// The running sums of a vector's lanes. At each level, the upper half of a block adds the total of the

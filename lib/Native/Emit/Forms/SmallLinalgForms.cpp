@@ -13,7 +13,7 @@ using Rows = llvm::SmallVector<Ir>;
 /// Nothing unless the operand is one small matrix.
 std::optional<Rows> rowsOf(Emitter& emitter, int operand, bool square, bool flip = false) {
   Array matrix = emitter.in(operand);
-  if (matrix.rank() != 2 || !isFloating(matrix.dtype) || matrix.size().value_or(0) == 0 ||
+  if (matrix.rank() != 2 || isHalf(matrix.dtype) || matrix.size().value_or(0) == 0 ||
       std::max(known(matrix.dims[0]), known(matrix.dims[1])) > kLargestOrder ||
       (square && matrix.dims[0] != matrix.dims[1]))
     return std::nullopt;
@@ -24,7 +24,8 @@ std::optional<Rows> rowsOf(Emitter& emitter, int operand, bool square, bool flip
     Index at{.at = {code.index(flip ? 0 : row), code.index(flip ? row : 0)},
              .axis = lanes == 1 ? -1 : !flip,
              .lanes = lanes};
-    rows.push_back(code.spread(code.element(matrix, at), lanes));
+    Ir entries = code.spread(code.element(matrix, at), lanes);
+    rows.push_back(flip ? Arithmetic{code, matrix.dtype}.conjugate(entries) : entries);
   }
   return rows;
 }
@@ -60,8 +61,8 @@ struct Eliminator : Arithmetic {
     for (size_t pivot = 0; pivot < matrix.size(); ++pivot) {
       Ir isLargest = code.getTrue();
       for (size_t row = pivot + 1; row < matrix.size(); ++row)
-        isLargest =
-            code.both(isLargest, lessEqual(abs(entry(matrix[row], pivot)), abs(entry(matrix[pivot], pivot))));
+        isLargest = code.both(
+            isLargest, parts().lessEqual(abs(entry(matrix[row], pivot)), abs(entry(matrix[pivot], pivot))));
       exchangeUnless(isLargest, pivot, matrix, sides);
       Ir diagonal = entry(matrix[pivot], pivot);
       regular = code.both(regular, code.CreateNot(equal(diagonal, number(diagonal, 0))));
@@ -83,7 +84,7 @@ struct Eliminator : Arithmetic {
     code.SetInsertPoint(exchange);
     Rows moved[] = {matrix, sides};
     for (size_t row = pivot + 1; row < matrix.size(); ++row) {
-      Ir larger = less(abs(entry(moved[0][pivot], pivot)), abs(entry(moved[0][row], pivot)));
+      Ir larger = parts().less(abs(entry(moved[0][pivot], pivot)), abs(entry(moved[0][row], pivot)));
       for (Rows& rows : moved)
         std::tie(rows[pivot], rows[row]) =
             std::pair(select(larger, rows[row], rows[pivot]), select(larger, rows[pivot], rows[row]));
@@ -102,7 +103,7 @@ struct Eliminator : Arithmetic {
 
 bool cholesky(Emitter& emitter) {
   std::optional<Rows> matrix = rowsOf(emitter, 0, true);
-  if (!matrix)
+  if (!matrix || isComplex(emitter.in(0).dtype))
     return false;
   Code& code = emitter.code;
   Eliminator m{{code, emitter.in(0).dtype}};
@@ -150,7 +151,8 @@ bool solve(Emitter& emitter) {
   if (name == "MatrixInverse")
     for (auto [row, side] : llvm::enumerate(*sides)) {
       Ir columns = code.ramp(code.getInt32Ty(), sides->size());
-      side = code.CreateUIToFP(code.CreateICmpEQ(columns, m.number(columns, row)), side->getType());
+      side =
+          m.select(code.CreateICmpEQ(columns, m.number(columns, row)), m.number(side, 1), m.number(side, 0));
     }
   emitter.check(m.triangulate(*matrix, *sides),
                 name == "MatrixInverse" ? "Input is not invertible." : "Input matrix is not invertible.");

@@ -1,4 +1,5 @@
 // Ops that show the same elements in another way, and so cost nothing until they are read.
+#include "Arithmetic.h"
 #include "Slices.h"
 #include "tensorspool/Analysis/Slicing.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
@@ -27,14 +28,14 @@ Ir checkedIndex(Emitter& emitter, Ir index, Ir dim) {
 
 } // namespace
 
-std::optional<Array> stridedPart(Emitter& emitter, const Array& input) {
+std::optional<StridedView> stridedView(Emitter& emitter, const Dims& dims) {
   Code& code = emitter.code;
   std::optional<Integers> strides = emitter.constantIn(3);
   std::optional<Dims> begin = emitter.integersIn(1), end = emitter.integersIn(2);
   if (!strides || !begin || !end || begin->size() != strides->size() || end->size() != strides->size() ||
       emitter.in(1).rank() != 1 || emitter.in(2).rank() != 1)
     return std::nullopt;
-  auto steps = sliceSteps(emitter.op, input.rank(), *strides);
+  auto steps = sliceSteps(emitter.op, dims.size(), *strides);
   if (!steps)
     return std::nullopt;
   llvm::SmallVector<ViewAxis> axes;
@@ -46,7 +47,7 @@ std::optional<Array> stridedPart(Emitter& emitter, const Array& input) {
       continue;
     }
     int axis = origin.size();
-    Ir dim = input.dims[axis];
+    Ir dim = dims[axis];
     auto fromStart = [&](Ir at) { return code.choose(code.CreateICmpSLT(at, zero), code.add(at, dim), at); };
     if (step.kind == SliceStep::Index) {
       origin.push_back(checkedIndex(emitter, (*begin)[step.begin], dim));
@@ -71,7 +72,12 @@ std::optional<Array> stridedPart(Emitter& emitter, const Array& input) {
     origin.push_back(first);
     axes.push_back({count, axis, step.stride});
   }
-  return view(emitter, input, axes, origin);
+  return StridedView{axes, origin};
+}
+
+std::optional<Array> stridedPart(Emitter& emitter, const Array& input) {
+  std::optional<StridedView> part = stridedView(emitter, input.dims);
+  return part ? std::optional(view(emitter, input, part->axes, part->origin)) : std::nullopt;
 }
 
 namespace {
@@ -191,7 +197,8 @@ bool transpose(Emitter& emitter) {
   if (!order || emitter.in(1).rank() != 1 ||
       !std::is_permutation(order->begin(), order->end(), axes.begin(), axes.end()))
     return false;
-  return emitter.define(permuted(emitter, input, *order));
+  Array result = permuted(emitter, input, *order);
+  return emitter.define(tfName(emitter.op) == "Transpose" ? result : conjugated(emitter, result));
 }
 
 bool slice(Emitter& emitter) {
@@ -282,7 +289,23 @@ bool broadcastTo(Emitter& emitter) {
                                           : broadcast(emitter, input, *dims));
 }
 
-/// Only along axes of length 1, where it is a broadcast.
+/// A broadcast with an axis for the repeats in front of each of the input's, reshaped.
+bool tileSmall(Emitter& emitter, const Array& input, const Dims& repeats) {
+  constexpr int64_t kLargest = 4096;
+  if (2 * input.rank() > runtime::kMaxRank || input.size().value_or(0) == 0 ||
+      llvm::any_of(repeats, [](Ir times) { return known(times).value_or(0) <= 0; }) ||
+      Array{.dims = repeats}.size().value_or(INT64_MAX) > kLargest / *input.size())
+    return false;
+  llvm::SmallVector<ViewAxis> axes;
+  Dims dims;
+  for (auto [axis, dim] : llvm::enumerate(input.dims)) {
+    axes.append({{repeats[axis]}, {dim, static_cast<int>(axis)}});
+    dims.push_back(emitter.code.mul(repeats[axis], dim));
+  }
+  return emitter.define(reshaped(emitter, view(emitter, reusable(emitter, input), axes), dims));
+}
+
+/// Along axes of length 1 it is a broadcast.
 bool tile(Emitter& emitter) {
   Array input = emitter.in(0);
   std::optional<Dims> dims = shapeIn(emitter, 1);
@@ -290,7 +313,7 @@ bool tile(Emitter& emitter) {
     return false;
   for (auto [times, dim] : llvm::zip(*dims, input.dims)) {
     if (known(times) != 1 && known(dim) != 1)
-      return false;
+      return tileSmall(emitter, input, *shapeIn(emitter, 1));
     times = emitter.code.mul(times, dim);
   }
   emitter.check(areSane(emitter.code, *dims));
@@ -299,11 +322,9 @@ bool tile(Emitter& emitter) {
 
 bool filledLike(Emitter& emitter) {
   Array input = emitter.in(0);
-  llvm::Type* type = emitter.code.typeOf(input.dtype);
-  int value = tfName(emitter.op) == "OnesLike";
-  return emitter.define(filled(input.dtype, input.dims,
-                               isFloating(input.dtype) ? llvm::ConstantFP::get(type, value)
-                                                       : llvm::ConstantInt::get(type, value)));
+  Ir zero = llvm::Constant::getNullValue(emitter.code.typeOf(input.dtype));
+  Ir value = tfName(emitter.op) == "OnesLike" ? Arithmetic{emitter.code, input.dtype}.number(zero, 1) : zero;
+  return emitter.define(filled(input.dtype, input.dims, value));
 }
 
 bool ensureShape(Emitter& emitter) {
@@ -324,7 +345,7 @@ void addViewForms(InlineForms& forms) {
   forms["Reshape"] = reshape;
   forms["ExpandDims"] = expandDims;
   forms["Squeeze"] = squeeze;
-  forms["Transpose"] = transpose;
+  forms["Transpose"] = forms["ConjugateTranspose"] = transpose;
   forms["StridedSlice"] = [](Emitter& emitter) {
     std::optional<Array> part = stridedPart(emitter, emitter.in(0));
     return part && emitter.define(*part);
