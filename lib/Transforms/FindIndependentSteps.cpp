@@ -1,5 +1,6 @@
 // In a loop such as tf.map_fn's, each step only sets its own element of some new arrays. Those arrays become
-// tensors that are made before the loop, so that threads can fill their rows in any order.
+// tensors that are made before the loop, so that threads and the lanes of vectors can fill their rows in any
+// order.
 #include "Casts.h"
 #include "TfBuilder.h"
 #include "tensorspool/Analysis/Counters.h"
@@ -13,22 +14,34 @@ using runtime::DType;
 
 namespace {
 
-/// Steps that compute fewer elements than this are quicker left as they are.
+/// Steps that compute fewer elements than this are not worth threads by themselves.
 constexpr int64_t kSmallestStep = 512;
+/// A larger value fills vectors by itself.
+constexpr int64_t kLargestInLane = 16;
+/// Fewer small steps than this are quicker left as they are.
+constexpr int64_t kFewestSmallSteps = 32;
 
-bool isWorthThreads(scf::WhileOp loop) {
+bool isWorthSharing(scf::WhileOp loop, Value count) {
   int64_t elements = 0;
+  bool fitsLanes = true;
   WalkResult effects = loop.getAfter().walk([&](Operation* op) {
     for (Value result : op->getResults())
-      if (auto type = dyn_cast<TensorType>(result.getType()))
-        elements += isa<scf::WhileOp>(op) || !type.hasStaticShape()
-                        ? kSmallestStep
-                        : std::min(type.getNumElements(), kSmallestStep);
+      if (auto type = dyn_cast<TensorType>(result.getType())) {
+        int64_t size = type.hasStaticShape() ? std::min(type.getNumElements(), kSmallestStep) : kSmallestStep;
+        elements += isa<scf::WhileOp>(op) ? kSmallestStep : size;
+        fitsLanes &= size <= kLargestInLane;
+      }
     bool isPure =
         tfName(op).empty() || tfName(op) == "Const" || (effectOf(op) == Effect::None && kernelFor(op));
     return isPure ? WalkResult::advance() : WalkResult::interrupt();
   });
-  return !effects.wasInterrupted() && elements >= kSmallestStep;
+  if (effects.wasInterrupted())
+    return false;
+  int64_t steps = constantIntegers(count).value_or(Integers{kFewestSmallSteps}).front();
+  // Inside another loop, each start must pay for the steps' own frames.
+  if (loop->getParentOfType<scf::WhileOp>())
+    return fitsLanes && steps * elements >= kFewestSmallSteps * kSmallestStep / 4;
+  return elements >= kSmallestStep || (fitsLanes && steps >= kFewestSmallSteps);
 }
 
 /// Null unless the items can be the rows of one tensor.
@@ -73,12 +86,19 @@ void writeRows(scf::WhileOp loop, unsigned variable, Operation* write, Value cou
   result.replaceAllUsesExcept(list, list.getDefiningOp());
 }
 
+bool isInsideMarkedLoop(Operation* op) {
+  Operation* parent = op->getParentOp();
+  return parent && (parent->hasAttr(kIndependentSteps) || isInsideMarkedLoop(parent));
+}
+
 bool markLoops(func::FuncOp function) {
   WithoutCasts plain(function);
   bool found = false;
-  for (auto loop : function.getOps<scf::WhileOp>()) {
+  SmallVector<scf::WhileOp> loops;
+  function.walk<WalkOrder::PreOrder>([&](scf::WhileOp loop) { loops.push_back(loop); });
+  for (scf::WhileOp loop : loops) {
     Value count = stepCount(loop);
-    if (!count || !isWorthThreads(loop))
+    if (!count || isInsideMarkedLoop(loop) || !isWorthSharing(loop, count))
       continue;
     SmallVector<std::pair<unsigned, Operation*>> writes;
     bool appends = false;

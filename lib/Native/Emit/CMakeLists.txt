@@ -1,1 +1,1 @@
-tensorspool_library(tensorspool_emit tensorspool_analysis tensorspool_vector_math)
+tensorspool_library(tensorspool_emit tensorspool_analysis tensorspool_lanes tensorspool_vector_math)

@@ -1,7 +1,8 @@
 // A loop whose steps do not depend on each other is a function of a range of them. Each thread runs it with a
-// frame of its own, which starts as a copy of the caller's.
+// frame of its own, which starts as a copy of the caller's. Small steps also run side by side, in lanes.
 #include "Emitter.h"
 #include "tensorspool/Analysis/Counters.h"
+#include "tensorspool/Native/Lanes.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 
@@ -12,17 +13,80 @@ using mlir::Value;
 
 namespace {
 
+/// An array this small goes to registers as soon as it is defined.
+constexpr int64_t kLoadedAtOnce = 4;
+
 bool isList(const Array& array) { return array.dtype == DType::Variant; }
 
 /// Whether generated code updates the variable where it lies.
-bool staysInPlace(Code& code, mlir::scf::WhileOp loop, unsigned variable) {
+bool staysInPlace(mlir::scf::WhileOp loop, unsigned variable) {
   Value next = loop.getYieldOp().getOperand(variable);
   if (Operation* append = producer(next, "_TensorListAppendRows"))
     return isInline(dtypeOf(append->getOperand(1))) && shapeOf(append->getOperand(1)).rank() > 0 &&
            elementsOf(next) && elementsOf(next).hasStaticShape();
-  return isInline(dtypeOf(next)) && shapeOf(loop.getResult(variable)).rank() > 0 &&
-         !code.fitsRegisters(dtypeOf(next), shapeOf(loop.getResult(variable))) &&
+  runtime::Shape shape = shapeOf(loop.getResult(variable));
+  return isInline(dtypeOf(next)) && shape.rank() > 0 && !(shape.isFull() && shape.size() <= kLoadedAtOnce) &&
          producer(next, "TensorScatterUpdate");
+}
+
+/// A list's slot, and the fields of its runtime::Cursor that a read needs.
+struct ReadCursor {
+  Cell slot;
+  Dims fields;
+};
+
+/// The cursors of the unstacked tensors that the steps read, so that a step need not ask the runtime for
+/// them.
+llvm::SmallVector<ReadCursor> cursorsOfInputs(Emitter& emitter, llvm::ArrayRef<Value> captures) {
+  Code& code = emitter.code;
+  auto isPlainRead = [&](Operation* user) {
+    return !emitter.op->isProperAncestor(user) ||
+           (tfName(user) == "TensorListGetItem" && constantOf(user->getOperand(2)));
+  };
+  llvm::SmallVector<ReadCursor> cursors;
+  for (Value list : captures) {
+    if (!producer(list, "TensorListFromTensor") || !elementsOf(list) ||
+        !isInline(tf::dtypeOf(elementsOf(list))) || emitter[list].owner < 0 ||
+        !llvm::all_of(list.getUsers(), isPlainRead))
+      continue;
+    ReadCursor& cursor = cursors.emplace_back(ReadCursor{emitter[list].owner});
+    Ir fields = emitter.frame.words(Dims(sizeof(runtime::Cursor) / 8, code.index(0)));
+    code.callRuntime("after_append", {emitter.frame.slotAddress(cursor.slot), code.index(0), fields}, true);
+    for (llvm::Type* type : std::initializer_list<llvm::Type*>{code.getPtrTy(), code.getPtrTy(),
+                                                               code.getPtrTy(), code.getInt64Ty()})
+      cursor.fields.push_back(code.field(fields, 8 * cursor.fields.size(), type));
+  }
+  return cursors;
+}
+
+void adopt(Code& code, Frame& frame, const ReadCursor& cursor) {
+  const CursorVariables& own = frame.cursor(cursor.slot);
+  for (auto [field, variable] :
+       llvm::zip(cursor.fields, std::array{own.list, own.data, own.isSet, own.length}))
+    code.CreateStore(field, variable);
+}
+
+/// A part whose items are groups of `lanes` steps. Where the lanes give up, the scalar code does that group.
+Code::Outlined inGroups(Code& code, const Code::Outlined& steps, llvm::Function* inLanes, int lanes,
+                        Ir count) {
+  return code.outline([&](Ir firstGroup, Ir endGroup) {
+    Ir frame = code.GetInsertBlock()->getParent()->getArg(0), width = code.index(lanes);
+    Ir end = code.CreateBinaryIntrinsic(llvm::Intrinsic::smin, code.mul(endGroup, width), count);
+    llvm::AllocaInst* position = code.variable(code.getInt64Ty());
+    code.CreateStore(code.mul(firstGroup, width), position);
+    llvm::BasicBlock *again = code.block(), *done = code.block();
+    code.CreateBr(again);
+    code.SetInsertPoint(again);
+    code.when(code.CreateICmpSGE(end, width), [&] {
+      code.CreateStore(code.CreateCall(inLanes, {frame, steps.record, code.read(position), end}), position);
+    });
+    Ir begin = code.read(position),
+       stop = code.CreateBinaryIntrinsic(llvm::Intrinsic::smin, code.add(begin, width), end);
+    code.CreateCall(llvm::cast<llvm::Function>(steps.function), {frame, steps.record, begin, stop});
+    code.CreateStore(stop, position);
+    code.CreateCondBr(code.CreateICmpSLT(stop, end), again, done);
+    code.SetInsertPoint(done);
+  });
 }
 
 } // namespace
@@ -31,10 +95,10 @@ bool Emitter::emitIndependentSteps() {
   auto loop = mlir::cast<mlir::scf::WhileOp>(op);
   Value limit = loop->hasAttr(kIndependentSteps) && options_.inlineForms ? stepCount(loop) : nullptr;
   if (!limit || !llvm::all_of(llvm::seq(loop.getNumResults()), [&](unsigned variable) {
-        return countsSteps(loop, variable) || staysInPlace(code, loop, variable);
+        return countsSteps(loop, variable) || staysInPlace(loop, variable);
       }))
     return false;
-  prepareCaptures();
+  llvm::SmallVector<ReadCursor> cursors = cursorsOfInputs(*this, prepareCaptures().getArrayRef());
   Ir count = code.toIndex(code.scalar((*this)[limit]), dtypeOf(limit));
   std::vector<Array> variables;
   Dims listSlots;
@@ -55,10 +119,15 @@ bool Emitter::emitIndependentSteps() {
     return array;
   };
 
+  StepLoop stepLoop{};
   Code::Outlined steps = code.outline([&](Ir begin, Ir end) {
     llvm::SaveAndRestore depth(depth_, depth_ + 1), loopDepth(frame.loopDepth, frame.loopDepth + 1);
     frame.inOwnFrame([&] {
+      for (const ReadCursor& cursor : cursors)
+        adopt(code, frame, cursor);
+      stepLoop.scratch = frame.scratch();
       code.forEach(code.sub(end, begin), false, [&](Ir offset) {
+        stepLoop.counter = llvm::cast<llvm::PHINode>(offset);
         frame.stopIfInterrupted();
         for (auto [argument, variable] : llvm::zip(loop.getAfterArguments(), variables)) {
           Array array = atStep(variable, code.add(begin, offset));
@@ -82,8 +151,20 @@ bool Emitter::emitIndependentSteps() {
       });
     });
   });
+  Ir items = count;
+  if (int lanes = code.lanesFor(DType::Float32); listSlots.empty() && known(count).value_or(lanes) >= lanes) {
+    stepLoop.function = llvm::cast<llvm::Function>(steps.function);
+    stepLoop.scratchBytes = image_.scratchBytes;
+    for (const Array& variable : variables)
+      if (Ir address = variable.rank() > 0 ? steps.inside.lookup(variable.data) : nullptr)
+        stepLoop.rows.push_back(address);
+    if (llvm::Function* inLanes = stepsInLanes(stepLoop, lanes)) {
+      steps = inGroups(code, steps, inLanes, lanes, count);
+      items = code.CreateSDiv(code.add(count, code.index(lanes - 1)), code.index(lanes));
+    }
+  }
   listSlots.insert(listSlots.begin(), code.index(listSlots.size()));
-  code.callRuntime("run_steps", {frame.self(), steps.function, steps.record, count, frame.words(listSlots)});
+  code.callRuntime("run_steps", {frame.self(), steps.function, steps.record, items, frame.words(listSlots)});
   for (auto [result, variable] : llvm::zip(loop.getResults(), variables)) {
     bind(result, atStep(variable, code.CreateBinaryIntrinsic(llvm::Intrinsic::smax, count, code.index(0))));
     frame.cells.drop(variable);

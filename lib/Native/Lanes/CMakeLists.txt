@@ -1,0 +1,1 @@
+tensorspool_library(tensorspool_lanes)

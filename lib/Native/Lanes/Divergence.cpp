@@ -1,0 +1,87 @@
+#include "Divergence.h"
+
+#include <llvm/ADT/DepthFirstIterator.h>
+#include <llvm/ADT/PostOrderIterator.h>
+#include <llvm/Analysis/PostDominators.h>
+#include <llvm/Support/CheckedArithmetic.h>
+
+namespace tensorspool::native {
+
+using namespace llvm;
+
+Divergence::Divergence(const OneStep& step) : loops(DominatorTree(*step.function)) {
+  append_range(blocks, ReversePostOrderTraversal(step.function));
+  PostDominatorTree joins(*step.function);
+  varying_.insert(step.step());
+  for (size_t found = 0; std::exchange(found, varying_.size()) != varying_.size();)
+    for (const BasicBlock* block : blocks)
+      for (const Instruction& instruction : *block)
+        if (isVarying(instruction) && varying_.insert(&instruction).second && instruction.isTerminator())
+          markPartial(block, joins.getNode(block)->getIDom()->getBlock());
+
+  strides_[step.step()] = 1;
+  for (const BasicBlock* block : blocks)
+    for (const Instruction& instruction : *block)
+      if (std::optional<int64_t> stride = varies(&instruction) ? findStride(instruction) : std::nullopt)
+        strides_[&instruction] = *stride;
+}
+
+bool Divergence::isVarying(const Instruction& instruction) const {
+  if (isa<AllocaInst>(instruction) ||
+      any_of(instruction.operands(), [&](const Value* operand) { return varies(operand); }))
+    return true;
+  // Lanes enter a loop together and repeat it together, but may come to any other block by different ways.
+  const BasicBlock* block = instruction.getParent();
+  return isa<PHINode>(instruction) && !loops.isLoopHeader(block) &&
+         any_of(predecessors(block), [&](const BasicBlock* from) { return leavesPartly(from); });
+}
+
+void Divergence::markPartial(const BasicBlock* fork, const BasicBlock* join) {
+  df_iterator_default_set<const BasicBlock*> seen;
+  seen.insert(join);
+  for (const BasicBlock* next : successors(fork))
+    for (const BasicBlock* block : depth_first_ext(next, seen))
+      partial_.insert(block);
+}
+
+std::optional<int64_t> Divergence::strideOf(const Value* value) const {
+  if (!varies(value))
+    return 0;
+  auto found = strides_.find(value);
+  return found == strides_.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::optional<int64_t> Divergence::findStride(const Instruction& instruction) const {
+  const DataLayout& layout = instruction.getDataLayout();
+  if (const auto* memory = dyn_cast<AllocaInst>(&instruction))
+    return alignTo(memory->getAllocationSize(layout)->getFixedValue(), memory->getAlign());
+  if (!all_of(instruction.operands(), [&](const Value* operand) { return strideOf(operand); }))
+    return std::nullopt;
+  auto stride = [&](unsigned operand) { return *strideOf(instruction.getOperand(operand)); };
+  const auto* constant =
+      instruction.getNumOperands() == 2 ? dyn_cast<ConstantInt>(instruction.getOperand(1)) : nullptr;
+  int64_t number = constant && constant->getBitWidth() <= 64 ? constant->getSExtValue() : -1;
+  switch (instruction.getOpcode()) {
+  case Instruction::Add:
+    return checkedAdd(stride(0), stride(1));
+  case Instruction::Sub:
+    return checkedSub(stride(0), stride(1));
+  case Instruction::Mul:
+    return number >= 0 ? checkedMul(stride(0), number) : std::nullopt;
+  case Instruction::Shl:
+    return isUInt<5>(number) ? checkedMul(stride(0), int64_t{1} << number) : std::nullopt;
+  case Instruction::SExt:
+  case Instruction::ZExt: // Anything but the step might wrap around between two lanes.
+    return isa<Argument>(instruction.getOperand(0)) ? std::optional(stride(0)) : std::nullopt;
+  case Instruction::GetElementPtr: {
+    if (instruction.getNumOperands() != 2 || !instruction.getOperand(1)->getType()->isIntegerTy(64))
+      return std::nullopt;
+    int64_t size = layout.getTypeAllocSize(cast<GetElementPtrInst>(instruction).getSourceElementType());
+    return checkedMulAdd(stride(1), size, stride(0));
+  }
+  default:
+    return std::nullopt;
+  }
+}
+
+} // namespace tensorspool::native

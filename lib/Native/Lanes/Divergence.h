@@ -1,0 +1,41 @@
+#pragma once
+
+#include "OneStep.h"
+
+#include <llvm/Analysis/LoopInfo.h>
+#include <llvm/IR/Dominators.h>
+
+namespace tensorspool::native {
+
+/// What can differ between neighbouring steps that run side by side. A value *varies* unless it is the same
+/// in all the lanes that compute it at one time. A block is *partial* unless all lanes reach it together or
+/// none does.
+class Divergence {
+public:
+  explicit Divergence(const OneStep& step);
+
+  bool varies(const llvm::Value* value) const { return varying_.contains(value); }
+  /// How much an integer or an address grows from each lane to the next, if that is known. 0 if it does not
+  /// vary.
+  std::optional<int64_t> strideOf(const llvm::Value* value) const;
+  bool isPartial(const llvm::BasicBlock* block) const { return partial_.contains(block); }
+  /// Whether only some lanes may take an edge out of the block.
+  bool leavesPartly(const llvm::BasicBlock* block) const {
+    return isPartial(block) || varies(block->getTerminator());
+  }
+
+  /// Each comes after those that lead to it, but for the back edges of loops.
+  llvm::SmallVector<llvm::BasicBlock*> blocks;
+  llvm::LoopInfo loops;
+
+private:
+  bool isVarying(const llvm::Instruction& instruction) const;
+  void markPartial(const llvm::BasicBlock* fork, const llvm::BasicBlock* join);
+  std::optional<int64_t> findStride(const llvm::Instruction& instruction) const;
+
+  llvm::DenseSet<const llvm::Value*> varying_;
+  llvm::DenseMap<const llvm::Value*, int64_t> strides_;
+  llvm::DenseSet<const llvm::BasicBlock*> partial_;
+};
+
+} // namespace tensorspool::native

@@ -1,0 +1,327 @@
+// The blocks of a step run one after another. Each has a variable for the lanes that wait to enter it, and is
+// skipped if there are none. A loop repeats its blocks until no lane waits at its header. A phi is a variable
+// too, which each edge sets for its own lanes. LLVM later turns the variables back into registers.
+//
+// A value with a known stride, 0 included, is held as its first lane alone.
+#include "Widen.h"
+
+#include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/IntrinsicInst.h>
+#include <llvm/IR/MDBuilder.h>
+
+namespace tensorspool::native {
+
+using namespace llvm;
+
+namespace {
+
+class Widener : IRBuilder<> {
+public:
+  Widener(const OneStep& step, const Divergence& divergence, int lanes)
+      : IRBuilder(step.function->getContext()), step_(step), divergence_(divergence), lanes_(lanes) {}
+
+  Function* emitFunction() {
+    auto* type = FunctionType::get(getInt64Ty(), {getPtrTy(), getPtrTy(), getInt64Ty(), getInt64Ty()}, false);
+    function_ = Function::Create(type, GlobalValue::InternalLinkage, "lanes", step_.function->getParent());
+    function_->setDoesNotThrow();
+    function_->addParamAttr(1, Attribute::NoAlias);
+    BasicBlock *entry = newBlock(), *group = newBlock(), *done = newBlock();
+    givenUp_ = newBlock();
+    SetInsertPoint(entry);
+    CreateBr(group);
+
+    SetInsertPoint(group);
+    Value* end = function_->getArg(3);
+    PHINode* position = CreatePHI(getInt64Ty(), 2);
+    position->addIncoming(function_->getArg(2), entry);
+    Value* first = CreateBinaryIntrinsic(Intrinsic::smin, position, CreateSub(end, getInt64(lanes_)));
+    arguments_ = {function_->getArg(0), function_->getArg(1), CreateTrunc(first, getInt32Ty())};
+    CreateStore(getTrue(), waiting(divergence_.blocks.front()));
+    emitBlocks(nullptr);
+    Value* next = CreateAdd(position, getInt64(lanes_));
+    position->addIncoming(next, GetInsertBlock());
+    CreateCondBr(CreateICmpSLT(next, end), group, done);
+
+    SetInsertPoint(done);
+    CreateRet(end);
+    SetInsertPoint(givenUp_);
+    CreateRet(position);
+    return function_;
+  }
+
+private:
+  BasicBlock* newBlock() { return BasicBlock::Create(getContext(), "", function_); }
+
+  Type* wideType(Type* type) {
+    if (type->isStructTy())
+      return StructType::get(getContext(),
+                             map_to_vector(type->subtypes(), [&](Type* part) { return wideType(part); }));
+    return FixedVectorType::get(type, lanes_);
+  }
+
+  AllocaInst* newVariable(Constant* initial) {
+    IRBuilder entry(&function_->getEntryBlock().front());
+    AllocaInst* variable = entry.CreateAlloca(initial->getType());
+    entry.CreateStore(initial, variable);
+    return variable;
+  }
+  AllocaInst* variableIn(DenseMap<const Value*, AllocaInst*>& variables, const Value* value) {
+    AllocaInst*& variable = variables[value];
+    if (!variable)
+      variable = newVariable(
+          PoisonValue::get(divergence_.strideOf(value) ? value->getType() : wideType(value->getType())));
+    return variable;
+  }
+  Value* read(AllocaInst* variable) { return CreateLoad(variable->getAllocatedType(), variable); }
+  /// Keeps an old value from taking up a register.
+  void forget(AllocaInst* variable) { CreateStore(PoisonValue::get(variable->getAllocatedType()), variable); }
+
+  /// Masks cross blocks as whole integers, since LLVM would pack vectors of bits into narrower ones.
+  AllocaInst* waiting(const BasicBlock* block) {
+    AllocaInst*& variable = waiting_[block];
+    if (!variable)
+      variable = newVariable(
+          Constant::getNullValue(divergence_.isPartial(block) ? wideType(getInt32Ty()) : getInt1Ty()));
+    return variable;
+  }
+  Value* waitingLanes(const BasicBlock* block) {
+    return divergence_.isPartial(block) ? CreateIsNeg(read(waiting(block))) : read(waiting(block));
+  }
+  Value* any(Value* mask) { return mask->getType()->isVectorTy() ? CreateOrReduce(mask) : mask; }
+  Value* asVector(Value* mask) {
+    return mask->getType()->isVectorTy() ? mask : CreateVectorSplat(lanes_, mask);
+  }
+  /// The lanes of this block for which the condition holds. In the others it may be poison.
+  Value* where(Value* condition) {
+    if (!mask_)
+      return divergence_.varies(condition) ? wide(condition) : held(condition);
+    return CreateLogicalAnd(mask_, wide(condition));
+  }
+
+  Value* held(Value* value) {
+    if (auto* argument = dyn_cast<Argument>(value))
+      return arguments_[argument->getArgNo()];
+    if (!isa<Instruction>(value))
+      return value;
+    Value*& known = inBlock_[value];
+    return known = known ? known : read(variableIn(values_, value));
+  }
+
+  Value* eachField(Type* type, function_ref<Value*(unsigned)> field) {
+    Value* result = PoisonValue::get(type);
+    for (unsigned index = 0; index < type->getStructNumElements(); ++index)
+      result = CreateInsertValue(result, field(index), index);
+    return result;
+  }
+  Value* splat(Value* value) {
+    if (!value->getType()->isStructTy())
+      return CreateVectorSplat(lanes_, value);
+    return eachField(wideType(value->getType()),
+                     [&](unsigned index) { return splat(CreateExtractValue(value, index)); });
+  }
+  Value* blend(Value* mask, Value* yes, Value* no) {
+    if (!yes->getType()->isStructTy())
+      return CreateSelect(mask, yes, no);
+    return eachField(yes->getType(), [&](unsigned index) {
+      Value* first = CreateExtractValue(yes, index);
+      return blend(mask, first, CreateExtractValue(no, index));
+    });
+  }
+
+  Value* wide(Value* value) {
+    std::optional<int64_t> stride = divergence_.strideOf(value);
+    if (stride.value_or(0) == 0)
+      return stride ? splat(held(value)) : held(value);
+    bool isAddress = value->getType()->isPointerTy();
+    Constant* offsets = ConstantVector::get(map_to_vector(seq<uint64_t>(lanes_), [&](uint64_t lane) {
+      return ConstantInt::get(isAddress ? getInt64Ty() : value->getType(), lane * *stride, /*IsSigned=*/true,
+                              /*ImplicitTrunc=*/true);
+    }));
+    return isAddress ? CreatePtrAdd(held(value), offsets) : CreateAdd(splat(held(value)), offsets);
+  }
+
+  /// The blocks that lie directly in a loop, or in none, and the loops inside it.
+  void emitBlocks(const Loop* loop) {
+    for (BasicBlock* block : divergence_.blocks) {
+      const Loop* around = divergence_.loops.getLoopFor(block);
+      if (around == loop && loop && block == loop->getHeader())
+        emitBlock(*block);
+      else if (around == loop)
+        ifAwaited(*block, [&] { emitBlock(*block); });
+      else if (around && around->getHeader() == block && around->getParentLoop() == loop)
+        ifAwaited(*block, [&] { emitLoop(*around); });
+    }
+  }
+
+  void ifAwaited(BasicBlock& block, function_ref<void()> body) {
+    for (Instruction& instruction : block)
+      if (instruction.isUsedOutsideOfBlock(&block))
+        forget(variableIn(values_, &instruction));
+    BasicBlock *entered = newBlock(), *after = newBlock();
+    CreateCondBr(any(waitingLanes(&block)), entered, after);
+    SetInsertPoint(entered);
+    body();
+    CreateBr(after);
+    SetInsertPoint(after);
+    for (PHINode& phi : block.phis())
+      forget(variableIn(incoming_, &phi));
+    CreateStore(Constant::getNullValue(waiting(&block)->getAllocatedType()), waiting(&block));
+  }
+
+  void emitLoop(const Loop& loop) {
+    BasicBlock *again = newBlock(), *after = newBlock();
+    CreateBr(again);
+    SetInsertPoint(again);
+    emitBlocks(&loop);
+    CreateCondBr(any(waitingLanes(loop.getHeader())), again, after);
+    SetInsertPoint(after);
+  }
+
+  void emitBlock(BasicBlock& block) {
+    inBlock_.clear();
+    mask_ = divergence_.isPartial(&block) ? waitingLanes(&block) : nullptr;
+    CreateStore(Constant::getNullValue(waiting(&block)->getAllocatedType()), waiting(&block));
+    for (Instruction& instruction : drop_end(block)) {
+      Value* result = emit(instruction);
+      inBlock_[&instruction] = result;
+      if (instruction.isUsedOutsideOfBlock(&block))
+        CreateStore(result, variableIn(values_, &instruction));
+    }
+    auto* branch = dyn_cast<BranchInst>(block.getTerminator());
+    if (!branch)
+      return;
+    Value* all = mask_ ? mask_ : getTrue();
+    Value* taken = branch->isConditional() ? where(branch->getCondition()) : all;
+    follow(block, *branch->getSuccessor(0), taken);
+    if (branch->isConditional())
+      follow(block, *branch->getSuccessor(1),
+             CreateXor(all->getType() == taken->getType() ? all : asVector(all), taken));
+  }
+
+  void follow(BasicBlock& from, BasicBlock& to, Value* mask) {
+    // A loop has one edge into its header at a time, and the lanes that have left it no longer care.
+    bool replaces = divergence_.loops.isLoopHeader(&to);
+    for (PHINode& phi : to.phis()) {
+      Value* source = phi.getIncomingValueForBlock(&from);
+      Value* value = divergence_.varies(&phi) ? wide(source) : held(source);
+      AllocaInst* variable = variableIn(incoming_, &phi);
+      CreateStore(replaces ? value : blend(mask, value, read(variable)), variable);
+    }
+    AllocaInst* variable = waiting(&to);
+    Value* arriving =
+        divergence_.isPartial(&to) ? CreateSExt(asVector(mask), variable->getAllocatedType()) : any(mask);
+    CreateStore(CreateOr(read(variable), arriving), variable);
+  }
+
+  Value* emit(Instruction& instruction) {
+    if (isa<PHINode>(instruction))
+      return read(variableIn(incoming_, &instruction));
+    if (step_.givesUp(instruction))
+      return giveUpIf(instruction.getOperand(0));
+    if (auto* memory = dyn_cast<AllocaInst>(&instruction)) {
+      AllocaInst* all =
+          IRBuilder(&function_->getEntryBlock().front())
+              .CreateAlloca(ArrayType::get(getInt8Ty(), lanes_ * *divergence_.strideOf(memory)));
+      all->setAlignment(memory->getAlign());
+      return all;
+    }
+    if (divergence_.strideOf(&instruction))
+      return copyOf(instruction, false);
+    if (auto* load = dyn_cast<LoadInst>(&instruction))
+      return emitLoad(*load);
+    if (auto* store = dyn_cast<StoreInst>(&instruction))
+      return emitStore(*store);
+    if (auto* call = dyn_cast<IntrinsicInst>(&instruction))
+      return emitIntrinsic(*call);
+    if (auto* conversion = dyn_cast<CastInst>(&instruction))
+      return CreateCast(conversion->getOpcode(), wide(conversion->getOperand(0)),
+                        wideType(conversion->getType()));
+    if (auto* address = dyn_cast<GetElementPtrInst>(&instruction)) {
+      auto operands = map_to_vector(address->operand_values(), [&](Value* each) {
+        return divergence_.varies(each) ? wide(each) : held(each);
+      });
+      return CreateGEP(address->getSourceElementType(), operands[0], ArrayRef(operands).drop_front());
+    }
+    if (isa<SelectInst>(instruction)) {
+      auto operands = map_to_vector(instruction.operand_values(), [&](Value* each) { return wide(each); });
+      return blend(operands[0], operands[1], operands[2]);
+    }
+    return copyOf(instruction, true);
+  }
+
+  Value* copyOf(Instruction& instruction, bool isWide) {
+    Instruction* copy = instruction.clone();
+    for (Use& operand : copy->operands())
+      operand.set(isWide ? wide(operand) : held(operand));
+    if (isWide)
+      copy->mutateType(wideType(copy->getType()));
+    // The first lane stands for the others even where it does not run.
+    if (divergence_.varies(&instruction) && !isWide)
+      copy->dropPoisonGeneratingFlags();
+    if (isWide && mask_ && copy->isIntDivRem() && !isa<Constant>(copy->getOperand(1)))
+      copy->setOperand(1, CreateSelect(mask_, copy->getOperand(1), ConstantInt::get(copy->getType(), 1)));
+    return Insert(copy);
+  }
+
+  Value* giveUpIf(Value* condition) {
+    BasicBlock* next = newBlock();
+    Value* happens = divergence_.varies(condition) ? any(where(condition)) : held(condition);
+    CreateCondBr(happens, givenUp_, next, MDBuilder(getContext()).createUnlikelyBranchWeights());
+    SetInsertPoint(next);
+    return nullptr;
+  }
+
+  Value* emitLoad(LoadInst& load) {
+    Type* type = wideType(load.getType());
+    Value* address = load.getPointerOperand();
+    if (isContiguous(divergence_, load))
+      return CreateMaskedLoad(type, held(address), Align(1), asVector(mask_ ? mask_ : getTrue()));
+    // A gather with a mask takes a branch for each lane on many CPUs. Idle lanes read the frame instead.
+    Value* addresses = wide(address);
+    return CreateMaskedGather(type, mask_ ? CreateSelect(mask_, addresses, splat(arguments_[0])) : addresses,
+                              Align(1));
+  }
+
+  Value* emitStore(StoreInst& store) {
+    Value *value = wide(store.getValueOperand()), *mask = asVector(mask_ ? mask_ : getTrue());
+    if (isContiguous(divergence_, store))
+      return CreateMaskedStore(value, held(store.getPointerOperand()), Align(1), mask);
+    return CreateMaskedScatter(value, wide(store.getPointerOperand()), Align(1), mask);
+  }
+
+  Value* emitIntrinsic(IntrinsicInst& call) {
+    SmallVector<Value*> arguments;
+    for (Value* argument : call.args())
+      arguments.push_back(isVectorIntrinsicWithScalarOpAtArg(call.getIntrinsicID(), arguments.size(), nullptr)
+                              ? held(argument)
+                              : wide(argument));
+    return CreateIntrinsic(wideType(call.getType()), call.getIntrinsicID(), arguments);
+  }
+
+  const OneStep& step_;
+  const Divergence& divergence_;
+  int lanes_;
+  Function* function_ = nullptr;
+  BasicBlock* givenUp_ = nullptr;
+  SmallVector<Value*> arguments_;
+  /// Of the block being emitted; null where all lanes run.
+  Value* mask_ = nullptr;
+  DenseMap<const Value*, Value*> inBlock_;
+  DenseMap<const Value*, AllocaInst*> values_, incoming_;
+  DenseMap<const BasicBlock*, AllocaInst*> waiting_;
+};
+
+} // namespace
+
+bool isContiguous(const Divergence& divergence, const Instruction& access) {
+  Type* type = getLoadStoreType(&access);
+  int64_t bits = access.getDataLayout().getTypeSizeInBits(type);
+  return bits >= 8 && isPowerOf2_64(bits) &&
+         divergence.strideOf(getLoadStorePointerOperand(&access)) == bits / 8;
+}
+
+Function* widen(const OneStep& step, const Divergence& divergence, int lanes) {
+  return Widener(step, divergence, lanes).emitFunction();
+}
+
+} // namespace tensorspool::native
