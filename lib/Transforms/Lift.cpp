@@ -1,3 +1,4 @@
+#include "LiftDatasetLoop.h"
 #include "tensorspool/Analysis/Ops.h"
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
 #include "tensorspool/Transforms/Transforms.h"
@@ -171,6 +172,8 @@ private:
       return operands;
     if (name == "PartitionedCall" || name == "StatefulPartitionedCall")
       return call(op, op->getAttr("f"), operands);
+    if (name == "ReduceDataset")
+      return liftDatasetLoop(builder_, op, operands, symbols_, std::bind_front(&Lifter::call, this));
     name.consume_front("Stateless");
     if (name == "While")
       return liftWhile(op, operands);

@@ -77,7 +77,7 @@ struct AttributeSetter {
 /// functions capture.
 bool Fallback::mayUseVariables(const std::string& op) const {
   auto names = [&](std::string_view part) { return op.find(part) != std::string::npos; };
-  return names("PyFunc") || (hasPassedVariable_ && (names("Dataset") || names("Iterator")));
+  return names("PyFunc") || names("Iterator") || (hasPassedVariable_ && names("Dataset"));
 }
 
 void Fallback::run(const Site& site, std::span<const Tensor> inputs, std::span<Tensor> outputs) {
