@@ -1,5 +1,6 @@
 #include "CompiledFunction.h"
 
+#include "Profile.h"
 #include "tensorflow/Fallback.h"
 #include "tensorspool/runtime/List.h"
 #include "tensorspool/runtime/Variants.h"
@@ -114,7 +115,9 @@ std::vector<Tensor> CompiledFunction::call(std::vector<Owned<TF_Tensor>> inputs,
                                                    use == ArgumentUse::WrittenVariable)
                                    : fromTensorFlow(std::move(inputs[index])));
   }
-  const Program& program = buildFor(arguments).program;
+  const Build& build = buildFor(arguments);
+  const Program& program = build.program;
+  ProfiledCall profiled(build.source, program);
   // An op of TensorFlow's may wait for another call, which must then not wait for this one.
   if (report().hostOps.empty())
     variables.lock(interrupt);

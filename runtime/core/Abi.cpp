@@ -2,6 +2,7 @@
 
 #include "IndependentSteps.h"
 #include "tensorspool/runtime/Gemm.h"
+#include "tensorspool/runtime/Stopwatch.h"
 #include "tensorspool/runtime/Threads.h"
 
 #include <cstring>
@@ -100,6 +101,7 @@ void runSite(Frame& frame, const int64_t* described, const int64_t* words, bool 
   int64_t index = *described++, count = *described++;
   const Site& site = frame.program.image().sites[index];
   try {
+    Stopwatch::InKernel timed(site);
     FewOf<Tensor> spares(count), outputs(site.resultTypes.size());
     FewOf<Tensor*> inputs(count);
     uint64_t donated = 0;

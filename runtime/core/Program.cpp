@@ -2,6 +2,7 @@
 
 #include "tensorspool/runtime/Abi.h"
 #include "tensorspool/runtime/FlushDenormals.h"
+#include "tensorspool/runtime/Stopwatch.h"
 
 namespace tensorspool::runtime {
 namespace {
@@ -47,7 +48,7 @@ std::vector<Tensor> Program::run(std::vector<Tensor> arguments, const RunOptions
             " and shape ", argument.shape());
     slots[index] = argument.owner() ? std::move(argument) : argument.clone();
   }
-  Frame::run(*this, slots, options, entry_);
+  Frame::run(*this, slots, options, Stopwatch::entryOf(*this, entry_));
   slots.resize(image_.results.size());
   return slots;
 }

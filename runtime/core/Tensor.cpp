@@ -1,5 +1,7 @@
 #include "tensorspool/runtime/Tensor.h"
 
+#include "tensorspool/runtime/Stopwatch.h"
+
 #include <cstring>
 #include <typeinfo>
 
@@ -107,6 +109,7 @@ Tensor Tensor::view(const Shape& shape, int64_t offset) const {
 }
 
 Tensor Tensor::clone() const {
+  Stopwatch::noteCopy(bytes());
   Tensor copy(dtype_, shape_);
   copyElements(dtype_, copy.data_, data_, size());
   return copy;

@@ -2,6 +2,7 @@
 
 #include "Recipes.h"
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
+#include "tensorspool/Native/Marks.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
@@ -291,7 +292,7 @@ void Emitter::emitBlock(mlir::Block& block, llvm::ArrayRef<Value> handed, llvm::
   frame.sweep();
   for (Operation& next : block.without_terminator()) {
     op = &next;
-    emitOp();
+    emitBetweenMarks(code, op, [&] { emitOp(); });
     unbind(lastUses.endingAt(op));
     frame.sweep();
     // LLVM's time on a block grows faster than its length, and it merges blocks that no branch divides.

@@ -1,5 +1,6 @@
 #include "tensorspool/Native/Machine.h"
 #include "tensorspool/runtime/Abi.h"
+#include "tensorspool/runtime/Stopwatch.h"
 
 #include <llvm/ExecutionEngine/Orc/AbsoluteSymbols.h>
 #include <llvm/ExecutionEngine/Orc/EPCDynamicLibrarySearchGenerator.h>
@@ -49,6 +50,7 @@ LoadedCode load(StringRef object, StringRef symbol) {
   offer("fail", tensorspool_fail);
   offer("cancel", tensorspool_cancel);
   offer("store", tensorspool_store);
+  offer("mark", tensorspool_mark);
   offer("own", tensorspool_own);
   offer("release", tensorspool_release);
   offer("swap", tensorspool_swap);

@@ -2,6 +2,7 @@
 // input in a variable, and an output may be one of its constants.
 #include "Dims.h"
 #include "Module.h"
+#include "Profile.h"
 #include "WithoutGil.h"
 #include "tensorspool/Model/Model.h"
 #include "tensorspool/Native/Machine.h"
@@ -72,6 +73,7 @@ nb::list run(Model& model, const nb::list& arrays, const nb::list& dtypes, nb::h
   for (auto [index, input] : llvm::enumerate(model.interface().inputs))
     tensors.push_back(fromArray(arrays[index], input.type.dtype));
   runWithoutGil([&](const std::atomic<bool>& interrupt) {
+    ProfiledCall profiled;
     tensors = model.run(std::move(tensors), {.interrupt = &interrupt});
   });
   nb::list results;
