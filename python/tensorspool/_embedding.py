@@ -1,19 +1,20 @@
 """Compiled code inside a graph of TensorFlow's.
 
 The graph calls a function, as it would for a nested `tf.function`, so that gradients and the order of effects
-work as they do there. That function's body is the op that runs the compiled code. A saved model gets the
-traced body under the same name, and so needs no tensorspool.
+work as they do there. That function's body is the op that runs the compiled code. A saved model or a
+frozen graph gets the traced body under the same name, and so needs no tensorspool.
 """
 
+import functools
 import weakref
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.core.framework import function_pb2
+from tensorflow.core.framework import function_pb2, graph_pb2
 from tensorflow.python.client import pywrap_tf_session
 from tensorflow.python.eager.polymorphic_function import atomic_function
-from tensorflow.python.framework import auto_control_deps, c_api_util, func_graph, ops
+from tensorflow.python.framework import auto_control_deps, c_api_util, convert_to_constants, func_graph, ops
 from tensorflow.python.framework import auto_control_deps_utils as effects
 from tensorflow.python.ops import handle_data_util
 from tensorflow.python.ops.parallel_for import pfor
@@ -48,8 +49,9 @@ class Embedded(atomic_function.AtomicFunction):
 
     @property
     def cached_definition(self) -> function_pb2.FunctionDef:
-        if not save_context.in_save_context():
-            return super().cached_definition
+        return self.traced_definition() if save_context.in_save_context() else super().cached_definition
+
+    def traced_definition(self) -> function_pb2.FunctionDef:
         definition = self.plain.definition
         definition.signature.name = self.name
         return definition
@@ -87,8 +89,33 @@ def embed(
             if operation.type in GRAPH_OPS:
                 ops.set_int_list_attr(operation, effects.READ_ONLY_RESOURCE_INPUTS_ATTR, read_only)
         body = atomic_function.from_func_graph(graph.name, graph, {}, plain.function_type)
+    _let_callers_be_frozen()
     _embedded[id(graph)] = embedded = Embedded(body, plain, source, gradient, give_up)
     return embedded
+
+
+@functools.cache
+def _let_callers_be_frozen() -> None:
+    """Freezing, which TFLiteConverter does too, begins by inlining the functions that a graph calls."""
+    inline = convert_to_constants._run_inline_graph_optimization
+
+    @functools.wraps(inline)
+    def inline_traces(func: Any, *args: Any, **kwargs: Any) -> graph_pb2.GraphDef:
+        graph = func.graph
+        embedded = {name: each for name, each in graph._functions.items() if isinstance(each, Embedded)}
+        if not embedded:
+            return inline(func, *args, **kwargs)
+        traced = graph.as_graph_def()
+        for definition in traced.library.function:
+            if definition.signature.name in embedded:
+                definition.CopyFrom(embedded[definition.signature.name].traced_definition())
+        graph.as_graph_def = lambda: traced
+        try:
+            return inline(func, *args, **kwargs)
+        finally:
+            del graph.as_graph_def
+
+    convert_to_constants._run_inline_graph_optimization = inline_traces
 
 
 def _placeholder_like(tensor: tf.Tensor) -> tf.Tensor:

@@ -1,6 +1,5 @@
 """The native back end."""
 
-import uuid
 import warnings
 
 import tensorflow as tf
@@ -8,12 +7,14 @@ from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tensorflow.python.eager import context
 from tensorflow.python.framework import ops
 
-from . import _core, _library
+from . import _core, _library, _portable, _profile
 from ._backend import ArrayFacts, Facts
 from ._export import Source
 
 #: The ops that `emit` makes: one for pure functions, and one for those with effects.
 GRAPH_OPS = "TensorspoolCall", "StatefulTensorspoolCall"
+#: Of their attributes. GraphOp.cpp refuses any other.
+_FORMAT = "tensorspool call 1"
 
 
 def warn_of_copies(name: str) -> None:
@@ -33,8 +34,9 @@ class Executable:
     def __init__(self, source: Source) -> None:
         _library.follow_tensorflow()
         self._source = source
-        self._key = uuid.uuid4().hex
+        self._key = _portable.key_of(source)
         self._function = _core.Function(self._key, source.graph, source.ops, source.interface())
+        _profile.remember(source)
         self._warned = False
         self._seeding = _seeding()
         host_ops, arrays, stages, seconds, from_cache, elements = self._function.report()
@@ -55,9 +57,10 @@ class Executable:
     def emit(self, inputs: list[tf.Tensor], tokens: str) -> list[tf.Tensor]:
         source = self._source
         texts = {
+            "format": _FORMAT,
             "key": self._key,
             "interface": source.interface(),
-            "places": source.places.table(),
+            "_places": source.places.table(),
             "tokens": tokens,
         }
         attributes = {name: AttrValue(s=text.encode()) for name, text in texts.items()}

@@ -49,6 +49,9 @@ class Places:
     def __init__(self, traces: dict[str, tf.Graph]) -> None:
         self._traces = traces
 
+    def renamed(self, functions: dict[str, str]) -> "Places":
+        return Places({new: self._traces[old] for old, new in functions.items() if old in self._traces})
+
     def _operation(self, origin: Origin) -> tf.Operation | None:
         _, node, function = origin
         try:

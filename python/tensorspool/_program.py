@@ -13,7 +13,7 @@ from tensorflow.python.framework import ops
 from tensorflow.python.ops import control_flow_util, handle_data_util
 from tensorflow.python.saved_model import save_context
 
-from . import _backend, _core, _embedding, _native, _tracing, _xla_graph
+from . import _backend, _core, _embedding, _native, _portable, _tracing, _xla_graph
 from ._errors import UnsupportedError
 from ._export import Elements, Source, export
 from ._settings import Settings
@@ -59,9 +59,10 @@ class Program(AtomicFunction):
         elements = {
             inputs[id(inner)]: kept[id(outer)] for outer, inner in self.graph.captures if id(outer) in kept
         }
-        return export(
+        source = export(
             self.plain, {"fallback": self.settings.fallback, **self.settings.compiler_options}, elements
         )
+        return _portable.without_serial_numbers(source) if self.settings.backend == "native" else source
 
     def kept_elements(self) -> dict[int, Elements]:
         """What the compiler found in the lists that this function returns, by their `id` in the trace."""

@@ -17,6 +17,7 @@ from tensorflow.python.eager import context
 from tensorflow.python.eager.polymorphic_function import eager_function_run, function_type_utils
 from tensorflow.python.framework import composite_tensor, ops
 from tensorflow.python.ops import resource_variable_ops
+from tensorflow.python.profiler import trace
 
 from . import _arrays, _core
 from ._concrete import ConcreteFunction
@@ -36,6 +37,7 @@ def is_plain_eager_call() -> bool:
     return (
         context.executing_eagerly()
         and _no_tape()
+        and not trace.enabled  # The long way shows in tf.profiler.
         and not eager_function_run.RUN_FUNCTIONS_EAGERLY
         and not ops.get_default_graph()._distribution_strategy_stack
     )

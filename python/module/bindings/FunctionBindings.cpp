@@ -48,7 +48,7 @@ public:
            const std::string& interface) {
     Source source({graph.c_str(), graph.size()}, {ops.c_str(), ops.size()}, interface);
     runWithoutGil([&](const auto&) { compiled_ = CompiledFunction::shared(key, source); });
-    eager_ = compiled_;
+    restart(); // Equal functions share their code, but not their random generators.
   }
 
   void restart() { eager_ = compiled_->restarted(); }

@@ -11,6 +11,9 @@ using namespace runtime;
 
 namespace {
 
+/// Of the op's attributes, which `_native.py` writes. Another process may have made the op.
+constexpr std::string_view kFormat = "tensorspool call 1";
+
 struct GraphKernel {
   std::shared_ptr<CompiledFunction> function;
   /// JSON: each node's op and where the user wrote it, by "function/node".
@@ -56,9 +59,15 @@ Status caught(const std::string& places = {}) {
 
 void* create(TF_OpKernelConstruction* construction) try {
   auto get = [&](const char* name) { return attribute(construction, name); };
+  if (std::string format = get("format"); format != kFormat)
+    fail(Code::FailedPrecondition, "This op was made by another version of tensorspool. Its format is '",
+         format, "', and this version reads '", kFormat,
+         "'. Install one version everywhere, and trace again.");
+  // TensorFlow's hash of a graph skips such a name, so a script may be moved or edited.
+  bool hasPlaces = TF_OpKernelConstruction_HasAttr(construction, "_places", Status());
   Source source(get("graph"), get("ops"), get("interface"));
-  return new GraphKernel{CompiledFunction::shared(get("key"), source)->restarted(), get("places"),
-                         get("tokens")};
+  return new GraphKernel{CompiledFunction::shared(get("key"), source)->restarted(),
+                         hasPlaces ? get("_places") : "", get("tokens")};
 } catch (const std::exception&) {
   TF_OpKernelConstruction_Failure(construction, caught());
   return nullptr;
@@ -93,7 +102,7 @@ void registerOp(const char* name, bool isStateful) {
   TF_OpDefinitionBuilderAddOutput(op, "results: Tout");
   for (const char* attribute :
        {"Tin: list(type) >= 0", "Tout: list(type) >= 0", "key: string", "graph: string", "ops: string",
-        "interface: string", "places: string", "tokens: string"})
+        "interface: string", "format: string", "tokens: string"})
     TF_OpDefinitionBuilderAddAttr(op, attribute);
   TF_OpDefinitionBuilderSetIsStateful(op, isStateful);
   TF_OpDefinitionBuilderSetShapeInferenceFunction(op, TF_ShapeInferenceContextSetUnknownShape);
