@@ -1,7 +1,9 @@
 """A compiler for TensorFlow loops that use `tf.TensorArray`."""
 
 from ._decorator import function
+from ._enable import disable, enable
 from ._errors import UnsupportedError
 from ._model import load
+from ._profile import profile
 
-__all__ = ["UnsupportedError", "function", "load"]
+__all__ = ["UnsupportedError", "disable", "enable", "function", "load", "profile"]

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from . import _core
+from . import _core, _script
 from ._errors import UnsupportedError
 from ._model import Model, translated_errors, unsupported_ops
 from ._shared_library import format_type, identifier, write_library
@@ -178,6 +178,7 @@ def _make_parser() -> argparse.ArgumentParser:
     build.add_argument("--name", help="of the files and the C functions; default: the model's")
     build.add_argument("--cpu", default="", help="an LLVM name, such as x86-64-v3; default: this machine's")
     build.set_defaults(command=_compile)
+    _script.add_command(commands)
     return parser
 
 
@@ -187,6 +188,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # argparse takes no more positional arguments once it has met an option.
     if rest and (args.command is not _run or any(word.startswith("-") for word in rest)):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if args.command is _script.run:  # Its errors are the script's own.
+        return _script.run(args)
     args.arrays = getattr(args, "arrays", []) + rest
     try:
         with translated_errors():

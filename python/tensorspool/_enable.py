@@ -1,0 +1,110 @@
+"""`tensorspool.enable` and `disable`. They do not import TensorFlow, but wait until the program does."""
+
+import dataclasses
+import importlib.machinery
+import os
+import sys
+import threading
+import types
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ._adoption import Adoption
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    wait: bool
+    fallback: bool
+    replace_xla: bool
+    datasets: bool
+
+
+class _AfterTensorFlow:
+    """An import hook. A program may still set the environment variables that TensorFlow reads as it loads."""
+
+    @classmethod
+    def find_spec(
+        cls, name: str, path: Sequence[str] | None, target: types.ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        if name != "tensorflow":
+            return None
+        others = (finder for finder in sys.meta_path if finder is not cls and hasattr(finder, "find_spec"))
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if spec is None or spec.loader is None:
+            return None
+        loader: Any = spec.loader
+        execute = loader.exec_module
+
+        def exec_module(module: types.ModuleType) -> None:
+            del loader.exec_module
+            execute(module)
+            _switch(_wanted)
+
+        loader.exec_module = exec_module
+        return spec
+
+
+_lock = threading.RLock()
+_wanted: Options | None = None
+_adoption: "Adoption | None" = None
+
+
+def _switch(options: Options | None) -> Options | None:
+    """Returns the options that were in force."""
+    global _wanted, _adoption
+    with _lock:
+        before, _wanted = _wanted, options
+        if _AfterTensorFlow in sys.meta_path:
+            sys.meta_path.remove(_AfterTensorFlow)
+        if _adoption is not None and _adoption.options != options:
+            _adoption.end()
+            _adoption = None
+        if options is not None and _adoption is None:
+            if "tensorflow" in sys.modules:
+                from ._adoption import Adoption
+
+                _adoption = Adoption(options)
+            else:
+                sys.meta_path.insert(0, _AfterTensorFlow)
+        return before
+
+
+class Enabled:
+    """In a `with` statement, restores at the end what was in force before."""
+
+    def __init__(self, before: Options | None) -> None:
+        self._before = before
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *error: object) -> None:
+        _switch(self._before)
+
+    def __repr__(self) -> str:
+        return "<tensorspool.enable()>"
+
+
+def enable(
+    *, wait: bool = False, fallback: bool = True, replace_xla: bool = False, datasets: bool = True
+) -> Enabled:
+    """From now on, the graph functions of the whole process run compiled where that is faster.
+
+    Args:
+        wait: Whether every function with a loop is compiled before its first call and always runs compiled.
+            Otherwise TensorFlow runs it until the code is ready, and keeps it if the code is no faster.
+        fallback: Whether to compile a function that holds some ops which only TensorFlow can run.
+        replace_xla: Whether to take on functions that have `jit_compile=True`.
+        datasets: Whether to compile the functions of `tf.data`.
+
+    With TENSORSPOOL_DISABLE=1 in the environment, it does nothing.
+    """
+    options = Options(bool(wait), bool(fallback), bool(replace_xla), bool(datasets))
+    return Enabled(_switch(None if os.environ.get("TENSORSPOOL_DISABLE") == "1" else options))
+
+
+def disable() -> None:
+    """Undoes `enable`. What `tensorspool.function` decorates stays compiled."""
+    _switch(None)
