@@ -1,7 +1,7 @@
 """Makes the same program the same bytes, in every process and every trace.
 
-TensorFlow puts serial numbers in the names of functions and of what they capture. `Dataset.snapshot` finds its
-data by a hash of a graph that may hold those bytes, and a function that is traced again finds its code by them.
+TensorFlow puts serial numbers in the names of functions and of what they capture. `Dataset.snapshot` finds
+its data by a hash of a graph that may hold those bytes, and a function traced again finds its code by them.
 """
 
 import dataclasses
