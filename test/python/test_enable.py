@@ -176,7 +176,7 @@ def test_what_is_left_to_tensorflow_and_why():
 def test_tensorflow_has_the_last_word_on_errors(monkeypatch):
     with (
         tensorspool.enable(wait=True),
-        pytest.raises(tf.errors.InvalidArgumentError, match="Graph execution"),
+        pytest.raises(tf.errors.InvalidArgumentError, match="__inference_"),
     ):
         tf.function(lambda x, i: tf.gather(smooth(x), i))(normal(0, 6), tf.constant(9))
 
