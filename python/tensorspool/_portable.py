@@ -11,11 +11,11 @@ import re
 from tensorflow.core.framework import function_pb2, graph_pb2
 
 from ._export import Source
-from ._survey import CONTROL_FLOW, callees, function_attributes
+from ._survey import CONTROL_FLOW, callees, function_attributes, interface_of
 
 _SERIAL_NUMBER = re.compile(r"_\d+")
-#: The compiler reads none of these.
-_NOTES_ON_FUNCTIONS = "api_implements", "backward_function_name", "forward_function_name"
+#: The compiler asks only whether a function has these.
+_OTHER_HALVES = "backward_function_name", "forward_function_name"
 
 
 def key_of(source: Source) -> str:
@@ -40,8 +40,13 @@ def without_serial_numbers(source: Source) -> Source:
                 attribute.name = names.get(attribute.name, attribute.name)
             if "_gradient_op_type" in node.attr:
                 del node.attr["_gradient_op_type"]
+    interfaces: dict[bytes, int] = {}
     for name in reached:
         _rename(functions[name], names[name])
+        if interface := interface_of(functions[name]):
+            functions[name].attr["api_implements"].s = b"%d" % interfaces.setdefault(
+                interface, len(interfaces)
+            )
     result = graph_pb2.GraphDef(node=graph.node, versions=graph.versions)
     result.library.function.extend(functions[name] for name in reached)
     return dataclasses.replace(
@@ -69,8 +74,9 @@ def _reach(
 def _rename(function: function_pb2.FunctionDef, name: str) -> None:
     signature = function.signature
     signature.name = name
-    for note in _NOTES_ON_FUNCTIONS:
-        function.attr.pop(note, None)
+    for half in _OTHER_HALVES:
+        if half in function.attr:
+            function.attr[half].s = b"_"
     for notes in function.arg_attr.values():
         notes.attr.pop("_user_specified_name", None)
     # No node's name can begin with an underscore.

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -51,9 +51,26 @@ def function_attributes(node: node_def_pb2.NodeDef) -> Iterator[attr_value_pb2.N
             yield from [value.func] if value.HasField("func") else value.list.func
 
 
-def callees(node: node_def_pb2.NodeDef, functions: Container[str]) -> list[str]:
-    names = [node.op, *(attribute.name for attribute in function_attributes(node))]
-    return [name for name in names if name in functions]
+def _text(function: function_pb2.FunctionDef, attribute: str) -> bytes:
+    return function.attr[attribute].s if attribute in function.attr else b""
+
+
+def interface_of(function: function_pb2.FunctionDef) -> bytes:
+    """A call may go to any function with the same one."""
+    return _text(function, "api_implements")
+
+
+def callees(node: node_def_pb2.NodeDef, functions: Mapping[str, function_pb2.FunctionDef]) -> list[str]:
+    """The functions that the node names, and those that may stand in for them on a CPU."""
+    named = [node.op, *(attribute.name for attribute in function_attributes(node))]
+    names = [name for name in named if name in functions]
+    if interfaces := {interface_of(functions[name]) for name in names} - {b""}:
+        names += [
+            name
+            for name, function in functions.items()
+            if interface_of(function) in interfaces and _text(function, "api_preferred_device") == b"CPU"
+        ]
+    return names
 
 
 @dataclasses.dataclass
@@ -98,7 +115,7 @@ def _survey(root: Any) -> Survey:
         for node in nodes:
             _note(node, is_in_loop, found)
             if (op := node.op) in CONTROL_FLOW or op in _LOOPS or op in functions:
-                news = {(callee, is_in_loop or op in _LOOPS) for callee in callees(node, functions)} - seen
+                news = {(callee, is_in_loop or op in _LOOPS) for callee in callees(node, definitions)} - seen
                 seen |= news
                 visits.extend(news)
     return found

@@ -163,6 +163,12 @@ def test_seeded_draws_do_not_depend_on_the_switch(calls_before):
     assert profile.calls == 0
 
 
+def test_a_sampler_with_an_implementation_for_each_device():
+    tfp = pytest.importorskip("tensorflow_probability")
+    gamma = tfp.distributions.Gamma(2.0, 1.0)
+    check_enabled(lambda: tf.function(lambda: smooth(gamma.sample(4, seed=[1, 2])))(), calls=1)
+
+
 def test_what_is_left_to_tensorflow_and_why():
     queue, x = tf.queue.FIFOQueue(9, tf.float32, [[6]]), normal(0, 6)
     with_xla = tf.function(smooth, jit_compile=True)
