@@ -1,6 +1,7 @@
 #include "Copy.h"
 
 #include "Inputs.h"
+#include "tensorspool/runtime/Threads.h"
 
 namespace tensorspool::runtime {
 namespace {
@@ -10,9 +11,40 @@ using Axis = StridedCopy::Axis;
 /// A transposing copy reads this many rows side by side, so that their cache lines are used up.
 constexpr int64_t kTile = 16;
 constexpr int64_t kSmallestViewBytes = 1024;
+constexpr int64_t kSmallestSharedBytes = 256 << 10;
 
 /// Copies the two innermost axes, whose strides are in bytes, in cells of `bytes`.
 using PlaneCopy = void (*)(Axis outer, Axis inner, int64_t bytes, std::byte* to, const std::byte* from);
+
+/// Transposes a square whose rows are a cache line long. Each line is read or written at once, since lines
+/// that lie a power of two apart push each other out of the cache.
+template <class Cell>
+void transposeSquare(std::byte* to, int64_t toStride, const std::byte* from, int64_t fromStride) {
+  constexpr int kSide = 64 / sizeof(Cell), kLanes = 16 / sizeof(Cell);
+  using Lanes [[gnu::vector_size(16)]] = Cell;
+  Lanes square[kSide][4];
+  for (int band = 0; band < 4; ++band)
+#pragma clang loop unroll(full)
+    for (int part = 0; part < 4; ++part) {
+      Lanes rows[kLanes];
+#pragma clang loop unroll(full)
+      for (int row = 0; row < kLanes; ++row)
+        std::memcpy(&rows[row], from + (band * kLanes + row) * fromStride + part * 16, 16);
+      if constexpr (kLanes == 2) {
+        square[2 * part][band] = __builtin_shufflevector(rows[0], rows[1], 0, 2);
+        square[2 * part + 1][band] = __builtin_shufflevector(rows[0], rows[1], 1, 3);
+      } else {
+        auto low = [](Lanes a, Lanes b) { return __builtin_shufflevector(a, b, 0, 4, 1, 5); };
+        auto high = [](Lanes a, Lanes b) { return __builtin_shufflevector(a, b, 2, 6, 3, 7); };
+        square[4 * part][band] = low(low(rows[0], rows[2]), low(rows[1], rows[3]));
+        square[4 * part + 1][band] = high(low(rows[0], rows[2]), low(rows[1], rows[3]));
+        square[4 * part + 2][band] = low(high(rows[0], rows[2]), high(rows[1], rows[3]));
+        square[4 * part + 3][band] = high(high(rows[0], rows[2]), high(rows[1], rows[3]));
+      }
+    }
+  for (int row = 0; row < kSide; ++row)
+    std::memcpy(to + row * toStride, square[row], 64);
+}
 
 template <int64_t Bytes>
 void copyPlane(Axis outer, Axis inner, int64_t, std::byte* __restrict to, const std::byte* __restrict from) {
@@ -21,6 +53,22 @@ void copyPlane(Axis outer, Axis inner, int64_t, std::byte* __restrict to, const 
       for (int64_t column = 0; column < inner.extent; ++column)
         std::memcpy(to + column * Bytes, from, Bytes);
     return;
+  }
+  if constexpr (Bytes == 4 || Bytes == 8) {
+    constexpr int64_t kSide = 64 / Bytes;
+    if (outer.fromStride == Bytes && inner.toStride == Bytes &&
+        std::min(outer.extent, inner.extent) >= kSide) {
+      // The last square of each side overlaps the one before it.
+      for (int64_t left = 0; left < inner.extent; left += 4 * kSide)
+        for (int64_t i = 0; i < outer.extent; i += kSide)
+          for (int64_t j = left; j < std::min(left + 4 * kSide, inner.extent); j += kSide) {
+            int64_t row = std::min(i, outer.extent - kSide), column = std::min(j, inner.extent - kSide);
+            transposeSquare<std::conditional_t<Bytes == 4, uint32_t, uint64_t>>(
+                to + row * outer.toStride + column * Bytes, outer.toStride,
+                from + column * inner.fromStride + row * Bytes, inner.fromStride);
+          }
+      return;
+    }
   }
   int64_t tile = outer.fromStride == Bytes ? kTile : inner.extent;
   for (int64_t first = 0; first < inner.extent; first += tile) {
@@ -111,8 +159,26 @@ void StridedCopy::run(DType dtype, void* to, const void* from) const {
   for (int index = 0; index < count - 2; ++index)
     if (axes[index].fromStride == cellBytes)
       std::swap(axes[index], axes[count - 2]);
-  copyPlanes({axes.data(), static_cast<size_t>(count)}, planeCopyFor(dtype, cellBytes), cellBytes,
-             static_cast<std::byte*>(to), static_cast<const std::byte*>(from));
+  // Threads share the outermost axis, in whole tiles.
+  int64_t cells = 1;
+  for (int index = 0; index < count; ++index)
+    cells *= axes[index].extent;
+  int shared = axes[0].extent > 1 ? 0 : 1;
+  Axis whole = axes[shared];
+  int64_t unit = shared >= count - 2 && cellBytes < 64 ? kTile : 1,
+          units = std::max<int64_t>(1, whole.extent / unit);
+  auto copyPart = [&](int64_t begin, int64_t end) {
+    std::array<Axis, 2 * kMaxRank> part;
+    std::copy_n(axes.begin(), count, part.begin());
+    part[shared].extent = (end == units ? whole.extent : end * unit) - begin * unit;
+    copyPlanes({part.data(), static_cast<size_t>(count)}, planeCopyFor(dtype, cellBytes), cellBytes,
+               static_cast<std::byte*>(to) + begin * unit * whole.toStride,
+               static_cast<const std::byte*>(from) + begin * unit * whole.fromStride);
+  };
+  if (holdsObjects(dtype) || whole.toStride == 0 || cells * cellBytes < kSmallestSharedBytes)
+    copyPart(0, units);
+  else
+    parallelFor(units, cells * cellBytes / units / 4, copyPart);
 }
 
 Shape stridesOf(const Shape& shape) {

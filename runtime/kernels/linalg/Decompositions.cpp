@@ -150,7 +150,7 @@ bool Decompositions<T>::selfAdjoint(const T* given, int64_t n, T* values, T* vec
   }
   for (int64_t k = 0; k < n; ++k)
     band.diagonal[k] = std::real(a[k * (n + 1)]);
-  Basis basis(vectors ? n : 0);
+  Basis basis(dtypeFor<RealOf<T>>(), vectors ? n : 0);
   if (!diagonaliseSymmetric(band, basis))
     return false;
   std::vector<int64_t> order = orderOf(band.diagonal, std::less());
@@ -179,9 +179,16 @@ bool Decompositions<T>::singular(const T* given, int64_t rows, int64_t columns,
   std::optional<double> scale = normalise<T>(work);
   if (!scale)
     return false;
-  Reflections<T> left(n, m), right(n - 1, n - 1);
-  Band band = bidiagonalise(a, m, n, left, right);
-  Basis leftBasis(parts.u ? n : 0), rightBasis(parts.u ? n : 0);
+  // A tall one first becomes a triangle, which products do quickly.
+  int64_t height = m >= 2 * n ? n : m;
+  Reflections<T> outer(height < m ? n : 0, m), left(n, height), right(n - 1, n - 1);
+  if (height < m) {
+    Tensor triangle = Tensor::zeros(dtypeFor<T>(), {n, n});
+    outer.factor(a, n, triangle.data<T>());
+    std::copy_n(triangle.data<T>(), n * n, a);
+  }
+  Band band = bidiagonalise(a, height, n, left, right);
+  Basis leftBasis(dtypeFor<RealOf<T>>(), parts.u ? n : 0), rightBasis(dtypeFor<RealOf<T>>(), parts.u ? n : 0);
   if (!diagonaliseBidiagonal(band, leftBasis, rightBasis))
     return false;
   std::vector<int64_t> order =
@@ -195,7 +202,8 @@ bool Decompositions<T>::singular(const T* given, int64_t rows, int64_t columns,
   writeColumns(leftBasis, order, band.diagonal.data(), u, width);
   for (int64_t k = n; k < width; ++k)
     u[k * width + k] = 1;
-  left.undo(u, width, width);
+  left.undo(u, std::min(width, height), width);
+  outer.undo(u, width, width);
   writeColumns(rightBasis, order, nullptr, v, n);
   right.undo(v + n, n, n);
   return true;

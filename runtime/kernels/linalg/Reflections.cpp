@@ -5,6 +5,28 @@
 #include <numeric>
 
 namespace tensorspool::runtime {
+namespace {
+
+/// Makes the reflections [first, last) from those columns of a[m, n], and writes those columns of r.
+template <class T>
+[[gnu::always_inline]] inline void reflectPanel(Reflections<T>& reflections, int64_t first, int64_t last,
+                                                const T* a, T* r, int64_t m, int64_t n) {
+  for (int64_t i = 0; i < m; ++i)
+    for (int64_t k = first; k < last; ++k)
+      reflections.vector(k)[i] = a[i * n + k];
+  for (int64_t k = first; k < last; ++k) {
+    T* v = reflections.vector(k);
+    for (int64_t i = 0; i < k; ++i)
+      r[i * n + k] = v[i];
+    r[k * n + k] = reflections.make(k);
+    for (int64_t later = k + 1; later < last; ++later) {
+      T* column = reflections.vector(later) + k;
+      subtractMultiple(column, times(reflections.scale(k), dotOf<true>(v + k, column, m - k)), v + k, m - k);
+    }
+  }
+}
+
+} // namespace
 
 template <class T>
 RealOf<T> Reflections<T>::make(int64_t k) {
@@ -43,11 +65,17 @@ void Reflections<T>::applyBlock(int64_t first, int64_t last, bool inverse, T* x,
   auto scaleOf = [&](int64_t index) {
     return inverse ? conjugate(scale(first + index)) : scale(first + index);
   };
-  if (length * width <= 256) {
+  if (length * width <= 256 || width == 1) {
     T sums[256];
     return vectorised<RealOf<T>>([&] {
       for (int64_t step = 0; step < count; ++step) {
         int64_t k = first + nth(step);
+        if (stride == 1) {
+          const T* v = vector(k) + k;
+          subtractMultiple(x + k, times(scaleOf(nth(step)), dotOf<true>(v, x + k, length_ - k)), v,
+                           length_ - k);
+          continue;
+        }
         std::copy_n(x + k * stride, width, sums);
         for (int64_t i = k + 1; i < length_; ++i)
           subtractMultiple(sums, -conjugate(vector(k)[i]), x + i * stride, width);
@@ -86,6 +114,28 @@ void Reflections<T>::undo(T* x, int64_t width, int64_t stride, bool isIdentity) 
     applyBlock(first, last, true, x + skipped, width - skipped, stride);
     last = first;
   }
+}
+
+template <class T>
+void Reflections<T>::factor(const T* a, int64_t n, T* r) {
+  // The columns of the first panel are only read.
+  Tensor copy(dtypeFor<T>(), {n > std::min(count_, kBlock) ? length_ : 0, n});
+  if (copy.size() > 0)
+    a = std::copy_n(a, copy.size(), copy.data<T>()) - copy.size();
+  for (int64_t first = 0; first < count_; first += kBlock) {
+    int64_t last = std::min(count_, first + kBlock);
+    vectorised<RealOf<T>>([&] { reflectPanel(*this, first, last, a, r, length_, n); });
+    if (last < n)
+      applyBlock(first, last, false, copy.data<T>() + last, n - last, n);
+  }
+  for (int64_t i = 0; i < count_; ++i)
+    std::copy(a + i * n + count_, a + i * n + n, r + i * n + count_);
+}
+
+template <class T>
+void Reflections<T>::apply(T* x, int64_t width, int64_t stride) const {
+  for (int64_t first = 0; first < count_; first += kBlock)
+    applyBlock(first, std::min(count_, first + kBlock), false, x, width, stride);
 }
 
 template class Reflections<float>;

@@ -38,10 +38,11 @@ public:
   /// vector(k) holds a column, from its element k on. Makes the reflection that takes it to a multiple of its
   /// first axis, and returns that multiple.
   RealOf<T> make(int64_t k);
-  /// Applies those in [first, last), in order, to the `width` columns of x, whose rows are `stride` apart.
-  void apply(int64_t first, int64_t last, T* x, int64_t width, int64_t stride) const {
-    applyBlock(first, last, false, x, width, stride);
-  }
+  /// Makes them all, so that they take a[length, n] to an upper triangle, and writes that triangle of `r`.
+  /// There are min(length, n) of them.
+  void factor(const T* a, int64_t n, T* r);
+  /// Applies them, in order, to the `width` columns of x, whose rows are `stride` apart.
+  void apply(T* x, int64_t width, int64_t stride) const;
   /// Multiplies x by the inverse of the whole sequence. It is quicker where x is known to be the identity.
   void undo(T* x, int64_t width, int64_t stride, bool isIdentity = false) const;
 

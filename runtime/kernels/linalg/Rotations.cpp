@@ -6,6 +6,7 @@ namespace tensorspool::runtime {
 namespace {
 
 constexpr int64_t kMostSweepsPerValue = 60;
+constexpr int kStripVectors = 8;
 
 /// The rotation that takes (x, y) to (length, 0).
 struct Givens {
@@ -71,35 +72,59 @@ void splitAtZero(Band& band, int64_t zero, int64_t low, int64_t high, Basis& lef
 
 } // namespace
 
-Basis::Basis(int64_t order) : order_(order), height_(std::min(kStrip, (order + 3) / 4 * 4)) {
+Basis::Basis(DType dtype, int64_t order) : order_(order), height_(32 / sizeOf(dtype)) {
   if (order == 0)
     return;
-  strips_ = Tensor::zeros(DType::Float64, {(order + kStrip - 1) / kStrip, order, height_});
+  height_ *= order > 2 * height_ ? kStripVectors : 1;
+  strips_ = Tensor::zeros(dtype, {(order + height_ - 1) / height_, order, height_});
   waiting_.reserve(std::min<size_t>(kMostWaiting, 2 * order * order));
-  for (int64_t i = 0; i < order; ++i)
-    *addressOf(i, i) = 1;
+  dispatch<kFloats>(dtype, [&]<class T>() {
+    for (int64_t i = 0; i < order; ++i)
+      strips_.data<T>()[indexOf(i, i)] = 1;
+  });
+}
+
+/// A sweep hands a column from one rotation to the next, so that column stays in registers.
+template <class T, int Vectors>
+[[gnu::always_inline]] inline void Basis::rotateStrip(T* strip) const {
+  using Lanes [[gnu::vector_size(32)]] = T;
+  auto* columns = reinterpret_cast<Lanes*>(strip);
+  for (const Rotation *next = waiting_.data(), *end = next + waiting_.size(); next < end;) {
+    int64_t held = next->i;
+    Lanes carried[Vectors];
+#pragma clang loop unroll(full)
+    for (int row = 0; row < Vectors; ++row)
+      carried[row] = columns[held * Vectors + row];
+    do {
+      T cosine = next->cosine, sine = next->sine;
+      Lanes* first = columns + held * Vectors;
+      held = next->j;
+#pragma clang loop unroll(full)
+      for (int row = 0; row < Vectors; ++row) {
+        Lanes second = columns[held * Vectors + row];
+        first[row] = cosine * carried[row] + sine * second;
+        carried[row] = cosine * second - sine * carried[row];
+      }
+    } while (++next < end && next->i == held);
+#pragma clang loop unroll(full)
+    for (int row = 0; row < Vectors; ++row)
+      columns[held * Vectors + row] = carried[row];
+  }
 }
 
 void Basis::settle() {
-  using Four [[gnu::vector_size(32)]] = double;
-  parallelFor((order_ + kStrip - 1) / kStrip, std::ssize(waiting_) * height_ / 2,
-              [&](int64_t begin, int64_t end) {
-                vectorised<double>([&] {
-                  int64_t vectors = height_ / 4;
-                  for (int64_t strip = begin; strip < end; ++strip) {
-                    auto* columns = reinterpret_cast<Four*>(addressOf(strip * kStrip, 0));
-                    for (auto [i, j, cosine, sine] : waiting_) {
-                      Four *first = columns + i * vectors, *second = columns + j * vectors;
-#pragma clang loop unroll_count(4)
-                      for (int64_t row = 0; row < vectors; ++row) {
-                        Four x = first[row], y = second[row];
-                        first[row] = cosine * x + sine * y;
-                        second[row] = cosine * y - sine * x;
-                      }
-                    }
-                  }
-                });
-              });
+  if (waiting_.empty())
+    return;
+  dispatch<kFloats>(strips_.dtype(), [&]<class T>() {
+    parallelFor(
+        strips_.dim(0), std::ssize(waiting_) * height_ * sizeof(T) / 16, [&](int64_t begin, int64_t end) {
+          for (int64_t index = begin; index < end; ++index)
+            vectorised<T>([&] {
+              T* strip = strips_.data<T>() + index * order_ * height_;
+              height_ * sizeof(T) == 32 ? rotateStrip<T, 1>(strip) : rotateStrip<T, kStripVectors>(strip);
+            });
+        });
+  });
   waiting_.clear();
 }
 

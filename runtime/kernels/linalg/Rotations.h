@@ -9,8 +9,8 @@ namespace tensorspool::runtime {
 /// until there are many, and then go through a few rows at a time, which stay in the cache.
 class Basis {
 public:
-  /// A basis of order 0 ignores rotations.
-  explicit Basis(int64_t order);
+  /// A basis of order 0 ignores rotations. The dtype is float32 or float64.
+  Basis(DType dtype, int64_t order);
 
   void rotate(int64_t i, int64_t j, double cosine, double sine) {
     if (order_ == 0)
@@ -21,19 +21,24 @@ public:
   }
   /// Applies the rotations that wait. The elements may be read after this.
   void settle();
-  double at(int64_t row, int64_t column) const { return *addressOf(row, column); }
+  double at(int64_t row, int64_t column) const {
+    int64_t index = indexOf(row, column);
+    return strips_.dtype() == DType::Float32 ? strips_.data<float>()[index] : strips_.data<double>()[index];
+  }
 
 private:
-  static constexpr int64_t kStrip = 32;
   static constexpr size_t kMostWaiting = 1 << 14;
   struct Rotation {
     int32_t i, j;
     double cosine, sine;
   };
 
-  double* addressOf(int64_t row, int64_t column) const {
-    return strips_.data<double>() + (row / kStrip * order_ + column) * height_ + row % kStrip;
+  int64_t indexOf(int64_t row, int64_t column) const {
+    int64_t within = row & (height_ - 1);
+    return (row - within) * order_ + column * height_ + within;
   }
+  template <class T, int Vectors>
+  void rotateStrip(T* strip) const;
 
   int64_t order_, height_;
   Tensor strips_; ///< [strip, column, row within the strip]

@@ -1,6 +1,6 @@
 // Eigenvalues, singular values and least squares.
 #include "Decompositions.h"
-#include "Matrices.h"
+#include "Reflections.h"
 #include "Triangular.h"
 
 namespace tensorspool::runtime {
@@ -56,6 +56,13 @@ void svd(KernelCall& call) {
   });
 }
 
+template <class T>
+void writeAdjoint(const T* a, int64_t m, int64_t n, T* adjoint) {
+  for (int64_t j = 0; j < n; ++j)
+    for (int64_t i = 0; i < m; ++i)
+      adjoint[j * m + i] = conjugate(a[i * n + j]);
+}
+
 /// c = aᴴ b, where a[k, m] and b[k, n] are row-major.
 template <class T>
 void multiplyByAdjoint(int64_t m, int64_t n, int64_t k, const T* a, const T* b, T* c) {
@@ -71,8 +78,8 @@ void solveNormalEquations(const T* a, const T* b, T* x, int64_t m, int64_t n, in
   int64_t order = std::min(m, n);
   Tensor scratch(dtypeFor<T>(), {2 * order * order + (m < n ? m * std::max(n, width) : 0)});
   T *gram = scratch.data<T>(), *factor = gram + order * order, *spare = factor + order * order;
-  for (int64_t i = 0; i < m * n && m < n; ++i)
-    spare[i % n * m + i / n] = conjugate(a[i]);
+  if (m < n)
+    writeAdjoint(a, m, n, spare);
   multiplyByAdjoint(order, order, std::max(m, n), m < n ? spare : a, m < n ? spare : a, gram);
   for (int64_t k = 0; k < order; ++k)
     gram[k * order + k] += ridge;
@@ -86,6 +93,37 @@ void solveNormalEquations(const T* a, const T* b, T* x, int64_t m, int64_t n, in
     Triangular<T>::solve(each, order, m < n ? spare : x, width, width);
   if (m < n)
     multiplyByAdjoint(n, width, m, a, spare, x);
+}
+
+/// By a QR factorisation of `a` or of its adjoint. False, unless `a` is certain to have full rank.
+template <class T>
+bool solveWithFullRank(const T* a, const T* b, T* x, int64_t m, int64_t n, int64_t width) {
+  int64_t order = std::min(m, n), length = std::max(m, n);
+  Tensor scratch = Tensor::zeros(dtypeFor<T>(), {2 * order * order + m * (m < n ? n : width)});
+  T *r = scratch.data<T>(), *inverse = r + order * order, *spare = inverse + order * order;
+  if (m < n)
+    writeAdjoint(a, m, n, spare);
+  Reflections<T> reflections(order, length);
+  reflections.factor(m < n ? spare : a, order, r);
+  Triangle<T> upper{{r, order, 1}, false};
+  for (int64_t k = 0; k < order; ++k)
+    inverse[k * order + k] = 1;
+  Triangular<T>::solve(upper, order, inverse, order, order);
+  // At least the ratio of the extreme singular values.
+  auto condition = std::sqrt(std::real(dotOf<true>(r, r, order * order)) *
+                             std::real(dotOf<true>(inverse, inverse, order * order)));
+  if (!(condition > 0 && condition * order * std::numeric_limits<RealOf<T>>::epsilon() < 0.5))
+    return false;
+  std::copy_n(b, m * width, m < n ? x : spare);
+  if (m < n) {
+    Triangular<T>::solve(upper.adjoint(), order, x, width, width);
+    reflections.undo(x, width, width);
+  } else {
+    reflections.apply(spare, width, width);
+    std::copy_n(spare, n * width, x);
+    Triangular<T>::solve(upper, order, x, width, width);
+  }
+  return true;
 }
 
 /// The solution of least norm. False if `a` is not finite.
@@ -119,7 +157,8 @@ void matrixSolveLs(KernelCall& call) {
     T *a = left.at<T>(index), *b = right.at<T>(index), *x = partOf<T>(result, index, left.count);
     if (fast)
       solveNormalEquations(a, b, x, left.rows, left.columns, right.columns, ridge);
-    else if (!solveBySingularValues(a, b, x, left.rows, left.columns, right.columns))
+    else if (!solveWithFullRank(a, b, x, left.rows, left.columns, right.columns) &&
+             !solveBySingularValues(a, b, x, left.rows, left.columns, right.columns))
       storeNotANumber<T>(result, index, left.count);
   });
 }

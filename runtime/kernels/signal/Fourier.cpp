@@ -1,7 +1,7 @@
 // Stockham's self-sorting passes for small factors, and Bluestein's convolution for the other lengths.
 #include "Fourier.h"
 
-#include "common/Compute.h"
+#include "Bundle.h"
 
 #include <numbers>
 
@@ -11,15 +11,10 @@ namespace {
 constexpr int kLargestFactor = 13;
 constexpr size_t kTablesKept = 8;
 
-template <class T>
-std::complex<T> timesMinusI(std::complex<T> value) {
-  return {value.imag(), -value.real()};
-}
-
 /// One pass: `stride` interleaved transforms of `radix * count` points each become `radix` times as many of
 /// `count` points. `Radix` is 0 where it is known only at run time.
-template <int Radix, class Complex>
-[[gnu::always_inline]] inline void pass(const Complex* __restrict from, Complex* __restrict to,
+template <int Radix, class Point, class Complex>
+[[gnu::always_inline]] inline void pass(const Point* __restrict from, Point* __restrict to,
                                         const Complex* roots, int64_t count, int64_t stride,
                                         int radix = Radix) {
   int64_t apart = count * stride;
@@ -28,28 +23,30 @@ template <int Radix, class Complex>
     for (int k = 1; k < radix; ++k)
       twiddles[k] = roots[2 * p * k * stride];
     for (int64_t q = 0; q < stride; ++q) {
-      auto in = [&](int j) { return from[q + j * apart]; };
-      auto out = [&](int k, Complex value) { to[q + k * stride] = k ? times(value, twiddles[k]) : value; };
+      auto in = [&](int j) __attribute__((always_inline)) -> const Point& { return from[q + j * apart]; };
+      auto out = [&](int k, const Point& value) __attribute__((always_inline)) {
+        to[q + k * stride] = k ? times(value, twiddles[k]) : value;
+      };
       if constexpr (Radix == 2) {
         out(0, in(0) + in(1));
         out(1, in(0) - in(1));
       } else if constexpr (Radix == 4) {
-        Complex even = in(0) + in(2), odd = in(1) + in(3), straight = in(0) - in(2),
-                turned = timesMinusI(in(1) - in(3));
+        Point even = in(0) + in(2), odd = in(1) + in(3), straight = in(0) - in(2),
+              turned = timesMinusI(in(1) - in(3));
         out(0, even + odd);
         out(1, straight + turned);
         out(2, even - odd);
         out(3, straight - turned);
       } else {
         // Terms j and radix - j have conjugate roots, and so do results k and radix - k.
-        Complex total = in(0);
+        Point total = in(0);
         for (int k = 1; 2 * k < radix; ++k) {
-          total += in(k) + in(radix - k);
-          Complex cosines = in(0), sines = 0;
+          total = total + (in(k) + in(radix - k));
+          Point cosines = in(0), sines{};
           for (int j = 1; 2 * j < radix; ++j) {
             Complex root = roots[2 * apart * (j * k % radix)];
-            cosines += (in(j) + in(radix - j)) * root.real();
-            sines += (in(j)-in(radix - j)) * root.imag();
+            cosines = cosines + (in(j) + in(radix - j)) * root.real();
+            sines = sines + (in(j)-in(radix - j)) * root.imag();
           }
           out(k, cosines - timesMinusI(sines));
           out(radix - k, cosines + timesMinusI(sines));
@@ -104,9 +101,10 @@ int64_t Fourier<T>::scratchSize() const {
 }
 
 template <class T>
-void Fourier<T>::transformByFactors(Complex* values, Complex* scratch) const {
+template <class Point>
+void Fourier<T>::transformByFactors(Point* values, Point* scratch) const {
   vectorised<T>([&] {
-    Complex *from = values, *to = scratch;
+    Point *from = values, *to = scratch;
     int64_t count = length_, stride = 1;
     for (int radix : factors_) {
       count /= radix;
@@ -129,61 +127,92 @@ void Fourier<T>::transformByFactors(Complex* values, Complex* scratch) const {
 }
 
 template <class T>
-void Fourier<T>::transformByConvolution(Complex* values, Complex* scratch) const {
+template <class Point>
+void Fourier<T>::transformByConvolution(Point* values, Point* scratch) const {
   int64_t paddedLength = padded_->length_;
-  for (int64_t k = 0; k < paddedLength; ++k)
-    scratch[k] = k < length_ ? times(values[k], chirp_[k]) : 0;
+  auto multiply = [](Point* to, const Point* from, const std::vector<Complex>& factors) {
+    vectorised<T>([&] {
+#pragma clang loop interleave_count(1) unroll(disable)
+      for (size_t k = 0, count = factors.size(); k < count; ++k)
+        to[k] = times(from[k], factors[k]);
+    });
+  };
+  multiply(scratch, values, chirp_);
+  std::fill(scratch + length_, scratch + paddedLength, Point{});
   padded_->forward(scratch, scratch + paddedLength);
-  for (int64_t k = 0; k < paddedLength; ++k)
-    scratch[k] = times(scratch[k], chirpSpectrum_[k]);
+  multiply(scratch, scratch, chirpSpectrum_);
   padded_->inverse(scratch, scratch + paddedLength);
-  for (int64_t k = 0; k < length_; ++k)
-    values[k] = times(scratch[k], chirp_[k]);
+  multiply(values, scratch, chirp_);
 }
 
 template <class T>
-void Fourier<T>::forward(Complex* values, Complex* scratch) const {
+template <class Point>
+void Fourier<T>::forward(Point* values, Point* scratch) const {
   padded_ ? transformByConvolution(values, scratch) : transformByFactors(values, scratch);
 }
 
 template <class T>
-void Fourier<T>::inverse(Complex* values, Complex* scratch) const {
+template <class Point>
+void Fourier<T>::inverse(Point* values, Point* scratch) const {
   forward(values, scratch);
-  std::reverse(values + 1, values + length_);
-  for (T scale = T(1) / length_; Complex& value : std::span(values, length_))
-    value *= scale;
+  vectorised<T>([&] {
+    T scale = T(1) / length_;
+    values[0] = values[0] * scale;
+    for (Point *low = values + 1, *high = values + length_ - 1; low <= high; ++low, --high) {
+      Point first = *low * scale, second = *high * scale;
+      *low = second;
+      *high = first;
+    }
+  });
 }
 
 // Pairs of real numbers are transformed as complex ones. The spectra of the even and the odd samples are
 // then told apart by their symmetry.
 template <class T>
-void Fourier<T>::forwardOfReals(const T* reals, Complex* spectrum, Complex* scratch) const {
-  std::copy_n(reals, 2 * length_, reinterpret_cast<T*>(spectrum));
-  forward(spectrum, scratch);
-  Complex first = spectrum[0];
-  spectrum[0] = first.real() + first.imag();
-  spectrum[length_] = first.real() - first.imag();
-  for (int64_t k = 1; 2 * k <= length_; ++k) {
-    Complex low = spectrum[k], high = std::conj(spectrum[length_ - k]);
-    Complex even = (low + high) * T(0.5), odd = times(timesMinusI(low - high), roots_[k]) * T(0.5);
-    spectrum[length_ - k] = std::conj(even - odd);
-    spectrum[k] = even + odd;
-  }
+template <class Point>
+void Fourier<T>::forwardOfReals(Point* values, Point* scratch) const {
+  forward(values, scratch);
+  Point evens = realPart(values[0]), odds = realPart(timesMinusI(values[0]));
+  values[0] = evens + odds;
+  values[length_] = evens - odds;
+  vectorised<T>([&] {
+    for (int64_t k = 1; 2 * k <= length_; ++k) {
+      Point low = values[k], high = conjugate(values[length_ - k]);
+      Point even = (low + high) * T(0.5), odd = times(timesMinusI(low - high), roots_[k]) * T(0.5);
+      values[length_ - k] = conjugate(even - odd);
+      values[k] = even + odd;
+    }
+  });
 }
 
 template <class T>
-void Fourier<T>::inverseToReals(const Complex* spectrum, T* reals, Complex* scratch) const {
-  auto* pairs = reinterpret_cast<Complex*>(reals);
-  T first = spectrum[0].real(), last = spectrum[length_].real();
-  pairs[0] = Complex(first + last, first - last) * T(0.5);
-  for (int64_t k = 1; k < length_; ++k) {
-    Complex low = spectrum[k], high = std::conj(spectrum[length_ - k]);
-    pairs[k] = (low + high - timesMinusI(times(low - high, std::conj(roots_[k])))) * T(0.5);
-  }
-  inverse(pairs, scratch);
+template <class Point>
+void Fourier<T>::inverseToReals(Point* values, Point* scratch) const {
+  Point first = realPart(values[0]), last = realPart(values[length_]);
+  values[0] = (first + last - timesMinusI(first - last)) * T(0.5);
+  vectorised<T>([&] {
+    for (int64_t k = 1; 2 * k <= length_; ++k) {
+      Point low = values[k], high = conjugate(values[length_ - k]);
+      Point even = (low + high) * T(0.5), odd = timesMinusI(times(low - high, std::conj(roots_[k]))) * T(0.5);
+      values[length_ - k] = conjugate(even + odd);
+      values[k] = even - odd;
+    }
+  });
+  inverse(values, scratch);
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define INSTANTIATE(T, Point)                                                                                \
+  template void Fourier<T>::forward(Point*, Point*) const;                                                   \
+  template void Fourier<T>::inverse(Point*, Point*) const;                                                   \
+  template void Fourier<T>::forwardOfReals(Point*, Point*) const;                                            \
+  template void Fourier<T>::inverseToReals(Point*, Point*) const
+// NOLINTEND(bugprone-macro-parentheses)
 template class Fourier<float>;
 template class Fourier<double>;
+INSTANTIATE(float, Complex64);
+INSTANTIATE(double, Complex128);
+INSTANTIATE(float, Bundle<float>);
+INSTANTIATE(double, Bundle<double>);
 
 } // namespace tensorspool::runtime

@@ -9,6 +9,7 @@
 namespace tensorspool::runtime {
 
 /// The tables for transforms of one length. Each takes O(n log n) time, whatever the length.
+/// A `Point` is a complex number, or a Bundle of them.
 template <class T>
 class Fourier {
 public:
@@ -18,19 +19,26 @@ public:
   static std::shared_ptr<const Fourier> ofLength(int64_t length);
   explicit Fourier(int64_t length);
 
-  /// The elements of scratch memory that each transform below needs.
+  /// The points of scratch memory that each transform below needs.
   int64_t scratchSize() const;
   /// In place. The inverse divides by the length.
-  void forward(Complex* values, Complex* scratch) const;
-  void inverse(Complex* values, Complex* scratch) const;
+  template <class Point>
+  void forward(Point* values, Point* scratch) const;
+  template <class Point>
+  void inverse(Point* values, Point* scratch) const;
 
-  /// Between twice this length of real numbers, and the first length + 1 terms of their spectrum.
-  void forwardOfReals(const T* reals, Complex* spectrum, Complex* scratch) const;
-  void inverseToReals(const Complex* spectrum, T* reals, Complex* scratch) const;
+  /// In place, between twice this length of real numbers, in pairs, and the first length + 1 terms of their
+  /// spectrum.
+  template <class Point>
+  void forwardOfReals(Point* values, Point* scratch) const;
+  template <class Point>
+  void inverseToReals(Point* values, Point* scratch) const;
 
 private:
-  void transformByFactors(Complex* values, Complex* scratch) const;
-  void transformByConvolution(Complex* values, Complex* scratch) const;
+  template <class Point>
+  void transformByFactors(Point* values, Point* scratch) const;
+  template <class Point>
+  void transformByConvolution(Point* values, Point* scratch) const;
 
   int64_t length_;
   std::vector<Complex> roots_; ///< exp(-πik / length), for k < 2 length.

@@ -1,75 +1,118 @@
 // The FFT ops, over the last one, two or three axes.
+#include "Bundle.h"
 #include "Fourier.h"
-#include "common/Compute.h"
 #include "common/Copy.h"
 
 namespace tensorspool::runtime {
 namespace {
 
-/// Calls `body(line, buffer, scratch)` for each line. `buffer` has room for `length` elements.
-template <class T, class Body>
-void forEachLine(int64_t count, int64_t length, const Fourier<T>& fourier, const Body& body) {
-  parallelFor(count, 16 * length, [&](int64_t begin, int64_t end) {
-    using Complex = std::complex<T>;
-    Tensor memory(dtypeFor<Complex>(), {length + fourier.scratchSize()});
-    for (int64_t line = begin; line < end; ++line)
-      body(line, memory.data<Complex>(), memory.data<Complex>() + length);
-  });
+/// Longer lines would not stay in the cache side by side.
+constexpr int64_t kLongestBundled = 4096;
+
+/// The lines along one axis of a tensor of real or complex numbers.
+template <class T>
+struct Lines {
+  Lines(const Tensor& tensor, int axis)
+      : data(tensor.data<T>()), length(tensor.dim(axis)), stride(sizeFromAxis(tensor.shape(), axis + 1)),
+        count(tensor.size() / length), parts(sizeOf(tensor.dtype()) / sizeof(T)) {}
+
+  /// Contiguous reals, seen as half as many complex numbers if they can be.
+  Lines inPairs() const {
+    Lines paired = *this;
+    if (length % 2 == 0)
+      paired.length /= 2, paired.parts = 2;
+    return paired;
+  }
+
+  /// Copies `Lanes` lines from `first` on, to or from points of that many lanes. The last line fills those
+  /// left over.
+  template <int Lanes, bool Writes>
+  void copy(int64_t first, T* points) const {
+    T* starts[Lanes];
+    for (int lane = 0; lane < Lanes; ++lane) {
+      int64_t line = std::min(first + lane, count - 1);
+      starts[lane] = data + (line / stride * stride * length + line % stride) * parts;
+    }
+    if (Lanes == 1 && parts == 2 && stride == 1) {
+      std::copy_n(Writes ? points : starts[0], 2 * length, Writes ? starts[0] : points);
+      return;
+    }
+    bool hasBoth = parts == 2;
+    for (int64_t at = 0, step = stride * parts, end = length * step; at < end;
+         at += step, points += 2 * Lanes)
+#pragma clang loop unroll(full)
+      for (int lane = 0; lane < Lanes; ++lane)
+        if constexpr (Writes) {
+          starts[lane][at] = points[lane];
+          if (hasBoth)
+            starts[lane][at + 1] = points[Lanes + lane];
+        } else {
+          points[lane] = starts[lane][at];
+          points[Lanes + lane] = hasBoth ? starts[lane][at + 1] : 0;
+        }
+  }
+
+  T* data;
+  int64_t length, stride, count, parts;
+};
+
+/// Reads each line, calls `transform(points, scratch)` on it, and writes it. The two may be the same lines.
+template <class T, class Transform>
+void transformLines(const Lines<T>& from, const Lines<T>& to, const Fourier<T>& fourier,
+                    const Transform& transform) {
+  int64_t room = std::max(from.length, to.length) + 1;
+  auto run = [&]<class Point>() {
+    constexpr int kLanes = sizeof(Point) / sizeof(std::complex<T>);
+    parallelFor((from.count + kLanes - 1) / kLanes, (12 + 4 * kLanes) * room,
+                [&](int64_t begin, int64_t end) {
+                  Tensor memory(dtypeFor<std::complex<T>>(), {room + fourier.scratchSize(), kLanes});
+                  for (int64_t first = begin * kLanes; first < end * kLanes; first += kLanes) {
+                    from.template copy<kLanes, false>(first, memory.data<T>());
+                    transform(memory.data<Point>(), memory.data<Point>() + room);
+                    to.template copy<kLanes, true>(first, memory.data<T>());
+                  }
+                });
+  };
+  if (2 * from.count > Bundle<T>::kLines && room <= kLongestBundled + 2)
+    run.template operator()<Bundle<T>>();
+  else
+    run.template operator()<std::complex<T>>();
 }
 
 /// Transforms the axes in [from, to) in place.
 template <class T>
 void transformAxes(const Tensor& tensor, int from, int to, bool inverse) {
-  using Complex = std::complex<T>;
   for (int axis = from; axis < to; ++axis) {
-    int64_t length = tensor.dim(axis), stride = sizeFromAxis(tensor.shape(), axis + 1);
-    auto fourier = Fourier<T>::ofLength(length);
-    forEachLine(tensor.size() / length, length, *fourier,
-                [&](int64_t line, Complex* buffer, Complex* scratch) {
-                  Complex* first = tensor.data<Complex>() + line / stride * stride * length + line % stride;
-                  for (int64_t i = 0; stride > 1 && i < length; ++i)
-                    buffer[i] = first[i * stride];
-                  Complex* values = stride > 1 ? buffer : first;
-                  inverse ? fourier->inverse(values, scratch) : fourier->forward(values, scratch);
-                  for (int64_t i = 0; stride > 1 && i < length; ++i)
-                    first[i * stride] = buffer[i];
-                });
+    Lines<T> lines(tensor, axis);
+    auto fourier = Fourier<T>::ofLength(lines.length);
+    transformLines(lines, lines, *fourier, [&](auto* points, auto* scratch) {
+      inverse ? fourier->inverse(points, scratch) : fourier->forward(points, scratch);
+    });
   }
 }
 
 template <class T>
 void transformRealRows(const Tensor& signal, const Tensor& spectrum) {
-  using Complex = std::complex<T>;
-  int64_t length = signal.dim(signal.rank() - 1), terms = length / 2 + 1;
-  auto fourier = Fourier<T>::ofLength(length % 2 ? length : length / 2);
-  forEachLine(signal.size() / length, length, *fourier, [&](int64_t line, Complex* buffer, Complex* scratch) {
-    const T* reals = numbers<T>(signal) + line * length;
-    Complex* row = numbers<Complex>(spectrum) + line * terms;
-    if (length % 2 == 0)
-      return fourier->forwardOfReals(reals, row, scratch);
-    std::copy_n(reals, length, buffer);
-    fourier->forward(buffer, scratch);
-    std::copy_n(buffer, terms, row);
-    row[0].imag(0);
+  requireType(spectrum, dtypeFor<std::complex<T>>());
+  Lines<T> reals = Lines<T>(signal, signal.rank() - 1).inPairs();
+  auto fourier = Fourier<T>::ofLength(reals.length);
+  transformLines(reals, {spectrum, signal.rank() - 1}, *fourier, [&](auto* points, auto* scratch) {
+    reals.parts == 2 ? fourier->forwardOfReals(points, scratch) : fourier->forward(points, scratch);
+    points[0] = realPart(points[0]);
   });
 }
 
 template <class T>
 void restoreRealRows(const Tensor& spectrum, const Tensor& signal) {
-  using Complex = std::complex<T>;
-  int64_t length = signal.dim(signal.rank() - 1), terms = length / 2 + 1;
-  auto fourier = Fourier<T>::ofLength(length % 2 ? length : length / 2);
-  forEachLine(signal.size() / length, length, *fourier, [&](int64_t line, Complex* buffer, Complex* scratch) {
-    const Complex* row = numbers<Complex>(spectrum) + line * terms;
-    T* reals = numbers<T>(signal) + line * length;
-    if (length % 2 == 0)
-      return fourier->inverseToReals(row, reals, scratch);
-    buffer[0] = row[0].real();
-    for (int64_t k = 1; k < length; ++k)
-      buffer[k] = k < terms ? row[k] : std::conj(row[length - k]);
-    fourier->inverse(buffer, scratch);
-    for (int64_t i = 0; i < length; ++i)
-      reals[i] = buffer[i].real();
+  Lines<T> reals = Lines<T>(signal, signal.rank() - 1).inPairs();
+  auto fourier = Fourier<T>::ofLength(reals.length);
+  transformLines({spectrum, signal.rank() - 1}, reals, *fourier, [&](auto* points, auto* scratch) {
+    if (reals.parts == 2)
+      return fourier->inverseToReals(points, scratch);
+    points[0] = realPart(points[0]);
+    for (int64_t k = 1; 2 * k < reals.length; ++k)
+      points[reals.length - k] = conjugate(points[k]);
+    fourier->inverse(points, scratch);
   });
 }
 

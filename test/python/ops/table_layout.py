@@ -140,6 +140,11 @@ SLICES = [
 PERMUTATIONS = [
     *(row(op("Transpose"), CUBE, order) for order in ([0, 1, 2], [1, 0, 2], [2, 1, 0], [0, 2, 1], [1, 2, 0])),
     *(row(op("Transpose"), x, [1, 0]) for x in of_each_size(19, 35)),
+    *(
+        row(op("Transpose"), floats(*shape, dtype=d), [0, 2, 1])
+        for shape in ((1, 301, 290), (70, 33, 41))
+        for d in (tf.float32, tf.float64)
+    ),
     row(op("Transpose"), floats(2, 3, 1, 2, 3, 2), ints(5, 2, 0, 4, 1, 3, dtype=np.int64)),
     row(op("Transpose"), floats(0, 3), [1, 0]),
     row(op("Transpose"), floats(), NONE),

@@ -183,6 +183,18 @@ ROWS = [
     fails(
         op("MatrixSolveLs"), array([[1, 2], [0, 0]]), floats(2, 1), np.float64(0), message="rank deficient"
     ),
+    row(
+        op("MatrixSolveLs", fast=False),
+        floats(40, 90, dtype=tf.complex128),
+        floats(40, 1, dtype=tf.complex128),
+        RIDGE,
+    ),
+    row(
+        op("MatrixSolveLs", fast=False),
+        np.tile(floats(50, 10, dtype=tf.float64), 2),
+        floats(50, 3, dtype=tf.float64),
+        RIDGE,
+    ),
     row(op("MatrixSolveLs", fast=False), SINGULAR, floats(2, 1), RIDGE),
     *(
         row(op("TridiagonalSolve"), floats(2, 3, n, dtype=dtype), floats(2, n, 2, dtype=dtype))

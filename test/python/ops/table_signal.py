@@ -14,6 +14,13 @@ ROWS = [
     *(row(op("RFFT"), floats(2, length), [length]) for length in LENGTHS),
     *(row(op("IRFFT"), spectrum(2, length // 2 + 1), [length]) for length in LENGTHS),
     *(row(each_op("FFT", "IFFT"), spectrum(length, dtype=tf.complex128)) for length in (56, 19)),
+    # Enough lines to be transformed side by side, with some left over.
+    *(row(each_op("FFT", "IFFT"), spectrum(11, length)) for length in LENGTHS),
+    *(row(op("RFFT"), floats(11, length), [length]) for length in LENGTHS),
+    *(
+        row(op("IRFFT", Treal=tf.float64), spectrum(7, length // 2 + 1, dtype=tf.complex128), [length])
+        for length in LENGTHS
+    ),
     row(op("RFFT", Tcomplex=tf.complex128), floats(38, dtype=tf.float64), [38]),
     row(op("IRFFT", Treal=tf.float64), spectrum(20, dtype=tf.complex128), [38]),
     *(
