@@ -210,3 +210,59 @@ def test_an_inner_loop_indexes_a_short_variable_of_the_outer_one(width):
         return row
 
     check(sweep, normal(0, width), tf.constant(3), tolerance=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_small_qr(dtype):
+    def factors(matrices):
+        return [tuple(tf.linalg.qr(matrix, full)) for matrix in matrices for full in (False, True)]
+
+    matrices = [normal(0, *shape, dtype=dtype) for shape in ([1, 1], [3, 3], [5, 2], [2, 6], [4, 1])]
+    check(factors, [*matrices, tf.constant([[2, 1, 0], [0, 0, 3], [0, 0, -1]], dtype)])
+
+
+@pytest.mark.parametrize("length", [1, 6, 33])
+def test_searches_in_one_row(length):
+    def searches(row, sought):
+        return tf.searchsorted(row * 1, sought, "left"), tf.searchsorted(row, sought[:1], "right", tf.int64)
+
+    row, sought = tf.round(3 * normal(0, length)), tf.concat([tf.round(4 * normal(1, 99)), [np.nan]], 0)
+    ours = compiled(searches)
+    for given in (row, tf.sort(row)):
+        assert_same(ours(given, sought), searches(given, sought))
+
+
+def test_gathers_with_batch_dimensions():
+    def picks(x, places):
+        given = [(places, 1, 1), (places, 2, 1), (places[:, 0], 1, 1), (places[:, :5], 2, 2)]
+        return [tf.gather(x, each, axis=axis, batch_dims=batch) for each, axis, batch in given]
+
+    x, places = normal(0, 9, 5, 20), tf.reshape(tf.range(99) * 7 % 5, [9, 11])
+    check(picks, x, places)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="not in"):
+        compiled(picks)(x, places + 1)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_large_transposes(dtype):
+    def transposes(x):
+        return [tf.transpose(x, order) for order in ([0, 2, 1], [2, 1, 0], [1, 2, 0])], tf.transpose(x[0, 1:])
+
+    check(transposes, tf.reshape(tf.range(9 * 125 * 131, dtype=dtype), [9, 125, 131]), tolerance=0)
+
+
+def test_assertions_and_choices_of_rows_allocate_nothing_in_a_loop():
+    @compiled
+    def settle(x, steps):
+        for i in tf.range(steps):
+            tf.Assert(i < 500, ["Too far:", tf.cast(i, tf.float32) + 0.5])
+            x = tf.raw_ops.Select(condition=x[:, 0] > 0, x=x - 1, y=x + 2)
+        return x
+
+    x = tf.constant([[1.0, 5.0], [-1.0, 7.0]])
+    assert_same(settle(x, tf.constant(1)), tf.constant([[0.0, 4.0], [1.0, 9.0]]))
+    before = _core.counters()["allocations"]
+    settle(x, tf.constant(500))
+    assert _core.counters()["allocations"] - before < 20
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"Too far:.*500\.5"):
+        settle(x, tf.constant(501))

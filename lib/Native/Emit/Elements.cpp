@@ -1,5 +1,5 @@
 // Reading and writing the elements of an Array, in each of its forms.
-#include "Code.h"
+#include "Transpose.h"
 
 namespace tensorspool::native {
 
@@ -219,6 +219,8 @@ void Code::copy(const Array& from, const Array& to, int lanes) {
   }
   if (from.form == Array::Registers || (lanes == 0 && fitsRegisters(from.dtype, from.shape())))
     return forChunks(from.dtype, from.dims, move);
+  if (copyTransposed(*this, from, to))
+    return;
   lanes = lanes ? lanes : lanesFor(from.dtype);
   if (!from.isFlat() || !to.isContiguous()) {
     int axis = from.innerAxis();

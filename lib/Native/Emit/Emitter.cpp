@@ -40,7 +40,7 @@ InlineForm inlineFormOf(Operation* op) {
 
 /// Most inline forms need the rank of each operand, and dtypes that generated code computes with.
 bool hasPlainOperands(Operation* op) {
-  if (tfName(op).contains("TensorList") || llvm::is_contained({"Shape", "Size"}, tfName(op)))
+  if (tfName(op).contains("TensorList") || llvm::is_contained({"Shape", "Size", "Assert"}, tfName(op)))
     return true;
   return llvm::all_of(op->getOperands(),
                       [](Value value) { return isInline(dtypeOf(value)) && shapeOf(value).hasRank(); }) &&

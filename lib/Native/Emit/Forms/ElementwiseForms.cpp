@@ -308,7 +308,8 @@ bool biasAdd(Emitter& emitter) {
   return defineMapped(emitter, {value, bias}, dims, 1, binary<&Arithmetic::add>);
 }
 
-/// The first operand of Select, and the bounds of ClipByValue, may be scalars. Nothing else broadcasts.
+/// The first operand of Select may be a scalar or choose rows, and the bounds of ClipByValue may be scalars.
+/// Nothing else broadcasts.
 bool selectOrClip(Emitter& emitter) {
   std::vector<Array> inputs = operandsOf(emitter);
   bool selects = tfName(emitter.op) == "Select";
@@ -318,6 +319,13 @@ bool selectOrClip(Emitter& emitter) {
   for (auto [position, input] : llvm::enumerate(inputs)) {
     if (input.rank() == 0 && (position == 0) == selects)
       continue;
+    if (selects && position == 0 && input.rank() == 1 && dims.size() > 1) {
+      emitter.check(emitter.code.equal(input.dims[0], dims[0]));
+      llvm::SmallVector<ViewAxis> column(dims.size(), {emitter.code.index(1)});
+      column[0] = {dims[0], 0};
+      input = view(emitter, input, column);
+      continue;
+    }
     if (input.rank() != std::ssize(dims))
       return false;
     emitter.check(sameDims(emitter.code, dims, input.dims));

@@ -11,6 +11,9 @@ namespace {
 /// Updates of more places than this are left to the kernel.
 constexpr int64_t kMostUpdates = 4;
 constexpr int64_t kMostReads = 16;
+/// Longer rows miss the cache, which the kernel hides better.
+constexpr int64_t kLongestSearched = 4096;
+constexpr int kSearchCost = 40;
 
 Ir allBelow(Emitter& emitter, const Array& indices, Ir limit) {
   Code& code = emitter.code;
@@ -29,13 +32,15 @@ bool gather(Emitter& emitter) {
   Code& code = emitter.code;
   Array input = emitter.in(0), indices = emitter.in(1);
   std::optional<Integers> given = emitter.constantIn(2);
-  if (!given || given->size() != 1 || intAttribute(emitter.op, "batch_dims") != 0 ||
-      input.rank() + indices.rank() > runtime::kMaxRank)
+  int batch = std::clamp<int64_t>(intAttribute(emitter.op, "batch_dims"), -1, runtime::kMaxRank);
+  if (!given || given->size() != 1 || batch < 0 || input.rank() + indices.rank() > runtime::kMaxRank)
     return false;
   std::optional<int> found = normalAxis(given->front(), input.rank());
-  if (!found)
+  if (!found || batch > *found || batch > indices.rank())
     return false;
   int axis = *found;
+  for (int shared = 0; shared < batch; ++shared)
+    emitter.check(code.equal(input.dims[shared], indices.dims[shared]));
   // TensorFlow does not look at the indices if the rows are empty.
   Dims others = input.dims;
   others.erase(others.begin() + axis);
@@ -49,20 +54,54 @@ bool gather(Emitter& emitter) {
   indices = reusable(emitter, indices);
   emitter.check(code.either(isEmpty, allBelow(emitter, indices, input.dims[axis])));
   Dims dims = others;
-  dims.insert(dims.begin() + axis, indices.dims.begin(), indices.dims.end());
-  int end = axis + indices.rank();
-  auto read = [&code, input, indices, axis, end](const Index& at) {
-    Index source = at;
-    Ir position = code.element(indices, {.at = Dims(at.at.begin() + axis, at.at.begin() + end)});
-    source.at.erase(source.at.begin() + axis + 1, source.at.begin() + end);
-    source.at[axis] = code.toIndex(position, indices.dtype);
-    source.axis -= at.axis >= end ? indices.rank() - 1 : 0;
+  dims.insert(dims.begin() + axis, indices.dims.begin() + batch, indices.dims.end());
+  int end = axis + indices.rank() - batch;
+  auto read = [&code, input, indices, batch, axis, end](const Index& at) {
+    Index source = at, place{.at = Dims(at.at.begin(), at.at.begin() + batch)};
+    place.at.append(at.at.begin() + axis, at.at.begin() + end);
+    source.at.erase(source.at.begin() + axis, source.at.begin() + end);
+    source.at.insert(source.at.begin() + axis, code.toIndex(code.element(indices, place), indices.dtype));
+    source.axis -= at.axis >= end ? end - axis - 1 : 0;
     return code.element(input, source);
   };
   return emitter.define(
-      lazy(input.dtype, dims, {input, indices}, 2, [&code, read, axis, end](const Index& at) {
-        return at.axis >= axis && at.axis < end ? code.perLane(at, read) : read(at);
+      lazy(input.dtype, dims, {input, indices}, 2, [&code, read, batch, axis, end](const Index& at) {
+        return at.axis < batch || (at.axis >= axis && at.axis < end) ? code.perLane(at, read) : read(at);
       }));
+}
+
+/// Probes as std::lower_bound or std::upper_bound does, which shows if a row is not sorted.
+bool searchSorted(Emitter& emitter) {
+  Code& code = emitter.code;
+  Array rows = emitter.in(0), values = emitter.in(1);
+  if (rows.rank() != 2 || values.rank() != 2 || known(rows.dims[0]) != 1 || known(values.dims[0]) != 1 ||
+      rows.size().value_or(0) == 0 || rows.size() > kLongestSearched || sizeOf(rows.dtype) < 4 ||
+      isComplex(rows.dtype))
+    return false;
+  rows = emitter.frame.contiguous(rows);
+  bool upper = tfName(emitter.op) == "UpperBound";
+  Array places = mapped(
+      emitter, DType::Int32, values.dims, values, kSearchCost, [&code, rows, upper](llvm::ArrayRef<Ir> x) {
+        Arithmetic m{code, rows.dtype}, n{code, DType::Int32};
+        int lanes = Code::lanesOf(x[0]);
+        Ir zero = code.spread(code.getInt32(0), lanes), place = zero, left = n.number(zero, *rows.size());
+        for (int64_t most = *rows.size(); most > 0; most /= 2) {
+          Ir half = code.CreateLShr(left, 1), middle = n.add(place, half);
+          Ir address = code.CreateGEP(code.typeOf(rows.dtype), rows.data,
+                                      n.minimum(middle, n.number(zero, *rows.size() - 1)));
+          Ir probe = lanes == 1 ? Ir(code.CreateLoad(x[0]->getType(), address))
+                                : code.CreateMaskedGather(x[0]->getType(), address, llvm::Align(4));
+          Ir isBefore = upper ? code.CreateNot(m.less(x[0], probe)) : m.less(probe, x[0]);
+          Ir onward = code.CreateAnd(isBefore, n.less(zero, left));
+          place = n.select(onward, n.add(middle, n.number(zero, 1)), place);
+          left = code.CreateLShr(n.add(left, code.CreateSExt(onward, zero->getType())), 1);
+        }
+        return place;
+      });
+  // The formula reads the rows, which must stay as they are until it has run.
+  if (places.form == Array::Lazy)
+    places = lazy(places.dtype, places.dims, {places, rows}, 0, *places.recipe);
+  return emitter.define(converted(emitter, places, dtypeOf(emitter.op->getResult(0))));
 }
 
 /// For each row of a short matrix of indices, its coordinates. Checks them.
@@ -160,6 +199,7 @@ bool updateSlice(Emitter& emitter) {
 
 void addIndexingForms(InlineForms& forms) {
   forms["GatherV2"] = gather;
+  forms["LowerBound"] = forms["UpperBound"] = searchSorted;
   forms["GatherNd"] = gatherNd;
   forms["TensorScatterUpdate"] = forms["TensorScatterAdd"] = forms["TensorScatterSub"] = scatter;
   forms["TensorStridedSliceUpdate"] = updateSlice;

@@ -2,6 +2,8 @@
 #include "Arithmetic.h"
 #include "Recipes.h"
 
+#include <cfloat>
+
 namespace tensorspool::native {
 
 namespace {
@@ -30,12 +32,12 @@ std::optional<Rows> rowsOf(Emitter& emitter, int operand, bool square, bool flip
   return rows;
 }
 
-bool defineRows(Emitter& emitter, const Rows& rows) {
+bool defineRows(Emitter& emitter, const Rows& rows, int result = 0) {
   Code& code = emitter.code;
   Array matrix{.form = Array::Registers, .dtype = emitter.in(0).dtype, .chunks = rows};
   matrix.dims = {code.index(rows.size()), code.index(Code::lanesOf(rows[0]))};
-  return emitter.define(code.fitsRegisters(matrix.dtype, matrix.shape()) ? matrix
-                                                                         : emitter.frame.copyOf(matrix));
+  return emitter.define(
+      code.fitsRegisters(matrix.dtype, matrix.shape()) ? matrix : emitter.frame.copyOf(matrix), result);
 }
 
 struct Eliminator : Arithmetic {
@@ -43,6 +45,60 @@ struct Eliminator : Arithmetic {
   Ir scaled(Ir row, Ir factor) const { return mul(row, code.spread(factor, Code::lanesOf(row))); }
   /// By the reciprocal, as in TensorFlow's substitution.
   Ir over(Ir row, Ir divisor) const { return scaled(row, divide(number(divisor, 1), divisor)); }
+
+  /// In each lane, `onIt` for that column and `others` for the rest, or with `andLeft` for those to its
+  /// right.
+  Ir atColumn(int column, Ir onIt, Ir others, bool andLeft = false) const {
+    Ir columns = code.ramp(code.getInt32Ty(), Code::lanesOf(others)), chosen = number(columns, column);
+    return select(andLeft ? code.CreateICmpSLE(columns, chosen) : code.CreateICmpEQ(columns, chosen), onIt,
+                  others);
+  }
+
+  Rows identity(int rows, int columns) const {
+    Ir zeros = llvm::Constant::getNullValue(code.typeOf(dtype, columns));
+    return llvm::map_to_vector(llvm::seq(rows),
+                               [&](int row) { return atColumn(row, number(zeros, 1), zeros); });
+  }
+
+  /// I - scale v v', where v is 1 and then `tail`, and acts on the last rows of a matrix.
+  struct Reflection {
+    Ir scale;
+    Rows tail;
+  };
+  void reflect(const Reflection& reflection, Rows& matrix) const {
+    llvm::MutableArrayRef<Ir> rows = llvm::MutableArrayRef(matrix).take_back(reflection.tail.size() + 1);
+    Ir along = rows[0];
+    for (auto [row, weight] : llvm::zip(rows.drop_front(), reflection.tail))
+      along = add(along, scaled(row, weight));
+    Ir keeps = equal(reflection.scale, number(reflection.scale, 0));
+    along = select(keeps, number(along, 0), scaled(along, reflection.scale));
+    rows[0] = sub(rows[0], along);
+    for (auto [row, weight] : llvm::zip(rows.drop_front(), reflection.tail))
+      row = sub(row, scaled(along, weight));
+  }
+
+  /// Clears a column below the diagonal, with TensorFlow's choice of sign.
+  Reflection clearColumn(Rows& matrix, int column) const {
+    Ir head = entry(matrix[column], column), zero = number(head, 0), squares = zero;
+    Rows tail;
+    for (Ir row : llvm::drop_begin(matrix, column + 1)) {
+      tail.push_back(entry(row, column));
+      squares = add(squares, mul(tail.back(), tail.back()));
+    }
+    Ir isClear = lessEqual(squares, number(head, dtype == DType::Float32 ? FLT_MIN : DBL_MIN));
+    Ir length = intrinsic(llvm::Intrinsic::sqrt, add(mul(head, head), squares));
+    Ir diagonal = select(lessEqual(zero, head), negate(length), length), gap = sub(head, diagonal);
+    for (Ir& weight : tail)
+      weight = select(isClear, zero, divide(weight, gap));
+    Reflection reflection{select(isClear, zero, divide(negate(gap), diagonal)), tail};
+    reflect(reflection, matrix);
+    Ir top = matrix[column], zeros = number(top, 0);
+    top = atColumn(column, code.spread(select(isClear, head, diagonal), Code::lanesOf(top)), top);
+    matrix[column] = atColumn(column - 1, zeros, top, true);
+    for (Ir& row : llvm::drop_begin(matrix, column + 1))
+      row = atColumn(column, zeros, row, true);
+    return reflection;
+  }
 
   /// Reads only the one triangle of the matrix.
   void substitute(const Rows& matrix, Rows& sides, bool lower) const {
@@ -149,20 +205,34 @@ bool solve(Emitter& emitter) {
     return defineRows(emitter, *sides);
   }
   if (name == "MatrixInverse")
-    for (auto [row, side] : llvm::enumerate(*sides)) {
-      Ir columns = code.ramp(code.getInt32Ty(), sides->size());
-      side =
-          m.select(code.CreateICmpEQ(columns, m.number(columns, row)), m.number(side, 1), m.number(side, 0));
-    }
+    sides = m.identity(sides->size(), sides->size());
   emitter.check(m.triangulate(*matrix, *sides),
                 name == "MatrixInverse" ? "Input is not invertible." : "Input matrix is not invertible.");
   m.substitute(*matrix, *sides, false);
   return defineRows(emitter, *sides);
 }
 
+bool qr(Emitter& emitter) {
+  std::optional<Rows> matrix = rowsOf(emitter, 0, false);
+  if (!matrix || isComplex(emitter.in(0).dtype))
+    return false;
+  Eliminator m{{emitter.code, emitter.in(0).dtype}};
+  int rows = matrix->size(), steps = std::min(rows, Code::lanesOf(matrix->front()));
+  int inner = boolAttribute(emitter.op, "full_matrices") ? rows : steps;
+  llvm::SmallVector<Eliminator::Reflection> reflections;
+  for (int column = 0; column < steps; ++column)
+    reflections.push_back(m.clearColumn(*matrix, column));
+  Rows basis = m.identity(rows, inner);
+  for (const Eliminator::Reflection& reflection : llvm::reverse(reflections))
+    m.reflect(reflection, basis);
+  matrix->truncate(inner);
+  return defineRows(emitter, basis, 0) && defineRows(emitter, *matrix, 1);
+}
+
 } // namespace
 
 void addSmallLinalgForms(InlineForms& forms) {
+  forms["Qr"] = qr;
   forms["Cholesky"] = cholesky;
   forms["MatrixSolve"] = forms["MatrixTriangularSolve"] = forms["MatrixInverse"] = solve;
 }

@@ -338,6 +338,20 @@ bool ensureShape(Emitter& emitter) {
   return emitter.define(input);
 }
 
+/// What an assertion would print is computed only if it fails.
+bool assertion(Emitter& emitter) {
+  Code& code = emitter.code;
+  Array condition = emitter.in(0);
+  if (condition.rank() != 0 || condition.dtype != DType::Bool)
+    return false;
+  llvm::BasicBlock *holds = code.block(), *fails = code.block();
+  code.branchLikely(code.scalar(condition), holds, fails);
+  code.SetInsertPoint(fails);
+  emitter.frame.refuse(emitter.op, emitter.passedOperands());
+  code.SetInsertPoint(holds);
+  return true;
+}
+
 } // namespace
 
 void addViewForms(InlineForms& forms) {
@@ -357,6 +371,7 @@ void addViewForms(InlineForms& forms) {
   forms["BroadcastTo"] = forms["Fill"] = broadcastTo;
   forms["Tile"] = tile;
   forms["ZerosLike"] = forms["OnesLike"] = filledLike;
+  forms["Assert"] = assertion;
   forms["EnsureShape"] = ensureShape;
 }
 

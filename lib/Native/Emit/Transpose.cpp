@@ -1,0 +1,73 @@
+#include "Transpose.h"
+
+#include <llvm/Analysis/VectorUtils.h>
+
+namespace tensorspool::native {
+
+namespace {
+
+constexpr int64_t kSmallest = 1024, kSmallestForThreads = 1 << 17;
+
+/// Each round interleaves the upper half of the rows with the lower.
+void transpose(Code& code, llvm::SmallVector<Ir>& rows) {
+  int lanes = rows.size();
+  llvm::SmallVector<int, 16> picks = llvm::createInterleaveMask(lanes, 2);
+  for (int done = 1; done < lanes; done *= 2) {
+    llvm::SmallVector<Ir> next;
+    for (int row = 0; row < lanes; ++row)
+      next.push_back(code.CreateShuffleVector(rows[row / 2], rows[(row + lanes) / 2],
+                                              llvm::ArrayRef(picks).slice(row % 2 * lanes, lanes)));
+    rows = next;
+  }
+}
+
+} // namespace
+
+bool copyTransposed(Code& code, const Array& from, const Array& to) {
+  int along = from.innerAxis(), across = along - 1, lanes = std::min(code.lanesFor(from.dtype), 8);
+  if (from.form != Array::Memory || from.size().value_or(0) < kSmallest || sizeOf(from.dtype) < 4 ||
+      isComplex(from.dtype))
+    return false;
+  Dims strides = code.stridesOf(from);
+  while (across >= 0 && (known(strides[across]) != 1 || known(from.dims[across]) < lanes))
+    --across;
+  if (across < 0 || known(strides[along]).value_or(lanes) < lanes || known(from.dims[along]) < lanes ||
+      known(code.stridesOf(to)[along]) != 1)
+    return false;
+
+  auto moveSquare = [&](Index at) {
+    // The last square of an axis steps back, to end with it.
+    for (int axis : {across, along})
+      at.at[axis] =
+          code.CreateBinaryIntrinsic(llvm::Intrinsic::smin, code.mul(at.at[axis], code.index(lanes)),
+                                     code.sub(from.dims[axis], code.index(lanes)));
+    auto vectorAt = [&](int axis, int other, int line) {
+      Index vector{.at = at.at, .axis = axis, .lanes = lanes};
+      vector.at[other] = code.add(at.at[other], code.index(line));
+      return vector;
+    };
+    auto lines = llvm::map_to_vector(
+        llvm::seq(lanes), [&](int line) { return code.element(from, vectorAt(across, along, line)); });
+    transpose(code, lines);
+    for (int line = 0; line < lanes; ++line)
+      code.store(to, vectorAt(along, across, line), lines[line]);
+  };
+  Dims squares = from.dims;
+  for (int axis : {across, along})
+    squares[axis] = code.index(llvm::divideCeil(*known(from.dims[axis]), lanes));
+  if (from.size() < kSmallestForThreads) {
+    code.forElements(squares, -1, 1, false, moveSquare);
+    return true;
+  }
+  int outer = llvm::find_if(squares, [](Ir count) { return known(count) != 1; }) - squares.begin();
+  code.inParallel(squares[outer], code.index(*from.size() / *known(squares[outer])), [&](Ir begin, Ir end) {
+    squares[outer] = code.sub(end, begin);
+    code.forElements(squares, -1, 1, false, [&](Index at) {
+      at.at[outer] = code.add(begin, at.at[outer]);
+      moveSquare(at);
+    });
+  });
+  return true;
+}
+
+} // namespace tensorspool::native
