@@ -221,3 +221,59 @@ def beam_search(evidence, bigram):
         text = text.write(t, tokens.read(t)[beam])
         beam = parents.read(t)[beam]
     return scores[0], text.stack()
+
+
+@program(lambda rng, n: {"orbits": rng.uniform(0.1, [3, 0.9], (n, 2))}, 2000, "orbits")
+def kepler_map(orbits):
+    """`tf.map_fn` of Newton's method for Kepler's equation, each orbit with its own number of steps"""
+
+    def solve(orbit):
+        mean, eccentricity = orbit[0], orbit[1]
+        angle, change = mean + eccentricity / 2, 1.0
+        while tf.abs(change) > 1e-5:
+            change = (angle - eccentricity * tf.sin(angle) - mean) / (1 - eccentricity * tf.cos(angle))
+            angle -= change
+        return angle
+
+    return tf.map_fn(solve, orbits)
+
+
+@program(lambda rng, n: {"samples": rng.normal(size=(n, 2, 24))}, 2000, "samples")
+def resonators(samples):
+    """A bank of 24 complex one-pole filters with a shared gain control"""
+    poles = 0.95 * tf.exp(tf.complex(0.0, tf.linspace(0.1, 3.0, 24)))
+    state, powers = tf.zeros(24, tf.complex64), tf.TensorArray(tf.float32, size=tf.shape(samples)[0])
+    for t in tf.range(tf.shape(samples)[0]):
+        state = poles * state + tf.complex(samples[t, 0], samples[t, 1])
+        power = tf.reduce_mean(state * tf.math.conj(state))
+        state /= 1 + 0.01 * power
+        powers = powers.write(t, tf.abs(power))
+    return powers.stack()
+
+
+@program(
+    lambda rng, n: {"feeds": rng.uniform(0, 0.1, n), "start": rng.uniform(size=(1, 96, 96, 1))}, 50, "feeds"
+)
+def diffusion_gradient(feeds, start):
+    """The gradient through growth and diffusion on a 96 x 96 grid, written as a convolution"""
+    spread = tf.constant([[1.0, 4, 1], [4, -20, 4], [1, 4, 1]])[..., None, None] / 40
+    with tf.GradientTape() as tape:
+        tape.watch(start)
+        field = start
+        for t in tf.range(tf.shape(feeds)[0]):
+            field += tf.nn.conv2d(field, spread, 1, "SAME") + feeds[t] * field * (1 - field)
+        loss = tf.reduce_sum(tf.square(field))
+    return tape.gradient(loss, start)
+
+
+@program(
+    lambda rng, n: {"inputs": rng.normal(size=(n, 8, 96)), "mix": weights(rng, 96, 96) / 2},
+    200,
+    "inputs",
+    3e-2,
+)
+def bfloat16_rnn(inputs, mix):
+    """A plain recurrent cell of 96 units in bfloat16, on a batch of 8"""
+    inputs, mix = tf.cast(inputs, tf.bfloat16), tf.cast(mix, tf.bfloat16)
+    states = tf.scan(lambda state, x: tf.tanh(x + state @ mix), inputs, tf.zeros([8, 96], tf.bfloat16))
+    return tf.cast(states, tf.float32)

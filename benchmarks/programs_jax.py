@@ -116,3 +116,52 @@ def beam_search(evidence, bigram):
 
     (scores, _), history = lax.scan(extend, (jnp.zeros(8), jnp.arange(8)), evidence)
     return scores[0], lax.scan(walk_back, 0, history, reverse=True)[1]
+
+
+def kepler_map(orbits):
+    def solve(orbit):
+        mean, eccentricity = orbit
+
+        def step(state):
+            angle, _ = state
+            change = (angle - eccentricity * jnp.sin(angle) - mean) / (1 - eccentricity * jnp.cos(angle))
+            return angle - change, change
+
+        return lax.while_loop(lambda state: jnp.abs(state[1]) > 1e-5, step, (mean + eccentricity / 2, 1.0))[0]
+
+    return jax.vmap(solve)(orbits)
+
+
+def resonators(samples):
+    poles = 0.95 * jnp.exp(1j * jnp.linspace(0.1, 3.0, 24))
+
+    def step(state, sample):
+        state = poles * state + lax.complex(*sample)
+        power = (state * state.conj()).mean()
+        return state / (1 + 0.01 * power), jnp.abs(power)
+
+    return lax.scan(step, jnp.zeros(24, jnp.complex64), samples)[1]
+
+
+def diffusion_gradient(feeds, start):
+    spread = jnp.array([[1.0, 4, 1], [4, -20, 4], [1, 4, 1]])[..., None, None] / 40
+
+    def step(field, feed):
+        flow = lax.conv_general_dilated(
+            field, spread, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
+        )
+        return field + (flow + feed * field * (1 - field)), None
+
+    return jax.grad(lambda start: jnp.square(lax.scan(step, start, feeds)[0]).sum())(start)
+
+
+def bfloat16_rnn(inputs, mix):
+    mix = mix.astype(jnp.bfloat16)
+
+    def step(state, x):
+        state = jnp.tanh(x + state @ mix)
+        return state, state
+
+    return lax.scan(step, jnp.zeros((8, 96), jnp.bfloat16), inputs.astype(jnp.bfloat16))[1].astype(
+        jnp.float32
+    )
