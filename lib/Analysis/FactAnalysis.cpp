@@ -44,7 +44,7 @@ Fact factOfArgument(Value argument) { return factOfType(cast<TensorType>(argumen
 
 /// Runs the op's kernel, if all its operands are constants and its results are not too large.
 void fold(Inference& at) {
-  SmallVector<Tensor> inputs;
+  std::vector<Tensor> inputs;
   int64_t allowed = kFoldedElements;
   for (const Fact* operand : at.operands) {
     if (!operand->constant.hasValue())

@@ -6,14 +6,13 @@ namespace tensorspool {
 
 using runtime::Tensor;
 
-std::optional<llvm::SmallVector<Tensor>> runKernel(mlir::Operation* op,
-                                                   llvm::MutableArrayRef<Tensor> operands) {
+std::optional<std::vector<Tensor>> runKernel(mlir::Operation* op, llvm::MutableArrayRef<Tensor> operands) {
   const runtime::Kernel* kernel = effectOf(op) == Effect::None ? kernelFor(op) : nullptr;
   if (!kernel)
     return std::nullopt;
   runtime::Site site = tf::siteOf(op);
   llvm::SmallVector<Tensor*> pointers(llvm::make_pointer_range(operands));
-  llvm::SmallVector<Tensor> results(op->getNumResults());
+  std::vector<Tensor> results(op->getNumResults());
   runtime::KernelCall call(site, pointers, 0, results);
   try {
     runtime::FlushDenormals flush;

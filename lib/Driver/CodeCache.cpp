@@ -1,6 +1,7 @@
 // An entry is one file: the format's name and version, a checksum of its key and code, and the code.
 #include "CodeCache.h"
 
+#include <llvm/ADT/ScopeExit.h>
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/BLAKE3.h>
 #include <llvm/Support/CachePruning.h>
@@ -9,6 +10,9 @@
 #include <llvm/Support/Path.h>
 #include <llvm/Support/Process.h>
 #include <llvm/Support/raw_ostream.h>
+
+#include <mutex>
+#include <unistd.h>
 
 namespace tensorspool {
 
@@ -31,13 +35,40 @@ std::string digest(ArrayRef<StringRef> parts) {
 std::string cacheFolder() {
   if (std::optional<std::string> chosen = sys::Process::GetEnv("TENSORSPOOL_CACHE_DIR"))
     return *chosen;
-  SmallString<128> folder;
-  return sys::path::cache_directory(folder) ? (folder + "/tensorspool").str() : "";
+  if (std::string base = sys::Process::GetEnv("XDG_CACHE_HOME").value_or(""); sys::path::is_absolute(base))
+    return base + "/tensorspool";
+  SmallString<128> home;
+  return sys::path::home_directory(home) && sys::path::is_absolute(home)
+             ? (home + "/.cache/tensorspool").str()
+             : "";
+}
+
+/// Whoever can write an entry can run code as the user.
+bool isPrivate(const sys::fs::file_status& status) {
+  return status.getUser() == geteuid() &&
+         !(status.permissions() & (sys::fs::group_write | sys::fs::others_write));
+}
+
+/// Empty where there is none, or others can write it.
+std::string privateFolder() {
+  std::string folder = cacheFolder();
+  sys::fs::file_status status;
+  if (folder.empty() || sys::fs::create_directories(folder, /*IgnoreExisting=*/true, sys::fs::owner_all) ||
+      sys::fs::status(folder, status))
+    return "";
+  if (isPrivate(status))
+    return folder;
+  static std::once_flag warned;
+  std::call_once(warned, [&] {
+    errs() << "tensorspool keeps no compiled code in " << folder
+           << ", because others can write there. Use a folder of your own, with `chmod go-w`.\n";
+  });
+  return "";
 }
 
 } // namespace
 
-CodeCache::CodeCache(StringRef identity) : folder_(cacheFolder()), key_(digest({kFormat, identity})) {}
+CodeCache::CodeCache(StringRef identity) : folder_(privateFolder()), key_(digest({kFormat, identity})) {}
 
 std::string CodeCache::entryFor(StringRef object) const {
   return (kFormat + digest({key_, object}) + "\n" + object).str();
@@ -51,20 +82,25 @@ std::optional<StringRef> CodeCache::objectIn(StringRef entry) const {
 }
 
 std::optional<std::string> CodeCache::find() const {
-  if (folder_.empty())
+  int descriptor = -1;
+  if (folder_.empty() || sys::fs::openFileForRead(folder_ + kPrefix + key_, descriptor))
     return std::nullopt;
-  auto file =
-      MemoryBuffer::getFile(folder_ + kPrefix + key_, /*IsText=*/false, /*RequiresNullTerminator=*/false,
-                            /*IsVolatile=*/true);
+  scope_exit closing([&] { close(descriptor); });
+  // The file that was opened counts, since the folder could have been swapped for another.
+  if (sys::fs::file_status status; sys::fs::status(descriptor, status) || !isPrivate(status))
+    return std::nullopt;
+  auto file = MemoryBuffer::getOpenFile(descriptor, key_, -1, /*RequiresNullTerminator=*/false,
+                                        /*IsVolatile=*/true);
   return std::optional<std::string>(objectIn(file ? (*file)->getBuffer() : ""));
 }
 
 void CodeCache::keep(StringRef object) const {
-  if (folder_.empty() || sys::fs::create_directories(folder_, /*IgnoreExisting=*/true, sys::fs::owner_all))
+  if (folder_.empty())
     return;
   int descriptor = -1;
   SmallString<128> draft;
-  if (sys::fs::createUniqueFile(folder_ + kPrefix + "%%%%%%%%%%%%.draft", descriptor, draft))
+  if (sys::fs::createUniqueFile(folder_ + kPrefix + "%%%%%%%%%%%%.draft", descriptor, draft, sys::fs::OF_None,
+                                sys::fs::owner_read | sys::fs::owner_write))
     return;
   raw_fd_ostream out(descriptor, /*shouldClose=*/true);
   out << entryFor(object);

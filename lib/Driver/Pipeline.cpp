@@ -3,6 +3,7 @@
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 #include "tensorspool/Driver/Compile.h"
+#include "tensorspool/Transforms/MarkPolls.h"
 #include "tensorspool/Transforms/Transforms.h"
 
 #include <mlir/Dialect/SCF/IR/SCF.h>
@@ -34,7 +35,7 @@ func::FuncOp prepare(ModuleOp module, function_ref<void(StringRef)> observe) {
       observe(name);
   };
   // Most of a loop's gradient is dead, so that goes before anything is worked out about it.
-  stage("lifted", {simplify, removeDeadCode});
+  stage("lifted", {simplify, markPolls, removeDeadCode});
   stage("inferred", {inferShapes, hoistInvariants, simplify, removeDeadCode});
   stage("rewritten", {shortenTapes, fuseUpdates, fixBroadcastGradients, unwrapRaggedRows, removeDeadCode,
                       joinUnevenItems, removeDeadCode, inferShapes});

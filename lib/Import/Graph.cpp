@@ -2,6 +2,7 @@
 
 #include "Attributes.h"
 #include "NodeTable.h"
+#include "tensorspool/Analysis/Failures.h"
 #include "tensorspool/Dialect/TF/RuntimeValues.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 #include "tensorspool/Proto/Tensors.h"
@@ -79,10 +80,30 @@ public:
       located(node, [&] { connect(node, definition); });
     for (StringRef result : results)
       graph_.results.push_back(resolve(result));
+    markChecked();
     return std::move(graph_);
   }
 
 private:
+  /// TensorFlow runs what another node waits for, and all of a loop with state. Of a call or a branch that is
+  /// waited for because of its state, it runs only the effects.
+  void markChecked() {
+    auto mark = [&](Node& node) { node.attributes.set(kChecked, UnitAttr::get(context_)); };
+    auto callsFunctions = [&](const Node& node) {
+      return library_.function(node.op) ||
+             llvm::any_of(node.signature->attributes,
+                          [](const auto& attribute) { return attribute.kind.contains("func"); });
+    };
+    for (Node& node : graph_.nodes) {
+      if (node.op == "While")
+        mark(node);
+      for (int control : node.controls)
+        if (Node& awaited = graph_.nodes[control];
+            !awaited.types.empty() && !(awaited.isStateful() && callsFunctions(awaited)))
+          mark(awaited);
+    }
+  }
+
   void located(const Node& node, function_ref<void()> action) const {
     try {
       action();

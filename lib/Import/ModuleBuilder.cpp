@@ -3,6 +3,7 @@
 #include "Frames.h"
 #include "References.h"
 #include "Schedule.h"
+#include "tensorspool/Analysis/Failures.h"
 #include "tensorspool/Dialect/TF/OpForms.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 #include "tensorspool/Import/CreateOp.h"
@@ -53,6 +54,8 @@ ValueRange ModuleBuilder::addNode(OpBuilder& builder, const Graph& graph, const 
   NamedAttrList attributes = node.attributes;
   if (library_.function(op)) {
     attributes.clear();
+    if (Attribute checked = node.attributes.get(kChecked))
+      attributes.set(kChecked, checked);
     attributes.set("f", FlatSymbolRefAttr::get(builder.getContext(), op));
     attributes.set("Tin", dtypeList(builder, operands.getTypes()));
     attributes.set("Tout", dtypeList(builder, node.types));

@@ -6,6 +6,7 @@
 #include "tensorspool/Driver/Pipeline.h"
 #include "tensorspool/Import/VerifySignatures.h"
 #include "tensorspool/Opt/Opt.h"
+#include "tensorspool/Transforms/MarkPolls.h"
 #include "tensorspool/Transforms/Transforms.h"
 
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
@@ -121,6 +122,7 @@ void registerPasses() {
       {"spool-orient-factors", "Transpose a loop's small weights once", onLifted(orientFactors)},
       {"spool-multiply-rows-ahead", "Batch the products of a loop's inputs with its weights",
        onLifted(multiplyRowsAhead)},
+      {"spool-mark-polls", "Find the reads by which another thread can end a loop", onLifted(markPolls)},
       {"spool-hoist-invariants", "Move unchanging work out of loops", onLifted(hoistInvariants)},
       {"spool-read-before-updating", "Order ops so that updates are in place", onLifted(readBeforeUpdating)},
       {"spool-report-arrays", "Remark on each array's elements, length, storage and copies",

@@ -1,5 +1,6 @@
 #include "Casts.h"
 #include "tensorspool/Analysis/Facts.h"
+#include "tensorspool/Analysis/Failures.h"
 #include "tensorspool/Transforms/Transforms.h"
 
 #include <mlir/Dialect/SCF/IR/SCF.h>
@@ -14,9 +15,14 @@ void apply(Value value, const Fact& fact, OpBuilder& constants) {
   if (!isa<TensorType>(value.getType()) || constantOf(value) || dtypeOf(value) == runtime::DType::Invalid)
     return;
   value.setType(typeFor(value.getContext(), fact, dtypeOf(value)));
-  if (fact.constant.hasValue() && !value.use_empty())
-    value.replaceUsesWithIf(createConstant(constants, value.getLoc(), fact.constant),
-                            [](OpOperand& use) { return !isa<scf::ConditionOp>(use.getOwner()); });
+  if (!fact.constant.hasValue() || value.use_empty())
+    return;
+  // Knowing the shape of a read does not prove that the read succeeds.
+  if (Operation* op = value.getDefiningOp();
+      !tfName(op).empty() && !belongsToGradient(op) && !llvm::all_of(op->getOperands(), constantOf))
+    op->setAttr(kChecked, constants.getUnitAttr());
+  value.replaceUsesWithIf(createConstant(constants, value.getLoc(), fact.constant),
+                          [](OpOperand& use) { return !isa<scf::ConditionOp>(use.getOwner()); });
 }
 
 void replaceWithBranch(scf::IfOp op, Block* taken) {

@@ -1,8 +1,11 @@
 #include "LiftDatasetLoop.h"
+#include "tensorspool/Analysis/Failures.h"
 #include "tensorspool/Analysis/Ops.h"
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
+#include "tensorspool/Dialect/TF/TFDialect.h"
 #include "tensorspool/Transforms/Transforms.h"
 
+#include <llvm/Support/SaveAndRestore.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/IR/IRMapping.h>
 
@@ -47,9 +50,34 @@ SmallVector<Type> shapeless(TypeRange types) {
       types, [](Type type) -> Type { return UnrankedTensorType::get(getElementTypeOrSelf(type)); });
 }
 
+/// Marks the ops that compute these values, through loops and branches.
+void markChecked(Values pending) {
+  DenseSet<Value> seen;
+  while (!pending.empty()) {
+    auto result = dyn_cast<OpResult>(pending.pop_back_val());
+    if (!result || !seen.insert(result).second)
+      continue;
+    Operation* op = result.getOwner();
+    if (isa<spool::CastOp>(op))
+      pending.push_back(op->getOperand(0));
+    else if (op->getNumRegions() == 0)
+      op->setAttr(kChecked, UnitAttr::get(op->getContext()));
+    if (isa<scf::WhileOp>(op))
+      pending.push_back(op->getOperand(result.getResultNumber()));
+    for (Region& region : op->getRegions())
+      if (auto yield = dyn_cast<scf::YieldOp>(region.front().getTerminator()))
+        pending.push_back(yield.getOperand(result.getResultNumber()));
+  }
+}
+
 class Lifter {
 public:
-  explicit Lifter(ModuleOp module) : symbols_(module), builder_(module.getContext()) {}
+  explicit Lifter(ModuleOp module) : symbols_(module), builder_(module.getContext()) {
+    module.walk([&](Operation* op) {
+      if (Attribute callee = op->getAttr("f"))
+        ++callCounts_[callee];
+    });
+  }
 
   void liftInto(func::FuncOp main) {
     func::FuncOp copy = main.clone();
@@ -58,6 +86,7 @@ public:
     builder_.setInsertionPointToStart(main.addEntryBlock());
     Values results = expand(copy, main.getArguments());
     func::ReturnOp::create(builder_, main.getLoc(), castAll(results, main.getResultTypes()));
+    markChecked(std::move(checked_));
   }
 
 private:
@@ -81,8 +110,10 @@ private:
       if (std::optional<Values> results = liftOp(&op, operandsOf(op))) {
         requireMatch(&op, op.getResultTypes(), ValueRange(*results).getTypes());
         mapping.map(op.getResults(), *results);
+        if (op.hasAttr(kChecked))
+          llvm::append_range(checked_, *results);
       } else {
-        builder_.clone(op, mapping);
+        locate(builder_.clone(op, mapping));
       }
     }
     return operandsOf(function.front().back());
@@ -103,6 +134,23 @@ private:
     Values results = expand(callee, arguments);
     callers_.pop_back();
     return results;
+  }
+
+  /// The ops of a function that is called from several places say which call they came from.
+  Values liftCall(Operation* op, ValueRange operands) {
+    runtime::Origin origin = tf::originOf(op->getLoc());
+    bool isAmbiguous = callCounts_.lookup(op->getAttr("f")) > 1 && !origin.node.empty();
+    llvm::SaveAndRestore calls(
+        calledBy_, isAmbiguous ? " called by " + origin.function + "/" + origin.node + calledBy_ : calledBy_);
+    return call(op, op->getAttr("f"), operands);
+  }
+
+  void locate(Operation* op) {
+    if (calledBy_.empty())
+      return;
+    runtime::Origin origin = tf::originOf(op->getLoc());
+    origin.function += calledBy_;
+    op->setLoc(tf::locationOf(op->getContext(), origin));
   }
 
   /// Fills a region of `lifted` with a call that yields the op's results.
@@ -129,6 +177,52 @@ private:
     Block* after = builder_.createBlock(&loop.getAfter(), {}, types, locations);
     yieldCall(op, loop, after, op->getAttr("body"), after->getArguments());
     return loop.getResults();
+  }
+
+  /// `For` takes a start, a limit and a step, and passes its body the counter before the other variables.
+  Values liftFor(Operation* op, ValueRange operands) {
+    Location location = op->getLoc();
+    auto apply = [&](StringRef name, Type result, ValueRange inputs) {
+      NamedAttribute dtype("T", TypeAttr::get(getElementTypeOrSelf(inputs.back())));
+      return createTf(builder_, location, name, UnrankedTensorType::get(result), inputs, dtype)->getResult(0);
+    };
+    Type flag = builder_.getI1Type(), integer = builder_.getI32Type();
+    Value limit = operands[1], step = operands[2];
+    Value zero = createConstant(builder_, location, runtime::Tensor::zeros(runtime::DType::Int32, {}));
+    auto isAhead = [&](Value counter) {
+      return apply("SelectV2", flag,
+                   {apply("Greater", flag, {step, zero}), apply("Less", flag, {counter, limit}),
+                    apply("SelectV2", flag,
+                          {apply("Less", flag, {step, zero}), apply("Greater", flag, {counter, limit}),
+                           apply("Less", flag, {zero, zero})})});
+    };
+    Value isEmpty = apply("Equal", flag, {operands[0], limit});
+    Value message = createConstant(
+        builder_, location,
+        runtime::Tensor::ofObject(runtime::DType::String,
+                                  runtime::make<runtime::String>("Invalid start/limit/delta")));
+    createTf(builder_, location, "Assert", {},
+             {apply("SelectV2", flag, {isEmpty, isEmpty, isAhead(operands[0])}), message},
+             {{"T", builder_.getTypeArrayAttr(getElementTypeOrSelf(message))},
+              {"summarize", builder_.getI64IntegerAttr(3)},
+              {tf::kStateful, builder_.getUnitAttr()}});
+
+    Values initial{operands[0]};
+    llvm::append_range(initial, operands.drop_front(3));
+    SmallVector<Type> types = shapeless(ValueRange(initial).getTypes());
+    SmallVector<Location> locations(types.size(), location);
+    auto loop = scf::WhileOp::create(builder_, location, types, castAll(initial, types));
+    Block* before = builder_.createBlock(&loop.getBefore(), {}, types, locations);
+    scf::ConditionOp::create(
+        builder_, location, spool::TruthOp::create(builder_, location, flag, isAhead(before->getArgument(0))),
+        before->getArguments());
+    Block* after = builder_.createBlock(&loop.getAfter(), {}, types, locations);
+    Values next{apply("AddV2", integer, {after->getArgument(0), step})};
+    llvm::append_range(next, call(op, op->getAttr("body"), after->getArguments()));
+    requireMatch(op, types, ValueRange(next).getTypes());
+    scf::YieldOp::create(builder_, location, castAll(next, types));
+    builder_.setInsertionPointAfter(loop);
+    return loop.getResults().drop_front();
   }
 
   Values liftIf(Operation* op, ValueRange operands) {
@@ -171,7 +265,9 @@ private:
                            name))
       return operands;
     if (name == "PartitionedCall" || name == "StatefulPartitionedCall")
-      return call(op, op->getAttr("f"), operands);
+      return liftCall(op, operands);
+    if (name == "For" && operands.size() >= 3)
+      return liftFor(op, operands);
     if (name == "ReduceDataset")
       return liftDatasetLoop(builder_, op, operands, symbols_, std::bind_front(&Lifter::call, this));
     name.consume_front("Stateless");
@@ -187,6 +283,9 @@ private:
   SymbolTable symbols_;
   OpBuilder builder_;
   SmallVector<func::FuncOp> callers_;
+  DenseMap<Attribute, int> callCounts_;
+  std::string calledBy_;
+  Values checked_; ///< Results of ops that were marked kChecked, and are gone.
   int64_t opCount_ = 0;
 };
 

@@ -1,5 +1,7 @@
 #include "Casts.h"
+#include "tensorspool/Analysis/Failures.h"
 #include "tensorspool/Analysis/Ops.h"
+#include "tensorspool/Transforms/MarkPolls.h"
 #include "tensorspool/Transforms/Transforms.h"
 
 #include <mlir/Dialect/SCF/IR/SCF.h>
@@ -14,11 +16,18 @@ namespace {
 class Needs {
 public:
   explicit Needs(func::FuncOp function) {
-    need(function.front().getTerminator());
+    SmallVector<Operation*> roots{function.front().getTerminator()};
     function.walk([&](Operation* op) {
-      if (effectOf(op) == Effect::ChangesState)
-        need(op);
+      // To wait is an effect too.
+      if (effectOf(op) == Effect::ChangesState || op->hasAttr(kPolls))
+        roots.push_back(op);
     });
+    add(roots);
+  }
+
+  void add(ArrayRef<Operation*> roots) {
+    for (Operation* op : roots)
+      need(op);
     while (!pending_.empty())
       follow(pending_.pop_back_val());
   }
@@ -63,6 +72,26 @@ private:
   SmallVector<Value> pending_;
 };
 
+/// Of the unneeded ops that TensorFlow would run, those that may raise an error. They alone stay marked.
+SmallVector<Operation*> unneededChecks(func::FuncOp function, const Needs& needed) {
+  SmallVector<Operation*> marked, checks;
+  function.walk([&](Operation* op) {
+    if (op->removeAttr(kChecked) && !needed(op))
+      marked.push_back(op);
+  });
+  if (marked.empty())
+    return {};
+  Needs run = needed;
+  run.add(marked);
+  function.walk([&](Operation* op) {
+    if (run(op) && !needed(op) && makesCheck(op)) {
+      op->setAttr(kChecked, UnitAttr::get(op->getContext()));
+      checks.push_back(op);
+    }
+  });
+  return checks;
+}
+
 /// Takes the unneeded positions out of the operands and terminators of a loop or branch.
 void dropUses(Operation* op, const llvm::BitVector& dead) {
   if (auto loop = dyn_cast<scf::WhileOp>(op)) {
@@ -87,6 +116,7 @@ void dropResults(Operation* op, const llvm::BitVector& dead) {
 void removeDeadCode(func::FuncOp function) {
   WithoutCasts plain(function);
   Needs needed(function);
+  needed.add(unneededChecks(function, needed));
   SmallVector<Operation*> unneeded;
   SmallVector<std::pair<Operation*, llvm::BitVector>> narrowed;
   function.getBody().walk<WalkOrder::PreOrder>([&](Operation* op) {

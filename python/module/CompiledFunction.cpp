@@ -3,6 +3,7 @@
 #include "Profile.h"
 #include "tensorflow/Fallback.h"
 #include "tensorspool/runtime/List.h"
+#include "tensorspool/runtime/SharedVariables.h"
 #include "tensorspool/runtime/Variants.h"
 
 namespace tensorspool::python {
@@ -79,7 +80,10 @@ CompiledFunction::CompiledFunction(Source source)
     : CompiledFunction(compile(expectingElements(std::move(source)))) {}
 
 CompiledFunction::CompiledFunction(Build build) {
+  static std::atomic<int64_t> instances = 0;
+  instance_ = ++instances;
   latest_ = first_ = &builds_.emplace_back(std::move(build));
+  habits_ = std::make_unique<VariableHabits[]>(first_->source->signature.feeds.size());
 }
 
 std::shared_ptr<CompiledFunction> CompiledFunction::restarted() const {
@@ -104,38 +108,28 @@ std::vector<Tensor> CompiledFunction::call(std::vector<Owned<TF_Tensor>> inputs,
                                            const std::atomic<bool>& interrupt, bool* copiedFromDevice) const {
   const std::vector<Feed>& feeds = first_->source->signature.feeds;
   require(inputs.size() == feeds.size(), "Expected ", feeds.size(), " arguments, but got ", inputs.size());
-  Variables variables;
+  Fallback fallback(instance_, copiedFromDevice);
+  SharedVariables variables(fallback);
   std::vector<Tensor> arguments;
   arguments.reserve(inputs.size());
   for (size_t index = 0; index < inputs.size(); ++index) {
     ArgumentUse use = report().arguments[index];
     bool isVariable = (use == ArgumentUse::ReadVariable || use == ArgumentUse::WrittenVariable) &&
                       feeds[index].variable && TF_TensorType(inputs[index].get()) == DType::Resource;
-    arguments.push_back(isVariable ? variables.add(std::move(inputs[index]), feeds[index].variable->dtype,
-                                                   use == ArgumentUse::WrittenVariable)
-                                   : fromTensorFlow(std::move(inputs[index])));
+    // Every copy of a variable's handle shares one buffer.
+    const void* identity = isVariable ? TF_TensorData(inputs[index].get()) : nullptr;
+    Tensor& argument = arguments.emplace_back(fromTensorFlow(std::move(inputs[index])));
+    if (isVariable)
+      argument = variables.add(std::move(argument), identity, *feeds[index].variable,
+                               use == ArgumentUse::WrittenVariable, habits_[index]);
   }
   const Build& build = buildFor(arguments);
   const Program& program = build.program;
   ProfiledCall profiled(build.source, program);
   // An op of TensorFlow's may wait for another call, which must then not wait for this one.
   if (report().hostOps.empty())
-    variables.lock(interrupt);
-  variables.load(copiedFromDevice);
-
-  Fallback fallback(variables);
-  std::vector<Tensor> results;
-  try {
-    results = program.run(std::move(arguments), {.host = &fallback, .interrupt = &interrupt});
-  } catch (...) {
-    variables.store();
-    throw;
-  }
-  variables.store();
-  for (Tensor& result : results)
-    if (result.dtype() == DType::Resource)
-      result = variables.withoutCell(std::move(result));
-  return results;
+    variables.takeTurn(interrupt);
+  return variables.call(program, std::move(arguments), &interrupt);
 }
 
 } // namespace tensorspool::python

@@ -2,6 +2,7 @@
 
 #include "Source.h"
 #include "tensorflow/Values.h"
+#include "tensorspool/runtime/VariableView.h"
 
 #include <deque>
 
@@ -36,6 +37,8 @@ private:
   const Build& buildFor(std::span<const runtime::Tensor> arguments) const;
 
   const Build* first_;
+  int64_t instance_;
+  std::unique_ptr<runtime::VariableHabits[]> habits_; ///< One for each argument.
   mutable std::atomic<const Build*> latest_;
   mutable std::mutex mutex_;
   mutable std::deque<Build> builds_;

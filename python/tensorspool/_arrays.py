@@ -4,7 +4,6 @@
 component is its list. Inside the function it is the array that `tf.function` has always had there.
 """
 
-import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -119,6 +118,7 @@ class _Returned(tensor_array_ops._EagerTensorArray):
         if name != "_tensor_array" or contents is None:
             raise AttributeError(name)
         self._tensor_array = [contents[index] for index in range(len(contents))]
+        self._previously_read_indices = contents.cleared()
         self.contents = None
         return self._tensor_array
 
@@ -160,16 +160,23 @@ def pack_eager(array: tensor_array_ops._EagerTensorArray, settings: Settings) ->
         return Packed(_spec(array, array.element_shape, len(contents)), contents.token())
 
     items, shape = array._tensor_array, array.element_shape
-    _warn_of_cleared_slots(array, settings)
+    cleared = _cleared_slots(array)
     shapes = {item._shape_tuple() for item in items if item is not None}
     if array._infer_shape and len(shapes) == 1:  # `unstack` and `split` leave an eager array's shape unknown.
         shape = tf.TensorShape(*shapes)
     if takes_token:
         _library.follow_tensorflow()
         try:
-            flow = _core.List(items, array.dtype.as_datatype_enum, dimensions(shape)).token()
+            flow = _core.List(items, array.dtype.as_datatype_enum, dimensions(shape), cleared).token()
         except _core.Error as error:
             raise Places({}).translate_refusal(error) from None
+    elif cleared:  # A list of TensorFlow's would give zeros for it.
+        raise tf.errors.InvalidArgumentError(
+            None,
+            None,
+            f"Element {cleared[0]} of a tf.TensorArray was cleared by a read, so the array cannot enter a "
+            "function under a tape, in a graph or with XLA. Make it with clear_after_read=False.",
+        )
     elif len(shapes) == 1 and all(item is not None for item in items):
         flow = list_ops.tensor_list_from_tensor(tf.stack(items), shape)
     else:
@@ -180,18 +187,10 @@ def pack_eager(array: tensor_array_ops._EagerTensorArray, settings: Settings) ->
     return Packed(_spec(array, shape, len(items)), flow)
 
 
-def _warn_of_cleared_slots(array: tensor_array_ops._EagerTensorArray, settings: Settings) -> None:
-    """An eager array refuses to read these again. A list has no such state."""
+def _cleared_slots(array: tensor_array_ops._EagerTensorArray) -> list[int]:
+    """An eager array refuses to read these again."""
     items = array._tensor_array
-    cleared = (
-        index for index in array._previously_read_indices if index < len(items) and items[index] is None
-    )
-    if (index := next(cleared, None)) is not None and settings.is_news("cleared"):
-        warnings.warn(
-            f"Element {index} of a tf.TensorArray was cleared by a read, and is zeros inside the function. "
-            "To keep it, make the array with clear_after_read=False.",
-            stacklevel=2,
-        )
+    return [index for index in array._previously_read_indices if index < len(items) and items[index] is None]
 
 
 def _spec(array: Any, element_shape: tf.TensorShape, length: int | None) -> ArraySpec:

@@ -12,6 +12,7 @@ from tensorflow.python.framework import op_def_registry
 from tensorflow.python.ops import handle_data_util
 from tensorflow.python.ops.control_flow_util_v2 import resource_input_index
 
+from . import _symbolic_gradients
 from ._places import Places
 
 _CALL = "call"
@@ -38,6 +39,8 @@ class Source:
     is_stateful: bool
     #: For each output that is merely one of its resource inputs, that input. It is not fetched.
     passed_through: dict[int, int]
+    #: Whether it calls back into Python.
+    has_callbacks: bool
     #: Whether several devices must reach collective ops at the same time.
     joins_devices: bool
     places: Places
@@ -56,7 +59,11 @@ def export(function: AtomicFunction, options: dict[str, Any], elements: dict[int
     """`elements` says more of some inputs than tracing knows."""
     graph = graph_pb2.GraphDef()
     graph.versions.CopyFrom(function.graph.graph_def_versions)
-    functions = _add_library(graph.library, function)
+    functions: dict[str, Any] = {}
+    added = [function]
+    while added:
+        _add_library(graph.library, added, functions)
+        added = list(_symbolic_gradients.expand(graph.library, functions))
     signature = graph.library.function[0].signature
     # Taking a gradient adds outputs to the trace, but not to the function that was made of it.
     inputs = function.graph.inputs[: len(signature.input_arg)]
@@ -86,8 +93,9 @@ def export(function: AtomicFunction, options: dict[str, Any], elements: dict[int
         fetch_specs=[tf.TensorSpec(outputs[index].shape, outputs[index].dtype) for index in fetched],
         is_stateful=is_stateful,
         passed_through=passed_through,
+        has_callbacks=any("PyFunc" in node.op for node in nodes),
         joins_devices=len({node.device for node in nodes if _is_collective(node.op)}) > 1,
-        places=Places({name: each._cached_graph for name, each in functions.items() if each._cached_graph}),
+        places=Places({name: trace for name, each in functions.items() if (trace := _trace_of(each))}),
         options=options,
     )
 
@@ -96,23 +104,28 @@ def _is_collective(op: str) -> bool:
     return op.startswith(("Collective", "Nccl"))
 
 
-def _add_library(library: function_pb2.FunctionDefLibrary, root: AtomicFunction) -> dict[str, AtomicFunction]:
-    """Adds the function, first, and those it calls. Returns them by name."""
-    functions, pending = {}, [root]
+def _trace_of(function: Any) -> tf.Graph | None:
+    """A `Defun` or an imported function has only its definition."""
+    return getattr(function, "_cached_graph", None)
+
+
+def _add_library(library: function_pb2.FunctionDefLibrary, roots: list[Any], added: dict[str, Any]) -> None:
+    """Adds the functions and those they call, to the library and by name."""
+    pending = list(roots)
     while pending:
         function = pending.pop()
-        name = function.name.decode()
-        if name in functions:
+        name = tf.compat.as_str(function.name)
+        if name in added:
             continue
         # A compiled function that this one calls becomes part of it.
-        functions[name] = function = getattr(function, "plain", function)
+        added[name] = function = getattr(function, "plain", function)
         definition = library.function.add()
         definition.CopyFrom(function.cached_definition)
         definition.signature.name = name
-        if function._cached_graph:
-            _add_shapes(definition, function._cached_graph)
-        pending.extend(function.children)
-    return functions
+        if trace := _trace_of(function):
+            _add_shapes(definition, trace)
+        is_atomic = isinstance(function, AtomicFunction)
+        pending.extend(function.children if is_atomic else function._sub_functions.values())
 
 
 def _add_shapes(definition: function_pb2.FunctionDef, trace: tf.Graph) -> None:
@@ -132,9 +145,15 @@ def _add_shapes(definition: function_pb2.FunctionDef, trace: tf.Graph) -> None:
             outputs = outputs[: len(node.attr["T"].list.type)]
         shapes = node.attr["_output_shapes"].list.shape
         for output in outputs:
-            shape = shapes.add(unknown_rank=output.shape.rank is None)
-            for size in dimensions(output.shape) or ():
+            dims = None if len(outputs) > 1 and _is_stand_in(output) else dimensions(output.shape)
+            shape = shapes.add(unknown_rank=dims is None)
+            for size in dims or ():
                 shape.dim.add(size=size)
+
+
+def _is_stand_in(output: tf.Tensor) -> bool:
+    """For a result that was not asked for, an op's shape function and its kernel often disagree."""
+    return output.shape.num_elements() == 0 or not output.consumers()
 
 
 def dimensions(shape: tf.TensorShape) -> list[int] | None:

@@ -4,7 +4,6 @@ import warnings
 
 import tensorflow as tf
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
-from tensorflow.python.eager import context
 from tensorflow.python.framework import ops
 
 from . import _core, _library, _portable, _profile
@@ -25,11 +24,6 @@ def warn_of_copies(name: str) -> None:
     )
 
 
-def _seeding() -> object:
-    """A new object after each `tf.random.set_seed`, which makes random ops start again."""
-    return getattr(context.context(), "_rng", None)
-
-
 class Executable:
     def __init__(self, source: Source) -> None:
         _library.follow_tensorflow()
@@ -38,16 +32,12 @@ class Executable:
         self._function = _core.Function(self._key, source.graph, source.ops, source.interface())
         _profile.remember(source)
         self._warned = False
-        self._seeding = _seeding()
         host_ops, arrays, stages, seconds, from_cache, elements = self._function.report()
         self.facts = Facts(
             host_ops, [ArrayFacts(*array) for array in arrays], stages, seconds, from_cache, elements
         )
 
     def run(self, inputs: list[tf.Tensor], tokens: str) -> list[tf.Tensor]:
-        if self._source.is_stateful and (seeding := _seeding()) is not self._seeding:
-            self._seeding = seeding
-            self._function.restart()
         results = self._function.run(inputs, tokens)
         if self._function.copied_from_device and not self._warned:
             self._warned = True

@@ -1,9 +1,13 @@
 """Finds the user's line for a node of a traced graph, and words errors with it."""
 
+import functools
+import glob
 import json
 import linecache
 import os
+import pathlib
 import sysconfig
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -15,8 +19,11 @@ from ._errors import UnsupportedError, is_made_up
 #: The op, the node's name and the name of its function.
 Origin = tuple[str, str, str]
 
+#: In the function of an origin, this comes before "function/node" of each call that led there, if it has several.
+_CALLED_BY = " called by "
+
 _MACHINERY = tuple(os.path.dirname(file) + os.sep for file in (tf.__file__, __file__))
-_LIBRARIES = tuple(sysconfig.get_path(name) + os.sep for name in ("purelib", "platlib", "stdlib"))
+_STANDARD_LIBRARY = pathlib.Path(sysconfig.get_path("stdlib"))
 
 
 class Place(NamedTuple):
@@ -33,14 +40,46 @@ class Place(NamedTuple):
         return f"{where}\n    {self.code}" if self.code else where
 
 
+@functools.cache
+def _is_installed(path: pathlib.Path) -> bool:
+    """Whether it is part of Python or of a package, wherever pip put that."""
+    if path == _STANDARD_LIBRARY or path.name in ("site-packages", "dist-packages"):
+        return True
+    is_package = any(path.parent.glob(f"{glob.escape(path.name)}-*.dist-info"))
+    return path != path.parent and (is_package or _is_installed(path.parent))
+
+
+@functools.cache
+def _owner_of(file: str) -> str:
+    if file.startswith((*_MACHINERY, "<embedded", "<frozen")):
+        return "machinery"
+    return "package" if _is_installed(pathlib.Path(file).parent) else "user"
+
+
+def _places_of(operation: tf.Operation) -> list[Place]:
+    """From the innermost line of the user's own code, or else of a package, out to the traced function."""
+    frames = list(operation.traceback or ())
+    start = max((index for index, frame in enumerate(frames) if frame.name == "trace_function"), default=0)
+    for owner in "user", "package":
+        places: list[Place] = []
+        for index, frame in reversed(list(enumerate(frames))):
+            if places and (owner == "package" or index < start):
+                break
+            # The body of a loop or branch is a frame of its own.
+            is_outer_statement = places and (frame.filename, frame.name) == places[-1][::2]
+            if _owner_of(frame.filename) == owner and not is_outer_statement:
+                places.append(Place(frame.filename, frame.lineno, frame.name))
+        if places:
+            return places
+    return []
+
+
 def _place_of(operation: tf.Operation) -> Place | None:
-    """The innermost line of the user's own code, or else of an installed package other than TensorFlow."""
-    frames = list(operation.traceback or ())[::-1]
-    for skipped in (_MACHINERY + _LIBRARIES, _MACHINERY):
-        for frame in frames:
-            if not frame.filename.startswith((*skipped, "<embedded", "<frozen")):
-                return Place(frame.filename, frame.lineno, frame.name)
-    return None
+    return next(iter(_places_of(operation)), None)
+
+
+def _stack(places: Sequence[Place]) -> str:
+    return "\n  called from ".join(map(str, places))
 
 
 class Places:
@@ -55,7 +94,7 @@ class Places:
     def _operation(self, origin: Origin) -> tf.Operation | None:
         _, node, function = origin
         try:
-            return self._traces[function].get_operation_by_name(node)
+            return self._traces[function.partition(_CALLED_BY)[0]].get_operation_by_name(node)
         except KeyError:
             return None
 
@@ -69,8 +108,12 @@ class Places:
         op, node, _ = origin
         if operation is None:
             return f"node '{node}'" if is_made_up(op) else f"{op} (node '{node}')"
-        place = _place_of(operation)
-        return f"{operation.type} at {place}" if place else f"{operation.type} (node '{node}')"
+        places = _places_of(operation)
+        for call in origin[2].split(_CALLED_BY)[1:]:
+            function, _, name = call.partition("/")
+            if (caller := self._operation(("", name, function))) is not None:
+                places += _places_of(caller)
+        return f"{operation.type} at {_stack(places)}" if places else f"{operation.type} (node '{node}')"
 
     def listing(self, origins: list[Origin]) -> str:
         """An indented entry for each distinct op and line."""
@@ -82,10 +125,10 @@ class Places:
         for function, trace in self._traces.items():
             for operation in trace.get_operations():
                 if operation.type not in ("Const", "Identity", "Placeholder") and (
-                    place := _place_of(operation)
+                    place := tuple(_places_of(operation))
                 ):
                     if place not in texts:
-                        texts[place] = str(place).encode(errors="replace").decode()
+                        texts[place] = _stack(place).encode(errors="replace").decode()
                     table[f"{function}/{operation.name}"] = f"{operation.type} at {texts[place]}"
         return json.dumps(table)
 

@@ -1,5 +1,6 @@
 """A traced function whose calls run compiled code."""
 
+import contextlib
 import functools
 import threading
 import warnings
@@ -91,7 +92,10 @@ class Program(AtomicFunction):
             return function.call_flat(*args)
         with record.stop_recording():
             # A concrete function's flat signature admits variables, and gradients may be IndexedSlices.
-            outputs = self.run([_as_input(argument) for argument in args])
+            inputs = [_as_input(argument) for argument in args]
+        # A callback runs on this thread, and its gradient comes from a tape of its own.
+        with contextlib.nullcontext() if self.source.has_callbacks else record.stop_recording():
+            outputs = self.run(inputs)
         for output, spec in zip(outputs, self.function_type.flat_outputs, strict=True):
             if spec.dtype._handle_data:
                 handle_data_util.set_handle_data(output, spec.dtype._handle_data.shape_inference)
@@ -102,7 +106,7 @@ class Program(AtomicFunction):
         """Calls the function eagerly. Does no more per call than it must."""
         if self._is_left_to_tensorflow(self._eager_obstacle()):
             plain = self.plain
-            return lambda inputs: plain.call_flat(*inputs) or []
+            return lambda inputs: plain.call_flat(*map(_without_token, inputs)) or []
         source, call, tokens = self.source, self.executable().run, self._mask(self._eager_tokens)
 
         def run(inputs: list[tf.Tensor]) -> list[tf.Tensor]:
@@ -142,12 +146,19 @@ class Program(AtomicFunction):
     def _eager_obstacle(self) -> str | None:
         if self.settings.backend == "native" and self.source.joins_devices:
             return "it holds collective ops of several devices. Decorate a function that one replica calls"
+        if self.settings.backend == "native" and self.settings.fallback:
+            try:
+                self.executable()
+            except (UnsupportedError, tf.errors.ResourceExhaustedError) as error:
+                return getattr(error, "message", str(error))
         return None
 
     def _graph_obstacle(self) -> str | None:
         if control_flow_util.GraphOrParentsInXlaContext(ops.get_default_graph()):
-            return (
-                "it is called under jit_compile=True, where XLA's limits on arrays apply. Remove that option"
+            # XLA would cut growing arrays short and clamp indices, so it never gets the plain trace.
+            raise UnsupportedError(
+                f"{self.graph.name} is called under jit_compile=True, where {self._xla_calls.obstacle}\n"
+                "Remove that option from the caller. Compile a Keras model with jit_compile=False."
             )
         if not ops.executing_eagerly_outside_functions() and any(
             t.dtype == tf.resource for t in self.graph.inputs
@@ -158,11 +169,11 @@ class Program(AtomicFunction):
     def _is_left_to_tensorflow(self, obstacle: str | None) -> bool:
         if obstacle is None:
             return False
-        message = f"tensorspool cannot compile {self.graph.name}: {obstacle}."
+        message = f"tensorspool cannot compile {self.graph.name}: {obstacle}"
         if not self.settings.fallback:
             raise UnsupportedError(message)
         if self.settings.is_news(obstacle):
-            warnings.warn(f"{message} Until then, TensorFlow runs it.", stacklevel=2)
+            warnings.warn(f"{message}\nUntil then, TensorFlow runs it.", stacklevel=2)
         return True
 
     def _warn_of_host_ops(self, origins: list[_backend.Origin]) -> None:
@@ -182,6 +193,10 @@ class Program(AtomicFunction):
             and self.settings.is_news("accelerator")
         ):
             _native.warn_of_copies(self.graph.name)
+
+
+def _without_token(tensor: tf.Tensor) -> tf.Tensor:
+    return _core.without_token(tensor) if tensor.dtype == tf.variant else tensor
 
 
 def _as_input(value: Any) -> tf.Tensor:

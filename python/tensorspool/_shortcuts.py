@@ -82,6 +82,7 @@ def _expander(kind: Any) -> Callable[[Any], Expansion | None] | None:
 
 
 def _from_numpy(array: np.ndarray | np.generic) -> tf.Tensor:
+    context.ensure_initialized()  # This may be the first tensor of the process.
     return ops.EagerTensor(np.array(array, order="C"), "", None)
 
 

@@ -204,13 +204,16 @@ Cursor Layout::cursorOf(List& list, DType dtype, const Shape& item) {
 
 void* Layout::newItem(List& list, int64_t index, DType dtype, const Shape& shape) {
   if (!list.isUnique() || list.dtype_ != dtype || static_cast<uint64_t>(index) >= list.items_.size() ||
+      shape.rank() > List::Item::kMostDims ||
       (list.declaredShape_.hasRank() && !compatible(list.declaredShape_, shape)))
     return nullptr;
   Ref<Buffer> buffer = make<Buffer>(dtype, shape.size());
-  Tensor& item = list.items_[index];
-  become(item, dtype, shape, buffer->data());
-  item.owner_ = std::move(buffer);
-  return item.data_;
+  List::Item& item = list.items_[index];
+  item.rank = shape.rank();
+  std::ranges::copy(shape, item.dims);
+  item.data = buffer->data();
+  item.owner = std::move(buffer);
+  return item.data;
 }
 
 void* tensorspool_new_item(Frame* frame, Tensor* handle, int64_t index, const int64_t* described,
@@ -266,10 +269,7 @@ void* tensorspool_own(Frame* frame, Tensor* slot) {
 
 void tensorspool_release(Tensor* slot) { Layout::ownerOf(*slot) = {}; }
 
-void tensorspool_swap(Tensor* slot, Tensor* other) {
-  auto* bytes = reinterpret_cast<std::byte*>(slot);
-  std::swap_ranges(bytes, bytes + sizeof(Tensor), reinterpret_cast<std::byte*>(other));
-}
+void tensorspool_swap(Tensor* slot, Tensor* other) { std::swap(*slot, *other); }
 
 void tensorspool_after_read(Tensor* list, const Tensor* item, Cursor* cursor) {
   *cursor = Layout::cursorOf(listAt(list), item->dtype(), item->shape());

@@ -1,5 +1,7 @@
 #include "tensorspool/runtime/List.h"
 
+#include "tensorspool/runtime/Abi.h"
+
 #include <cstring>
 #include <functional>
 #include <typeinfo>
@@ -16,7 +18,36 @@ constexpr int64_t kShortListBytes = 1 << 20;
 /// The most to reserve on the guess that all elements will be like the first.
 constexpr double kGuessedBytes = 1 << 30;
 
+struct WholeTensor final : Object {
+  explicit WholeTensor(Tensor tensor) : tensor(std::move(tensor)) {}
+  const Tensor tensor;
+};
+
 } // namespace
+
+List::Item::Item(Tensor tensor) {
+  if (!tensor.hasValue())
+    return;
+  data = tensor.data();
+  rank = tensor.rank();
+  if (rank > kMostDims) {
+    owner = make<WholeTensor>(std::move(tensor));
+    return;
+  }
+  std::ranges::copy(tensor.shape(), dims);
+  owner = std::move(Layout::ownerOf(tensor));
+}
+
+Shape List::Item::shape() const {
+  return rank > kMostDims ? static_cast<WholeTensor&>(*owner).tensor.shape()
+                          : Shape(std::span(dims, std::max<int64_t>(rank, 0)));
+}
+
+Tensor List::Item::tensor(DType dtype) const {
+  if (!hasValue())
+    return {};
+  return rank > kMostDims ? static_cast<WholeTensor&>(*owner).tensor : Tensor(dtype, shape(), owner, data);
+}
 
 List::List(DType dtype, const Shape& declaredShape, int64_t length, int64_t maxLength)
     : dtype_(dtype), declaredShape_(declaredShape), length_(length), maxLength_(maxLength) {}
@@ -52,7 +83,9 @@ Ref<List> List::ofRows(Tensor rows, const Shape& declaredShape) {
 
 Ref<List> List::ofItems(DType dtype, std::vector<Tensor> items, const Shape& declaredShape) {
   Ref<List> list = make<List>(dtype, declaredShape, std::ssize(items));
-  list->items_ = std::move(items);
+  list->items_.reserve(items.size());
+  for (Tensor& item : items)
+    list->items_.emplace_back(std::move(item));
   return list;
 }
 
@@ -63,12 +96,12 @@ int64_t List::nextSet(int64_t index) const {
   }
   if (items_.empty())
     return length_;
-  return std::find_if(items_.begin() + index, items_.end(), std::mem_fn(&Tensor::hasValue)) - items_.begin();
+  return std::find_if(items_.begin() + index, items_.end(), std::mem_fn(&Item::hasValue)) - items_.begin();
 }
 
 int64_t List::setCount() const {
   if (!isDense())
-    return std::ranges::count_if(items_, &Tensor::hasValue);
+    return std::ranges::count_if(items_, &Item::hasValue);
   // Eight flags at a time: the product sums the bytes of a word in its highest one.
   int64_t count = 0, index = 0;
   for (uint64_t word; index + 8 <= length_; index += 8) {
@@ -80,13 +113,13 @@ int64_t List::setCount() const {
 
 Tensor List::borrow(int64_t index) const {
   if (!isDense())
-    return items_[index];
+    return items_[index].tensor(dtype_);
   return Tensor(dtype_, denseShape_, {}, data_ + index * elementBytes_);
 }
 
 Tensor List::get(int64_t index) const {
   // A view would make the next write copy the whole list.
-  return isDense() ? borrow(index).clone() : items_[index];
+  return isDense() ? borrow(index).clone() : items_[index].tensor(dtype_);
 }
 
 void List::set(int64_t index, const Tensor& item) {
@@ -95,13 +128,21 @@ void List::set(int64_t index, const Tensor& item) {
   if (isDense() && item.shape() != denseShape_)
     becomeGeneral();
   if (!isDense()) {
-    Tensor kept = item;
+    Item kept(item);
     items_.resize(length_);
     items_[index] = std::move(kept);
     return;
   }
   copyElements(dtype_, denseSlotToUpdate(index), item.data(), item.size());
   isSet_[index] = true;
+}
+
+void List::clear(int64_t index) {
+  if (isDense())
+    becomeGeneral();
+  items_.resize(length_);
+  items_[index].owner = {};
+  items_[index].rank = Item::kCleared;
 }
 
 void* List::denseSlotToUpdate(int64_t index) {
@@ -119,7 +160,7 @@ void List::redeclare(const Shape& declaredShape) {
 
 void List::push(const Tensor& item) {
   if (length_ == 0 && !isDense() && item.owner() && item.bytes() >= kLargeElementBytes) {
-    items_.push_back(item);
+    items_.emplace_back(item);
     length_ = 1;
     return;
   }
@@ -160,7 +201,7 @@ void List::resize(int64_t length) {
 bool List::anySet() const {
   if (isDense())
     return std::memchr(isSet_, true, length_) != nullptr;
-  return std::ranges::any_of(items_, &Tensor::hasValue);
+  return std::ranges::any_of(items_, &Item::hasValue);
 }
 
 Tensor List::denseRows() const {
@@ -188,10 +229,10 @@ void List::becomeDense(const Shape& shape) {
 }
 
 void List::becomeGeneral() {
-  std::vector<Tensor> items(length_);
+  std::vector<Item> items(length_);
   for (int64_t index = 0; index < length_; ++index)
     if (isSet_[index])
-      items[index] = get(index);
+      items[index] = Item(get(index));
   items_ = std::move(items);
   denseShape_ = Shape::unranked();
   storage_ = {};

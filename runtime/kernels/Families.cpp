@@ -10,6 +10,7 @@ KernelTable stackKernels();
 KernelTable bufferKernels();
 KernelTable optionalKernels();
 KernelTable variableKernels();
+KernelTable lockKernels();
 KernelTable optimizerKernels();
 KernelTable shapeKernels();
 KernelTable joiningKernels();
@@ -72,6 +73,7 @@ std::span<const KernelFamily> kernelFamilies() {
       {"Arrays and stacks", bufferKernels()},
       {"Optionals", optionalKernels()},
       {"Variables", variableKernels()},
+      {"Variables", lockKernels()},
       {"Optimizers", optimizerKernels()},
       {"Shapes", shapeKernels()},
       {"Layout", joiningKernels()},

@@ -75,16 +75,33 @@ def test_a_result_has_the_errors_of_an_eager_array():
             use()
 
 
-def test_an_element_that_a_read_has_cleared_draws_a_warning():
-    array = tf.TensorArray(tf.float32, size=2).unstack([3.0, 4.0])
+def test_an_element_that_a_read_has_cleared_stays_cleared():
+    array = tf.TensorArray(tf.float32, size=3).unstack([3.0, 4.0, 5.0])
     array.read(1)
-    with pytest.warns(UserWarning, match="Element 1 .* cleared by a read"):
-        assert_same(compiled(lambda array: array.stack())(array), tf.constant([3.0, 0.0]))
+
+    @compiled
+    def shift(array, first, count):
+        for index in tf.range(first, first + count):
+            array = array.write(0, array.read(index))
+        return array
+
+    one, two = tf.constant(1), tf.constant(2)
+    assert_same(shift(array, two, one).stack(), tf.constant([5.0, 0.0, 5.0]))
+    assert compiled(lambda array: array.write(1, 7.0).read(1))(array) == 7
+    for read in (
+        lambda: shift(array, tf.constant(0), two),
+        lambda: shift(array, two, one).read(1),
+        compiled(lambda: array.read(1)),
+    ):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="index 1 twice"):
+            read()
+    with tf.GradientTape(), pytest.raises(tf.errors.InvalidArgumentError, match="cleared by a read"):
+        shift(array, one, one)
 
 
 def test_arrays_past_the_limits_are_unsupported():
     size = compiled(lambda array: array.size())
-    for array in growing().write(0, tf.ones([1] * 12)), growing(tf.qint8):
+    for array in growing().write(0, tf.ones([1] * 33)), growing(tf.qint8):
         with pytest.raises(tensorspool.UnsupportedError):
             size(array)
 

@@ -139,17 +139,15 @@ def test_fit_and_predict():
     check_program(program, 1e-4)
 
 
-def test_under_jit_compile_it_says_that_xla_takes_over():
+@pytest.mark.parametrize("fallback", [True, False])
+def test_under_jit_compile_what_xla_could_get_wrong_is_refused(fallback):
     def pick(x, at):
         return smooth(x, 0.5)[at]
 
-    def outer(inner):
-        return tf.function(lambda x, at: inner(x, at), jit_compile=True)(normal(0, 4, 2), tf.constant(1))
-
-    with pytest.warns(UserWarning, match="jit_compile=True"):
-        assert_same(outer(tensorspool.function(pick)), pick(normal(0, 4, 2), 1))
-    with pytest.raises(tensorspool.UnsupportedError, match="jit_compile=True"):
-        outer(compiled(pick))
+    inner = tensorspool.function(pick, fallback=fallback)
+    with pytest.raises(tensorspool.UnsupportedError, match="jit_compile=True") as caught:
+        tf.function(lambda x, at: inner(x, at), jit_compile=True)(normal(0, 4, 2), tf.constant(9))
+    assert "in pick" in str(caught.value)
 
 
 def test_an_argument_on_a_gpu_is_reported():

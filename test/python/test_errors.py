@@ -117,3 +117,39 @@ def test_a_kernel_whose_tables_would_not_fit_in_memory():
 
     with pytest.raises(tf.errors.ResourceExhaustedError):
         compiled(fill)(tf.constant(2**50, tf.int64))
+
+
+@pytest.mark.parametrize("helper", [read_at, tf.function(read_at)], ids=["python", "tf.function"])
+@pytest.mark.parametrize(
+    "wrap", [lambda fn: fn, lambda fn: tf.function(lambda *a: fn(*a))], ids=["eager", "graph"]
+)
+def test_an_error_in_a_helper_says_which_call(helper, wrap):
+    def twice(values, first, second):
+        early = helper(values, first)
+        late = helper(values, second)
+        return early + late
+
+    function, good, bad = wrap(compiled(twice)), tf.constant(0), tf.constant(2)
+    for indices, guilty, innocent in ((bad, good), "early =", "late ="), ((good, bad), "late =", "early ="):
+        with pytest.raises(tf.errors.InvalidArgumentError) as caught:
+            function(tf.ones(3), *indices)
+        assert line_of(read_at, "array.read") in caught.value.message
+        assert line_of(twice, guilty) in caught.value.message
+        assert line_of(twice, innocent) not in caught.value.message
+
+
+def test_a_warning_names_the_user_s_line_wherever_a_package_is_installed(tmp_path, monkeypatch):
+    (tmp_path / "loom-1.0.dist-info").mkdir()
+    (tmp_path / "loom").mkdir()
+    (tmp_path / "loom/__init__.py").write_text(
+        "import tensorflow as tf\nwrap = lambda x: tf.io.encode_base64(x)\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    import loom
+
+    def encode(text):
+        return loom.wrap(text)
+
+    with pytest.warns(UserWarning, match="EncodeBase64") as caught:
+        tensorspool.function(encode)(tf.constant("weft"))
+    assert caught.pop(UserWarning).filename == __file__

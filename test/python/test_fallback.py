@@ -140,3 +140,93 @@ def test_print_goes_to_the_stream_asked_for(capfd, tmp_path):
         outputs.append([line for line in capfd.readouterr().err.splitlines() if line.startswith("step")])
     assert outputs[0] == outputs[1] == ["step 0 [1.5 2]", "step 1 [1.5 2]"]
     assert (tmp_path / "log").read_text() == "done\ndone\n"
+
+
+def test_a_callback_has_a_gradient_and_tapes_of_its_own():
+    def slope_of_square(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = x * x
+        return tape.gradient(y, x)
+
+    def slope(function, x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = function(x)
+        return y, tape.gradient(y, x)
+
+    def program(jit):
+        def sine(x):
+            return tf.py_function(tf.sin, [x], tf.float32)
+
+        x = tf.constant(1.0)
+        inner_tape = jit(lambda x: tf.py_function(slope_of_square, [x], tf.float32))
+        return inner_tape(x), inner_tape(x), jit(lambda x: slope(sine, x))(x), slope(jit(sine), x)
+
+    check_program(program, fallback=True)
+
+
+def test_a_result_that_was_not_asked_for_may_have_any_shape():
+    check(lambda a: tf.sort(tf.abs(tf.linalg.eigvals(a))), normal(0, 3, 3), fallback=True)
+
+
+def test_ops_with_equal_seeds_each_have_their_stream():
+    def program(jit):
+        def crop():
+            return tf.image.sample_distorted_bounding_box(
+                [64, 64, 3], tf.zeros([1, 0, 4]), seed=7, use_image_if_no_bounding_boxes=True
+            )[0]
+
+        crops = jit(lambda: (crop(), crop()))
+        return crops(), crops()
+
+    check_program(program, fallback=True)
+
+
+def test_clearing_the_session_starts_seeded_ops_again():
+    def program(jit):
+        draw = jit(lambda: tf.random.uniform([3], seed=5))
+        first, second = draw(), draw()
+        tf.keras.backend.clear_session()
+        return first, second, draw(), draw()
+
+    check_program(program)
+
+
+def test_tables_that_are_named_after_their_nodes_stay_apart():
+    def lookups():
+        found = []
+        for value in 1, 2:
+            table = tf.raw_ops.MutableHashTableV2(
+                key_dtype=tf.int64, value_dtype=tf.int64, use_node_name_sharing=True, name=f"apart_{value}"
+            )
+            key = tf.constant([value], tf.int64)
+            with tf.control_dependencies(
+                [tf.raw_ops.LookupTableInsertV2(table_handle=table, keys=key, values=key)]
+            ):
+                found.append(tf.raw_ops.LookupTableSizeV2(table_handle=table))
+        return found
+
+    assert [int(size) for size in tensorspool.function(lookups)()] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "beyond",
+    [
+        lambda x: tf.quantization.dequantize(*tf.quantization.quantize(x, -3.0, 3.0, tf.qint8)),
+        lambda x: tf.cast(tf.cast(x, tf.dtypes.experimental.float8_e5m2), tf.float32),
+        lambda x: tf.reshape(2 * tf.reshape(x, [1] * 39 + [2]), [2]),
+    ],
+    ids=["quantized", "float8", "rank 40"],
+)
+def test_what_cannot_be_compiled_at_all_still_runs(beyond):
+    def run(array):
+        return array.write(1, beyond(array.read(0)))
+
+    def array():
+        return tf.TensorArray(tf.float32, 2, clear_after_read=False).write(0, normal(0, 2))
+
+    with pytest.warns(UserWarning, match="TensorFlow runs it"):
+        assert_same(tensorspool.function(run)(array()), run(array()))
+    with pytest.raises(tensorspool.UnsupportedError):
+        tensorspool.function(run, fallback=False)(array())

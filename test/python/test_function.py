@@ -316,3 +316,17 @@ def test_either_import_order_beside_xla(first):
         assert tensorspool._core.thread_count() == 3
     """
     run_python(script, first)
+
+
+@pytest.mark.parametrize("rank", [6, 12, 32])
+def test_high_ranks(rank):
+    def turn(state, gates):
+        states = tf.TensorArray(tf.float32, size=0, dynamic_size=True, infer_shape=False).write(0, gates[0])
+        state = tf.reshape(state, [2] * 6 + [1] * (rank - 6))
+        for gate in gates:
+            turned = tf.tensordot(state, gate, [[0], [1]])
+            state = tf.transpose(turned, [*range(5), rank - 1, *range(5, rank - 1)])
+            states = states.write(states.size(), state)
+        return state, states.read(2)
+
+    check(turn, normal(0, 64), normal(1, 3, 2, 2))

@@ -1,6 +1,7 @@
 """Each vector width, and the cache of compiled code on disk."""
 
 import concurrent.futures
+import os
 import pathlib
 import platform
 
@@ -76,3 +77,33 @@ def test_many_writers_leave_one_whole_entry(cache):
 def test_a_cache_that_cannot_be_written_is_only_a_miss(cache):
     cache.write_text("a file where the folder should be")
     assert [run_afresh(2.0), run_afresh(2.0)] == [False, False]
+
+
+def test_only_the_user_can_read_or_write_an_entry(cache):
+    umask = os.umask(0)
+    try:
+        run_afresh(2.0)
+    finally:
+        os.umask(umask)
+    (entry,) = cache.glob("llvmcache-*")
+    assert (cache.stat().st_mode & 0o777, entry.stat().st_mode & 0o777) == (0o700, 0o600)
+    entry.chmod(0o666)
+    assert [run_afresh(2.0), run_afresh(2.0)] == [False, True]
+
+
+def test_a_folder_that_others_can_write_is_not_used(cache, capfd):
+    run_afresh(2.0)
+    cache.chmod(0o777)
+    assert [run_afresh(scale) for scale in (2.0, 3.0)] == [False, False]
+    assert len(list(cache.glob("llvmcache-*"))) == 1
+    assert capfd.readouterr().err.count("others can write") == 1
+
+
+@pytest.mark.parametrize("base", ["", "relative"])
+def test_the_base_folder_counts_only_if_it_is_absolute(base, tmp_path, monkeypatch):
+    monkeypatch.delenv("TENSORSPOOL_CACHE_DIR")
+    monkeypatch.setenv("XDG_CACHE_HOME", base)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    run_afresh(2.0)
+    assert [entry.parent for entry in tmp_path.rglob("llvmcache-*")] == [tmp_path / ".cache/tensorspool"]

@@ -123,3 +123,11 @@ def test_fork_and_then_exit_while_other_threads_run():
         time.sleep(0.1)
     """
     run_python(script, os.path.dirname(__file__))
+
+
+def test_a_numpy_argument_before_any_tensor():
+    script = """
+        import numpy as np, tensorspool
+        print(tensorspool.function(lambda x: 2 * x)(np.ones(2, np.float32)).numpy())
+    """
+    assert run_python(script).stdout == "[2. 2.]\n"

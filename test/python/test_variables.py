@@ -1,4 +1,4 @@
-"""Variables are read before a call and stored after it."""
+"""Variables, as one thread sees them."""
 
 import concurrent.futures
 

@@ -103,7 +103,6 @@ TEST(MovingKernel, AVariableIsCopiedOnlyWhileItsValueIsShared) {
   EXPECT_EQ(initial.integers(), (Values{0, 1}));
   EXPECT_EQ(variable->value.integers(), (Values{2, 3}));
   EXPECT_EQ(variable->value.data(), memory);
-  EXPECT_TRUE(variable->written);
 }
 
 TEST(MovingKernel, AFailedScatterLeavesTheVariable) {
@@ -111,7 +110,6 @@ TEST(MovingKernel, AFailedScatterLeavesTheVariable) {
   Tensor handle = Tensor::ofObject(DType::Resource, variable);
   EXPECT_THROW(run("ResourceScatterAdd", {handle, integers({2}, {0, 2}), integers({2}, {5, 5})}, {}), Error);
   EXPECT_EQ(variable->value.integers(), (Values{0, 1}));
-  EXPECT_FALSE(variable->written);
 }
 
 TEST(MovingKernel, HandsTensorFlowItsOwnHandles) {

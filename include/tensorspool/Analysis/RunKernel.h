@@ -6,7 +6,7 @@ namespace tensorspool {
 
 /// The results of a stateless op on these operands, computed at compile time. Nothing if the op fails, has
 /// an effect or has no kernel.
-std::optional<llvm::SmallVector<runtime::Tensor>> runKernel(mlir::Operation* op,
-                                                            llvm::MutableArrayRef<runtime::Tensor> operands);
+std::optional<std::vector<runtime::Tensor>> runKernel(mlir::Operation* op,
+                                                      llvm::MutableArrayRef<runtime::Tensor> operands);
 
 } // namespace tensorspool

@@ -182,7 +182,9 @@ runtime::Site siteOf(Operation* op) {
   runtime::Site site{.origin = originOf(op->getLoc())};
   site.origin.op = op->getName().stripDialect().str();
   for (NamedAttribute attribute : op->getAttrs())
-    if (!attribute.getName().strref().starts_with("_"))
+    if (isa<UnitAttr>(attribute.getValue()))
+      site.attributes.set(attribute.getName().str(), {true});
+    else if (!attribute.getName().strref().starts_with("_"))
       site.attributes.set(attribute.getName().str(), convert(attribute.getValue()));
   for (Type type : op->getResultTypes())
     site.resultTypes.push_back(dtypeOf(type));

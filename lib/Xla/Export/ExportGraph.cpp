@@ -122,7 +122,7 @@ void writeFunction(Writer& out, func::FuncOp function, StringRef name) {
     for (Value operand : op.getOperands())
       node.add_string(NodeDef::input, names[operand]);
     for (NamedAttribute attribute : op.getAttrs())
-      if (attribute.getName() != tf::kStateful)
+      if (!isa<UnitAttr>(attribute.getValue()) /* The compiler's own marks. */)
         writeAttribute(node, NodeDef::attr, attribute.getName(), attribute.getValue());
     for (auto [result, output] : llvm::zip(op.getResults(), *outputs))
       names[result] = own + ":" + output;

@@ -56,9 +56,9 @@ SmallVector<DenseElementsAttr> evaluate(Step& at, ArrayRef<DenseElementsAttr> co
   const runtime::Kernel* kernel = llvm::all_of(constants, isSmall) ? kernelFor(at.op) : nullptr;
   if (!kernel || constants.empty())
     return {};
-  auto inputs = llvm::map_to_vector(constants, tf::toTensor);
+  auto inputs = llvm::map_to_vector<2>(constants, tf::toTensor);
   SmallVector<runtime::Tensor*> pointers(llvm::make_pointer_range(inputs));
-  SmallVector<runtime::Tensor> outputs(at.op->getNumResults());
+  std::vector<runtime::Tensor> outputs(at.op->getNumResults());
   runtime::Site site = tf::siteOf(at.op);
   runtime::KernelCall call(site, pointers, 0, outputs);
   try {

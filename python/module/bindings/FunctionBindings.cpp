@@ -4,6 +4,7 @@
 #include "WithoutGil.h"
 #include "tensorflow/EagerTensors.h"
 #include "tensorflow/GraphOp.h"
+#include "tensorflow/KernelCache.h"
 #include "tensorspool/runtime/Printing.h"
 
 #include <nanobind/stl/optional.h>
@@ -48,10 +49,7 @@ public:
            const std::string& interface) {
     Source source({graph.c_str(), graph.size()}, {ops.c_str(), ops.size()}, interface);
     runWithoutGil([&](const auto&) { compiled_ = CompiledFunction::shared(key, source); });
-    restart(); // Equal functions share their code, but not their random generators.
   }
-
-  void restart() { eager_ = compiled_->restarted(); }
 
   nb::list run(const nb::list& arguments, const std::string& tokens) {
     std::vector<TFE_TensorHandle*> handles;
@@ -61,6 +59,8 @@ public:
 
     std::vector<Owned<TFE_TensorHandle>> outputs;
     bool copied = false;
+    if (int64_t now = kernelGeneration(); std::exchange(generation_, now) != now)
+      eager_ = compiled_->restarted();
     std::shared_ptr<CompiledFunction> function = eager_;
     runWithoutGil([&](const std::atomic<bool>& interrupt) {
       Status status;
@@ -92,12 +92,15 @@ public:
 
 private:
   std::shared_ptr<CompiledFunction> compiled_; ///< What the ops of graphs find by its key.
+  /// Equal functions share their code, but not their random generators.
   std::shared_ptr<CompiledFunction> eager_;
+  int64_t generation_ = -1;
 };
 
 void attach(const std::string& library, nb::handle tensorType) {
   loadCApi(library);
   registerGraphOps();
+  registerKernelWatch();
   eagerTensorType = reinterpret_cast<PyTypeObject*>(tensorType.ptr());
 }
 
@@ -106,11 +109,13 @@ const Bindings bindings([](nb::module_& module) {
   module.def("let_tensorflow_print", [] { hostPrints = true; });
   module.def("use_context",
              [](const nb::capsule& context) { eagerContext = static_cast<TFE_Context*>(context.data()); });
+  module.def("without_token", [](nb::handle tensor) {
+    return newEagerTensor(toTensorFlow(fromTensorFlow(resolve(handleOf(tensor), Status()))));
+  });
   module.def("alias",
              [](nb::handle tensor) { return newEagerTensor(resolve(handleOf(tensor), Status()).get()); });
   nb::class_<Function>(module, "Function")
       .def(nb::init<const std::string&, const nb::bytes&, const nb::bytes&, const std::string&>())
-      .def("restart", &Function::restart)
       .def("run", &Function::run)
       .def("report", &Function::report)
       .def_ro("copied_from_device", &Function::copiedFromDevice);

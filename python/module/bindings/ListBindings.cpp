@@ -18,7 +18,7 @@ public:
   /// Of a list or a token.
   explicit FrozenList(nb::handle tensor) : handle_(valueOf(tensor)) {}
   /// An item of None is an unset slot.
-  FrozenList(const nb::list& items, int dtype, const Dims& declared) {
+  FrozenList(const nb::list& items, int dtype, const Dims& declared, const std::vector<int64_t>& cleared) {
     Ref<List> list = make<List>(proto::decodeDType(dtype), shapeOf(declared), items.size());
     for (int64_t index = 0; index < list->length(); ++index) {
       if (items[index].is_none())
@@ -28,6 +28,9 @@ public:
               item.dtype());
       list->set(index, item);
     }
+    for (int64_t index : cleared)
+      if (index >= 0 && index < list->length())
+        list->clear(index);
     handle_ = runtime::handleOf(std::move(list));
   }
 
@@ -36,6 +39,13 @@ public:
   nb::tuple describe() const {
     return nb::make_tuple(static_cast<int>(list().dtype()), dimsOf(list().declaredShape()),
                           list().maxLength());
+  }
+  std::vector<int64_t> cleared() const {
+    std::vector<int64_t> indices;
+    for (int64_t index = 0; index < length(); ++index)
+      if (list().isCleared(index))
+        indices.push_back(index);
+    return indices;
   }
   nb::object token() const { return newEagerTensor(toTensorFlowOrToken(handle_)); }
 
@@ -53,13 +63,15 @@ public:
 
   /// The one shape of all set slots; None where they differ or none is set.
   Dims commonShape() const {
-    const Shape* common = list().isDense() && list().anySet() ? &list().denseShape() : nullptr;
+    std::optional<Shape> common;
+    if (list().isDense() && list().anySet())
+      common = list().denseShape();
     for (int64_t index = 0; !list().isDense() && index < length(); ++index) {
       if (!list().isSet(index))
         continue;
       if (common && *common != list().shapeAt(index))
         return {};
-      common = &list().shapeAt(index);
+      common = list().shapeAt(index);
     }
     return common ? dimsOf(*common) : std::nullopt;
   }
@@ -72,11 +84,12 @@ private:
 const Bindings bindings([](nb::module_& module) {
   nb::class_<FrozenList>(module, "List")
       .def(nb::init<nb::handle>())
-      .def(nb::init<const nb::list&, int, const Dims&>(), nb::arg("items"), nb::arg("dtype"),
-           nb::arg("shape").none())
+      .def(nb::init<const nb::list&, int, const Dims&, const std::vector<int64_t>&>(), nb::arg("items"),
+           nb::arg("dtype"), nb::arg("shape").none(), nb::arg("cleared") = std::vector<int64_t>())
       .def("__len__", &FrozenList::length)
       .def("__getitem__", &FrozenList::item)
       .def("describe", &FrozenList::describe)
+      .def("cleared", &FrozenList::cleared)
       .def("token", &FrozenList::token)
       .def("rows", &FrozenList::rows)
       .def("common_shape", &FrozenList::commonShape);

@@ -11,6 +11,11 @@ using PyObject = struct _object; // NOLINT(bugprone-reserved-identifier)
 
 namespace tensorspool::python {
 
+struct TF_Buffer {
+  const void* data;
+  size_t length;
+};
+struct TF_Graph;
 struct TF_KernelBuilder;
 struct TF_OpDefinitionBuilder;
 struct TF_OpKernelConstruction;

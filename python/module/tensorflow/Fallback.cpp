@@ -1,5 +1,7 @@
 #include "Fallback.h"
 
+#include "NodeFunctions.h"
+
 namespace tensorspool::python {
 
 using namespace runtime;
@@ -34,7 +36,7 @@ struct AttributeSetter {
   void operator()(const Attribute::List& list) const {
     int count = std::ssize(list);
     unsigned char isList = 0;
-    TF_AttrType type = TFE_OpGetAttrType(op, name, &isList, status);
+    TF_AttrType type = TFE_OpNameGetAttrType(eagerContext, opName, name, &isList, status);
     status.check();
     switch (type) {
     case TF_AttrType::Int:
@@ -67,42 +69,57 @@ struct AttributeSetter {
   }
 
   TFE_Op* op;
+  const char* opName;
   const char* name;
   const Status& status;
 };
 
+bool isNamedAfterNode(const Site& site) {
+  return site.attributes.getOr("use_node_name_sharing", false) &&
+         site.attributes.getOr("shared_name", std::string()).empty();
+}
+
+/// Whether the op's kernel keeps a position in a random stream, or a resource that has no name.
+bool keepsOwnState(const Site& site) {
+  if (const auto* name = site.attributes.find<std::string>("shared_name"))
+    return name->empty() && !isNamedAfterNode(site);
+  return site.attributes.getOr<int64_t>("seed", 0) != 0 || site.attributes.getOr<int64_t>("seed2", 0) != 0;
+}
+
 } // namespace
 
-/// Beyond its inputs, that is. Python code may reach any variable, and a dataset keeps those that its
-/// functions capture.
-bool Fallback::mayUseVariables(const std::string& op) const {
-  auto names = [&](std::string_view part) { return op.find(part) != std::string::npos; };
-  return names("PyFunc") || names("Iterator") || (hasPassedVariable_ && names("Dataset"));
+/// A mutex stays locked for as long as the tensor that MutexLock gave lives.
+void Fallback::followLocks(const Site& site, std::span<const Tensor> inputs,
+                           std::span<const Tensor> outputs) {
+  if (site.origin.op == "MutexLock") {
+    locks_.push_back(Ref<HeldTensor>::share(outputs[0].object<HeldTensor>()));
+  } else if (site.origin.op == "ConsumeMutexLock") {
+    std::erase_if(locks_, [&](const auto& lock) { return lock.get() == inputs[0].object(); });
+  }
 }
 
 void Fallback::run(const Site& site, std::span<const Tensor> inputs, std::span<Tensor> outputs) {
-  EagerOp op(site.origin.op.c_str());
+  bool isOwnNode = keepsOwnState(site);
+  EagerOp op(isOwnNode ? nodeFunctionFor(site.origin.op).c_str() : site.origin.op.c_str());
   op.onCpu();
-  bool seesVariables = mayUseVariables(site.origin.op);
-  for (const Tensor& input : inputs) {
-    const HeldTensor* variable = variables_.handleOf(input);
-    if (variable)
-      seesVariables = hasPassedVariable_ = true;
-    op.input(variable ? Exported(*variable) : toTensorFlow(input));
+  for (const Tensor& input : inputs)
+    op.input(toTensorFlow(input));
+  if (isOwnNode) {
+    std::string node = std::to_string(instance_) + "/" + std::to_string(reinterpret_cast<uintptr_t>(&site));
+    TFE_OpSetAttrString(op.get(), kNodeAttribute, node.data(), node.size());
+  } else if (isNamedAfterNode(site)) { // The first value of an attribute is the one that counts.
+    TFE_OpSetAttrString(op.get(), "shared_name", site.origin.node.data(), site.origin.node.size());
   }
   for (const auto& [name, attribute] : site.attributes.entries()) {
     if (name.starts_with('_') || name.find('.') != std::string::npos)
       continue;
-    std::visit(AttributeSetter{op.get(), name.c_str(), op.status()}, attribute.value);
+    std::visit(AttributeSetter{op.get(), site.origin.op.c_str(), name.c_str(), op.status()}, attribute.value);
     op.status().check();
   }
-  if (seesVariables)
-    variables_.store();
-  auto results = op.run(std::ssize(outputs));
-  if (seesVariables)
-    variables_.load();
+  auto results = op.run(std::ssize(outputs), copiedFromDevice_);
   std::ranges::transform(results, outputs.begin(),
                          [](auto& result) { return fromTensorFlow(std::move(result)); });
+  followLocks(site, inputs, outputs);
 }
 
 } // namespace tensorspool::python

@@ -1,21 +1,28 @@
 #pragma once
 
-#include "Variables.h"
+#include "Values.h"
 
 namespace tensorspool::python {
 
-/// Runs the ops that we do not compile with TensorFlow's kernels.
+/// Runs ops with TensorFlow's kernels, for one call: those that we do not compile, and those on its
+/// variables.
 class Fallback final : public runtime::Host {
 public:
-  explicit Fallback(Variables& variables) : variables_(variables) {}
+  /// Ops with a state of their own keep it from one call to the next of the same `instance`. Sets
+  /// `*copiedFromDevice` if a result lived on an accelerator.
+  Fallback(int64_t instance, bool* copiedFromDevice)
+      : instance_(instance), copiedFromDevice_(copiedFromDevice) {}
   void run(const runtime::Site& site, std::span<const runtime::Tensor> inputs,
            std::span<runtime::Tensor> outputs) override;
 
 private:
-  bool mayUseVariables(const std::string& op) const;
+  void followLocks(const runtime::Site& site, std::span<const runtime::Tensor> inputs,
+                   std::span<const runtime::Tensor> outputs);
 
-  Variables& variables_;
-  bool hasPassedVariable_ = false;
+  int64_t instance_;
+  bool* copiedFromDevice_;
+  /// Of the critical sections that the call is in. After an error they outlast its last updates.
+  std::vector<runtime::Ref<HeldTensor>> locks_;
 };
 
 } // namespace tensorspool::python

@@ -3,6 +3,7 @@
 #include "CompiledFunction.h"
 #include "Interrupts.h"
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/JSON.h>
 
 namespace tensorspool::python {
@@ -37,8 +38,14 @@ std::string attribute(TF_OpKernelConstruction* construction, const char* name) {
 std::string placeOf(const Origin& origin, const std::string& places) {
   llvm::json::Value table = llvm::expectedToOptional(llvm::json::parse(places)).value_or(nullptr);
   const llvm::json::Object* nodes = table.getAsObject();
-  auto place = nodes ? nodes->getString(origin.function + "/" + origin.node) : std::nullopt;
-  return place ? "\n  " + place->str() : "";
+  // The function is followed by "function/node" of each call that led to it, where it has several.
+  auto keys = llvm::to_vector_of<std::string>(llvm::split(origin.function, " called by "));
+  keys[0] += "/" + origin.node;
+  std::string text;
+  for (const std::string& key : keys)
+    if (auto place = nodes ? nodes->getString(key) : std::nullopt)
+      text += text.empty() ? "\n  " + place->str() : "\n  called from " + place->split(" at ").second.str();
+  return text;
 }
 
 /// The status of the exception being handled.

@@ -57,8 +57,9 @@ void gatherV2(KernelCall& call) {
 }
 
 void gatherFromVariable(KernelCall& call) {
-  call.setOutput(0, gathered(valueOfVariable(call.input(0), call.outputType(0)), call.input(1), 0,
-                             call.attributes().getOr<int64_t>("batch_dims", 0), false));
+  if (!isReadOnHost(call))
+    call.setOutput(0, gathered(valueOfVariable(call.input(0), call.outputType(0)), call.input(1), 0,
+                               call.attributes().getOr<int64_t>("batch_dims", 0), false));
 }
 
 void gatherNdFrom(KernelCall& call, const Tensor& params) {
@@ -87,7 +88,8 @@ void gatherNdFrom(KernelCall& call, const Tensor& params) {
 void gatherNd(KernelCall& call) { gatherNdFrom(call, call.input(0)); }
 
 void gatherNdFromVariable(KernelCall& call) {
-  gatherNdFrom(call, valueOfVariable(call.input(0), call.outputType(0)));
+  if (!isReadOnHost(call))
+    gatherNdFrom(call, valueOfVariable(call.input(0), call.outputType(0)));
 }
 
 void dynamicPartition(KernelCall& call) {
@@ -122,8 +124,8 @@ KernelTable gatheringKernels() {
       {"Gather", gather},
       {"GatherV2", gatherV2},
       {"GatherNd", gatherNd},
-      {"ResourceGather", onHandle<Variable, gatherFromVariable>},
-      {"ResourceGatherNd", onHandle<Variable, gatherNdFromVariable>},
+      {"ResourceGather", onVariable<gatherFromVariable>},
+      {"ResourceGatherNd", onVariable<gatherNdFromVariable>},
       {"DynamicPartition", dynamicPartition},
   };
   return kTable;

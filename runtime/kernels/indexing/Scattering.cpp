@@ -73,19 +73,25 @@ void scatterNdIntoTensor(KernelCall& call) {
   scatter.writeTo(result);
 }
 
+constexpr Change changeOf(Update update) {
+  return update == Update::Assign                              ? Change::ReplacePart
+         : update == Update::Add || update == Update::Subtract ? Change::AddToPart
+                                                               : Change::Other;
+}
+
 template <Update How>
 void scatterNdIntoVariable(KernelCall& call) {
   const Tensor& updates = call.input(2);
-  NdScatter scatter(call, How, call.input(1), updates,
-                    valueOfVariable(call.input(0), updates.dtype()).shape());
-  scatter.writeTo(valueToUpdate(call.input(0)));
+  Shape target = shapeOfVariable(call.input(0));
+  NdScatter scatter(call, How, call.input(1), updates, target);
+  if (!isUpdatedOnHost(call, changeOf(How)))
+    scatter.writeTo(valueToUpdate(call.input(0), updates.dtype(), target));
 }
 
 template <Update How>
 void scatterIntoVariable(KernelCall& call) {
   const Tensor& updates = call.input(2);
-  const Shape &target = valueOfVariable(call.input(0), updates.dtype()).shape(),
-              &positions = call.input(1).shape();
+  const Shape target = shapeOfVariable(call.input(0)), &positions = call.input(1).shape();
   require(target.rank() > 0, "params must be at least 1-D, got shape ", target);
   Shape row = target.from(1);
   require(
@@ -101,8 +107,10 @@ void scatterIntoVariable(KernelCall& call) {
     require(!std::memchr(isNonZero.data(), false, isNonZero.size()), "updates must not contain 0");
   }
   RowUpdate apply(How, updates.dtype(), row.size());
+  if (isUpdatedOnHost(call, changeOf(How)))
+    return;
   Tensor repeated = updates.rank() == 0 ? filled(row, updates) : Tensor();
-  Tensor& value = valueToUpdate(call.input(0));
+  Tensor& value = valueToUpdate(call.input(0), updates.dtype(), target);
   for (int64_t at = 0; at < indices.size(); ++at)
     if (repeated.hasValue())
       apply(value.data(), indices[at], repeated.data(), 0);
@@ -195,18 +203,18 @@ KernelTable scatteringKernels() {
       {"TensorScatterSub", scatterNdIntoTensor<Subtract>},
       {"TensorScatterMin", scatterNdIntoTensor<Min>},
       {"TensorScatterMax", scatterNdIntoTensor<Max>},
-      {"ResourceScatterNdUpdate", onHandle<Variable, scatterNdIntoVariable<Assign>>},
-      {"ResourceScatterNdAdd", onHandle<Variable, scatterNdIntoVariable<Add>>},
-      {"ResourceScatterNdSub", onHandle<Variable, scatterNdIntoVariable<Subtract>>},
-      {"ResourceScatterNdMin", onHandle<Variable, scatterNdIntoVariable<Min>>},
-      {"ResourceScatterNdMax", onHandle<Variable, scatterNdIntoVariable<Max>>},
-      {"ResourceScatterUpdate", onHandle<Variable, scatterIntoVariable<Assign>>},
-      {"ResourceScatterAdd", onHandle<Variable, scatterIntoVariable<Add>>},
-      {"ResourceScatterSub", onHandle<Variable, scatterIntoVariable<Subtract>>},
-      {"ResourceScatterMul", onHandle<Variable, scatterIntoVariable<Multiply>>},
-      {"ResourceScatterDiv", onHandle<Variable, scatterIntoVariable<Divide>>},
-      {"ResourceScatterMin", onHandle<Variable, scatterIntoVariable<Min>>},
-      {"ResourceScatterMax", onHandle<Variable, scatterIntoVariable<Max>>},
+      {"ResourceScatterNdUpdate", onVariable<scatterNdIntoVariable<Assign>>},
+      {"ResourceScatterNdAdd", onVariable<scatterNdIntoVariable<Add>>},
+      {"ResourceScatterNdSub", onVariable<scatterNdIntoVariable<Subtract>>},
+      {"ResourceScatterNdMin", onVariable<scatterNdIntoVariable<Min>>},
+      {"ResourceScatterNdMax", onVariable<scatterNdIntoVariable<Max>>},
+      {"ResourceScatterUpdate", onVariable<scatterIntoVariable<Assign>>},
+      {"ResourceScatterAdd", onVariable<scatterIntoVariable<Add>>},
+      {"ResourceScatterSub", onVariable<scatterIntoVariable<Subtract>>},
+      {"ResourceScatterMul", onVariable<scatterIntoVariable<Multiply>>},
+      {"ResourceScatterDiv", onVariable<scatterIntoVariable<Divide>>},
+      {"ResourceScatterMin", onVariable<scatterIntoVariable<Min>>},
+      {"ResourceScatterMax", onVariable<scatterIntoVariable<Max>>},
       {"InplaceUpdate", updateRows<Assign>},
       {"InplaceAdd", updateRows<Add>},
       {"InplaceSub", updateRows<Subtract>},

@@ -150,8 +150,11 @@ void updateTensor(KernelCall& call) {
 }
 
 void updateVariable(KernelCall& call) {
-  Assignment assignment(call, valueOfVariable(call.input(0)));
-  assignment.writeTo(valueToUpdate(call.input(0)));
+  if (isUpdatedOnHost(call, Change::ReplacePart))
+    return;
+  const Tensor& whole = valueOfVariable(call.input(0));
+  Assignment assignment(call, whole);
+  assignment.writeTo(valueToUpdate(call.input(0), whole.dtype(), whole.shape()));
 }
 
 } // namespace
@@ -162,7 +165,7 @@ KernelTable slicingKernels() {
       {"StridedSlice", stridedSlice},
       {"StridedSliceGrad", stridedSliceGrad},
       {"TensorStridedSliceUpdate", updateTensor},
-      {"ResourceStridedSliceAssign", onHandle<Variable, updateVariable>},
+      {"ResourceStridedSliceAssign", onVariable<updateVariable>},
   };
   return kTable;
 }

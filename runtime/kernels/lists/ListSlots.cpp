@@ -105,6 +105,9 @@ void getItem(KernelCall& call) {
     call.setOutput(0, list.get(index));
     return;
   }
+  require(
+      !list.isCleared(index), "Could not read index ", index,
+      " twice because it was cleared after a previous read (perhaps try setting clear_after_read = false?)");
   Shape shape = elementShapeOf(list, call.input(2));
   if (!shape.isFull())
     shape = mergedWithSetSlots(list, shape);

@@ -139,14 +139,17 @@ void keyAndCounter(KernelCall& call) {
 /// Moves on the state of a tf.random.Generator, which is a counter and then a key. Returns it as it was.
 Philox advanceVariable(KernelCall& call, uint64_t samples) {
   int64_t algorithm = scalarIn(call.input(1), "alg");
-  const Tensor& state = valueOfVariable(call.input(0), DType::Int64);
   require(algorithm == kPhiloxAlgorithm || algorithm == kAutomaticAlgorithm,
           "Unsupported algorithm id: ", algorithm);
+  auto generatorAt = [](const uint64_t* words) { return Philox{words[2], counterOf(words[0], words[1])}; };
+  if (Tensor before = drawnOnHost(call.input(0), samples); before.hasValue())
+    return generatorAt(before.data<uint64_t>());
+  const Tensor& state = valueOfVariable(call.input(0), DType::Int64);
   require(state.rank() == 1 && state.size() >= 3,
           "For the Philox algorithm, the state must be a vector of at least 3 elements; got shape ",
           state.shape());
-  auto* words = valueToUpdate(call.input(0)).data<uint64_t>();
-  Philox before{words[2], counterOf(words[0], words[1])}, after = before.skipped(samples * kBlocksPerSample);
+  auto* words = valueToUpdate(call.input(0), DType::Int64, state.shape()).data<uint64_t>();
+  Philox before = generatorAt(words), after = before.skipped(samples * kBlocksPerSample);
   words[0] = after.counter;
   words[1] = after.counter >> 64;
   return before;
@@ -245,7 +248,7 @@ KernelTable randomKernels() {
       {"RandomPoissonV2", sampleWithParameters<FromState, fillPoisson>},
       {"StatelessRandomPoisson", sampleWithParameters<FromSeed, fillPoisson>},
       {"StatelessRandomBinomial", statelessBinomial},
-      {"StatefulRandomBinomial", onHandle<Variable, statefulBinomial>},
+      {"StatefulRandomBinomial", onVariable<statefulBinomial>},
       {"ParameterizedTruncatedNormal", statefulBoundedNormal, samplesFloats},
       {"StatelessParameterizedTruncatedNormal", statelessBoundedNormal, samplesFloats},
       {"Multinomial", multinomial<FromState>},
@@ -255,8 +258,8 @@ KernelTable randomKernels() {
       {"StatelessRandomGetAlg", algorithm},
       {"StatelessRandomGetKeyCounter", keyAndCounter},
       {"StatelessRandomGetKeyCounterAlg", keyAndCounter},
-      {"RngSkip", onHandle<Variable, skip>},
-      {"RngReadAndSkip", onHandle<Variable, skip>},
+      {"RngSkip", onVariable<skip>},
+      {"RngReadAndSkip", onVariable<skip>},
   };
   return kTable;
 }

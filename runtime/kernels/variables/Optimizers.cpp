@@ -13,6 +13,8 @@ namespace {
 /// variables; of the others, one is the gradient and the rest are the scalars.
 template <int Count, class Rule>
 void applyRule(KernelCall& call, int gradientIndex, Rule rule) {
+  if (isUpdatedOnHost(call, Change::Add, Count))
+    return;
   const Tensor& gradient = call.input(gradientIndex);
   for (int index = 0; index < Count; ++index) {
     const Shape& shape = valueOfVariable(call.input(index), gradient.dtype()).shape();
@@ -30,7 +32,8 @@ void applyRule(KernelCall& call, int gradientIndex, Rule rule) {
       }
     std::array<T*, Count> variables;
     for (int index = 0; index < Count; ++index)
-      variables[index] = valueToUpdate(call.input(index)).template data<T>();
+      variables[index] =
+          valueToUpdate(call.input(index), gradient.dtype(), gradient.shape()).template data<T>();
     std::apply(
         [&, size = gradient.size()](auto*... values) {
           for (int64_t index = 0; index < size; ++index)
@@ -140,7 +143,7 @@ void centeredRmsProp(KernelCall& call) {
 
 template <void (*Run)(KernelCall&)>
 constexpr Kernel optimizer(std::string_view op) {
-  return {op, onHandle<Variable, Run>, acceptsTypes<kFloats>};
+  return {op, onVariable<Run>, acceptsTypes<kFloats>};
 }
 
 } // namespace

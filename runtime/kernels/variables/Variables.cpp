@@ -10,53 +10,58 @@ void read(KernelCall& call) { call.setOutput(0, valueOfVariable(call.input(0), c
 
 void assign(KernelCall& call) {
   Variable& variable = variableIn(call.input(0));
+  bool checksShape = call.attributes().getOr("validate_shape", false);
+  if (checksShape && variable.view)
+    variable.view->load();
   const Tensor &old = variable.value, &value = call.input(1);
   if (old.hasValue()) {
     require(old.dtype() == value.dtype(), "Trying to assign variable with wrong dtype. Expected ",
             old.dtype(), " got ", value.dtype());
-    require(old.shape() == value.shape() || !call.attributes().getOr("validate_shape", false),
+    require(old.shape() == value.shape() || !checksShape,
             "Trying to assign to variable with tensor with wrong shape. Expected ", old.shape(), " got ",
             value.shape());
   }
+  if (isUpdatedOnHost(call, Change::Replace))
+    return;
   if (!value.owner() && old.shape() == value.shape() && old.isWritable())
     copyElements(value.dtype(), old.data(), value.data(), value.size());
   else
     variable.value = call.take(1);
-  variable.written = true;
 }
 
 template <Update How>
 void update(KernelCall& call) {
+  if (isUpdatedOnHost(call, Change::Add))
+    return;
   const Tensor& value = call.input(1);
-  const Shape& shape = valueOfVariable(call.input(0), value.dtype()).shape();
-  require(shape == value.shape(), "Cannot update variable with shape ", shape, " using a Tensor with shape ",
-          value.shape(), ", shapes must be equal.");
   RowUpdate apply(How, value.dtype(), value.size());
-  apply(valueToUpdate(call.input(0)).data(), 0, value.data(), 0);
+  apply(valueToUpdate(call.input(0), value.dtype(), value.shape()).data(), 0, value.data(), 0);
 }
 
 void shape(KernelCall& call) {
-  call.setOutput(0, integerVector(call.outputType(0), valueOfVariable(call.input(0)).shape().dims()));
+  if (!isReadOnHost(call))
+    call.setOutput(0, integerVector(call.outputType(0), valueOfVariable(call.input(0)).shape().dims()));
 }
 
 void isInitialized(KernelCall& call) {
-  call.setOutput(0, boolScalar(variableIn(call.input(0)).value.hasValue()));
+  if (!isReadOnHost(call))
+    call.setOutput(0, boolScalar(variableIn(call.input(0)).value.hasValue()));
 }
 
-/// Reads never copy here.
+/// It changes no value, only what reads cost.
 void disableCopyOnRead(KernelCall& call) { variableIn(call.input(0)); }
 
 } // namespace
 
 KernelTable variableKernels() {
   static constexpr Kernel kTable[] = {
-      {"ReadVariableOp", onHandle<Variable, read>},
-      {"AssignVariableOp", onHandle<Variable, assign>},
-      {"AssignAddVariableOp", onHandle<Variable, update<Update::Add>>},
-      {"AssignSubVariableOp", onHandle<Variable, update<Update::Subtract>>},
-      {"VariableShape", onHandle<Variable, shape>},
-      {"VarIsInitializedOp", onHandle<Variable, isInitialized>},
-      {"DisableCopyOnRead", onHandle<Variable, disableCopyOnRead>},
+      {"ReadVariableOp", onVariable<read>},
+      {"AssignVariableOp", onVariable<assign>},
+      {"AssignAddVariableOp", onVariable<update<Update::Add>>},
+      {"AssignSubVariableOp", onVariable<update<Update::Subtract>>},
+      {"VariableShape", onVariable<shape>},
+      {"VarIsInitializedOp", onVariable<isInitialized>},
+      {"DisableCopyOnRead", onVariable<disableCopyOnRead>},
   };
   return kTable;
 }

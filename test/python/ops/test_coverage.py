@@ -11,6 +11,8 @@ from tensorspool import _core
 WITHOUT_REFERENCE = {"MlirLocalVarOp", "XlaDynamicUpdateSlice"}
 # TensorFlow runs this one on GPUs alone. test_kernels.py compares it with CTCLoss.
 WITHOUT_REFERENCE |= {"CTCLossV2"}
+# These mean something only between threads. test_shared_variables.py checks them.
+WITHOUT_REFERENCE |= {"MutexLock", "ConsumeMutexLock"}
 
 
 def test_every_op_has_a_row():

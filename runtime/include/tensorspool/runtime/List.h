@@ -16,7 +16,7 @@ namespace tensorspool::runtime {
 ///     isSet    [     1     |     1     |     0     |     1     |   0   ... ]
 ///                                                     length = 4 ^    capacity ^
 ///
-/// General, for uneven elements, strings and nested lists: a counted Tensor per slot.
+/// General, for uneven elements, strings and nested lists: a counted reference and a shape per slot.
 class List final : public Object {
 public:
   /// `length` unset slots. A negative `maxLength` is no limit.
@@ -37,13 +37,16 @@ public:
   bool isSet(int64_t index) const {
     return isDense() ? isSet_[index] : !items_.empty() && items_[index].hasValue();
   }
+  /// An unset slot that may not be read, as one of an eager array after a read.
+  bool isCleared(int64_t index) const { return !items_.empty() && items_[index].rank == Item::kCleared; }
+  void clear(int64_t index);
   /// The first set slot from `index` on; length() if there is none.
   int64_t nextSet(int64_t index) const;
   int64_t setCount() const;
   /// Of a set slot.
-  const Shape& shapeAt(int64_t index) const { return isDense() ? denseShape_ : items_[index].shape(); }
+  Shape shapeAt(int64_t index) const { return isDense() ? denseShape_ : items_[index].shape(); }
   const void* dataAt(int64_t index) const {
-    return isDense() ? data_ + index * elementBytes_ : items_[index].data();
+    return isDense() ? data_ + index * elementBytes_ : items_[index].data;
   }
   /// The element of a set slot, which later writes to the list do not affect.
   Tensor get(int64_t index) const;
@@ -69,6 +72,21 @@ public:
 
 private:
   friend struct Layout;
+  /// A tensor in one cache line. One of a higher rank than fits is kept whole, by its owner.
+  struct Item {
+    static constexpr int64_t kUnset = -1, kCleared = -2, kMostDims = 5;
+    Item() = default;
+    explicit Item(Tensor tensor);
+    bool hasValue() const { return rank >= 0; }
+    Shape shape() const;
+    Tensor tensor(DType dtype) const;
+
+    Ref<Object> owner;
+    void* data = nullptr;
+    int64_t rank = kUnset;
+    int64_t dims[kMostDims];
+  };
+
   bool suitsDenseStorage(const Tensor& first) const;
   void becomeDense(const Shape& shape);
   void becomeGeneral();
@@ -90,7 +108,7 @@ private:
   int64_t capacity_ = 0;
 
   /// Empty while no slot has been set.
-  std::vector<Tensor> items_;
+  std::vector<Item> items_;
 };
 
 /// The list in a scalar variant tensor. Throws InvalidArgument for anything else.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <initializer_list>
 #include <iosfwd>
 #include <optional>
@@ -9,12 +10,19 @@
 
 namespace tensorspool::runtime {
 
-inline constexpr int kMaxRank = 11;
+inline constexpr int kMaxRank = 32;
 
-/// Dimensions, stored inline. Where a shape may be partial, -1 is an unknown dimension.
+/// Dimensions, stored inline. Making and copying one costs only what its rank needs. Where a shape may be
+/// partial, -1 is an unknown dimension.
 class Shape {
 public:
-  Shape() = default;
+  Shape() {} // Not defaulted, or `{}` would zero all the room.
+  Shape(const Shape& other) noexcept { copy(other); }
+  Shape& operator=(const Shape& other) noexcept {
+    if (this != &other)
+      copy(other);
+    return *this;
+  }
   Shape(std::initializer_list<int64_t> dims) : Shape(std::span(dims.begin(), dims.size())) {}
   explicit Shape(std::span<const int64_t> dims) { append(dims); }
   static Shape unranked() {
@@ -61,6 +69,13 @@ public:
 
 private:
   [[noreturn]] static void failRankTooHigh();
+  void copy(const Shape& other) {
+    constexpr int kUsualRank = 4;
+    rank_ = other.rank_;
+    std::memcpy(dims_, other.dims_, sizeof(int64_t[kUsualRank]));
+    if (rank_ > kUsualRank) [[unlikely]]
+      std::memcpy(dims_, other.dims_, rank_ * sizeof(int64_t));
+  }
 
   friend struct Layout;
   int64_t rank_ = 0;

@@ -37,7 +37,7 @@ private:
 class Tensor {
 public:
   /// No value at all. All its bytes may be zero.
-  Tensor() = default;
+  Tensor() {} // As for Shape.
   /// Numbers start uninitialised, objects null.
   Tensor(DType dtype, const Shape& shape);
   /// A view of memory that `owner` keeps alive. Without an owner, the tensor is borrowed.

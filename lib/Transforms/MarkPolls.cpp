@@ -1,0 +1,121 @@
+// A loop may work with what its variables were at its start, since other threads could all have run after it.
+// That fails for a loop that ends, prints or asserts by a variable: `while not stop` would never end.
+//
+// Weights are the exception. A decoder's end depends on all of its model, yet nobody waits for those to
+// change. So a read does not count if it matters only through a product with what the loop carries.
+#include "tensorspool/Transforms/MarkPolls.h"
+
+#include "Casts.h"
+#include "tensorspool/Analysis/Ops.h"
+
+#include <mlir/Dialect/SCF/IR/SCF.h>
+
+namespace tensorspool {
+
+using namespace mlir;
+
+namespace {
+
+bool isHandle(Value value) { return dtypeOf(value) == runtime::DType::Resource; }
+
+bool readsVariable(Operation* op) {
+  return effectOf(op) == Effect::ReadsState && llvm::any_of(op->getOperands(), isHandle);
+}
+
+/// An effect on the world alone, such as an assertion.
+bool reports(Operation* op) {
+  return effectOf(op) == Effect::ChangesState && op->getNumResults() == 0 &&
+         llvm::none_of(op->getOperands(), isHandle);
+}
+
+bool isProduct(Operation* op) {
+  const runtime::Kernel* kernel = runtime::findKernel(tfName(op));
+  return llvm::any_of(runtime::kernelFamilies(), [&](const runtime::KernelFamily& family) {
+    return (family.name == "Products" || family.name == "Neural networks") &&
+           llvm::is_contained(llvm::make_pointer_range(family.kernels), kernel);
+  });
+}
+
+Value selectorOf(Operation* op) {
+  auto loop = dyn_cast<scf::WhileOp>(op);
+  return loop ? loop.getConditionOp().getCondition() : op->getOperand(0);
+}
+
+/// The ops inside a loop that some values depend on, short of `barriers`.
+DenseSet<Operation*> sourcesOf(SmallVector<Value> pending, scf::WhileOp loop,
+                               const DenseSet<Operation*>& barriers) {
+  DenseSet<Operation*> sources;
+  DenseSet<Value> seen;
+  while (!pending.empty()) {
+    Value value = pending.pop_back_val();
+    if (loop.isDefinedOutsideOfLoop(value) || !seen.insert(value).second)
+      continue;
+    auto argument = dyn_cast<BlockArgument>(value);
+    Operation* op = argument ? argument.getOwner()->getParentOp() : value.getDefiningOp();
+    if (op->getNumRegions() == 0) {
+      if (!barriers.contains(op) && sources.insert(op).second)
+        llvm::append_range(pending, op->getOperands());
+      continue;
+    }
+    unsigned index = argument ? argument.getArgNumber() : cast<OpResult>(value).getResultNumber();
+    pending.push_back(selectorOf(op));
+    if (isa<scf::WhileOp>(op))
+      pending.push_back(op->getOperand(index));
+    for (Region& region : op->getRegions())
+      if (auto yield = dyn_cast<scf::YieldOp>(region.front().getTerminator()))
+        pending.push_back(yield.getOperand(index));
+  }
+  return sources;
+}
+
+void markPollsOf(scf::WhileOp loop) {
+  SmallVector<Operation*> reads;
+  loop->walk([&](Operation* op) {
+    if (readsVariable(op))
+      reads.push_back(op);
+  });
+  if (reads.empty())
+    return;
+
+  SmallVector<Value> watched{selectorOf(loop)}, factors;
+  DenseSet<Operation*> varying, products;
+  auto varies = [&](Value value) {
+    return !loop.isDefinedOutsideOfLoop(value) &&
+           (isa<BlockArgument>(value) || varying.contains(value.getDefiningOp()));
+  };
+  loop->walk([&](Operation* op) {
+    bool takesVarying = llvm::any_of(op->getOperands(), varies);
+    if (takesVarying || op->getNumRegions() > 0 || (effectOf(op) != Effect::None && !readsVariable(op)))
+      varying.insert(op);
+    if (takesVarying && isProduct(op)) {
+      products.insert(op);
+      llvm::append_range(factors, op->getOperands());
+    }
+    if (reports(op)) {
+      llvm::append_range(watched, op->getOperands());
+      for (Operation* outer = op->getParentOp(); outer != loop; outer = outer->getParentOp())
+        watched.push_back(selectorOf(outer));
+    }
+  });
+  DenseSet<Operation*> polled = sourcesOf(std::move(watched), loop, products);
+  if (llvm::none_of(reads, [&](Operation* read) { return polled.contains(read); }))
+    return;
+  // Whoever sets a flag may have set other variables first.
+  DenseSet<Operation*> weights = sourcesOf(std::move(factors), loop, {});
+  auto mark = UnitAttr::get(loop.getContext());
+  for (Operation* read : reads) {
+    if (polled.contains(read))
+      read->setAttr(kPolls, mark);
+    if (polled.contains(read) || !weights.contains(read))
+      read->setAttr(kEachStep, mark);
+  }
+}
+
+} // namespace
+
+void markPolls(func::FuncOp function) {
+  WithoutCasts plain(function);
+  function.walk(markPollsOf);
+}
+
+} // namespace tensorspool

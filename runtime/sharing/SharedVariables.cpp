@@ -1,0 +1,177 @@
+#include "tensorspool/runtime/SharedVariables.h"
+
+#include "common/Inputs.h"
+
+#include <ctime>
+
+namespace tensorspool::runtime {
+
+using namespace std::chrono_literals;
+
+namespace {
+
+/// How long a loop works on its own values at a time.
+constexpr std::chrono::nanoseconds kShortestInterval = 2ms, kLongestInterval = 250ms;
+constexpr int kWorkPerCatchingUp = 20;
+/// The largest variable that is watched as a flag.
+constexpr int64_t kFlagBytes = 1024;
+
+/// Coarse, but cheap enough for every op on a variable.
+std::chrono::nanoseconds coarseTime() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+}
+
+/// Python code can reach any variable, even where its op claims to have no state.
+bool mayUseVariables(const Site& site, std::span<const Tensor> inputs) {
+  return site.attributes.getOr("_stateful", false) || site.origin.op.find("PyFunc") != std::string::npos ||
+         std::ranges::any_of(inputs, [](const Tensor& input) { return input.dtype() == DType::Resource; });
+}
+
+VariableView* viewOf(const Tensor& tensor) {
+  auto* variable = tensor.dtype() == DType::Resource ? objectAs<Variable>(firstObjectIn(tensor)) : nullptr;
+  return variable ? variable->view : nullptr;
+}
+
+} // namespace
+
+Tensor SharedVariables::add(Tensor handle, const void* identity, const TensorType& type, bool mayBeWritten,
+                            VariableHabits& habits) {
+  auto known = std::ranges::find(views_, identity, &VariableView::identity_);
+  VariableView& view = known != views_.end()
+                           ? *known
+                           : views_.emplace_back(*this, HostVariable{&host_, std::move(handle), type.dtype},
+                                                 type.shape, habits);
+  view.identity_ = identity;
+  view.mayBeWritten_ |= mayBeWritten;
+  return Tensor::ofObject(DType::Resource, view.local_);
+}
+
+void SharedVariables::takeTurn(const std::atomic<bool>& interrupt) {
+  std::vector<const void*> written;
+  for (const VariableView& view : views_)
+    if (view.mayBeWritten_)
+      written.push_back(view.identity_);
+  turn_.take(std::move(written), interrupt);
+}
+
+std::vector<Tensor> SharedVariables::call(const Program& program, std::vector<Tensor> arguments,
+                                          const std::atomic<bool>* interrupt) {
+  std::vector<Tensor> results;
+  try {
+    results = program.run(std::move(arguments), {.host = this, .interrupt = interrupt});
+  } catch (...) {
+    letGo();
+    throw;
+  }
+  letGo();
+  for (Tensor& result : results)
+    if (VariableView* view = viewOf(result))
+      result = view->variable_.handle;
+  return results;
+}
+
+void SharedVariables::run(const Site& site, std::span<const Tensor> inputs, std::span<Tensor> outputs) {
+  if (!std::exchange(isForwarding_, false) && mayUseVariables(site, inputs)) {
+    letGo();
+    turn_.giveUp(); // The op may wait for a call that waits for this one.
+  }
+  std::vector<Tensor> passed;
+  passed.reserve(inputs.size());
+  for (const Tensor& input : inputs) {
+    VariableView* view = viewOf(input);
+    passed.push_back(view ? view->variable_.handle : input);
+  }
+  host_.run(site, passed, outputs);
+}
+
+void SharedVariables::forward(KernelCall& call) {
+  isForwarding_ = true;
+  call.runOnHost();
+}
+
+void SharedVariables::begin(VariableView& view, const Site& site) {
+  Time now = coarseTime();
+  if (!std::exchange(isInUse_, true)) {
+    caughtUp_ = now;
+    interval_ = kShortestInterval;
+  } else if (now - caughtUp_ > interval_) {
+    catchUp();
+  }
+  if (turn_.isHeld() && site.attributes.getOr("_polls", false) && view.isAwaited(now)) {
+    sendUpdates();
+    turn_.giveUp();
+  }
+}
+
+void SharedVariables::fetch(VariableView& view) {
+  auto start = std::chrono::steady_clock::now();
+  std::vector<VariableView*> wanted;
+  std::vector<const HostVariable*> variables;
+  if (!std::exchange(hasFetched_, true))
+    for (VariableView& each : views_)
+      if (&each == &view || (!each.isLoaded_ && each.use_.updates == 0 && each.habits_.isReadFirst)) {
+        wanted.push_back(&each);
+        variables.push_back(&each.variable_);
+      }
+  if (wanted.size() > 1) {
+    std::vector<Tensor> values = HostVariable::read(variables);
+    for (size_t index = 0; index < wanted.size(); ++index)
+      wanted[index]->adopt(std::move(values[index]));
+  } else if (view.adopt(view.variable_.read())) {
+    // Whoever changed this one may have changed others first.
+    for (VariableView& other : views_)
+      if (&other != &view && other.unsent_ == VariableView::Unsent::Nothing)
+        other.forget();
+  }
+  account(start);
+}
+
+void SharedVariables::sendUpdates() {
+  std::ranges::sort(unsent_, std::greater(), &VariableView::lastUpdate_);
+  while (!unsent_.empty()) {
+    VariableView* view = unsent_.back();
+    unsent_.pop_back();
+    view->send();
+  }
+}
+
+void SharedVariables::catchUp() {
+  auto start = std::chrono::steady_clock::now();
+  sendUpdates();
+  for (VariableView& view : views_) {
+    if (!view.isLoaded_ || view.unsent_ != VariableView::Unsent::Nothing)
+      continue;
+    if (view.local_->value.bytes() <= kFlagBytes)
+      view.putAside_ = view.local_->value;
+    view.forget();
+  }
+  hasFetched_ = true; // One at a time from here on, in the order of the program.
+  caughtUp_ = coarseTime();
+  interval_ = kShortestInterval;
+  account(start);
+}
+
+void SharedVariables::letGo() {
+  if (!std::exchange(isInUse_, false))
+    return;
+  constexpr int64_t kManyDraws = 64;
+  sendUpdates();
+  for (VariableView& view : views_) {
+    view.send();
+    view.forget();
+    view.putAside_ = {};
+    VariableView::Use use = std::exchange(view.use_, {});
+    view.habits_.isReadFirst.store(use.isReadFirst, std::memory_order_relaxed);
+    view.habits_.samples.store(use.draws >= kManyDraws ? use.samples : 0, std::memory_order_relaxed);
+  }
+  hasFetched_ = false;
+}
+
+void SharedVariables::account(std::chrono::steady_clock::time_point start) {
+  interval_ = std::min<Time>(interval_ + kWorkPerCatchingUp * (std::chrono::steady_clock::now() - start),
+                             kLongestInterval);
+}
+
+} // namespace tensorspool::runtime

@@ -1,0 +1,207 @@
+#include "common/Inputs.h"
+#include "tensorspool/runtime/SharedVariables.h"
+
+#include <cstring>
+
+namespace tensorspool::runtime {
+namespace {
+
+/// Reading this much of a variable, or updating this much and sending it, takes as long as one op of the
+/// host's.
+constexpr int64_t kReadBytesPerOp = 64 << 10, kUpdatedBytesPerOp = 16 << 10;
+/// Larger variables are never copied for the sake of speed.
+constexpr int64_t kMostReadBytes = 256 << 20, kMostScatteredBytes = 16 << 20, kMostAddedBytes = 1 << 20;
+/// A loop that has drawn this often will probably draw as much again.
+constexpr int64_t kDrawsBeforeGuessing = 1024;
+constexpr uint64_t kMostSpareSamples = uint64_t{1} << 40;
+constexpr std::chrono::milliseconds kPatience{100};
+
+bool areSame(const Tensor& a, const Tensor& b) {
+  return a.dtype() == b.dtype() && a.shape() == b.shape() &&
+         (!a.hasValue() || std::memcmp(a.data(), b.data(), a.bytes()) == 0);
+}
+
+} // namespace
+
+VariableView::VariableView(SharedVariables& all, HostVariable variable, const Shape& declared,
+                           VariableHabits& habits)
+    : all_(all), variable_(std::move(variable)), declared_(declared), habits_(habits) {
+  local_->view = this;
+}
+
+void VariableView::begin(const Site& site) { all_.begin(*this, site); }
+
+void VariableView::fetch() { all_.fetch(*this); }
+
+bool VariableView::adopt(Tensor value) {
+  local_->value = std::move(value);
+  isLoaded_ = true;
+  Tensor old = std::exchange(putAside_, {});
+  return old.hasValue() && !holdsObjects(old.dtype()) && !areSame(old, local_->value);
+}
+
+void VariableView::forget() {
+  local_->value = {};
+  isLoaded_ = false;
+  use_.partReads = 0;
+}
+
+Shape VariableView::shape() const {
+  if (local_->value.hasValue())
+    return local_->value.shape();
+  return declared_.isFull() ? declared_ : variable_.shape();
+}
+
+bool VariableView::readOnHost(KernelCall& call) {
+  if (isLoaded_) {
+    use_.isReadFirst |= use_.updates == 0 && local_->value.bytes() <= kReadBytesPerOp;
+    return false;
+  }
+  // Where even the size is unknown, asking for it costs as much as the op.
+  int64_t size = declared_.isFull() ? bytes() : kMostReadBytes;
+  if (size <= kReadBytesPerOp) {
+    load();
+    return false;
+  }
+  if (size <= kMostReadBytes && use_.partReads * kReadBytesPerOp >= size) {
+    fetch();
+    return false;
+  }
+  if (size <= kMostReadBytes && use_.updates == 0 && !habits_.readsCopy) {
+    // The host's own gather would make every later read of the variable a copy.
+    fetch();
+    habits_.readsCopy = local_->value.size() > 0 && variable_.read().data() != local_->value.data();
+    return false;
+  }
+  ++use_.partReads;
+  all_.forward(call);
+  return true;
+}
+
+bool VariableView::isBetterLocal(Change change) const {
+  if (unsent_ == Unsent::Value)
+    return true;
+  if (use_.updates == 0 || change == Change::Other)
+    return false;
+  if (change == Change::Replace)
+    return true;
+  if (unsent_ == (change == Change::ReplacePart ? Unsent::Elements : Unsent::Increments))
+    return true;
+  Shape whole = shape();
+  int64_t size = whole.size() * sizeOf(variable_.dtype);
+  if (!HostVariable::takesDifferences(variable_.dtype, whole) ||
+      (variable_.dtype == DType::Bool && change != Change::ReplacePart))
+    return false;
+  return change == Change::Add ? size <= kMostAddedBytes
+                               : size <= kMostScatteredBytes && use_.updates * kUpdatedBytesPerOp >= size;
+}
+
+void VariableView::startLocalUpdate(Change change) {
+  Unsent kind = change == Change::Replace || unsent_ == Unsent::Value ? Unsent::Value
+                : change == Change::ReplacePart                       ? Unsent::Elements
+                                                                      : Unsent::Increments;
+  lastUpdate_ = ++all_.updateCount_;
+  if (kind == unsent_)
+    return;
+  if (unsent_ == Unsent::SpareSamples)
+    send();
+  else if (unsent_ != Unsent::Nothing && kind != Unsent::Value)
+    all_.sendUpdates();
+  if (kind != Unsent::Value) {
+    load();
+    if (!local_->value.hasValue())
+      return; // The kernel raises the error.
+  }
+  beforeUnsent_ = kind == Unsent::Value ? Tensor() : local_->value;
+  if (std::exchange(unsent_, kind) == Unsent::Nothing)
+    all_.unsent_.push_back(this);
+  isLoaded_ = true;
+}
+
+void VariableView::leaveToHost() {
+  all_.sendUpdates();
+  send();
+  forget(); // The host updates in place only what nobody else refers to.
+  putAside_ = {};
+  ++use_.updates;
+}
+
+bool VariableView::updateOnHost(KernelCall& call, Change change, int count) {
+  auto viewAt = [&](int input) {
+    auto* variable = objectAs<Variable>(firstObjectIn(call.input(input)));
+    return variable ? variable->view : nullptr;
+  };
+  bool isLocal = isBetterLocal(change);
+  for (int input = 1; isLocal && input < count; ++input)
+    isLocal = viewAt(input) && viewAt(input)->isBetterLocal(change);
+  if (isLocal) {
+    if (count > 1 &&
+        std::ranges::any_of(all_.unsent_, [](auto* view) { return view->unsent_ == Unsent::Elements; }))
+      all_.sendUpdates(); // Or starting on one variable could send another that has just been started.
+    startLocalUpdate(change);
+    for (int input = 1; input < count; ++input)
+      viewAt(input)->startLocalUpdate(change);
+    return false;
+  }
+  for (int input = 0; input < count; ++input)
+    if (VariableView* view = viewAt(input))
+      view->leaveToHost();
+  all_.forward(call);
+  if (change == Change::Replace)
+    adopt(call.take(1));
+  return true;
+}
+
+Tensor VariableView::drawOnHost(uint64_t samples) {
+  uint64_t drawn = std::exchange(use_.samples, use_.samples + samples);
+  ++use_.draws;
+  if (unsent_ == Unsent::Value)
+    return {};
+  if (unsent_ == Unsent::SpareSamples && samples <= spareSamples_) {
+    spareSamples_ -= samples;
+    return {};
+  }
+  leaveToHost();
+  uint64_t usual = habits_.samples;
+  uint64_t expected = usual > drawn ? usual - drawn : use_.draws > kDrawsBeforeGuessing ? drawn : 0;
+  if (expected <= samples || expected > kMostSpareSamples || declared_ != Shape{3})
+    return variable_.skip(samples);
+  adopt(variable_.skip(expected));
+  unsent_ = Unsent::SpareSamples;
+  spareSamples_ = expected - samples;
+  return {};
+}
+
+void VariableView::send() {
+  switch (std::exchange(unsent_, Unsent::Nothing)) {
+  case Unsent::Nothing:
+    return;
+  case Unsent::Value:
+    if (local_->value.hasValue()) // Unless the assignment failed.
+      variable_.assign(local_->value);
+    break;
+  case Unsent::Elements:
+    variable_.assignDifference(std::exchange(beforeUnsent_, {}), local_->value);
+    break;
+  case Unsent::Increments:
+    variable_.addDifference(std::exchange(beforeUnsent_, {}), local_->value);
+    break;
+  case Unsent::SpareSamples:
+    if (spareSamples_ > 0)
+      variable_.unskip(local_->value, spareSamples_);
+    break;
+  }
+  use_.updates = 1; // Sending a large variable has to be earned again.
+}
+
+bool VariableView::isAwaited(std::chrono::nanoseconds now) {
+  if (now - polledAt_ < kPatience)
+    return false;
+  bool isFirst = std::exchange(polledAt_, now) == std::chrono::nanoseconds();
+  if (bytes() > kReadBytesPerOp || holdsObjects(variable_.dtype))
+    return !isFirst;
+  load();
+  return areSame(std::exchange(polled_, local_->value), local_->value) && !isFirst;
+}
+
+} // namespace tensorspool::runtime
