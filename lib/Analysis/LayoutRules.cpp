@@ -236,7 +236,7 @@ void pad(Inference& at) {
 /// The length of a short range of constant floats, as its kernel rounds it; -1 for any other.
 int64_t lengthOfFloatRange(const Inference& at) {
   constexpr double kLongest = 1 << 20;
-  llvm::std::vector<runtime::Tensor> bounds;
+  std::vector<runtime::Tensor> bounds;
   llvm::SmallVector<double> numbers;
   for (const Fact* operand : at.operands) {
     const runtime::Tensor& bound = bounds.emplace_back(operand->constant);

@@ -33,6 +33,8 @@ def without_serial_numbers(source: Source) -> Source:
         name: name if name in kept else f"{_SERIAL_NUMBER.sub('', name)}.{index}"
         for index, name in enumerate(reached)
     }
+    # A node whose op is a function is read by the names of that function's outputs.
+    used_as_ops = {node.op for name in reached for node in functions[name].node_def}
     for nodes in graph.node, *(functions[name].node_def for name in reached):
         for node in nodes:
             node.op = names.get(node.op, node.op)
@@ -42,7 +44,7 @@ def without_serial_numbers(source: Source) -> Source:
                 del node.attr["_gradient_op_type"]
     interfaces: dict[bytes, int] = {}
     for name in reached:
-        _rename(functions[name], names[name])
+        _rename(functions[name], names[name], keeps_outputs=name in used_as_ops)
         if interface := interface_of(functions[name]):
             functions[name].attr["api_implements"].s = b"%d" % interfaces.setdefault(
                 interface, len(interfaces)
@@ -71,7 +73,7 @@ def _reach(
     return list(dict.fromkeys(name for name, _ in seen)), {name for name, is_kept in seen if is_kept}
 
 
-def _rename(function: function_pb2.FunctionDef, name: str) -> None:
+def _rename(function: function_pb2.FunctionDef, name: str, keeps_outputs: bool) -> None:
     signature = function.signature
     signature.name = name
     for half in _OTHER_HALVES:
@@ -89,5 +91,5 @@ def _rename(function: function_pb2.FunctionDef, name: str) -> None:
     results = [function.ret[argument.name] for argument in signature.output_arg]
     function.ret.clear()
     for index, (argument, result) in enumerate(zip(signature.output_arg, results, strict=True)):
-        argument.name = f"_output{index}"
+        argument.name = argument.name if keeps_outputs else f"_output{index}"
         function.ret[argument.name] = inputs.get(result, result)
