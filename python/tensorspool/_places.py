@@ -19,7 +19,7 @@ from ._errors import UnsupportedError, is_made_up
 #: The op, the node's name and the name of its function.
 Origin = tuple[str, str, str]
 
-#: In the function of an origin, this comes before "function/node" of each call that led there, if it has several.
+#: Where an origin's function has several callers, this adds "function/node" of each call that led there.
 _CALLED_BY = " called by "
 
 _MACHINERY = tuple(os.path.dirname(file) + os.sep for file in (tf.__file__, __file__))

@@ -29,9 +29,8 @@ def expand(library: function_pb2.FunctionDefLibrary, functions: dict[str, Any]) 
 def _trace(
     node: node_def_pb2.NodeDef, library: function_pb2.FunctionDefLibrary, functions: dict[str, Any]
 ) -> AtomicFunction:
+    """Under `tf.function`, TensorFlow too takes no notice of a `grad_func`."""
     named, count = node.attr["f"].func, len(node.attr["Tout"].list.type)
-    if custom := getattr(functions.get(named.name), "grad_func_name", None):
-        return functions[custom]
 
     def forward(inputs: list[tf.Tensor]) -> list[tf.Tensor]:
         if named.name in functions:
