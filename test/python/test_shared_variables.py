@@ -194,7 +194,7 @@ def test_a_call_that_waits_lets_another_update_its_variables():
     waiting = in_background(wait)
     while spins < 2:  # Its updates show while it runs.
         assert not waiting.done()
-    in_background(compiled(lambda: (spins.assign_add(10), stop.assign(True)) and None)).result(60)
+    in_background(compiled(lambda: [spins.assign_add(10), stop.assign(True)])).result(60)
     assert waiting.result(60) + 10 == spins
 
 
