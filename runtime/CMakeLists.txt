@@ -1,11 +1,13 @@
 find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(Threads REQUIRED)
+include("${PROJECT_SOURCE_DIR}/cmake/RuntimeLibraries.cmake")
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(tensorspool_runtime STATIC ${sources})
 target_include_directories(tensorspool_runtime PUBLIC include PRIVATE kernels)
-target_link_libraries(tensorspool_runtime PUBLIC Threads::Threads PRIVATE Eigen3::Eigen)
+target_link_libraries(tensorspool_runtime PUBLIC Threads::Threads PRIVATE Eigen3::Eigen ${TENSORSPOOL_RUNTIME_LIBRARIES})
 target_compile_options(tensorspool_runtime PRIVATE -fno-math-errno -fwrapv)
+set_source_files_properties(kernels/strings/Regex.cpp PROPERTIES COMPILE_OPTIONS "-isystem;${TENSORSPOOL_RE2_SOURCE}")
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   set_source_files_properties(gemm/Avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")

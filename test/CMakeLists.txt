@@ -12,5 +12,7 @@ if(TENSORSPOOL_FUZZ)
 endif()
 
 # Never built. It tells clang-tidy how the fuzz targets compile.
-add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL fuzz/FuzzCache.cpp fuzz/FuzzCheckpoint.cpp fuzz/FuzzGraph.cpp)
+add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL fuzz/FuzzCache.cpp fuzz/FuzzCheckpoint.cpp fuzz/FuzzGraph.cpp
+            fuzz/FuzzKernels.cpp)
+target_include_directories(fuzz_sources PRIVATE ../runtime/kernels)
 target_link_libraries(fuzz_sources PRIVATE tensorspool_import)

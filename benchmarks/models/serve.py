@@ -13,7 +13,7 @@ import numpy as np
 def tensorspool_call(path, model, arrays, threads):
     import tensorspool
 
-    tensorspool._core.set_thread_count(threads)
+    tensorspool.set_thread_count(threads)
     inputs, outputs = ([spec["tensor"] for spec in model[side]] for side in ("inputs", "outputs"))
     loaded, feeds = (
         tensorspool.load(path, inputs=inputs, outputs=outputs),

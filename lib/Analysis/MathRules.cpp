@@ -116,6 +116,11 @@ void addMathRules(Rules& rules) {
                            "StatelessRandomUniformV2", "StatelessRandomUniformIntV2",
                            "StatelessRandomNormalV2", "StatelessTruncatedNormalV2"})
     rules[name] = ofShapeOperand;
+  for (const char* name :
+       {"AsString", "RegexFullMatch", "RegexReplace", "StaticRegexFullMatch", "StaticRegexReplace",
+        "StringLength", "StringLower", "StringStrip", "StringToHashBucket", "StringToHashBucketFast",
+        "StringToNumber", "StringUpper", "UnicodeScript"})
+    rules[name] = likeFirst;
   rules["AddN"] = rules["ZerosLike"] = likeAll;
   rules["Select"] = likeSecond;
   rules["Einsum"] = einsum;

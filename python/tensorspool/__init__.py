@@ -5,5 +5,6 @@ from ._enable import disable, enable
 from ._errors import UnsupportedError
 from ._model import load
 from ._profile import profile
+from ._threads import set_thread_count
 
-__all__ = ["UnsupportedError", "disable", "enable", "function", "load", "profile"]
+__all__ = ["UnsupportedError", "disable", "enable", "function", "load", "profile", "set_thread_count"]

@@ -1,22 +1,23 @@
 """The `tensorspool` command."""
 
 import argparse
+import contextlib
+import os
 import pathlib
 import sys
-import tempfile
-import zipfile
 from collections.abc import Iterator, Sequence
-
-import numpy as np
+from typing import Any
 
 from . import _core, _script
+from ._array_files import check_output, read_inputs, write_outputs
 from ._errors import UnsupportedError
-from ._model import Model, translated_errors, unsupported_ops
+from ._model import Model, open_saved, translated_errors, unsupported_ops
 from ._shared_library import format_type, identifier, write_library
+from ._threads import set_thread_count
 
 
-def _open(args: argparse.Namespace) -> _core.SavedGraph:
-    return _core.SavedGraph(args.model, args.tags.split(","))
+def _open(args: argparse.Namespace) -> contextlib.AbstractContextManager[_core.SavedGraph]:
+    return open_saved(args.model, args.tags.split(","))
 
 
 def _load(args: argparse.Namespace, saved: _core.SavedGraph) -> _core.Model:
@@ -65,52 +66,61 @@ def _inspect_one(args: argparse.Namespace, saved: _core.SavedGraph) -> bool:
 
 
 def _inspect(args: argparse.Namespace) -> int:
-    saved = _open(args)
     is_chosen = args.signature or args.feed or args.fetch
     supported = []
-    for signature in (not is_chosen and saved.signature_names()) or [args.signature]:
-        args.signature = signature
-        print(f"signature {signature!r}" if signature else "graph")
-        supported.append(_inspect_one(args, saved))
+    with _open(args) as saved:
+        for signature in (not is_chosen and saved.signature_names()) or [args.signature]:
+            args.signature = signature
+            print(f"signature {signature!r}" if signature else "graph")
+            supported.append(_inspect_one(args, saved))
     return 0 if all(supported) else 1
 
 
-def _read_arrays(argument: str, model: Model) -> Iterator[tuple[str, np.ndarray]]:
-    name, _, file = ("", "", argument) if pathlib.Path(argument).exists() else argument.partition("=")
-    try:
-        content = np.load(file or argument, allow_pickle=False)
-        if not isinstance(content, np.ndarray):
-            with content:
-                yield from content.items()
-            return
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise ValueError(f"'{file}' is not a whole .npy or .npz file: {error}") from None
-    if not name and len(model.inputs) != 1:
-        raise ValueError(f"Say which input '{file}' is, as NAME={file}. The inputs are {list(model.inputs)}")
-    yield name or next(iter(model.inputs)), content
+def _name_and_file(argument: str) -> tuple[str, pathlib.Path]:
+    name, _, file = ("", "", argument) if os.path.exists(argument) else argument.partition("=")
+    return (name, pathlib.Path(file)) if file else ("", pathlib.Path(argument))
 
 
-def _write_arrays(path: pathlib.Path, arrays: dict[str, np.ndarray]) -> None:
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        whole = pathlib.Path(folder, "outputs.npz")
-        with zipfile.ZipFile(whole, "w") as archive:
-            for key, array in arrays.items():
-                with archive.open(f"{key}.npy", "w", force_zip64=True) as file:
-                    np.lib.format.write_array(file, array.astype(bytes) if array.dtype.hasobject else array)
-        whole.replace(path)
+def _feeds(name: str, file: pathlib.Path, values: Any, model: Model) -> Iterator[tuple[str, Any]]:
+    expected = f"The inputs are {list(model.inputs)}"
+    if name and not model.has_input(name):
+        raise ValueError(f"There is no input {name!r}. {expected}")
+    if isinstance(values, dict) and (not name or name in values):
+        yield from values.items()
+    elif isinstance(values, dict):
+        if len(values) != 1:
+            raise ValueError(f"'{file}' holds {list(values)}, so {name}= does not say which is meant")
+        yield name, *values.values()
+    elif name or len(model.inputs) == 1:
+        yield name or next(iter(model.inputs)), values
+    else:
+        raise ValueError(f"Say which input '{file}' is, as NAME={file}. {expected}")
+
+
+def _is_standard_output(path: pathlib.Path) -> bool:
+    return path.exists() and os.path.samestat(path.stat(), os.fstat(1))
 
 
 def _run(args: argparse.Namespace) -> int:
-    if not args.output.parent.is_dir():
-        raise FileNotFoundError(f"There is no folder '{args.output.parent}' to write to")
-    model = Model(_load(args, _open(args)))
-    feeds = [pair for argument in args.arrays for pair in _read_arrays(argument, model)]
+    if args.threads is not None:
+        set_thread_count(args.threads)
+    requests = [(name, file, read_inputs(file)) for name, file in map(_name_and_file, args.arrays)]
+    for _, file, request in requests:
+        args.signature = args.signature or request.signature
+        if request.signature not in (None, args.signature):
+            raise ValueError(f"'{file}' is for the signature {request.signature!r}, not {args.signature!r}")
+    with _open(args) as saved:
+        model = Model(_load(args, saved))
+    check_output(args.output, list(model.outputs))
+    feeds = [pair for name, file, request in requests for pair in _feeds(name, file, request.values, model)]
     if len(dict(feeds)) < len(feeds):
         raise ValueError(f"An input is given twice among {[name for name, _ in feeds]}")
     results = model(dict(feeds))
-    _write_arrays(args.output, results)
+    summary = sys.stderr if _is_standard_output(args.output) else sys.stdout
+    write_outputs(args.output, results, any(request.in_rows for _, _, request in requests))
     for key, array in results.items():
-        print(f"{key}  {format_type(str(array.dtype), list(array.shape))}")
+        dtype = "string" if array.dtype.hasobject else str(array.dtype)
+        print(f"{key}  {format_type(dtype, list(array.shape))}", file=summary)
     return 0
 
 
@@ -118,12 +128,13 @@ def _default_name(model: pathlib.Path) -> str:
     path = model.resolve()
     while path.stem == "saved_model":
         path = path.parent
-    name = identifier(path.stem).lower()
+    name = identifier(path.stem.removesuffix(".tar")).lower()
     return name if name[:1].isalpha() and name != "tensorspool" else "model"
 
 
 def _compile(args: argparse.Namespace) -> int:
-    model = _load(args, _open(args))
+    with _open(args) as saved:
+        model = _load(args, saved)
     for file in write_library(model, args.output, args.name or _default_name(args.model), args.cpu):
         print(file)
     return 0
@@ -139,7 +150,9 @@ def _named_shape(text: str) -> tuple[str, list[int]]:
 
 def _make_parser() -> argparse.ArgumentParser:
     common = argparse.ArgumentParser(add_help=False)
-    common.add_argument("model", type=pathlib.Path, help="a SavedModel, or a GraphDef file")
+    common.add_argument(
+        "model", type=pathlib.Path, help="a SavedModel, a .meta or GraphDef file, or an archive of one"
+    )
     common.add_argument("--signature", help="default: serving_default")
     common.add_argument("--tags", default="serve", help="comma-separated; default: serve")
     common.add_argument(
@@ -166,11 +179,17 @@ def _make_parser() -> argparse.ArgumentParser:
     )
     inspect.set_defaults(command=_inspect)
 
-    run = commands.add_parser("run", parents=[common], help="run on .npy or .npz files")
+    run = commands.add_parser("run", parents=[common], help="run on .npy, .npz or JSON files")
     run.add_argument(
-        "arrays", nargs="*", metavar="[INPUT=]FILE", help="a .npy file, or a .npz file of inputs by name"
+        "arrays",
+        nargs="*",
+        metavar="[INPUT=]FILE",
+        help="a .npy file, a .npz file of inputs by name, or a request to TensorFlow Serving in JSON",
     )
-    run.add_argument("-o", "--output", type=pathlib.Path, required=True, help="the .npz file to write")
+    run.add_argument(
+        "-o", "--output", type=pathlib.Path, required=True, help="the .npz, .npy or .json file to write"
+    )
+    run.add_argument("--threads", type=int, help="how many the model may use; default: one for each core")
     run.set_defaults(command=_run)
 
     build = commands.add_parser("compile", parents=[common], help="write a shared library and a C header")

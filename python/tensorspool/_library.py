@@ -7,7 +7,7 @@ import tensorflow as tf
 from tensorflow.python.eager import context
 from tensorflow.python.framework import ops
 
-from . import _core
+from . import _core, _threads
 
 _core.attach(
     os.path.join(os.path.dirname(tf.__file__), "python", "lib_pywrap_tensorflow_common.so"), ops.EagerTensor
@@ -20,6 +20,4 @@ def follow_tensorflow() -> None:
     """Starts TensorFlow's runtime, after which its settings are fixed, and adopts them."""
     context.ensure_initialized()
     _core.use_context(context.context()._handle)
-    threads = tf.config.threading.get_intra_op_parallelism_threads()
-    from_environment = os.environ.get("TF_NUM_INTRAOP_THREADS", "")
-    _core.set_thread_count(threads or (int(from_environment) if from_environment.isdecimal() else 0))
+    _threads.follow_settings()

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _core, _exported
+from . import _core, _exported, _threads
+from ._archives import unpacked
 from ._errors import UnsupportedError, is_made_up
 
 #: By TensorFlow's status code.
@@ -78,25 +79,26 @@ def _describe(endpoint: _core.Endpoint) -> TensorSpec:
 
 
 def _convert(key: str, value: Any, dtype: np.dtype) -> np.ndarray:
-    """An array must have the dtype already. Python's numbers and lists take it if they fit."""
-    if dtype.kind == "O":
-        array = np.asarray(value, object)
-        if not all(isinstance(item, str | bytes) for item in array.flat):
-            raise ValueError(f"The input '{key}' must hold strings")
-        texts = [item.encode() if isinstance(item, str) else bytes(item) for item in array.flat]
-        return np.array(texts, object).reshape(array.shape)
-    array = np.asarray(value)
+    """Numbers take the dtype, as in TensorFlow, unless they would lose a fraction or wrap around."""
+    try:
+        array = np.asarray(value, object if dtype.hasobject else None)
+    except ValueError:
+        raise ValueError(f"The input '{key}' is not an array: its rows differ in length") from None
     if array.dtype.newbyteorder("=") == dtype:
         return array.astype(dtype, copy=False)
-    if not hasattr(value, "dtype"):
-        kind = "u" if array.dtype.kind == "i" and dtype.kind == "u" else array.dtype.kind
-        if array.size == 0 or kind in "buifc"[: "buifc".find(dtype.kind) + 1]:
-            converted = array.astype(dtype)
-            if dtype.kind in "iu" and not np.array_equal(converted, array):
-                unfit = array[converted != array][0]
-                raise ValueError(f"The input '{key}' must have dtype {dtype}, which cannot hold {unfit}")
-            return converted
-    raise ValueError(f"The input '{key}' must have dtype {dtype}, but has {array.dtype}")
+    # ml_dtypes' floats are of no kind that NumPy knows.
+    given, wanted = (
+        {"u": "i", "V": "" if each.names or each.type is np.void else "f"}.get(each.kind, each.kind)
+        for each in (array.dtype, dtype)
+    )
+    if array.size > 0 and given not in [*"bifc"[: "bifc".index(wanted) + 1]]:
+        raise ValueError(f"The input '{key}' must have dtype {dtype}, but has {array.dtype}")
+    with np.errstate(over="ignore"):
+        converted = array.astype(dtype)
+    if wanted == "i" and not np.array_equal(converted, array):
+        unfit = array[converted != array][0]
+        raise ValueError(f"The input '{key}' must have dtype {dtype}, which cannot hold {unfit}")
+    return converted
 
 
 class Model:
@@ -109,6 +111,7 @@ class Model:
 
     def __init__(self, core: _core.Model) -> None:
         self._core = core
+        _threads.follow_settings()
         inputs, outputs = core.interface()
         self.inputs = {endpoint.key: _describe(endpoint) for endpoint in inputs}
         self.outputs = {endpoint.key: _describe(endpoint) for endpoint in outputs}
@@ -130,7 +133,7 @@ class Model:
         arrays = []
         for key, dtype in self._input_dtypes.items():
             value = given[key]
-            is_ready = type(value) is np.ndarray and value.dtype is dtype and not dtype.hasobject
+            is_ready = type(value) is np.ndarray and value.dtype is dtype
             arrays.append(value if is_ready else _convert(key, value, dtype))
         try:
             results = self._core.run(arrays, self._output_dtypes, np.empty)
@@ -141,6 +144,10 @@ class Model:
     def reset(self) -> None:
         """Gives the variables and tables their first values again."""
         self._core.reset()
+
+    def has_input(self, name: str) -> bool:
+        """Whether a call takes this name: a key, or a tensor's name."""
+        return name in self._keys
 
     def __repr__(self) -> str:
         return f"<tensorspool model {list(self.inputs)} -> {list(self.outputs)}>"
@@ -162,6 +169,13 @@ class Model:
         return given
 
 
+@contextlib.contextmanager
+def open_saved(path: str | os.PathLike[str], tags: list[str]) -> Iterator[_core.SavedGraph]:
+    """A model that is made of it inside the block needs none of its files afterwards."""
+    with translated_errors(), unpacked(path) as model:
+        yield _core.SavedGraph(model, tags)
+
+
 def _names(names: Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
@@ -177,8 +191,9 @@ def load(
     """Loads a model, to be run without TensorFlow. No code in the model is run by loading it.
 
     Args:
-        path: A SavedModel's folder or the saved_model.pb in it, or a GraphDef file, binary or text. Or a
-            folder that `export` wrote, which runs through JAX.
+        path: A SavedModel's folder or the saved_model.pb in it, a folder of numbered versions, a checkpoint's
+            .meta file, a GraphDef file, or a .tar.gz or .zip of any of them. Or a folder that `export` wrote,
+            which runs through JAX.
         signature: Which of a SavedModel's signatures to run.
         tags: Which of a SavedModel's graphs to use.
         inputs: Names of tensors to feed, such as "Reshape:0", in place of the signature's.
@@ -194,6 +209,5 @@ def load(
             raise ValueError("An exported program has one signature, and its inputs and outputs are fixed")
         return _exported.load(path)
     fed, fetched = (None if names is None else _names(names) for names in (inputs, outputs))
-    with translated_errors():
-        saved = _core.SavedGraph(os.fspath(path), _names(tags))
+    with open_saved(path, _names(tags)) as saved:
         return Model(_core.Model(saved, *saved.choose(signature, fed, fetched)))

@@ -41,7 +41,8 @@ def _link(folder: pathlib.Path, name: str) -> None:
     command = [
         *shlex.split(os.environ.get("CXX", "c++")),
         *("-shared", "-fPIC", "-O1", "-s", "-pthread", "-o", f"lib{name}.so"),
-        *("-x", "c", "exports.c", "-x", "none", "code.o", str(_PARTS / "libtensorspool_runtime.a")),
+        *("-x", "c", "exports.c", "-x", "none", "code.o"),
+        *("-Wl,--start-group", *map(str, sorted(_PARTS.glob("*.a"))), "-Wl,--end-group"),
         # The runtime's threads outlive a dlclose.
         f"-Wl,-soname,lib{name}.so,--gc-sections,--version-script,exports.map,-z,defs,-z,nodelete",
     ]

@@ -38,6 +38,21 @@ Tensor joined(std::vector<Appended>& ranges, size_t which) {
   return handleOf(List::ofRows(std::move(rows), declared));
 }
 
+/// Even a step without effects may need the host: for a model's table, or an image that only TensorFlow
+/// decodes.
+class HostInTurns final : public Host {
+public:
+  explicit HostInTurns(Host* host) : host_(host) {}
+  void run(const Site& site, std::span<const Tensor> inputs, std::span<Tensor> outputs) override {
+    std::scoped_lock lock(mutex_);
+    host_->run(site, inputs, outputs);
+  }
+
+private:
+  Host* host_;
+  std::mutex mutex_;
+};
+
 } // namespace
 
 void runSteps(Frame& frame, Part steps, void* record, int64_t count, std::span<const int64_t> appendedSlots) {
@@ -45,12 +60,13 @@ void runSteps(Frame& frame, Part steps, void* record, int64_t count, std::span<c
     return;
   std::vector<Appended> ranges;
   std::mutex mutex;
+  HostInTurns host(frame.host);
   auto run = [&](int64_t begin, int64_t end) {
     std::vector<Tensor> slots(frame.program.image().slotCount);
     for (size_t slot = 0; slot < slots.size(); ++slot)
       if (frame.slots[slot].owner())
         slots[slot] = frame.slots[slot];
-    Frame::run(frame.program, slots, {.interrupt = frame.interrupt},
+    Frame::run(frame.program, slots, {.host = frame.host ? &host : nullptr, .interrupt = frame.interrupt},
                [&](Frame* own) { steps(own, record, begin, end); });
     Appended range{begin};
     for (int64_t slot : appendedSlots)

@@ -30,10 +30,21 @@ KernelTable sparseKernels();
 KernelTable steeringKernels();
 KernelTable rewrittenKernels();
 KernelTable tableKernels();
+KernelTable splittingKernels();
+KernelTable stringJoiningKernels();
+KernelTable conversionKernels();
+KernelTable hashingKernels();
+KernelTable regexKernels();
+KernelTable unicodeKernels();
+KernelTable exampleKernels();
+KernelTable decodingKernels();
+KernelTable croppingKernels();
+KernelTable columnKernels();
 
 // Kernels that compute.
 KernelTable unaryMathKernels();
 KernelTable binaryMathKernels();
+KernelTable addKernels();
 KernelTable logicKernels();
 KernelTable castKernels();
 KernelTable activationKernels();
@@ -93,10 +104,21 @@ std::span<const KernelFamily> kernelFamilies() {
       {"Control flow", steeringKernels()},
       {"Rewritten", rewrittenKernels()},
       {"Tables", tableKernels()},
+      {"Strings", splittingKernels()},
+      {"Strings", stringJoiningKernels()},
+      {"Strings", conversionKernels()},
+      {"Strings", hashingKernels()},
+      {"Strings", regexKernels()},
+      {"Strings", unicodeKernels()},
+      {"Examples", exampleKernels()},
+      {"Images", decodingKernels()},
+      {"Images", croppingKernels()},
+      {"Ragged and sparse", columnKernels()},
 
       // Kernels that compute.
       {"Elementwise", unaryMathKernels()},
       {"Elementwise", binaryMathKernels()},
+      {"Elementwise", addKernels()},
       {"Elementwise", logicKernels()},
       {"Elementwise", castKernels()},
       {"Elementwise", activationKernels()},

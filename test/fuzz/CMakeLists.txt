@@ -17,3 +17,12 @@ foreach(subject IN ITEMS Graph Checkpoint Cache)
   add_executable(${target} Fuzz${subject}.cpp)
   target_link_libraries(${target} PRIVATE "${runtimes}/libclang_rt.fuzzer-${CMAKE_SYSTEM_PROCESSOR}.a" fuzzed_code)
 endforeach()
+
+set(kernels examples/Examples examples/Parsing strings/Conversion strings/Numbers strings/Splitting strings/Unicode
+            tables/LookupTable tables/Tables)
+list(TRANSFORM kernels REPLACE ".+" "../../runtime/kernels/\\0.cpp")
+add_executable(fuzz_kernels FuzzKernels.cpp ${kernels})
+target_include_directories(fuzz_kernels PRIVATE ../../runtime/kernels)
+target_compile_options(fuzz_kernels PRIVATE ${flags} -O1 -fwrapv)
+target_link_options(fuzz_kernels PRIVATE -fsanitize=address,undefined,fuzzer)
+target_link_libraries(fuzz_kernels PRIVATE tensorspool_runtime)

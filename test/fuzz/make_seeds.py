@@ -1,4 +1,4 @@
-"""Writes the first inputs of the fuzz targets to FOLDER/graph and FOLDER/checkpoint."""
+"""Writes the first inputs of the fuzz targets to FOLDER/graph, FOLDER/checkpoint and FOLDER/kernels."""
 
 import pathlib
 import sys
@@ -42,14 +42,31 @@ def write_checkpoint(folder):
     with tempfile.TemporaryDirectory() as temporary:
         tf.raw_ops.SaveV2(
             prefix=f"{temporary}/c",
-            tensor_names=["flags", "matrix", "matrix"],
-            shape_and_slices=["", "4 3 0,1:-", "4 3 1,3:-"],
-            tensors=[[True, False], tf.ones([1, 3]), tf.ones([3, 3])],
+            tensor_names=["flags", "matrix", "matrix", "words"],
+            shape_and_slices=["", "4 3 0,1:-", "4 3 1,3:-", ""],
+            tensors=[[True, False], tf.ones([1, 3]), tf.ones([3, 3]), ["a", "", "bc"]],
         )
         shard, index = (path.read_bytes() for path in sorted(pathlib.Path(temporary).iterdir()))
     (folder / "slices").write_bytes(len(shard).to_bytes(2, "little") + shard + index)
 
 
+def write_kernel_inputs(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    for kind, (field, values) in enumerate(
+        {"bytes_list": [b"x", b""], "float_list": [1, 2], "int64_list": [3, -4]}.items()
+    ):
+        example = tf.train.SequenceExample()
+        for key in "abc":
+            getattr(example.context.feature[key], field).value.extend(values)
+            for value in values:
+                getattr(example.feature_lists.feature_list[key].feature.add(), field).value.append(value)
+        for subject, content in enumerate(
+            [example.SerializeToString(), b"a,1\r\nb,2\n", "größe 12".encode()]
+        ):
+            (folder / f"{field}_{subject}").write_bytes(bytes([3 * kind + subject]) + content)
+
+
 if __name__ == "__main__":
     write_checkpoint(pathlib.Path(sys.argv[1], "checkpoint"))
     write_graphs(pathlib.Path(sys.argv[1], "graph"))
+    write_kernel_inputs(pathlib.Path(sys.argv[1], "kernels"))

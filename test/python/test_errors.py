@@ -90,9 +90,9 @@ def test_too_much_memory_is_resource_exhausted():
         compiled(lambda n: tf.fill([n, n], 1.0))(tf.constant(2**30))
 
 
-def shout(words):
-    loud = tf.strings.upper(words)
-    return tf.strings.regex_replace(loud, "A", "B")
+def encode(words):
+    packed = tf.io.serialize_tensor(words)
+    return tf.io.encode_base64(packed)
 
 
 @pytest.mark.parametrize(
@@ -100,12 +100,12 @@ def shout(words):
 )
 def test_unsupported_ops_are_all_named_with_their_lines(wrap):
     with pytest.raises(tensorspool.UnsupportedError) as caught:
-        wrap(compiled(shout))(tf.constant(["a"]))
+        wrap(compiled(encode))(tf.constant(["a"]))
     for part in (
-        "StringUpper",
-        line_of(shout, "upper"),
-        "RegexReplace",
-        line_of(shout, "regex"),
+        "SerializeTensor",
+        line_of(encode, "serialize_tensor"),
+        "EncodeBase64",
+        line_of(encode, "encode_base64"),
         "fallback=True",
     ):
         assert part in str(caught.value)

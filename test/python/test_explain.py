@@ -52,8 +52,10 @@ def test_html_escapes_the_users_text():
 
 def test_it_runs_nothing_and_lists_what_would_be_refused():
     count = tf.Variable(0)
-    text = str(compiled(lambda word: (count.assign_add(1), tf.strings.upper(word))).explain(tf.constant("a")))
-    assert "StringUpper at test_explain.py" in text
+    text = str(
+        compiled(lambda word: (count.assign_add(1), tf.io.encode_base64(word))).explain(tf.constant("a"))
+    )
+    assert "EncodeBase64 at test_explain.py" in text
     assert "fallback=False" in text
     assert count.numpy() == 0
 

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:tensorspool leaves these ops")
 def lengths(words):
     out = tf.TensorArray(tf.int32, size=0, dynamic_size=True)
     for word in words:
-        out = out.write(out.size(), tf.size(tf.strings.split(word, "-")))
+        out = out.write(out.size(), tf.strings.length(tf.io.encode_base64(word)))
     return out.stack()
 
 
@@ -26,8 +26,8 @@ def test_one_warning_names_the_op_and_the_line():
         for words in ["a-b", "c"], ["a-b", "c"], ["d-e-f"]:
             assert_same(function(tf.constant(words)), lengths(tf.constant(words)))
     (message,) = [str(warning.message) for warning in caught if "tensorspool" in str(warning.message)]
-    assert "StringSplitV2" in message
-    assert line_of(lengths, "strings.split") in message
+    assert "EncodeBase64" in message
+    assert line_of(lengths, "encode_base64") in message
 
 
 def test_tables_keep_their_state():
@@ -116,11 +116,11 @@ def test_lists_cross_to_an_op_and_back():
 
 def test_an_error_of_tensorflow_keeps_its_class_and_gains_the_line():
     def parse(text):
-        return tf.strings.to_number(text) + 1
+        return tf.io.parse_tensor(text, tf.float32) + 1
 
-    with pytest.raises(tf.errors.InvalidArgumentError, match="could not correctly convert") as caught:
+    with pytest.raises(tf.errors.InvalidArgumentError, match="Could not parse") as caught:
         tensorspool.function(parse)(tf.constant("reed"))
-    assert line_of(parse, "to_number") in caught.value.message
+    assert line_of(parse, "parse_tensor") in caught.value.message
 
 
 def test_inside_an_outer_function():

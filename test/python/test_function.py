@@ -197,7 +197,7 @@ def test_methods_keep_the_options():
     class Shout:
         @compiled
         def __call__(self, text):
-            return tf.strings.upper(text)
+            return tf.io.encode_base64(text)
 
     shout = Shout()
     with pytest.raises(tensorspool.UnsupportedError):

@@ -32,8 +32,20 @@ struct ArrayBuffer : Py_buffer {
   ~ArrayBuffer() { PyBuffer_Release(this); }
 };
 
-/// The array has this dtype. One of strings holds `bytes` objects.
-Tensor fromArray(nb::handle array, DType dtype) {
+std::string bytesOf(PyObject* object, std::string_view input) {
+  if (object && PyBytes_Check(object))
+    return {PyBytes_AS_STRING(object), static_cast<size_t>(PyBytes_GET_SIZE(object))};
+  require(object && PyUnicode_Check(object), "The input '", input, "' must hold strings");
+  Py_ssize_t size = 0;
+  const char* text = PyUnicode_AsUTF8AndSize(object, &size);
+  if (!text)
+    throw nb::python_error();
+  return {text, static_cast<size_t>(size)};
+}
+
+/// The array has the input's dtype. One of strings holds `bytes` or `str` objects.
+Tensor fromArray(nb::handle array, const Endpoint& input) {
+  DType dtype = input.type.dtype;
   ArrayBuffer buffer(array, PyBUF_STRIDED_RO);
   require(buffer.itemsize == sizeOf(dtype), "Expected an array of ", dtype);
   Tensor tensor(dtype, Shape(std::span(buffer.shape, buffer.ndim)));
@@ -41,10 +53,8 @@ Tensor fromArray(nb::handle array, DType dtype) {
   if (buffer.len > 0 && PyBuffer_ToContiguous(strings.empty() ? tensor.data<void>() : strings.data(), &buffer,
                                               buffer.len, 'C') != 0)
     throw nb::python_error();
-  for (auto [index, object] : llvm::enumerate(strings)) {
-    auto text = nb::cast<nb::bytes>(nb::handle(object));
-    tensor.setObject(index, make<String>(std::string(text.c_str(), text.size())));
-  }
+  for (auto [index, object] : llvm::enumerate(strings))
+    tensor.setObject(index, make<String>(bytesOf(object, input.key)));
   return tensor;
 }
 
@@ -71,7 +81,7 @@ nb::list run(Model& model, const nb::list& arrays, const nb::list& dtypes, nb::h
   std::vector<Tensor> tensors;
   tensors.reserve(arrays.size());
   for (auto [index, input] : llvm::enumerate(model.interface().inputs))
-    tensors.push_back(fromArray(arrays[index], input.type.dtype));
+    tensors.push_back(fromArray(arrays[index], input));
   runWithoutGil([&](const std::atomic<bool>& interrupt) {
     ProfiledCall profiled;
     tensors = model.run(std::move(tensors), {.interrupt = &interrupt});

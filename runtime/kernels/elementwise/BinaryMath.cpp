@@ -113,7 +113,6 @@ void clipByValue(KernelCall& call) {
 
 KernelTable binaryMathKernels() {
   static constexpr Kernel kTable[] = {
-      binary<kWideNumbers>("Add", add),
       binary<kWideNumbers>("AddV2", add),
       binary<kWideNumbers>("Sub", [](auto x, auto y) { return x - y; }),
       binary<kWideNumbers>("Mul", [](auto x, auto y) { return times(x, y); }),

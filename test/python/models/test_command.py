@@ -48,9 +48,9 @@ def test_inspect_shows_the_interface_loops_and_arrays(command, recurrent):
 
 def test_inspect_lists_unsupported_ops(command, tmp_path):
     with old_graph() as graph:
-        tf.strings.upper(tf.as_string(v1.placeholder(tf.float32, name="x")))
+        tf.io.encode_base64(tf.io.serialize_tensor(v1.placeholder(tf.float32, name="x")))
     text = command("inspect", write_graph(graph, tmp_path), status=1)
-    assert re.search(r"inputs:\s+x:0(?s:.*)unsupported ops:\s+AsString at .*\s+StringUpper at", text)
+    assert re.search(r"inputs:\s+x:0(?s:.*)unsupported ops:\s+EncodeBase64 at .*\s+SerializeTensor at", text)
 
 
 def test_run_reads_npy_and_npz(command, recurrent, tmp_path):

@@ -17,7 +17,7 @@ def chain(tmp_path):
         x = v1.placeholder(tf.float32, [None], "x")
         hidden = tf.multiply(x, tf.constant(2.0, name="scale"), "hidden")
         tf.add(hidden, v1.placeholder_with_default(1.0, [], "shift"), "y")
-        tf.strings.upper(tf.as_string(hidden, name="text"), name="loud")
+        tf.io.encode_base64(tf.io.serialize_tensor(hidden, name="text"), name="coded")
         tf.quantization.quantize(hidden, 0, 1, tf.quint8, name="quantised")
     return write_graph(graph, tmp_path)
 
@@ -109,11 +109,13 @@ def test_any_tensor_is_fed_or_fetched(chain):
 
 def test_all_unsupported_ops_are_named_at_once(chain):
     with pytest.raises(
-        tensorspool.UnsupportedError, match=r"(?s)AsString at 'text'.*QuantizeV2.*StringUpper"
+        tensorspool.UnsupportedError, match=r"(?s)EncodeBase64.*QuantizeV2.*SerializeTensor at 'text'"
     ):
         tensorspool.load(chain)
-    with pytest.raises(tensorspool.UnsupportedError, match=r"(?s)AsString at 'text'.*StringUpper at 'loud'"):
-        tensorspool.load(chain, outputs=["loud"])
+    with pytest.raises(
+        tensorspool.UnsupportedError, match=r"(?s)EncodeBase64 at 'coded'.*SerializeTensor at 'text'"
+    ):
+        tensorspool.load(chain, outputs=["coded"])
 
 
 @pytest.mark.parametrize(
@@ -143,7 +145,8 @@ def test_wrong_signatures_and_tags(recurrent):
         ({"step": normal(1, 3)}, r"no input 'step'. The model's inputs are \['steps'\]"),
         ({}, r"No value is given for \['steps'\]"),
         ({"steps": normal(1, 4)}, r"'steps' must have shape \[\?,3\], but has \[1,4\]"),
-        ({"steps": np.ones([1, 3])}, "'steps' must have dtype float32, but has float64"),
+        ({"steps": np.ones([1, 3], complex)}, "'steps' must have dtype float32, but has complex128"),
+        ({"steps": [[1, 2, 3], [4]]}, "'steps' is not an array: its rows differ"),
         ({"steps": [["a", "b", "c"]]}, "'steps' must have dtype float32"),
         ({"steps": normal(1, 3), "serving_default_steps:0": normal(1, 3)}, "given twice"),
     ],
@@ -156,7 +159,13 @@ def test_wrong_inputs(recurrent, feeds, message):
 def test_inputs_may_be_laid_out_in_any_way(recurrent):
     model, steps = tensorspool.load(recurrent), normal(2, 3)
     assert model.inputs["steps"] == ("serving_default_steps:0", np.float32, (None, 3))
-    for value in (np.asfortranarray(steps), steps[::-1].copy()[::-1], steps.astype(">f4"), steps.tolist()):
+    for value in (
+        np.asfortranarray(steps),
+        steps[::-1].copy()[::-1],
+        steps.astype(">f4"),
+        steps.astype(float),
+        steps.tolist(),
+    ):
         model.reset()
         assert_same(model(steps=value), Recurrent()(steps))
 
@@ -174,7 +183,7 @@ def test_python_numbers_must_fit(tmp_path):
         tf.identity(v1.placeholder(tf.uint8, name="x"), "y")
     model = tensorspool.load(write_graph(graph, tmp_path))
     assert model(x=200)["y:0"] == 200
-    for value in (1.5, 300, -1, [np.array([1, 300])], [np.int64(-1)]):
+    for value in (1.5, 300, -1, [np.array([1, 300])], [np.int64(-1)], np.int64([256]), np.float32([1])):
         with pytest.raises(ValueError, match="must have dtype uint8"):
             model(x=value)
 
