@@ -37,7 +37,7 @@ def is_plain_eager_call() -> bool:
     return (
         context.executing_eagerly()
         and _no_tape()
-        and not trace.enabled  # The long way shows in tf.profiler.
+        and not trace.enabled()  # The long way shows in tf.profiler.
         and not eager_function_run.RUN_FUNCTIONS_EAGERLY
         and not ops.get_default_graph()._distribution_strategy_stack
     )

@@ -1,5 +1,7 @@
 """What array operations cost, in allocations and copies. docs/arrays.md makes these promises."""
 
+import sys
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -141,3 +143,14 @@ def test_threads_join_uneven_items_in_order_and_report_a_bad_one(join):
         assert_same(function(values, tf.constant(splits), count), expected)
     with pytest.raises(tf.errors.InvalidArgumentError):
         compiled(join_by_array)(values, tf.constant(splits[:1500]), count)
+
+
+def test_a_repeated_eager_call_runs_few_python_functions():
+    function, x, calls = compiled(lambda x: x + 1), tf.ones(3), []
+    function(x), function(x)
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code.co_name))
+    try:
+        function(x)
+    finally:
+        sys.setprofile(None)
+    assert len(calls) < 25, calls
