@@ -118,6 +118,10 @@ void HostVariable::assign(const Tensor& value) const {
   runOp(*host, "AssignVariableOp", std::array{handle, value});
 }
 
+void HostVariable::updateEach(Host& host, const std::string& op, std::span<const Tensor> handlesAndValues) {
+  runOp(host, op.c_str(), handlesAndValues, {}, {{kRepeated, {handlesAndValues.size() > 2}}});
+}
+
 bool HostVariable::takesDifferences(DType dtype, const Shape& shape) {
   return !holdsObjects(dtype) && shape.rank() <= kMostScatterRank;
 }

@@ -13,6 +13,8 @@ namespace {
 /// How long a loop works on its own values at a time.
 constexpr std::chrono::nanoseconds kShortestInterval = 2ms, kLongestInterval = 250ms;
 constexpr int kWorkPerCatchingUp = 20;
+/// Code that uses a variable no more often than this is probably not a loop, and needs no news of it.
+constexpr int kOpsOutsideLoops = 8;
 /// The largest variable that is watched as a flag.
 constexpr int64_t kFlagBytes = 1024;
 
@@ -96,7 +98,7 @@ void SharedVariables::begin(VariableView& view, const Site& site) {
   if (!std::exchange(isInUse_, true)) {
     caughtUp_ = now;
     interval_ = kShortestInterval;
-  } else if (now - caughtUp_ > interval_) {
+  } else if (now - caughtUp_ > (++view.use_.ops > kOpsOutsideLoops ? interval_ : kLongestInterval)) {
     catchUp();
   }
   if (turn_.isHeld() && site.attributes.getOr("_polls", false) && view.isAwaited(now)) {
@@ -131,10 +133,43 @@ void SharedVariables::fetch(VariableView& view) {
 void SharedVariables::sendUpdates() {
   std::ranges::sort(unsent_, std::greater(), &VariableView::lastUpdate_);
   while (!unsent_.empty()) {
-    VariableView* view = unsent_.back();
-    unsent_.pop_back();
-    view->send();
+    std::vector<VariableView*> waiting;
+    for (; !unsent_.empty() && unsent_.back()->onlyOp_; unsent_.pop_back())
+      waiting.push_back(unsent_.back());
+    if (waiting.empty()) {
+      VariableView* view = unsent_.back();
+      unsent_.pop_back();
+      view->send();
+    }
+    for (std::span rest(waiting); !rest.empty();) {
+      auto unlike = std::ranges::stable_partition(rest, [first = rest[0]](VariableView* view) {
+        return *view->onlyOp_ == *first->onlyOp_ && view->variable_.dtype == first->variable_.dtype;
+      });
+      sendTogether(rest.first(rest.size() - unlike.size()));
+      rest = rest.last(unlike.size());
+    }
   }
+  hasUnsentFlags_ = false;
+}
+
+void SharedVariables::sendTogether(std::span<VariableView*> views) {
+  const std::string& op = *views[0]->onlyOp_;
+  std::vector<Tensor> inputs;
+  inputs.reserve(2 * views.size());
+  size_t companions = 0;
+  for (VariableView* view : views) {
+    companions = companions * 1'000'003 + std::hash<void*>()(&view->habits_);
+    inputs.push_back(view->variable_.handle);
+    inputs.push_back(std::exchange(view->onlyOperand_, {}));
+    view->onlyOp_ = nullptr;
+    view->unsent_ = VariableView::Unsent::Nothing;
+    view->beforeUnsent_ = {};
+    view->use_.updates = 1;
+  }
+  // The host takes milliseconds to prepare for a new set of variables.
+  size_t step = views[0]->habits_.companions.exchange(companions) == companions ? inputs.size() : 2;
+  for (size_t first = 0; first < inputs.size(); first += step)
+    HostVariable::updateEach(host_, op, std::span(inputs).subspan(first, step));
 }
 
 void SharedVariables::catchUp() {
@@ -167,6 +202,7 @@ void SharedVariables::letGo() {
     view.habits_.samples.store(use.draws >= kManyDraws ? use.samples : 0, std::memory_order_relaxed);
   }
   hasFetched_ = false;
+  hostUpdateCount_ = 0;
 }
 
 void SharedVariables::account(std::chrono::steady_clock::time_point start) {

@@ -11,6 +11,8 @@ namespace {
 constexpr int64_t kReadBytesPerOp = 64 << 10, kUpdatedBytesPerOp = 16 << 10;
 /// Larger variables are never copied for the sake of speed.
 constexpr int64_t kMostReadBytes = 256 << 20, kMostScatteredBytes = 16 << 20, kMostAddedBytes = 1 << 20;
+/// The updates of a call that go to the host at once, whatever they are.
+constexpr int64_t kPromptUpdates = 2;
 /// A loop that has drawn this often will probably draw as much again.
 constexpr int64_t kDrawsBeforeGuessing = 1024;
 constexpr uint64_t kMostSpareSamples = uint64_t{1} << 40;
@@ -78,10 +80,17 @@ bool VariableView::readOnHost(KernelCall& call) {
   return true;
 }
 
+bool VariableView::canWaitForOthers(const KernelCall& call, Change change) const {
+  return all_.hostUpdateCount_ >= kPromptUpdates && use_.updates == 0 && unsent_ == Unsent::Nothing &&
+         isData() && (change == Change::Add || change == Change::Replace) && call.inputCount() == 2 &&
+         call.input(1).dtype() == variable_.dtype && call.input(1).shape() == declared_ &&
+         (change == Change::Replace || bytes() <= kReadBytesPerOp);
+}
+
 bool VariableView::isBetterLocal(Change change) const {
   if (unsent_ == Unsent::Value)
     return true;
-  if (use_.updates == 0 || change == Change::Other)
+  if ((use_.updates == 0 && !onlyOp_) || change == Change::Other)
     return false;
   if (change == Change::Replace)
     return true;
@@ -101,6 +110,10 @@ void VariableView::startLocalUpdate(Change change) {
                 : change == Change::ReplacePart                       ? Unsent::Elements
                                                                       : Unsent::Increments;
   lastUpdate_ = ++all_.updateCount_;
+  if (std::exchange(onlyOp_, nullptr)) {
+    onlyOperand_ = {};
+    use_.updates = 1;
+  }
   if (kind == unsent_)
     return;
   if (unsent_ == Unsent::SpareSamples)
@@ -113,13 +126,18 @@ void VariableView::startLocalUpdate(Change change) {
       return; // The kernel raises the error.
   }
   beforeUnsent_ = kind == Unsent::Value ? Tensor() : local_->value;
-  if (std::exchange(unsent_, kind) == Unsent::Nothing)
+  if (std::exchange(unsent_, kind) == Unsent::Nothing) {
     all_.unsent_.push_back(this);
+    all_.hasUnsentFlags_ |= !isData();
+  }
   isLoaded_ = true;
 }
 
 void VariableView::leaveToHost() {
-  all_.sendUpdates();
+  bool mayOvertake = isData() && unsent_ == Unsent::Nothing && !all_.hasUnsentFlags_;
+  if (!mayOvertake)
+    all_.sendUpdates();
+  ++all_.hostUpdateCount_;
   send();
   forget(); // The host updates in place only what nobody else refers to.
   putAside_ = {};
@@ -131,6 +149,14 @@ bool VariableView::updateOnHost(KernelCall& call, Change change, int count) {
     auto* variable = objectAs<Variable>(firstObjectIn(call.input(input)));
     return variable ? variable->view : nullptr;
   };
+  if (canWaitForOthers(call, change)) {
+    startLocalUpdate(change);
+    if (unsent_ != Unsent::Nothing && (change == Change::Replace || local_->value.shape() == declared_)) {
+      onlyOperand_ = call.input(1);
+      onlyOp_ = &call.site().origin.op;
+    }
+    return false;
+  }
   bool isLocal = isBetterLocal(change);
   for (int input = 1; isLocal && input < count; ++input)
     isLocal = viewAt(input) && viewAt(input)->isBetterLocal(change);

@@ -273,3 +273,25 @@ def test_a_dataset_built_outside_shares_a_generator_with_the_step():
         return tf.map_fn(step, tf.range(50), fn_output_signature=tf.int64)
 
     assert len(set(run().numpy().ravel())) == 100
+
+
+@pytest.mark.parametrize("steps", [1, 3])
+def test_many_variables_are_updated_together_and_lose_nothing(steps):
+    def program(jit):
+        sums, lows, copies = ([tf.Variable(tf.zeros([n % 3 + 1])) for n in range(6)] for _ in range(3))
+        wide, count = tf.Variable(tf.zeros([30_000])), tf.Variable(0)
+
+        @jit
+        def update():
+            for _ in tf.range(steps):
+                for index, (total, low, copy) in enumerate(zip(sums, lows, copies, strict=True)):
+                    total.assign_add(tf.ones_like(total) * index)
+                    copy.assign(copy + low.assign_sub(tf.ones_like(low)))
+                    wide.assign_add(tf.ones_like(wide))
+                count.assign_add(1)
+
+        update()
+        side_by_side(100, update, lambda: sums[4].assign_add([0.5, 2.0]))
+        return [each.read_value() for each in (*sums, *lows, *copies, wide, count)]
+
+    check_program(program, tolerance=0)

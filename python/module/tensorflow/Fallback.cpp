@@ -1,6 +1,7 @@
 #include "Fallback.h"
 
 #include "NodeFunctions.h"
+#include "tensorspool/runtime/HostVariable.h"
 
 namespace tensorspool::python {
 
@@ -100,7 +101,11 @@ void Fallback::followLocks(const Site& site, std::span<const Tensor> inputs,
 
 void Fallback::run(const Site& site, std::span<const Tensor> inputs, std::span<Tensor> outputs) {
   bool isOwnNode = keepsOwnState(site);
-  EagerOp op(isOwnNode ? nodeFunctionFor(site.origin.op).c_str() : site.origin.op.c_str());
+  std::string called = site.attributes.getOr(HostVariable::kRepeated, false)
+                           ? updatesFunctionFor(site.origin.op, inputs[1].dtype(), std::ssize(inputs) / 2)
+                       : isOwnNode ? nodeFunctionFor(site.origin.op)
+                                   : site.origin.op;
+  EagerOp op(called.c_str());
   op.onCpu();
   for (const Tensor& input : inputs)
     op.input(toTensorFlow(input));

@@ -3,6 +3,7 @@
 #include "Eager.h"
 #include "tensorspool/Proto/Message.h"
 
+#include <llvm/ADT/STLFunctionalExtras.h>
 #include <mutex>
 #include <protozero/pbf_writer.hpp>
 
@@ -62,19 +63,58 @@ std::string functionOf(Message op, const std::string& name) {
   return function;
 }
 
-} // namespace
+std::string updatesFunction(const std::string& op, runtime::DType dtype, int count, const std::string& name) {
+  std::string function, signature;
+  pbf_writer writer(function), declaration(signature);
+  declaration.add_string(OpDef::name, name);
+  declaration.add_bool(OpDef::is_stateful, true);
+  for (int index = 0; index < count; ++index) {
+    std::string number = std::to_string(index), update = "update" + number;
+    {
+      pbf_writer node(writer, FunctionDef::node_def);
+      node.add_string(NodeDef::name, update);
+      node.add_string(NodeDef::op, op);
+      for (auto [input, type] : {std::pair("handle", runtime::DType::Resource), std::pair("value", dtype)}) {
+        node.add_string(NodeDef::input, input + number);
+        pbf_writer argument(declaration, OpDef::input_arg);
+        argument.add_string(ArgDef::name, input + number);
+        argument.add_int32(ArgDef::type, static_cast<int>(type));
+      }
+      pbf_writer entry(node, NodeDef::attr);
+      entry.add_string(AttrEntry::key, "dtype");
+      pbf_writer(entry, AttrEntry::value).add_int32(AttrValue::type, static_cast<int>(dtype));
+    }
+    declaration.add_string(OpDef::control_output, update);
+    pbf_writer entry(writer, FunctionDef::control_ret);
+    entry.add_string(StringEntry::key, update);
+    entry.add_string(StringEntry::value, update);
+  }
+  writer.add_message(FunctionDef::signature, signature);
+  return function;
+}
 
-std::string nodeFunctionFor(const std::string& op) {
-  std::string name = "__tensorspool_node_" + op;
+std::string defined(std::string name, llvm::function_ref<std::string(const std::string&)> define) {
   static std::mutex mutex;
   std::scoped_lock lock(mutex);
   if (!TFE_ContextHasFunction(eagerContext, name.c_str())) {
-    std::string function = functionOf(Message(definitionOf(op)), name);
+    std::string function = define(name);
     Status status;
     TFE_ContextAddFunctionDef(eagerContext, function.data(), function.size(), status);
     status.check();
   }
   return name;
+}
+
+} // namespace
+
+std::string nodeFunctionFor(const std::string& op) {
+  return defined("__tensorspool_node_" + op,
+                 [&](const std::string& name) { return functionOf(Message(definitionOf(op)), name); });
+}
+
+std::string updatesFunctionFor(const std::string& op, runtime::DType dtype, int count) {
+  return defined("__tensorspool_" + op + "_" + std::string(nameOf(dtype)) + "_" + std::to_string(count),
+                 [&](const std::string& name) { return updatesFunction(op, dtype, count, name); });
 }
 
 } // namespace tensorspool::python

@@ -17,6 +17,10 @@ struct HostVariable {
   Shape shape() const;
 
   void assign(const Tensor& value) const;
+  /// Runs an op of a handle and a value on each pair of these, in any order. A host takes that as one site
+  /// with the attribute kRepeated.
+  static void updateEach(Host& host, const std::string& op, std::span<const Tensor> handlesAndValues);
+  static constexpr char kRepeated[] = "_repeated";
   /// Takes the variable from `before` to exactly `after` by adding, which keeps what others have added since.
   void addDifference(Tensor before, const Tensor& after) const;
   /// Assigns only the elements in which the two differ.

@@ -35,6 +35,8 @@ private:
   void forward(KernelCall& call);
   /// In the order of their last updates, so that whoever sees a flag also sees what came before it.
   void sendUpdates();
+  /// Of views that each have a single update unsent.
+  void sendTogether(std::span<VariableView*> views);
   /// Lets a long loop and other threads see each other's updates.
   void catchUp();
   /// After this the host's variables are all that there is.
@@ -45,8 +47,8 @@ private:
   Host& host_;
   std::list<VariableView> views_;
   Turn turn_;
-  bool isInUse_ = false, hasFetched_ = false, isForwarding_ = false;
-  int64_t updateCount_ = 0;
+  bool isInUse_ = false, hasFetched_ = false, isForwarding_ = false, hasUnsentFlags_ = false;
+  int64_t updateCount_ = 0, hostUpdateCount_ = 0;
   std::vector<VariableView*> unsent_;
   Time caughtUp_{}, interval_{};
 };

@@ -2,6 +2,7 @@
 //
 // An op of the host's costs microseconds. So a call's first update of a variable is the host's own op, and a
 // loop's further ones change a local value, which is sent on later in a way that keeps others' updates.
+// Where a call updates many variables, as an optimizer does, its first updates wait too, and go together.
 #pragma once
 
 #include "tensorspool/runtime/HostVariable.h"
@@ -30,6 +31,8 @@ struct VariableHabits {
   std::atomic<bool> readsCopy = false;
   /// Taken from a generator, where there were many draws.
   std::atomic<uint64_t> samples = 0;
+  /// A hash of the variables whose updates were sent along with its own.
+  std::atomic<size_t> companions = 0;
 };
 
 class VariableView {
@@ -63,6 +66,7 @@ private:
   /// Since the last op of the host's that may have used variables.
   struct Use {
     bool isReadFirst = false;
+    int64_t ops = 0;
     int64_t updates = 0;
     int64_t partReads = 0; ///< Left to the host since the last update.
     int64_t draws = 0;
@@ -74,6 +78,9 @@ private:
   /// Returns whether the value differs from the one that was put aside.
   bool adopt(Tensor value);
   void forget();
+  /// Not a flag or a counter, so that nobody counts on the order of its updates and those of other data.
+  bool isData() const { return declared_.rank() > 0 && isFloating(variable_.dtype); }
+  bool canWaitForOthers(const KernelCall& call, Change change) const;
   bool isBetterLocal(Change change) const;
   void startLocalUpdate(Change change);
   /// Before an update by the host's own op.
@@ -94,6 +101,9 @@ private:
   Use use_;
   Unsent unsent_ = Unsent::Nothing;
   Tensor beforeUnsent_;
+  /// Where a single update is unsent, its op and its value.
+  const std::string* onlyOp_ = nullptr;
+  Tensor onlyOperand_;
   int64_t lastUpdate_ = 0; ///< Its place among the call's updates.
   uint64_t spareSamples_ = 0;
   Tensor putAside_; ///< A small value that was forgotten only because time had passed.
