@@ -1,8 +1,6 @@
 """One graph function of somebody else's, whose calls go to compiled code where that is right and faster."""
 
 import collections
-import contextlib
-import os
 import threading
 import time
 from collections.abc import Hashable
@@ -102,10 +100,10 @@ class Codes:
 
 
 class _LongCall:
-    """A first call in TensorFlow, which is dropped if it still runs well after the code is ready."""
+    """A call in TensorFlow, which is dropped if it takes long, and made again in compiled code."""
 
     def __init__(self, patience: float) -> None:
-        self.cancellation = _hooks.Cancellation()
+        self.cancellation = _hooks.CancellationManager()
         self.has_ended = threading.Event()
         self._deadline = time.perf_counter() + patience
 
@@ -124,6 +122,10 @@ class Adopted:
         self._name = function.graph.name
         self._survey = survey(function)
         self._refusal = refusal_of(self._survey, options)
+        has_handles = any(
+            spec.dtype in (tf.variant, tf.resource) for spec in function.function_type.flat_outputs
+        )
+        self._can_be_dropped = self._survey.is_repeatable and not has_handles
         self._code: Code | None = None
         self._program: Program
         self._lock = threading.Lock()
@@ -156,7 +158,7 @@ class Adopted:
         waits = is_fixed or self._survey.has_effects_in_loops
         if waits and not code.is_ready and code.refusal is None:
             code.compile(self._program, self._survey)
-        long_call = self._compile_later(code, function) if is_new and not waits else None
+        long_call = self._compile_later(code) if is_new and not waits else None
         if code.refusal is not None:
             return self._leave(function, args, code.refusal)
         if len(inputs) != self._input_count or not self._shapes.admit(inputs):
@@ -166,6 +168,8 @@ class Adopted:
         return self._race(function, inputs, code, long_call)
 
     def _leave(self, function: AtomicFunction, args: Tensors, reason: str) -> Tensors:
+        if self._survey.seeded_ops and not self.holds_draws():
+            self._may_have_drawn, self._seeding = True, _hooks.seeding()
         _profile.note_left(self._name, reason)
         return _hooks.call_plain(function, *args)
 
@@ -199,24 +203,25 @@ class Adopted:
                 return False
             return is_new
 
-    def _compile_later(self, code: Code, function: AtomicFunction) -> _LongCall | None:
-        found, program, long_call = self._survey, self._program, None
-        outputs = function.function_type.flat_outputs
-        if found.is_repeatable and not any(spec.dtype in (tf.variant, tf.resource) for spec in outputs):
-            long_call = _LongCall(patience=1.5 * _preparation_seconds(found))
+    def _compile_later(self, code: Code) -> _LongCall | None:
+        found, program = self._survey, self._program
+        long_call = _LongCall(1.5 * _preparation_seconds(found)) if self._can_be_dropped else None
 
         def work() -> None:
-            if found.ops_in_loops:
-                with _compiling:
-                    code.compile(program, found)
-            else:  # The gain is in doubt, so this takes only the time that nobody else wants.
-                with contextlib.suppress(OSError):
-                    os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
+            with _compiling:
                 code.compile(program, found)
             if long_call is not None and code.is_ready:
                 long_call.cancel_if_late()
 
         threading.Thread(target=work, name="tensorspool compiler", daemon=True).start()
+        return long_call
+
+    def _limit_turn(self, race: Race) -> _LongCall | None:
+        """TensorFlow need not finish a turn that it has lost."""
+        if not self._can_be_dropped or (seconds := race.seconds_to_lose()) is None:
+            return None
+        long_call = _LongCall(seconds + _preparation_seconds(self._survey))
+        threading.Thread(target=long_call.cancel_if_late, name="tensorspool timer", daemon=True).start()
         return long_call
 
     def _race(
@@ -231,6 +236,7 @@ class Adopted:
         # A first call would cost TensorFlow more than its later ones.
         if not (code.is_ready and (self._calls == 1 or race.is_compiled_turn())):
             reason = "it was being timed" if code.is_ready else "it was being compiled"
+            long_call = long_call or self._limit_turn(race)
             start, preparation = time.perf_counter(), _preparation_seconds(self._survey)
             try:
                 results = self._run_plain(function, inputs, reason, long_call)

@@ -5,6 +5,8 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, overload
 
+from . import _versions
+
 if TYPE_CHECKING:
     from ._function import Function
 
@@ -55,6 +57,7 @@ def function(
     if os.environ.get("TENSORSPOOL_DISABLE") == "1":
         return tf.function(fn, **options)
 
+    _versions.check(tf.__version__)
     from ._function import decorate
     from ._settings import Settings
 

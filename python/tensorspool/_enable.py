@@ -6,8 +6,12 @@ import os
 import sys
 import threading
 import types
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
+
+from . import _core, _versions
+from ._errors import UnsupportedError
 
 if TYPE_CHECKING:
     from ._adoption import Adoption
@@ -63,12 +67,22 @@ def _switch(options: Options | None) -> Options | None:
             _adoption = None
         if options is not None and _adoption is None:
             if "tensorflow" in sys.modules:
-                from ._adoption import Adoption
-
-                _adoption = Adoption(options)
+                _adoption = _adopt(options)
             else:
                 sys.meta_path.insert(0, _AfterTensorFlow)
         return before
+
+
+def _adopt(options: Options) -> "Adoption | None":
+    """A program that runs without tensorspool must run with it, whatever its TensorFlow."""
+    try:
+        _versions.check(sys.modules["tensorflow"].__version__)
+        from ._adoption import Adoption
+
+        return Adoption(options)
+    except (UnsupportedError, ImportError, AttributeError, _core.Error) as error:
+        warnings.warn(f"tensorspool.enable() has no effect here: {error}", stacklevel=4)
+        return None
 
 
 class Enabled:

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import tensorflow as tf
 from tensorflow.python.data.ops import debug_mode, structured_function
 from tensorflow.python.eager import cancellation, context, execute, record
+from tensorflow.python.eager.cancellation import CancellationManager
 from tensorflow.python.eager.polymorphic_function import atomic_function, concrete_function
 from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
 from tensorflow.python.framework import config, ops
@@ -15,7 +16,6 @@ from tensorflow.python.framework import config, ops
 from ._survey import is_local_cpu
 
 Tensors = Sequence[tf.Tensor]
-Cancellation = cancellation.CancellationManager
 EagerTensor = ops.EagerTensor
 is_deterministic = config.is_op_determinism_enabled
 #: Runs a function in TensorFlow, whatever is installed.
@@ -93,7 +93,7 @@ def obstacle_here(args: Tensors) -> str | None:
     return None
 
 
-def call_until_cancelled(function: AtomicFunction, args: Tensors, manager: Cancellation) -> Tensors:
+def call_until_cancelled(function: AtomicFunction, args: Tensors, manager: CancellationManager) -> Tensors:
     """TensorFlow's own way would cancel the calls of other threads too. No result may be a handle."""
     here = context.context()
     attributes = tuple(itertools.chain(*here.function_call_options.as_attrs().items()))

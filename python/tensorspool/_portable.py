@@ -82,7 +82,7 @@ def _rename(function: function_pb2.FunctionDef, name: str, keeps_outputs: bool) 
     for notes in function.arg_attr.values():
         notes.attr.pop("_user_specified_name", None)
     # No node's name can begin with an underscore.
-    inputs = {}
+    inputs: dict[str, str] = {}
     for index, argument in enumerate(signature.input_arg):
         inputs |= {argument.name: f"_input{index}", f"^{argument.name}": f"^_input{index}"}
         argument.name = f"_input{index}"

@@ -158,7 +158,7 @@ def _rows(function: _Function) -> Iterable[str]:
         rest -= _nanoseconds(ops)
         yield f"{_time(_nanoseconds(ops)):>12} {_nanoseconds(ops) / total:4.0%}  {line}"
         for op, kind, cost in notable:
-            marks = ", ".join(filter(None, [kind, cost.copies and f"copy x {cost.copies}"]))
+            marks = ", ".join(filter(None, [kind, f"copy x {cost.copies}" if cost.copies else ""]))
             yield f"{'':19}{_time(cost.nanoseconds):>12}  {op}" + (f" [{marks}]" if marks else "")
     if rest > 1:
         yield f"{_time(rest):>12} {rest / total:4.0%}  other lines"

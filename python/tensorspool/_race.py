@@ -28,6 +28,10 @@ class Race:
     def is_compiled_turn(self) -> bool:
         return self._is_compiled_turn if self.compiled_wins is None else self.compiled_wins
 
+    def seconds_to_lose(self) -> float | None:
+        """A turn of TensorFlow's that lasts this long settles it. None if there is no use in a limit."""
+        return _WIDE_LEAD * max(self._compiled) if self._compiled and not self._plain else None
+
     def bound_plain(self, at_least: float, at_most: float) -> None:
         self._at_least, self._at_most = at_least, at_most
 

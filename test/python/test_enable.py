@@ -97,6 +97,15 @@ def test_a_long_first_call_without_effects_moves_to_compiled_code():
     assert profile.calls == 1
 
 
+def test_a_turn_that_tensorflow_has_lost_is_cut_short(monkeypatch):
+    run = _native.Executable.run
+    monkeypatch.setattr(_native.Executable, "run", lambda *args: time.sleep(0.1) or run(*args))
+    count = tf.function(lambda limit: tf.while_loop(lambda n: n < limit, lambda n: [n + 1], [0])[0])
+    with tensorspool.enable(), tensorspool.profile() as profile:
+        assert [count(tf.constant(10**8)) for _ in range(4)] == [10**8] * 4
+    assert profile.calls == 4
+
+
 def test_slower_code_is_given_up(monkeypatch):
     run = _native.Executable.run
     monkeypatch.setattr(_native.Executable, "run", lambda *args: time.sleep(0.2) or run(*args))
