@@ -285,7 +285,7 @@ void* tensorspool_after_write(Tensor* handle, int64_t index, Cursor* cursor) {
 void* tensorspool_after_append(Tensor* handle, int64_t count, Cursor* cursor) {
   List& list = listAt(handle);
   *cursor = Layout::cursorOf(list, list.dtype(), list.denseShape());
-  return list.isDense() ? const_cast<void*>(list.dataAt(list.length() - count)) : nullptr;
+  return const_cast<void*>(list.dataAt(list.length() - count));
 }
 
 void tensorspool_multiply(Frame* frame, const Product* product) {

@@ -266,3 +266,20 @@ def test_assertions_and_choices_of_rows_allocate_nothing_in_a_loop():
     assert _core.counters()["allocations"] - before < 20
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"Too far:.*500\.5"):
         settle(x, tf.constant(501))
+
+
+def test_an_unstacked_tensor_is_read_where_it_lies():
+    def rounds(x, last):
+        for _ in tf.range(200):
+            rows, total = tf.TensorArray(tf.float32, 5, clear_after_read=False).unstack(x), tf.zeros(30)
+            x = tf.tensor_scatter_nd_add(x, [[1]], tf.ones([1, 30]))
+            for i in tf.range(last + 1):
+                total += rows.read(i)
+            x += total / 1000
+        return x
+
+    x, ours = normal(0, 5, 30), compiled(rounds)
+    assert_same(ours(x, tf.constant(4)), tf.function(rounds)(x, tf.constant(4)))
+    assert "after_read" not in ours.explain(x, tf.constant(4)).stages["llvm"]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="element 5 in a list with 5 elements"):
+        ours(x, tf.constant(5))

@@ -145,6 +145,11 @@ bool Emitter::needsSlot(int result) {
 
 bool Emitter::define(Array array, int result) {
   Value value = op->getResult(result);
+  // A list that is only read stays the tensor that it was made from. See ListForms.cpp.
+  if (dtypeOf(value) == DType::Variant && array.dtype != DType::Variant) {
+    bind(value, std::move(array));
+    return true;
+  }
   runtime::Shape proven = shapeOf(value);
   if (!compatible(proven, array.shape()))
     runtime::fail(runtime::Code::Internal, tfName(op).str(), " gives shape ", array.shape(), " instead of ",

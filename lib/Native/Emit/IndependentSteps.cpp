@@ -29,43 +29,6 @@ bool staysInPlace(mlir::scf::WhileOp loop, unsigned variable) {
          producer(next, "TensorScatterUpdate");
 }
 
-/// A list's slot, and the fields of its runtime::Cursor that a read needs.
-struct ReadCursor {
-  Cell slot;
-  Dims fields;
-};
-
-/// The cursors of the unstacked tensors that the steps read, so that a step need not ask the runtime for
-/// them.
-llvm::SmallVector<ReadCursor> cursorsOfInputs(Emitter& emitter, llvm::ArrayRef<Value> captures) {
-  Code& code = emitter.code;
-  auto isPlainRead = [&](Operation* user) {
-    return !emitter.op->isProperAncestor(user) ||
-           (tfName(user) == "TensorListGetItem" && constantOf(user->getOperand(2)));
-  };
-  llvm::SmallVector<ReadCursor> cursors;
-  for (Value list : captures) {
-    if (!producer(list, "TensorListFromTensor") || !elementsOf(list) ||
-        !isInline(tf::dtypeOf(elementsOf(list))) || emitter[list].owner < 0 ||
-        !llvm::all_of(list.getUsers(), isPlainRead))
-      continue;
-    ReadCursor& cursor = cursors.emplace_back(ReadCursor{emitter[list].owner});
-    Ir fields = emitter.frame.words(Dims(sizeof(runtime::Cursor) / 8, code.index(0)));
-    code.callRuntime("after_append", {emitter.frame.slotAddress(cursor.slot), code.index(0), fields}, true);
-    for (llvm::Type* type : std::initializer_list<llvm::Type*>{code.getPtrTy(), code.getPtrTy(),
-                                                               code.getPtrTy(), code.getInt64Ty()})
-      cursor.fields.push_back(code.field(fields, 8 * cursor.fields.size(), type));
-  }
-  return cursors;
-}
-
-void adopt(Code& code, Frame& frame, const ReadCursor& cursor) {
-  const CursorVariables& own = frame.cursor(cursor.slot);
-  for (auto [field, variable] :
-       llvm::zip(cursor.fields, std::array{own.list, own.data, own.isSet, own.length}))
-    code.CreateStore(field, variable);
-}
-
 /// A part whose items are groups of `lanes` steps. Where the lanes give up, the scalar code does that group.
 Code::Outlined inGroups(Code& code, const Code::Outlined& steps, llvm::Function* inLanes, int lanes,
                         Ir count) {
@@ -98,7 +61,7 @@ bool Emitter::emitIndependentSteps() {
         return countsSteps(loop, variable) || staysInPlace(loop, variable);
       }))
     return false;
-  llvm::SmallVector<ReadCursor> cursors = cursorsOfInputs(*this, prepareCaptures().getArrayRef());
+  prepareCaptures();
   Ir count = code.toIndex(code.scalar((*this)[limit]), dtypeOf(limit));
   std::vector<Array> variables;
   Dims listSlots;
@@ -123,8 +86,6 @@ bool Emitter::emitIndependentSteps() {
   Code::Outlined steps = code.outline([&](Ir begin, Ir end) {
     llvm::SaveAndRestore depth(depth_, depth_ + 1), loopDepth(frame.loopDepth, frame.loopDepth + 1);
     frame.inOwnFrame([&] {
-      for (const ReadCursor& cursor : cursors)
-        adopt(code, frame, cursor);
       stepLoop.scratch = frame.scratch();
       code.forEach(code.sub(end, begin), false, [&](Ir offset) {
         stepLoop.counter = llvm::cast<llvm::PHINode>(offset);

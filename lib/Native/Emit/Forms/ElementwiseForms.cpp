@@ -85,6 +85,24 @@ Ir timesFunction(M m, X x) {
   return unlessZero(m, x[0], m.mul(x[0], m.round(function(m.code, x[1]))));
 }
 
+/// For float32 and float64, which are all that the op takes.
+Ir nextAfter(M m, X x) {
+  Code& code = m.code;
+  Arithmetic n{code, m.dtype == DType::Float64 ? DType::Int64 : DType::Int32};
+  llvm::Type* type = code.typeOf(n.dtype, Code::lanesOf(x[0]));
+  Ir from = code.CreateBitCast(x[0], type), to = code.CreateBitCast(x[1], type), unit = n.number(from, 1);
+  // The bits of floats with one sign are in the order of their sizes.
+  Ir hasSameSign = code.CreateIsNotNeg(code.CreateXor(from, to)),
+     grows = code.CreateAnd(hasSameSign, n.less(from, to));
+  Ir next = n.add(from, n.select(grows, unit, n.number(from, -1)));
+  Ir smallest =
+      code.CreateOr(code.CreateAnd(to, llvm::APInt::getSignMask(type->getScalarSizeInBits())), unit);
+  next = code.CreateBitCast(n.select(code.CreateIsNull(code.CreateShl(from, 1)), smallest, next),
+                            x[0]->getType());
+  next = m.select(m.equal(x[0], x[1]), x[1], next);
+  return m.select(code.CreateFCmpUNO(x[0], x[1]), m.number(x[0], NAN), next);
+}
+
 Ir sign(M m, X x) {
   Ir rest = m.isFloat() ? m.select(m.isNan(x[0]), x[0], zero(m, x)) : zero(m, x);
   return m.select(isPositive(m, x[0]), one(m, x), m.select(isNegative(m, x[0]), m.number(x[0], -1), rest));
@@ -107,6 +125,7 @@ const Row kRows[] = {
     {"Minimum", 2, Reals, binary<&Arithmetic::minimum>, 2},
     {"SquaredDifference", 2, Reals, [](M m, X x) { return square(m, m.sub(x[0], x[1])); }, 2},
     {"Pow", 2, Floats, [](M m, X x) { return m.round(math::pow(m.code, x[0], x[1])); }, 2 * kFunction},
+    {"NextAfter", 2, Floats, nextAfter, 8},
     {"Xdivy", 2, Floats, [](M m, X x) { return unlessZero(m, x[0], m.divide(x[0], x[1])); }, kDivision},
     {"Xlogy", 2, Floats, timesFunction<math::log>, kFunction},
     {"Xlog1py", 2, Floats, timesFunction<math::log1p>, kFunction},

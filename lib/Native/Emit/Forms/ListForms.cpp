@@ -2,6 +2,7 @@
 // cursor does not cover (the first use, growth, a shared or uneven list, a bad index) goes to the op's
 // kernel, which then renews the cursor.
 #include "Recipes.h"
+#include "Unstacked.h"
 
 namespace tensorspool::native {
 
@@ -183,6 +184,8 @@ Ir zerosFor(Emitter& emitter, int shapeOperand) {
 }
 
 bool read(Emitter& emitter) {
+  if (useUnstacked(emitter))
+    return true;
   Code& code = emitter.code;
   Frame& frame = emitter.frame;
   mlir::Operation* op = emitter.op;
@@ -234,6 +237,8 @@ bool read(Emitter& emitter) {
 }
 
 bool length(Emitter& emitter) {
+  if (useUnstacked(emitter))
+    return true;
   Code& code = emitter.code;
   Array list = emitter.in(0);
   if (list.rank() != 0 || list.owner < 0)
@@ -255,6 +260,8 @@ void addListForms(InlineForms& forms) {
   forms["TensorListSetItem"] = forms["TensorListPushBack"] = write;
   forms["TensorListGetItem"] = forms["TensorListPopBack"] = read;
   forms["_TensorListAppendRows"] = appendRows;
+  forms["TensorListFromTensor"] = keepUnstacked;
+  forms["TensorListStack"] = useUnstacked;
   forms["TensorListLength"] = length;
 }
 

@@ -1,0 +1,82 @@
+#include "Unstacked.h"
+
+#include "Recipes.h"
+
+namespace tensorspool::native {
+
+using mlir::Operation;
+using mlir::Value;
+
+namespace {
+
+/// Whether an op's `element_shape` is proven to admit the rows of a tensor.
+bool admitsRows(Value elementShape, const runtime::Shape& tensor) {
+  std::optional<Integers> dims = constantIntegers(elementShape);
+  if (!dims || shapeOf(elementShape).rank() != 1)
+    return dims == Integers{-1} && shapeOf(elementShape).rank() == 0;
+  return llvm::equal(*dims, tensor.from(1),
+                     [](int64_t asked, int64_t dim) { return asked == -1 || (asked == dim && dim >= 0); });
+}
+
+/// Whether the op can fail by its index alone, and gives what is known of the tensor.
+bool isPlainUse(Operation* user, DType dtype, const runtime::Shape& tensor) {
+  llvm::StringRef name = tfName(user);
+  if (name != "TensorListGetItem" && name != "TensorListStack")
+    return name == "TensorListLength";
+  bool stacks = name == "TensorListStack";
+  runtime::Shape given = stacks ? tensor : tensor.from(1), proven = shapeOf(user->getResult(0));
+  if (dtypeOf(user->getResult(0)) != dtype || !admitsRows(user->getOperands().back(), tensor) ||
+      !proven.hasRank() || !compatible(given, proven) || merge(given, proven) != given)
+    return false;
+  if (!stacks)
+    return shapeOf(user->getOperand(1)).rank() == 0;
+  // TensorFlow stacks an empty list only if it was told the whole shape.
+  int64_t expected = intAttribute(user, "num_elements", -1);
+  bool isWhole = tensor[0] > 0 || (tensor.from(1).isFull() &&
+                                   llvm::equal(*constantIntegers(user->getOperand(1)), tensor.from(1)) &&
+                                   shapeOf(user->getOperand(1)).rank() == 1);
+  return isWhole && (expected == -1 || expected == tensor[0]);
+}
+
+/// Makes the list after all, so that the read's kernel can word the error.
+void refuseRead(Emitter& emitter) {
+  Frame& frame = emitter.frame;
+  Operation* unstack = emitter.op->getOperand(0).getDefiningOp();
+  Cell slot = frame.cells.newSlot(Cells::kAnySize);
+  frame.callKernel(unstack, {{emitter.in(0)}, {emitter[unstack->getOperand(1)]}}, slot);
+  frame.refuse(emitter.op, {{frame.inSlot(slot, DType::Variant, {})}, {emitter.in(1)}, {emitter.in(2)}});
+}
+
+} // namespace
+
+bool keepUnstacked(Emitter& emitter) {
+  Array tensor = emitter.in(0);
+  runtime::Shape shape = tensor.shape();
+  if (tensor.rank() < 1 || !isInline(tensor.dtype) || !admitsRows(emitter.op->getOperand(1), shape) ||
+      !llvm::all_of(emitter.op->getUsers(),
+                    [&](Operation* user) { return isPlainUse(user, tensor.dtype, shape); }))
+    return false;
+  return emitter.define(emitter.frame.contiguous(tensor));
+}
+
+bool useUnstacked(Emitter& emitter) {
+  Code& code = emitter.code;
+  Array tensor = emitter.in(0);
+  if (tensor.dtype == DType::Variant)
+    return false;
+  if (tfName(emitter.op) == "TensorListStack")
+    return emitter.define(tensor);
+  if (tfName(emitter.op) == "TensorListLength")
+    return emitter.define({.form = Array::Registers,
+                           .dtype = DType::Int32,
+                           .chunks = {code.CreateTrunc(tensor.dims[0], code.getInt32Ty())}});
+  Ir index = code.toIndex(code.scalar(emitter.in(1)), DType::Int32);
+  llvm::BasicBlock *inside = code.block(), *outside = code.block();
+  code.branchLikely(code.CreateICmpULT(index, tensor.dims[0]), inside, outside);
+  code.SetInsertPoint(outside);
+  refuseRead(emitter);
+  code.SetInsertPoint(inside);
+  return emitter.define(rowOf(emitter, tensor, 0, index));
+}
+
+} // namespace tensorspool::native
