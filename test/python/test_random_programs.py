@@ -25,7 +25,7 @@ def test_programs_agree_with_tensorflow(first, count, options, tmp_path):
         text=True,
     )
     assert run.returncode == 0, run.stdout + run.stderr[-2000:]
-    assert int(re.search(r"(\d+) agreed", run.stdout)[1]) >= 0.6 * count
+    assert int(re.search(r"(\d+) agreed", run.stdout)[1]) >= 0.8 * count
 
 
 def test_shrinking_keeps_little_but_the_cause():

@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import warnings
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -21,7 +22,9 @@ from .generate import generate
 from .shrink import shrink
 
 #: The XLA back end compiles some programs many times.
-SECONDS_FOR_TENSORFLOW, SECONDS_FOR_US = 15, 600
+SECONDS_FOR_TENSORFLOW, SECONDS_FOR_US = 120, 600
+#: TensorFlow has deadlocked once it uses no CPU for this long. A busy machine only makes it slow.
+IDLE_SECONDS = 3
 #: TensorFlow keeps some memory of every trace.
 PROGRAMS_PER_PROCESS = 300
 
@@ -60,11 +63,24 @@ class Checker:
         other_end.close()
         self.served = 0
 
+    def ticks_used(self):
+        fields = Path(f"/proc/{self.child.pid}/stat").read_text().rpartition(")")[2].split()
+        return int(fields[11]) + int(fields[12])
+
+    def wait(self):
+        before = None
+        while not self.pipe.poll(IDLE_SECONDS):
+            now = self.ticks_used()
+            if now == before and not self.is_our_turn.value:
+                os.kill(self.child.pid, signal.SIGALRM)
+            before = now
+
     def __call__(self, source):
         if not self.child or self.served == PROGRAMS_PER_PROCESS:
             self.start()
         self.served += 1
         self.pipe.send(source)
+        self.wait()
         try:
             return self.pipe.recv()
         except EOFError:
@@ -100,6 +116,7 @@ def main():
     options = parser.parse_args()
 
     tf.get_logger().setLevel("ERROR")
+    warnings.filterwarnings("ignore", "tensorspool leaves these ops")
     # Tracing takes most of the time, and these make it quicker.
     tf.debugging.disable_traceback_filtering()
     gc.freeze()
@@ -109,7 +126,7 @@ def main():
         print(f"{path}: {(outcome := checker(path.read_text()))}")
         tally[kind(outcome)] += 1
     for seed in range(options.first, options.first + (0 if options.saved else options.count)):
-        program = generate(seed, options.fault)
+        program = generate(seed, options.fault, callbacks=options.backend == "native")
         outcome = checker(program.source())
         tally[kind(outcome)] += 1
         if options.verbose and tally.total() % 250 == 0:

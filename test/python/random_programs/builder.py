@@ -6,7 +6,7 @@ import math
 import random
 from dataclasses import replace
 
-from .program import Array, Statement, Value
+from .program import COMPLEXES, HALVES, INEXACT, Array, Statement, Value
 from .support import Argument
 
 # The code generator treats tensors differently by their size, so each program leans towards one range.
@@ -29,6 +29,7 @@ class Builder(random.Random):
             [["float32"], ["float64"], ["float32", "float32", "float64", "int32", "int64"]]
         )
         self.dtypes = [*self.dtypes * 3, "int32"]
+        self.other_type = self.choice([*HALVES, *COMPLEXES]) if self.chance(0.3) else None
         self.vagueness = self.choice([0, 0, 0.2, 0.7])  # How often tracing is denied a dimension.
         self.differentiate = self.chance(0.25)
         self.tapes = int(self.differentiate)
@@ -77,7 +78,7 @@ class Builder(random.Random):
         """A new value, as `like` is but for the changes."""
         value = replace(like, name=self.name("v"), **changes)
         value.shape = tuple(value.shape)
-        value.exact |= not value.is_float
+        value.exact |= value.dtype not in INEXACT
         self.add(f"{value} = {text}", value)
         if value.bound > LARGEST and value.dtype != "bool":
             return self.squash(value)
@@ -86,7 +87,11 @@ class Builder(random.Random):
         return value
 
     def squash(self, x):
-        if not x.is_float:
+        if x.dtype in COMPLEXES:
+            return self.define(
+                f"{x} / tf.sqrt({x} * tf.math.conj({x}) + {x.bound:.3g})", x, bound=1, exact=False
+            )
+        if "int" in x.dtype:
             return self.define(f"{x} % 33 - 16", x, bound=16)
         if x.exact:
             return self.define(f"tf.clip_by_value({x}, -16, 16)", x, bound=16)
@@ -96,7 +101,11 @@ class Builder(random.Random):
         name = self.name("w" if argument.signature == "variable" else "x")
         self.arguments[name] = argument
         return Value(
-            name, argument.dtype, tuple(argument.shape), 2 if "float" in argument.dtype else 16, True
+            name,
+            argument.dtype,
+            tuple(argument.shape),
+            16 if argument.dtype.startswith(("int", "bool")) else 3 if argument.dtype in COMPLEXES else 2,
+            True,
         )
 
     def argument(self, dtype, shape):

@@ -1,9 +1,13 @@
 """Runs a program's text under tf.function and under tensorspool."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import tensorflow as tf
 
 import tensorspool
+
+from .program import HALVES
 
 
 class Unusable(Exception):
@@ -14,7 +18,7 @@ class Traced:
     """A program's graph, arguments and variables. Both sides share it, since tracing is slow."""
 
     def __init__(self, source):
-        module = {}
+        module, self.has_threads = {}, "tally(" in source
         exec(compile(source, "<random program>", "exec"), module)
         arguments = module["ARGUMENTS"]
         self.initial = {i: x.array() for i, x in enumerate(arguments) if x.signature == "variable"}
@@ -47,13 +51,22 @@ class Traced:
         finally:
             tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
 
+    def side_by_side(self, function):
+        """The results of two threads that call the function, while this one adds to its variable."""
+        with ThreadPoolExecutor(2) as pool:
+            calls = [pool.submit(function, *self.tensors) for _ in range(8)]
+            for variable in [*self.variables.values()] * 30:
+                variable.assign_add(np.full(variable.shape, 1000, np.int32))
+        return [x for call in calls for x in call.result()]
+
     def twice(self, function):
         """The results of two calls and the variables after them, or the error. Results are read last of all,
         to catch a call that changes the results of an earlier one."""
         for i, variable in self.variables.items():
             variable.assign(self.initial[i].copy())
         try:
-            results = [*function(*self.tensors), *function(*self.tensors), *self.variables.values()]
+            again = self.side_by_side if self.has_threads else lambda function: function(*self.tensors)
+            results = [*function(*self.tensors), *again(function), *self.variables.values()]
         except (tf.errors.OpError, tensorspool.UnsupportedError) as error:
             return error
         return [x.numpy() for x in results]
@@ -62,7 +75,9 @@ class Traced:
 def difference(found, expected, tolerance):
     if (found.dtype, found.shape) != (expected.dtype, expected.shape):
         return f"is {found.dtype}{list(found.shape)}, not {expected.dtype}{list(expected.shape)}"
-    if expected.dtype.kind == "f":
+    if expected.dtype.name in HALVES:
+        wrong = np.asarray(found.astype(np.float32) != expected.astype(np.float32))
+    elif expected.dtype.kind in "fc":
         scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)
         wrong = ~np.isclose(found, expected, rtol=0, atol=tolerance * scale, equal_nan=True)
     else:
@@ -96,7 +111,7 @@ def check(source, backend="native", with_fault=False, optimise=True, on_our_turn
         raise Unusable(expected.message[-250:])
 
     on_our_turn()
-    options = {"backend": backend, "fallback": False}
+    options = {"backend": backend, "fallback": "exchange_in_callback" in source}
     if not optimise:
         options["_compiler"] = {"optimize": False}
     found = traced.twice(traced.under(tensorspool.function, **options))
@@ -105,14 +120,19 @@ def check(source, backend="native", with_fault=False, optimise=True, on_our_turn
             raise Unusable(str(found))
         return f"unsupported: {found}"
     if not all(
-        np.array_equal(x, given.array()) for x, given in zip(traced.tensors, traced.given, strict=True)
+        np.array_equal(x.numpy(), given.array())
+        for x, given in zip(traced.tensors, traced.given, strict=True)
     ):
         return "changed argument: an argument was written to"
     if isinstance(expected, Exception):
         return None if type(found) is type(expected) else f"missing error: {expected.message[-250:]}"
     if isinstance(found, Exception):
         return f"{type(found).__name__}: {found}"
-    tolerance = 2e-3 if any(word in source for word in ("float32", "digest", "gradients")) else 1e-9
+    tolerance = (
+        2e-3
+        if any(word in source for word in ("float32", "complex64", "float16", "digest", "gradients"))
+        else 1e-9
+    )
     if failure := wrong_value(found, expected, tolerance):
         plain = traced.without_grappler()
         if not isinstance(plain, Exception) and not wrong_value(found, plain, tolerance):

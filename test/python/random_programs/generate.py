@@ -3,18 +3,21 @@
 import math
 from dataclasses import replace
 
-from . import stateful_ops
+from . import other_types, stateful_ops
 from .builder import MOST_ELEMENTS, Builder
 from .faults import plant_fault
 from .program import Array, Program, Value
-from .tensor_ops import OPS
+from .tensor_ops import MOVES, OPS
 
 
 class Generator(Builder):
-    def __init__(self, seed, with_fault):
+    def __init__(self, seed, with_fault, callbacks):
         super().__init__(seed)
         self.fault_in = self.randint(1, 12) if with_fault else -1
-        self.array_share, self.variable_share = self.choice([0.05, 0.2, 0.5]), self.choice([0, 0, 0.1])
+        self.array_share, self.variable_share = self.choice([0.05, 0.2, 0.5]), self.choice([0, 0, 0.1, 0.15])
+        sharing = self.choice(["none", "callbacks", "threads"])
+        self.calls_back = callbacks and sharing == "callbacks"
+        self.has_threads = sharing == "threads" and not with_fault
 
     def sequence(self, length):
         """Adds statements, and returns the values that they define and nothing uses."""
@@ -30,13 +33,19 @@ class Generator(Builder):
         elif self.depth < 3 - self.differentiate and self.chance([0.2, 0.12, 0.05][self.depth]):
             self.choice([self.loop] * 5 + [self.branch] * 3 + [self.tape])()
         elif self.chance(self.variable_share):
-            stateful_ops.variable_statement(self)
+            (stateful_ops.tally_statement if self.has_threads else stateful_ops.variable_statement)(self)
         elif self.chance(self.array_share):
             (stateful_ops.uneven_array if self.chance(0.06) else stateful_ops.array_statement)(self)
         else:
-            x = self.value()
-            while self.choice(OPS)(self, x) is None:
-                pass
+            self.tensor_statement(self.value())
+
+    def tensor_statement(self, x):
+        if x.is_other:
+            ops = MOVES + [other_types.statement] * 2 * len(MOVES)
+        else:
+            ops = OPS + [other_types.enter] * (len(OPS) // 2 if self.other_type else 0)
+        while self.choice(ops)(self, x) is None:
+            pass
 
     def state(self):
         """Some tensors and arrays for a loop or a branch to replace."""
@@ -73,6 +82,7 @@ class Generator(Builder):
             if uneven
             else self.choice([str, self.hidden])(trips)
         )
+        jumps = self.chance(0.3 if self.tapes else 0.06)
         state = self.state()
         promises = self.promises(state)
         with self.block(""):
@@ -80,6 +90,7 @@ class Generator(Builder):
             self.counters.append((counter, trips))
             unused = self.sequence(self.randint(2, 9))
             results = [self.successor(item) for item in inner]
+            results[:0] = [f"tf.equal({self.index(4)}, 2)"] * jumps
             self.counters.pop()
             # What the state does not depend on is recorded at every step.
             records = {self.name("r"): x for x in unused if x.name not in self.used and x.rank < 4}
@@ -87,9 +98,12 @@ class Generator(Builder):
                 f"return {listed([*results, *(f'{r}.write({counter}, {x})' for r, x in records.items())])}"
             )
         self.statements[-1].text = f"def {body}({counter}, {listed([*inner, *records])}):"
-        arrays = [self.record(x, trips, count if not uneven else trips, uneven) for x in records.values()]
+        arrays = [
+            self.record(x, trips, count if not uneven else trips, uneven or jumps) for x in records.values()
+        ]
         outer = [self.enter(item) for item in promises]
-        self.add(f"{listed([*outer, *records])} = loop({count}, {body}, {listed([*state, *arrays])})")
+        start = f"jumping_loop({count}, {self.number(self.randint(2, 4))}" if jumps else f"loop({count}"
+        self.add(f"{listed([*outer, *records])} = {start}, {body}, {listed([*state, *arrays])})")
         for name, x in records.items():
             if trips:
                 self.define(f"{name}.stack()", x, shape=[trips, *x.shape])
@@ -144,5 +158,5 @@ def listed(items):
     return " ".join(f"{item}," for item in items)
 
 
-def generate(seed, with_fault=False):
-    return Generator(seed, with_fault).program()
+def generate(seed, with_fault=False, callbacks=True):
+    return Generator(seed, with_fault, callbacks).program()

@@ -5,6 +5,11 @@ from dataclasses import dataclass, field
 
 from .support import Argument
 
+HALVES = ("float16", "bfloat16")
+#: With the type of their parts.
+COMPLEXES = {"complex64": "float32", "complex128": "float64"}
+INEXACT = ("float32", "float64", *COMPLEXES)
+
 
 @dataclass(eq=False)
 class Value:
@@ -25,7 +30,12 @@ class Value:
 
     @property
     def is_float(self):
-        return "float" in self.dtype
+        return self.dtype in ("float32", "float64")
+
+    @property
+    def is_other(self):
+        """Whether only the statements of other_types.py compute with it."""
+        return self.dtype in (*HALVES, *COMPLEXES)
 
 
 @dataclass(eq=False)
@@ -67,7 +77,7 @@ class Program:
         words = set(re.findall(r"\w+", " ".join(Statement("", body=body).lines(0))))
         used = {name: argument for name, argument in self.arguments.items() if name in words}
         if self.differentiate:
-            sources = "".join(f", {name}" for name, x in used.items() if "float" in x.dtype)
+            sources = "".join(f", {name}" for name, x in used.items() if x.dtype in INEXACT)
             body = [Statement("def forward():", body=body), Statement(f"return gradients(forward{sources})")]
         return "\n".join(
             [

@@ -91,7 +91,9 @@ def variable_statement(b):
         x = b.value()
         b.variables.append(promised(b, b.declare(Argument(x.dtype, list(x.shape), 1, signature="variable"))))
     w, kind = b.choice(b.variables), b.randrange(6)
-    if kind == 0:
+    if b.calls_back and b.chance(0.4):
+        b.define(f"exchange_in_callback({w}, {b.like(w)})", w)
+    elif kind == 0:
         b.add(f"{w}.assign({b.like(w)})")
     elif kind == 1 and w.is_float and not w.exact:
         b.add(f"{w}.assign_add(tf.sin({b.like(w)}))")
@@ -103,3 +105,14 @@ def variable_statement(b):
         b.define(f"tf.gather({w}, {b.index(w.shape[0])})", w, shape=w.shape[1:])
     else:
         b.define(f"{w}.read_value()", w)
+
+
+def tally_statement(b):
+    """Adds to a variable that other threads add to as well."""
+    if not b.variables:
+        b.variables.append(b.declare(Argument("int32", [b.dimension()], signature="variable")))
+    (w,) = b.variables
+    if b.chance(0.5):
+        b.add(f"{w}.assign_add(tf.fill({list(w.shape)}, tally({b.index(5)})))")
+    else:
+        b.add(f"{w}.scatter_add(tf.IndexedSlices([tally({b.index(5)})], [{b.index(w.shape[0])}]))")

@@ -1,11 +1,22 @@
 """What the text of a generated program may use."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 import tensorflow as tf
 
-__all__ = ["Argument", "as_dense", "digest", "gradients", "loop", "tf"]
+__all__ = [
+    "Argument",
+    "as_dense",
+    "digest",
+    "exchange_in_callback",
+    "gradients",
+    "jumping_loop",
+    "loop",
+    "tally",
+    "tf",
+]
 
 
 @dataclass
@@ -23,7 +34,11 @@ class Argument:
         numbers = np.asarray(np.random.default_rng(self.seed).integers(-16, 17, self.shape))
         if self.dtype == "bool":
             return np.asarray(numbers > 0)
-        return np.asarray(numbers / 8 if "float" in self.dtype else numbers, self.dtype)
+        if "complex" in self.dtype:
+            numbers = numbers + 1j * (numbers * 7 % 33 - 16)
+        return np.asarray(
+            numbers if "int" in self.dtype else numbers / 8, tf.as_dtype(self.dtype).as_numpy_dtype
+        )
 
     def spec(self):
         return tf.TensorSpec(self.shape if self.signature == "static" else self.signature, self.dtype)
@@ -33,12 +48,56 @@ def loop(trips, body, *state):
     """tf.while_loop over a counter. Tensors keep the static shapes that they enter with."""
 
     def step(i, *old):
-        pairs = zip(body(i, *old), old, strict=True)
-        return i + 1, *(
-            x if isinstance(x, tf.TensorArray) else with_shape(x, like.shape) for x, like in pairs
-        )
+        return i + 1, *with_shapes(body(i, *old), old)
 
     return tf.while_loop(lambda i, *_: i < trips, step, (tf.constant(0), *state))[1:]
+
+
+def _jumping_loop(trips, period, body, state):
+    for i in tf.range(trips):
+        if i % period == 1:
+            continue
+        stops, *new = body(i, *state)
+        state = with_shapes(new, state)
+        if stops:
+            break
+    return state
+
+
+@functools.cache
+def _converted(function):
+    return tf.autograph.to_graph(function, recursive=False)
+
+
+def jumping_loop(trips, period, body, *state):
+    """A Python loop with `continue` and `break`, through AutoGraph. `body` first says whether to stop."""
+    return _converted(_jumping_loop)(tf.convert_to_tensor(trips), period, body, state)
+
+
+def exchange_in_callback(variable, value):
+    """Python code gives the variable that value, and returns the one that it had."""
+
+    def exchange(new):
+        old = tf.constant(variable.numpy())
+        variable.assign(new.numpy())
+        return old
+
+    # TensorFlow orders a callback and the uses of a variable only through such assignments.
+    with tf.control_dependencies([variable.assign(variable.read_value(), read_value=False)]):
+        old = tf.py_function(exchange, [tf.stop_gradient(value)], variable.dtype)
+    with tf.control_dependencies([old]):
+        variable.assign(variable.read_value())
+    return tf.stop_gradient(tf.ensure_shape(old, variable.shape))
+
+
+def tally(count):
+    """Marks a program whose only variable is one of counts, so that threads may call it side by side."""
+    return count + 1
+
+
+def with_shapes(new, old):
+    pairs = zip(new, old, strict=True)
+    return tuple(x if isinstance(x, tf.TensorArray) else with_shape(x, like.shape) for x, like in pairs)
 
 
 def with_shape(x, shape):
@@ -47,6 +106,8 @@ def with_shape(x, shape):
 
 def digest(x):
     """A float32 scalar that depends on each element and on its place."""
+    if x.dtype.is_complex:
+        x = tf.math.real(x) + tf.math.imag(x) / 2
     flat = tf.reshape(tf.cast(x, tf.float32), [-1])
     size = tf.size(flat)
     weights = tf.cast(tf.range(size) % 7 - 2, tf.float32)
@@ -62,5 +123,7 @@ def gradients(function, *sources):
     with tf.GradientTape() as tape:
         tape.watch(sources)
         results = function()
-        loss = sum((digest(x) for x in results if x.dtype.is_floating), tf.constant(0.0))
+        loss = sum(
+            (digest(x) for x in results if x.dtype.is_floating or x.dtype.is_complex), tf.constant(0.0)
+        )
     return [*results, *map(as_dense, tape.gradient(loss, sources), sources)]

@@ -4,10 +4,17 @@ import math
 from dataclasses import replace
 
 OPS = []
+#: Those that compute nothing, and so take any type.
+MOVES = []
 
 
-def op(weight):
-    return lambda function: OPS.extend([function] * weight) or function
+def op(weight, moves=False):
+    def register(function):
+        OPS.extend([function] * weight)
+        MOVES.extend([function] * weight * moves)
+        return function
+
+    return register
 
 
 # Each is defined everywhere, with a gentle slope. The number bounds its result.
@@ -103,7 +110,7 @@ def compare(b, x):
         return b.define(f"{x} {b.choice(['<', '<=', '>', '>=', '==', '!='])} {y}", x, dtype="bool", bound=1)
 
 
-@op(3)
+@op(3, moves=True)
 def select(b, x):
     condition, y = b.broadcastable("bool", x.shape), b.broadcastable(x.dtype, x.shape)
     return b.define(
@@ -118,7 +125,7 @@ def cast(b, x):
         return b.define(f"tf.cast({x}, tf.{dtype})", x, dtype=dtype)
 
 
-@op(6)
+@op(6, moves=True)
 def strided_slice(b, x):
     parts, shape = [], []
     for size in x.shape[: b.randint(1, 4)]:
@@ -141,7 +148,7 @@ def strided_slice(b, x):
         return b.define(f"{x}[{', '.join(parts)}]", x, shape=[*shape, *x.shape[len(parts) :]])
 
 
-@op(2)
+@op(2, moves=True)
 def window(b, x):
     if x.rank:
         length = b.randint(1, x.shape[0])
@@ -153,14 +160,14 @@ def window(b, x):
         )
 
 
-@op(4)
+@op(4, moves=True)
 def transpose(b, x):
     if x.rank > 1:
         order = b.sample(range(x.rank), x.rank)
         return b.define(f"tf.transpose({x}, {order})", x, shape=[x.shape[axis] for axis in order])
 
 
-@op(4)
+@op(4, moves=True)
 def reshape(b, x):
     shape, left = [], math.prod(x.shape)
     for _ in range(b.randrange(3)):
@@ -184,7 +191,7 @@ def joint(parts):
     return {"bound": max(x.bound for x in parts), "exact": all(x.exact for x in parts)}
 
 
-@op(4)
+@op(4, moves=True)
 def concat(b, x):
     if x.rank:
         axis = b.randrange(x.rank)
@@ -198,7 +205,7 @@ def concat(b, x):
         return b.define(text, x, shape=resized(x, axis, x.shape[axis] + sum(sizes)), **joint(parts))
 
 
-@op(3)
+@op(3, moves=True)
 def stack(b, x):
     if x.rank < 4:
         axis, parts = (
@@ -209,7 +216,7 @@ def stack(b, x):
         return b.define(f"tf.stack([{', '.join(map(str, parts))}], {axis})", x, shape=shape, **joint(parts))
 
 
-@op(3)
+@op(3, moves=True)
 def split(b, x):
     if not x.rank:
         return None
@@ -231,7 +238,7 @@ def split(b, x):
     return [b.define(f"{parts}[{i}]", x, shape=shape) for i, shape in enumerate(shapes) if b.chance(0.8)]
 
 
-@op(3)
+@op(3, moves=True)
 def rearrange(b, x):
     if not x.rank:
         shape = b.shape()
@@ -258,7 +265,7 @@ def rearrange(b, x):
     return b.define(text, x, shape=shape)
 
 
-@op(4)
+@op(4, moves=True)
 def gather(b, x):
     if x.rank:
         axis, count = b.choice([0, b.randrange(x.rank)]), min(b.dimension(), 40)
@@ -432,7 +439,37 @@ def piece_by_piece(b, x):
     return b.define(f"tf.reshape({joined}, {list(x.shape)})", x, bound=(x.bound + 1) * (x.shape[0] + 1))
 
 
-@op(1)
+@op(1, moves=True)
 def measure(b, x):
     text = b.choice([f"tf.size({x})", f"tf.rank({x})", f"tf.reduce_sum(tf.shape({x}))"])
     return b.define(text, x, dtype="int32", shape=[], bound=math.prod(x.shape) + 4)
+
+
+@op(3)
+def cancel(b, x):
+    """Values whose kind changes if a product is not rounded, or a sum is taken in another order."""
+    if not x.is_float:
+        return None
+    y, one = b.broadcastable(x.dtype, x.shape), f"tf.cast({b.hidden(1)}, tf.{x.dtype})"
+    twin = b.define(f"{x} * {one}", x)
+    paid_back = f"tf.reshape(tf.stack([{x}, -{twin}], -1), [-1])"
+    forms = [
+        f"tf.sqrt({x} * {x} - {twin} * {twin})",
+        f"tf.sign({x} * {y} - {y} * {twin})",
+        f"tf.sign({x} * {x} * 0.3 + {twin} * {twin} * -0.3)",
+        f"tf.sign(tf.reshape(tf.cumsum({paid_back})[1::2], {list(x.shape)}))",
+    ]
+    if x.exact:
+        forms += [f"tf.floor({x} / (10 * {one}) * (80 * {one}) - 8 * {twin})"] * 2
+    return b.define(f"tf.stop_gradient({b.choice(forms)})", x, bound=1, exact=True)
+
+
+@op(1)
+def long_sum(b, x):
+    """The drift of a mean of many values, magnified."""
+    if x.is_float:
+        copies, rows = b.choice([30_000, 1_000_000]) // math.prod(x.shape), b.choice([1, 2])
+        short = f"tf.sigmoid(tf.reshape(tf.stop_gradient({x}), [1, -1]))"
+        long = f"tf.tile({short}, [{rows}, {b.number(copies)}])"
+        text = f"(tf.reduce_mean({long} * 0.7 + 0.1, 1) - 0.7 * tf.reduce_mean({short}) - 0.1) * 8"
+        return b.define(text, x, shape=[rows], bound=1, exact=False)
