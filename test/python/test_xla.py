@@ -157,6 +157,24 @@ def test_a_branch_chooses_an_array():
         xla(fill)(tf.constant(True), ints(2))
 
 
+def test_an_array_that_an_earlier_step_made_is_not_taken_for_the_new_one():
+    def filled(value):
+        array, flow = ops.TensorArrayV3(size=1, dtype=tf.int32, element_shape=[], clear_after_read=False)
+        return array, ops.TensorArrayWriteV3(handle=array, index=0, value=value, flow_in=flow)
+
+    def lagging(n):
+        total, (array, flow) = 0, filled(1)
+        for i in tf.range(n):
+            fresh = filled(i)
+            with tf.control_dependencies([fresh[1]]):
+                total += ops.TensorArrayReadV3(handle=array, index=0, flow_in=flow, dtype=tf.int32)
+            array, flow = fresh
+        return total
+
+    with pytest.raises(tensorspool.UnsupportedError, match="that a loop makes"):
+        xla(lagging)(ints(3))
+
+
 def test_a_variable_that_is_passed_and_captured():
     def program(jit):
         level = tf.Variable(1.0)

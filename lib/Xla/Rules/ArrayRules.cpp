@@ -2,6 +2,8 @@
 // and some flags. A slot of an array has a second number, which is 1 once it has been read.
 #include "Lists.h"
 
+#include <mlir/Dialect/SCF/IR/SCF.h>
+
 using namespace mlir;
 
 namespace tensorspool::xla {
@@ -54,7 +56,8 @@ Item withReadFlag(Builder& b, Item slot, const Int& read, ArrayRef<int64_t> lead
 }
 
 Outcome newHandle(Step& at, ArrayRef<Int> flags, const List& list) {
-  int cell = at.cellNamed("resource " + Twine(at.site()));
+  int cell =
+      at.cellNamed((at.op->getParentOfType<scf::WhileOp>() ? "reused " : "resource ") + Twine(at.site()));
   at.cell(cell) = Item::of(Item::Record, flags, {list});
   return Items{Item::of(Item::Handle, Int(cell)), Item::tensor(at.b.blank({}, at.b.getF32Type()))};
 }

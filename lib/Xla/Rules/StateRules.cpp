@@ -125,7 +125,10 @@ Outcome forEachHandle(Step& at, Rule rule) {
   for (int64_t cell = chosen.low; cell <= std::min<int64_t>(chosen.high, std::ssize(before.parts) - 1);
        ++cell) {
     const Item& candidate = before.part(cell);
-    bool isResource = candidate.part(0).kind == Item::List || rewrite.initial.contains(cell);
+    // An op in a loop reuses its cell, so a handle from an earlier step would name the wrong array.
+    bool isResource = rewrite.initial.contains(cell) || llvm::any_of(rewrite.cells, [&](const auto& named) {
+                        return named.second == cell && named.first().starts_with("resource ");
+                      });
     if (!isResource || !isLike(candidate, before.part(chosen.low)))
       continue;
     // The status is part of the state, so only the chosen cell's checks count.
@@ -147,7 +150,8 @@ Outcome forEachHandle(Step& at, Rule rule) {
   Bool isCandidate = false;
   for (int64_t cell : candidates)
     isCandidate = isCandidate || equal(chosen, cell);
-  at.refuseUnless(isCandidate, "a branch chooses among variables, arrays or stacks of different types");
+  at.refuseUnless(isCandidate,
+                  "it chooses at run time among resources that differ in type, or that a loop makes");
   Value status = at.counter("status");
   rewrite.state = after.part(0);
   at.setCounter("status", at.b.choose(isCandidate, at.counter("status"), status));
