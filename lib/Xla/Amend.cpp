@@ -40,6 +40,48 @@ Value keepNan(Builder& b, Operation* op) {
   return result;
 }
 
+/// Keeps NaN, and makes 0 of -0.
+Value rectify(Builder& b, Operation* op) {
+  Value input = op->getOperand(0);
+  Type dtype = elementType(input);
+  if (!isa<FloatType>(dtype))
+    return {};
+  Value zero = b.number(0, dtype), six = b.number(6, dtype),
+        result = b.choose(b.test("LessEqual", {input, zero}), zero, input);
+  return tfName(op) == "Relu6" ? b.choose(b.test("Greater", {input, six}), six, result) : result;
+}
+
+/// Where the first operand is a zero, Sign gives 0, and the others give that zero.
+Value signOfZero(Builder& b, Operation* op) {
+  Value input = op->getOperand(0), zero = b.blank({}, elementType(input));
+  if (!isa<FloatType>(elementType(input)))
+    return {};
+  return b.choose(b.test("Equal", {input, zero}), tfName(op) == "Sign" ? zero : input,
+                  b.clone(*op)->getResult(0));
+}
+
+/// XLA goes by erfinv(2p - 1), which loses a small p. There, Newton's method solves log(cdf(x)) = log(p).
+Value normalQuantile(Builder& b, Operation* op) {
+  constexpr int kSteps = 5;
+  Value p = op->getOperand(0);
+  auto number = [&](double value) { return b.number(value, elementType(p)); };
+  auto times = [&](Value x, double factor) { return b.apply("Mul", {x, number(factor)}); };
+  Value goal = b.apply("Log", p), square = times(goal, -2);
+  // The first two terms of the expansion for the tail.
+  Value x = b.apply(
+      "Neg", b.apply("Sqrt", b.apply("Sub", {square, b.apply("Log", times(square, 2 * std::numbers::pi))})));
+  for (int step = 0; step < kSteps; ++step) {
+    Value cdf = times(b.apply("Erfc", times(x, -1 / std::numbers::sqrt2)), 0.5);
+    Value density = times(b.apply("Exp", times(b.apply("Square", x), -0.5)),
+                          std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+    Value change =
+        b.apply("Mul", {b.apply("Sub", {b.apply("Log", cdf), goal}), b.apply("RealDiv", {cdf, density})});
+    x = b.choose(b.test("IsFinite", change), b.apply("Sub", {x, change}), x);
+  }
+  return b.choose(b.test("Less", {p, number(0.05)}) && b.test("NotEqual", {p, number(0)}), x,
+                  b.clone(*op)->getResult(0));
+}
+
 Value keepNanInReduction(Builder& b, Operation* op) {
   auto type = dyn_cast<FloatType>(elementType(op->getResult(0)));
   if (!type)
@@ -225,6 +267,13 @@ Value keepZeroGradient(Builder& b, Operation* op) {
 Value convertAsTensorFlow(Builder& b, Operation* op) {
   Value input = op->getOperand(0);
   Type dtype = elementType(op->getResult(0));
+  // XLA computes bfloat16 in float32, and would skip the rounding on the way there and back.
+  if (elementType(input).isBF16() && (dtype.isF32() || dtype.isF64())) {
+    Value bits = b.convert(b.shaped("Bitcast", dimsOf(input), b.getI16Type(), input), b.getI32Type());
+    return b.convert(
+        b.shaped("Bitcast", dimsOf(input), b.getF32Type(), b.apply("LeftShift", {bits, b.scalar(16)})),
+        dtype);
+  }
   if (!isa<FloatType>(elementType(input)) || !dtype.isInteger() || dtype.isInteger(1))
     return {};
   if (!elementType(input).isF64())
@@ -337,8 +386,13 @@ Value convergeFully(Builder& b, Operation* op) {
 void amendOps(func::FuncOp function) {
   static const llvm::StringMap<Amendment> amendments = {{"Maximum", keepNan},
                                                         {"Minimum", keepNan},
-                                                        {"Relu", keepNan},
-                                                        {"Relu6", keepNan},
+                                                        {"Relu", rectify},
+                                                        {"Relu6", rectify},
+                                                        {"Ndtri", normalQuantile},
+                                                        {"Sign", signOfZero},
+                                                        {"Xdivy", signOfZero},
+                                                        {"Xlogy", signOfZero},
+                                                        {"Xlog1py", signOfZero},
                                                         {"Max", keepNanInReduction},
                                                         {"Min", keepNanInReduction},
                                                         {"ArgMax", passOverNan},

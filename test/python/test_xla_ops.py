@@ -237,6 +237,26 @@ def test_floats_that_do_not_fit_an_integer():
     check_exactly(casts, tf.constant([NAN, INF, -INF, 300.7, -1.5, 7e4, 3e9, 1e19, 3e19]))
 
 
+def test_signs_of_zero_and_the_rounding_of_bfloat16():
+    def edges(x, y):
+        zeros = (
+            tf.nn.relu(x),
+            tf.nn.relu6(x),
+            tf.sign(x),
+            tf.math.xlogy(x, 1.0 + 0 * x),
+            tf.math.xdivy(x, 2.0),
+        )
+        return [*(1 / zero for zero in zeros), tf.cast(y * y, tf.float32)]
+
+    check_exactly(edges, tf.repeat([-0.0, 0, -1, 8], 16), tf.cast(normal(0, 64), tf.bfloat16))
+
+
+@pytest.mark.parametrize("dtype, tolerance", [(np.float32, 1e-6), (np.float64, 1e-14)])
+def test_the_tail_of_the_normal_quantile(dtype, tolerance):
+    p = np.array([-1e-20, 0, 1e-36, 1e-20, 1e-6, 0.049, 0.051, 0.5, 0.999, 1, 2, NAN], dtype)
+    check(tf.math.ndtri, tf.constant(p), backend="xla", tolerance=tolerance)
+
+
 def test_the_ends_of_domains():
     def ends(a, x):
         return tf.math.igamma(a, x), tf.math.igammac(a, x), ops.ApproximateEqual(x=a, y=x, tolerance=1.0)
