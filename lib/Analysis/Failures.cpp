@@ -2,6 +2,8 @@
 
 #include "tensorspool/Analysis/RunKernel.h"
 
+#include <mlir/Dialect/Traits.h>
+
 namespace tensorspool {
 
 using namespace mlir;
@@ -57,6 +59,12 @@ bool cannotFail(Operation* op) {
     return true;
   auto isStatic = [](Value value) { return shapeOf(value).isFull() && !holdsObjects(dtypeOf(value)); };
   if (name.empty() || !llvm::all_of(op->getOperands(), isStatic) || !llvm::all_of(op->getResults(), isStatic))
+    return false;
+  // Shapes that only a call has fixed need not fit.
+  if (isElementwise(name) &&
+      !OpTrait::util::staticallyKnownBroadcastable(llvm::map_to_vector(op->getOperands(), [](Value operand) {
+        return SmallVector<int64_t, 6>(cast<TensorType>(operand.getType()).getShape());
+      })))
     return false;
   if (isElementwise(name))
     return !isInteger(dtypeOf(op->getResult(0))) ||

@@ -92,15 +92,6 @@ Value keepNanInReduction(Builder& b, Operation* op) {
   return b.choose({&b, hasNan}, nan(b, type), b.clone(*op)->getResult(0));
 }
 
-Value keepNanInScan(Builder& b, Operation* op) {
-  Value input = op->getOperand(0);
-  Value nans = b.shaped("Cumsum", dimsOf(input), b.getI32Type(),
-                        {b.convert(b.test("IsNan", input).value, b.getI32Type()), op->getOperand(1)},
-                        {b.getNamedAttr("exclusive", b.getBoolAttr(boolAttribute(op, "exclusive"))),
-                         b.getNamedAttr("reverse", b.getBoolAttr(boolAttribute(op, "reverse")))});
-  return b.choose(Int(&b, nans) > 0, b.number(NAN, elementType(input)), b.clone(*op)->getResult(0));
-}
-
 /// In TensorFlow an element wins only by beating the worst finite number, which a NaN does not.
 Value passOverNan(Builder& b, Operation* op) {
   Value input = op->getOperand(0);
@@ -397,7 +388,6 @@ void amendOps(func::FuncOp function) {
                                                         {"Minimum", keepNan},
                                                         {"Relu", rectify},
                                                         {"Relu6", rectify},
-                                                        {"CumulativeLogsumexp", keepNanInScan},
                                                         {"Ndtri", normalQuantile},
                                                         {"Sign", signOfZero},
                                                         {"Xdivy", signOfZero},

@@ -138,22 +138,35 @@ void rotate(scf::WhileOp loop) {
     op->erase();
 }
 
-/// Whether the condition reads variables, and nothing that the loop changes.
+/// Whether the loop's end depends on variables that it does not change, and on nothing that it carries but
+/// flags.
 bool waitsForOthers(scf::WhileOp loop) {
-  DenseSet<Value> polled, seen;
-  SmallVector<Value> pending{verdictOf(loop)};
-  while (!pending.empty()) {
-    Value value = withoutCasts(pending.pop_back_val());
+  DenseSet<Value> polled;
+  // Each with whether only logic lies between it and the verdict.
+  llvm::SetVector<std::pair<Value, int>> sources;
+  auto follow = [&](Value value, bool isFlag) {
+    if (!loop.isDefinedOutsideOfLoop(withoutCasts(value)))
+      sources.insert({withoutCasts(value), isFlag});
+  };
+  follow(verdictOf(loop), true);
+  for (size_t index = 0; index < sources.size(); ++index) {
+    auto [value, isFlag] = sources[index];
     Operation* op = value.getDefiningOp();
-    if (!seen.insert(value).second || !loop->isAncestor(value.getParentBlock()->getParentOp()))
-      continue;
-    if (tfName(op) == "ReadVariableOp" &&
-        !loop->isAncestor(withoutCasts(op->getOperand(0)).getParentBlock()->getParentOp()))
+    if (auto variable = dyn_cast<BlockArgument>(value)) {
+      if (!isFlag || variable.getOwner()->getParentOp() != loop)
+        return false;
+      follow(loop.getYieldOp().getOperand(variable.getArgNumber()), true);
+    } else if (tfName(op) == "ReadVariableOp" &&
+               loop.isDefinedOutsideOfLoop(withoutCasts(op->getOperand(0)))) {
       polled.insert(withoutCasts(op->getOperand(0)));
-    else if (!op || op->getNumRegions() > 0 || effectOf(op) != Effect::None)
+    } else if (isa<scf::WhileOp>(op) || effectOf(op) != Effect::None) {
       return false;
-    else
-      llvm::append_range(pending, op->getOperands());
+    } else {
+      for (Value operand : op->getOperands())
+        follow(operand, isFlag && (tfName(op).empty() || tfName(op).starts_with("Logical")));
+      for (Region& region : op->getRegions())
+        follow(region.front().getTerminator()->getOperand(cast<OpResult>(value).getResultNumber()), isFlag);
+    }
   }
   auto changesOne = [&](Operation* op) {
     bool changes = effectOf(op) == Effect::ChangesState && llvm::any_of(op->getOperands(), [&](Value handle) {
@@ -174,6 +187,9 @@ void simplifyCondition(scf::WhileOp loop) {
       spool::TruthOp::create(builder, loop.getLoc(), builder.getI1Type(), verdictOf(loop)));
   markLimits(loop);
   if (waitsForOthers(loop)) {
+    builder.setInsertionPoint(loop);
+    createTf(builder, loop.getLoc(), "_Waits", {}, {},
+             builder.getNamedAttr("starts", builder.getBoolAttr(true)));
     builder.setInsertionPointToStart(loop.getAfterBody());
     createTf(builder, loop.getLoc(), "_Waits", {}, {});
   }

@@ -6,7 +6,7 @@
 //   _Trips(start, limit, ...)        before a loop that counts
 //   _Assume(i, limit) -> i           what the condition of a loop says of its counter
 //   _Continue(verdict) -> verdict    stops a loop once the run has failed
-//   _Waits()                         in a loop that only another thread could end
+//   _Waits()                         before and in a loop that only another thread could end
 //
 // The state is thus one more loop variable and branch result. Every op gets a number as its `_site`.
 #pragma once

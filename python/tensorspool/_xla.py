@@ -73,9 +73,9 @@ class Executable:
         self._buckets: Buckets | None = Buckets()
         self._lock = threading.RLock()
         self.uses_generator = b"RngReadAndSkip" in source.ops or b"RngSkip" in source.ops
-        #: How far each op with a seed of its own has drawn, since tf.random.set_seed gave this object.
+        #: How far each op with a seed of its own has drawn, since TensorFlow last restarted its own.
         self._positions: dict[str, int] = {}
-        self._seeding: object = None
+        self._generation = -1
         self._drawing = threading.RLock()
         #: How often XLA has run the program, reruns included, and how often it has had to compile it.
         self.runs = self.compilations = 0
@@ -201,8 +201,8 @@ class Executable:
             run = self.settle(special, tensors, seeds, pins)
         else:
             with self._drawing:
-                if (seeding := getattr(context.context(), "_rng", None)) is not self._seeding:
-                    self._seeding, self._positions = seeding, {}
+                if (generation := _core.kernel_generation()) != self._generation:
+                    self._generation, self._positions = generation, {}
                 run = self.settle(special, tensors, seeds, pins)
                 for name, moved in zip(plan.streams, run.header[-len(plan.streams) :], strict=True):
                     self._positions[name] = self._positions.get(name, 0) + moved

@@ -107,7 +107,6 @@ def test_nan_goes_where_it_does_in_tensorflow():
             [tf.maximum(x, 0.0), tf.minimum(0.0, x), tf.nn.relu(x), tf.nn.relu6(x)],
             [tf.reduce_max(x, 1), tf.reduce_min(x, 1, keepdims=True), tf.argmax(x, 1), tf.argmin(x, 1)],
             ops.ClipByValue(t=x, clip_value_min=-1.0, clip_value_max=2.0),
-            tf.math.cumulative_logsumexp(x, 1),
         )
 
     rows = [[1, NAN, 3], [NAN, 2, 1], [1, 2, NAN], [NAN, NAN, NAN], [-INF, NAN, INF], [3, 1, 2]]
@@ -287,6 +286,7 @@ def test_decompositions_have_the_accuracy_of_their_dtype(dtype, tolerance):
 @pytest.mark.parametrize(
     "fn",
     [
+        tf.math.cumulative_logsumexp,
         lambda x: tf.math.unsorted_segment_max(x, [0, 0], 1),
         lambda x: tf.tensor_scatter_nd_min(x, [[0]], x[1:]),
         lambda x: tf.linalg.triangular_solve(tf.cast(x < 9, tf.float32) * tf.eye(2), tf.eye(2)),

@@ -72,15 +72,47 @@ def test_scatters_by_coordinates():
 def test_a_loop_that_waits_for_another_thread_is_refused():
     stop, steps = tf.Variable(False), tf.Variable(0)
 
-    @xla
-    def wait():
+    def tests_first():
         while not stop:
             steps.assign_add(1)
 
-    with pytest.raises(tensorspool.UnsupportedError, match="another thread"):
+    def breaks():
+        while tf.constant(True):
+            steps.assign_add(1)
+            if stop:
+                break
+
+    for wait in xla(tests_first), xla(breaks):
+        stop.assign(False)
+        with pytest.raises(tensorspool.UnsupportedError, match="another thread"):
+            wait()
+        stop.assign(True)
         wait()
-    stop.assign(True)
-    wait()
+    assert steps.numpy() == 1
+
+
+GUARDS = {
+    "ensure_shape": lambda x: tf.ensure_shape(x, [2]),
+    "gather": lambda x: tf.gather([1, 2, 3], tf.size(x)),
+    "write": lambda x: tf.TensorArray(tf.float32, 3).write(tf.size(x), 1.0).flow,
+    "product": lambda x: tf.matmul(x[None], tf.ones([2, 2])),
+    "sum": lambda x: x + [1.0, 2.0],
+}
+
+
+@pytest.mark.parametrize("name", GUARDS)
+def test_an_unused_op_that_guards_an_update_raises(name):
+    total = tf.Variable(0.0)
+
+    @xla(input_signature=[tf.TensorSpec([None])])
+    def add_pair(x):
+        with tf.control_dependencies([GUARDS[name](x)]):
+            total.assign_add(tf.reduce_sum(x))
+
+    add_pair(tf.ones(2))
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        add_pair(tf.ones(3))
+    assert total.numpy() == 2
 
 
 def test_a_generator_gives_the_numbers_of_tensorflow():

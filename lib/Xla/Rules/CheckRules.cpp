@@ -132,6 +132,13 @@ void refuseNan(Step& at, ArrayRef<Item> tensors) {
 
 void addCheckRules(Rules& rules) {
   rules["MatrixTriangularSolve"] = triangularSolve;
+  rules["CumulativeLogsumexp"] = [](Step& at) -> Outcome {
+    const Item& input = at.in(0);
+    at.refuseUnless(!inside(at.b, input) ||
+                        at.b.test("Less", {input.data, at.b.number(INFINITY, input.dtype)}),
+                    "its input holds NaN or infinity, which XLA would treat otherwise than TensorFlow does");
+    return {};
+  };
   rules["ResizeBilinear"] = resize;
   rules["MaxPoolGrad"] = rules["MaxPoolGradV2"] = [](Step& at) -> Outcome {
     refuseNan(at, at.in(0));

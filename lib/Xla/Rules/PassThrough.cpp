@@ -1,6 +1,7 @@
 // Ops that stay as they are.
 #include "Step.h"
 #include "tensorspool/Analysis/Facts.h"
+#include "tensorspool/Analysis/Failures.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 #include "tensorspool/Xla/ExportGraph.h"
 #include "tensorspool/runtime/FlushDenormals.h"
@@ -120,13 +121,16 @@ void inferResults(Operation* op) {
     refine(result, facts[copy].shape);
 }
 
-void askOracle(Operation* op, const ShapeOracle& oracle) {
+/// False if TensorFlow's shape function rejects the operands.
+bool askOracle(Operation* op, const ShapeOracle& oracle) {
   OwningOpRef<ModuleOp> module = isolate(op);
   std::vector<runtime::Shape> arguments;
   for (Value argument : cast<func::FuncOp>(module->getBody()->front()).getArguments())
     arguments.push_back(shapeOf(argument));
-  for (auto [result, shape] : llvm::zip(op->getResults(), oracle(exportGraph(*module, "op"), arguments)))
+  std::vector<runtime::Shape> shapes = oracle(exportGraph(*module, "op"), arguments);
+  for (auto [result, shape] : llvm::zip(op->getResults(), shapes))
     refine(result, shape);
+  return shapes.size() == op->getNumResults();
 }
 
 bool isShortIntegers(const Item& item) {
@@ -222,8 +226,10 @@ Items passThrough(Step& at, bool trustsTypes) {
     inferResults(copy);
   if (Items constants = folded(at, data, copy->getResultTypes()); !constants.empty())
     return constants;
-  if (!hasStaticResults(copy) && at.rewrite.oracle)
-    askOracle(copy, at.rewrite.oracle);
+  // XLA never sees an op whose results are unused, so it cannot find fault with its shapes.
+  if ((!hasStaticResults(copy) || op->hasAttr(kChecked)) && at.rewrite.oracle &&
+      !askOracle(copy, at.rewrite.oracle))
+    at.check(!op->hasAttr(kChecked), "The shapes of the inputs are incompatible");
   if (!hasStaticResults(copy))
     refuse("the shape of its result depends on the values of a tensor");
   return llvm::map_to_vector<1>(copy->getResults(), [](Value result) { return Item::tensor(result); });

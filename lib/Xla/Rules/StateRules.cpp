@@ -1,6 +1,8 @@
 // Variables and assertions. None of them acts on the world: a run may be thrown away.
 #include "Lists.h"
 
+#include <mlir/Dialect/SCF/IR/SCF.h>
+
 using namespace mlir;
 
 namespace tensorspool::xla {
@@ -86,6 +88,23 @@ Outcome skip(Step& at) {
   assign(at, Item::tensor(b.add(state.data, b.fit(b.convert(step, state.dtype), 0, state.bounds[0]))),
          Result::Increment);
   return at.op->getNumResults() > 0 ? give(Item::tensor(b.fit(state.data, 0, 3))) : Items();
+}
+
+/// Flags settle within a few steps. A loop that goes on after that would never end.
+Outcome wait(Step& at) {
+  constexpr int64_t kMostSteps = 32;
+  Builder& b = at.b;
+  Type wide = b.getI64Type();
+  bool starts = boolAttribute(at.op, "starts");
+  int depth = starts;
+  for (Operation* outer = at.op->getParentOp(); outer; outer = outer->getParentOp())
+    depth += isa<scf::WhileOp>(outer);
+  std::string name = "waits " + std::to_string(depth);
+  at.setCounter(name, starts ? b.number(0, wide) : b.add(at.counter(name), b.number(1, wide)));
+  if (!starts)
+    at.refuseUnless(b.test("Less", {at.counter(name), b.number(kMostSteps, wide)}),
+                    "only another thread could end its loop, and XLA reads each variable once");
+  return Items();
 }
 
 Outcome assertion(Step& at) {
@@ -174,10 +193,7 @@ void addStateRules(Rules& rules) {
                              ArrayRef(value.bounds).drop_front(indices.bounds.back()));
     return give(Item::tensor(at.b.shaped("GatherNd", dims, value.dtype, {value.data, indices.data})));
   };
-  rules["_Waits"] = [](Step& at) -> Outcome {
-    at.refuseUnless(false, "only another thread could end its loop, and XLA reads each variable once");
-    return Items();
-  };
+  rules["_Waits"] = wait;
   rules["ResourceGather"] = [](Step& at) {
     if (intAttribute(at.op, "batch_dims") != 0)
       refuse("it gathers batches from a variable");

@@ -1,6 +1,7 @@
 // Rewriting a traced function for XLA. `_xla.py` runs what comes of it.
 #include "Module.h"
 #include "Source.h"
+#include "tensorflow/KernelCache.h"
 #include "tensorspool/Analysis/Ops.h"
 #include "tensorspool/Driver/Notes.h"
 #include "tensorspool/Driver/Pipeline.h"
@@ -174,7 +175,7 @@ const Bindings bindings([](nb::module_& module) {
       .def(nb::init<const Source&, const std::vector<ArgumentFields>&, std::vector<bool>, nb::callable>())
       .def("plan", &Rewriter::plan)
       .def("identity", &Rewriter::identity);
-  module.def("find_note", findNote).def("keep_note", keepNote);
+  module.def("find_note", findNote).def("keep_note", keepNote).def("kernel_generation", kernelGeneration);
 });
 
 } // namespace
