@@ -19,6 +19,16 @@ Divergence::Divergence(const OneStep& step) : loops(DominatorTree(*step.function
         if (isVarying(instruction) && varying_.insert(&instruction).second && instruction.isTerminator())
           markPartial(block, joins.getNode(block)->getIDom()->getBlock());
 
+  DominatorTree forks(*step.function);
+  for (const BasicBlock* block : blocks) {
+    const BasicBlock* join = joins.getNode(block)->getIDom()->getBlock();
+    if (isPartial(block) && isPartial(join) && forks.getNode(join)->getIDom()->getBlock() == block &&
+        reunites(block, join)) {
+      reunions_[block] = join;
+      reunited_.insert(join);
+    }
+  }
+
   strides_[step.step()] = 1;
   for (const BasicBlock* block : blocks)
     for (const Instruction& instruction : *block)
@@ -42,6 +52,17 @@ void Divergence::markPartial(const BasicBlock* fork, const BasicBlock* join) {
   for (const BasicBlock* next : successors(fork))
     for (const BasicBlock* block : depth_first_ext(next, seen))
       partial_.insert(block);
+}
+
+bool Divergence::reunites(const BasicBlock* fork, const BasicBlock* join) const {
+  const Loop* loop = loops.getLoopFor(fork);
+  if (loop != loops.getLoopFor(join))
+    return false;
+  df_iterator_default_set<const BasicBlock*> seen;
+  seen.insert(join);
+  return !loop || none_of(depth_first_ext(fork, seen), [&](const BasicBlock* block) {
+    return !loop->contains(block) || block == loop->getLoopLatch();
+  });
 }
 
 std::optional<int64_t> Divergence::strideOf(const Value* value) const {

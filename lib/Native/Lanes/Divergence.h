@@ -23,6 +23,10 @@ public:
   bool leavesPartly(const llvm::BasicBlock* block) const {
     return isPartial(block) || varies(block->getTerminator());
   }
+  /// A later block that the lanes of this one all reach, and no others, before any of them leaves or repeats
+  /// the loop around both. Null if there is none.
+  const llvm::BasicBlock* reunionOf(const llvm::BasicBlock* block) const { return reunions_.lookup(block); }
+  bool isReunion(const llvm::BasicBlock* block) const { return reunited_.contains(block); }
 
   /// Each comes after those that lead to it, but for the back edges of loops.
   llvm::SmallVector<llvm::BasicBlock*> blocks;
@@ -31,11 +35,13 @@ public:
 private:
   bool isVarying(const llvm::Instruction& instruction) const;
   void markPartial(const llvm::BasicBlock* fork, const llvm::BasicBlock* join);
+  bool reunites(const llvm::BasicBlock* fork, const llvm::BasicBlock* join) const;
   std::optional<int64_t> findStride(const llvm::Instruction& instruction) const;
 
   llvm::DenseSet<const llvm::Value*> varying_;
   llvm::DenseMap<const llvm::Value*, int64_t> strides_;
-  llvm::DenseSet<const llvm::BasicBlock*> partial_;
+  llvm::DenseSet<const llvm::BasicBlock*> partial_, reunited_;
+  llvm::DenseMap<const llvm::BasicBlock*, const llvm::BasicBlock*> reunions_;
 };
 
 } // namespace tensorspool::native

@@ -8,12 +8,22 @@
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/MDBuilder.h>
+#include <llvm/IR/ProfDataUtils.h>
 
 namespace tensorspool::native {
 
 using namespace llvm;
 
 namespace {
+
+/// Calls in a rare block save the registers themselves, so that must stay known.
+bool isRare(const BasicBlock& block) {
+  const BasicBlock* from = block.getSinglePredecessor();
+  uint64_t first = 0, second = 0;
+  if (!from || !extractBranchWeights(*from->getTerminator(), first, second))
+    return false;
+  return (from->getTerminator()->getSuccessor(0) == &block ? first : second) * 1000 < first + second;
+}
 
 class Widener : IRBuilder<> {
 public:
@@ -158,7 +168,9 @@ private:
       if (instruction.isUsedOutsideOfBlock(&block))
         forget(variableIn(values_, &instruction));
     BasicBlock *entered = newBlock(), *after = newBlock();
-    CreateCondBr(any(waitingLanes(&block)), entered, after);
+    MDBuilder weights(getContext());
+    CreateCondBr(any(waitingLanes(&block)), entered, after,
+                 isRare(block) ? weights.createUnlikelyBranchWeights() : weights.createBranchWeights(4, 1));
     SetInsertPoint(entered);
     body();
     CreateBr(after);
@@ -180,6 +192,8 @@ private:
   void emitBlock(BasicBlock& block) {
     inBlock_.clear();
     mask_ = divergence_.isPartial(&block) ? waitingLanes(&block) : nullptr;
+    if (const BasicBlock* reunion = divergence_.reunionOf(&block))
+      CreateStore(read(waiting(&block)), waiting(reunion));
     CreateStore(Constant::getNullValue(waiting(&block)->getAllocatedType()), waiting(&block));
     for (Instruction& instruction : drop_end(block)) {
       Value* result = emit(instruction);
@@ -207,6 +221,8 @@ private:
       AllocaInst* variable = variableIn(incoming_, &phi);
       CreateStore(replaces ? value : blend(mask, value, read(variable)), variable);
     }
+    if (divergence_.isReunion(&to))
+      return;
     AllocaInst* variable = waiting(&to);
     Value* arriving =
         divergence_.isPartial(&to) ? CreateSExt(asVector(mask), variable->getAllocatedType()) : any(mask);
