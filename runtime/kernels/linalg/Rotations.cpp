@@ -95,7 +95,7 @@ template <class T, int Vectors>
 #pragma clang loop unroll(full)
     for (int row = 0; row < Vectors; ++row)
       carried[row] = columns[held * Vectors + row];
-    do {
+    for (; next < end && next->i == held; ++next) {
       T cosine = next->cosine, sine = next->sine;
       Lanes* first = columns + held * Vectors;
       held = next->j;
@@ -105,7 +105,7 @@ template <class T, int Vectors>
         first[row] = cosine * carried[row] + sine * second;
         carried[row] = cosine * second - sine * carried[row];
       }
-    } while (++next < end && next->i == held);
+    }
 #pragma clang loop unroll(full)
     for (int row = 0; row < Vectors; ++row)
       columns[held * Vectors + row] = carried[row];

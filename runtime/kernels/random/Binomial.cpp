@@ -60,7 +60,7 @@ double binomialSample(T count, T chance, Philox generator, uint64_t index) {
     return 0;
   if (chance >= 1)
     return count;
-  if (chance != chance || count != count)
+  if (std::isnan(static_cast<double>(chance * count)))
     return NAN;
   T rarer = chance <= T(0.5) ? chance : T(1 - chance), expected = count * rarer;
   double rare = expected >= 10

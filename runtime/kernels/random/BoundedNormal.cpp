@@ -52,7 +52,7 @@ public:
       }
     };
     constexpr int kWords = kWordsFor<T>;
-    while (count > 0) {
+    while (count > 0) { // NOLINT(bugprone-infinite-loop): propose() counts down.
       Philox::Block block = generator.next();
       if (isWide_) {
         for (int word = 0; word < 4; word += 2 * kWords)

@@ -62,7 +62,7 @@ void transformLines(const Lines<T>& from, const Lines<T>& to, const Fourier<T>& 
                     const Transform& transform) {
   int64_t room = std::max(from.length, to.length) + 1;
   auto run = [&]<class Point>() {
-    constexpr int kLanes = sizeof(Point) / sizeof(std::complex<T>);
+    constexpr int kLanes = kIsComplex<Point> ? 1 : Bundle<T>::kLines;
     parallelFor((from.count + kLanes - 1) / kLanes, (12 + 4 * kLanes) * room,
                 [&](int64_t begin, int64_t end) {
                   Tensor memory(dtypeFor<std::complex<T>>(), {room + fourier.scratchSize(), kLanes});
