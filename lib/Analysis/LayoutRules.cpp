@@ -310,9 +310,10 @@ void addLayoutRules(Rules& rules) {
   rules["ScatterNd"] = [](Inference& at) { at.give(at.shapeIn(2)); };
   rules["EnsureShape"] = [](Inference& at) { at.give(refined(at.shape(0), shapeAttribute(at))); };
   rules["ConcatOffset"] = [](Inference& at) { llvm::fill(at.out, Fact::ofShape(at.shape(1))); };
-  for (const char* name : {"ReverseV2", "Roll", "MatrixBandPart", "MatrixSetDiagV3", "InvertPermutation",
-                           "TensorScatterUpdate", "TensorScatterAdd", "TensorScatterSub", "TensorScatterMin",
-                           "TensorScatterMax", "TensorStridedSliceUpdate", "_AddScattered", "_AddSegments"})
+  for (const char* name :
+       {"ReverseV2", "Roll", "MatrixBandPart", "MatrixSetDiagV3", "InvertPermutation", "TensorScatterUpdate",
+        "TensorScatterAdd", "TensorScatterSub", "TensorScatterMin", "TensorScatterMax",
+        "TensorStridedSliceUpdate", "_AddScattered", "_AddSegments", "_AddPadded", "_AddZeros"})
     rules[name] = [](Inference& at) { at.give(at.shape(0)); };
 }
 

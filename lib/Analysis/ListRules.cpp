@@ -1,5 +1,6 @@
 // Lists, optionals and variables: values that hold other values.
 #include "Rules.h"
+#include "tensorspool/Analysis/Demands.h"
 
 namespace tensorspool {
 
@@ -127,6 +128,11 @@ void inferVariantSum(Inference& at) {
     contents.declaredShape = Fact::unknown();
     sum = Fact::holding(std::move(contents));
   }
+  if (sum.contents && at.op->hasAttr(kHollow)) {
+    Contents contents = *sum.contents;
+    contents.mayBeUnset = true;
+    sum = Fact::holding(std::move(contents));
+  }
   at.out[0] = sum;
 }
 
@@ -156,6 +162,14 @@ void addListRules(Rules& rules) {
     giveWith(at, rowOf(at.in(1)), dtypeOf(at.op->getOperand(1)), [](Contents& contents) {
       contents.length = -1;
       contents.mayBeUnset = true;
+    });
+  };
+  rules["_AddToSlots"] = [](Inference& at) {
+    giveWith(at, rowOf(at.in(2)), dtypeOf(at.op->getOperand(2)), [&](Contents& contents) {
+      const Contents* term = at.in(1).contents.get();
+      contents.declaredShape = term && term->declaredShape.shape == contents.declaredShape.shape
+                                   ? contents.declaredShape.join(term->declaredShape)
+                                   : Fact::unknown();
     });
   };
   rules["TensorListResize"] = [](Inference& at) { changeLength(at, at.integer(1).value_or(-1), true); };

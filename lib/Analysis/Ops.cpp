@@ -117,7 +117,7 @@ bool updatesFirstOperand(Operation* op) {
       namesIn("TensorListSetItem TensorListPushBack TensorListPopBack TensorListResize "
               "TensorListScatterIntoExistingList TensorScatterUpdate TensorScatterAdd TensorScatterSub "
               "TensorScatterMin TensorScatterMax TensorStridedSliceUpdate _AddScattered _AddSegments "
-              "_TensorListAppendRows");
+              "_AddPadded _AddToSlots _AddZeros _TensorListAppendRows");
   return names.contains(tfName(op));
 }
 

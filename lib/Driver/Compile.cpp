@@ -2,9 +2,13 @@
 
 #include "CodeCache.h"
 #include "Report.h"
+#include "tensorspool/Analysis/Demands.h"
+#include "tensorspool/Analysis/Tapes.h"
 #include "tensorspool/Driver/Pipeline.h"
 #include "tensorspool/Native/Emit.h"
 #include "tensorspool/Native/Machine.h"
+#include "tensorspool/Transforms/Gradients.h"
+#include "tensorspool/runtime/Tapes.h"
 
 #include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/Config/llvm-config.h>
@@ -38,6 +42,33 @@ CodeCache cacheFor(const llvm::Module& module, const native::Machine& machine) {
   return CodeCache(identity);
 }
 
+runtime::Tensor loadLoop(runtime::ProgramImage image, llvm::StringRef object) {
+  native::LoadedCode loaded = native::load(object, kEntrySymbol);
+  runtime::Ref<runtime::LoopCode> code = runtime::make<runtime::LoopCode>();
+  code->image = std::move(image);
+  code->entry = loaded.entry;
+  code->keepAlive = std::move(loaded.keepAlive);
+  return runtime::Tensor::ofObject(runtime::DType::Variant, std::move(code));
+}
+
+/// Gives each checkpointed loop the code of its steps.
+void linkLoops(runtime::ProgramImage& image, const llvm::StringMap<runtime::Tensor>& loops) {
+  for (runtime::Site& site : image.sites)
+    if (site.origin.op == "_CheckpointedLoop")
+      if (const auto* steps = site.attributes.find<runtime::FunctionName>("steps"))
+        site.attributes.set("code", {loops.lookup(steps->name)});
+}
+
+/// What the passes need to know of the options.
+void annotate(mlir::ModuleOp module, const CompileOptions& options) {
+  mlir::Operation* main = module.lookupSymbol("main");
+  mlir::Builder builder(module);
+  if (main && !options.resultDemands.empty())
+    main->setAttr(kResultDemands, builder.getDenseI32ArrayAttr(options.resultDemands));
+  if (main && options.gradientMemory > 0)
+    main->setAttr(kGradientMemory, builder.getI64IntegerAttr(options.gradientMemory));
+}
+
 } // namespace
 
 UnsupportedOps::UnsupportedOps(std::vector<runtime::Origin> ops)
@@ -54,29 +85,39 @@ CompiledObject compileToObject(mlir::ModuleOp module, const CompileOptions& opti
   };
   native::Machine machine(options.cpu);
   record("imported", *module.getOperation());
+  annotate(module, options);
   mlir::func::FuncOp main =
       prepare(module, [&](llvm::StringRef stage) { record(stage, *module.getOperation()); });
   describe(main, report);
   if (!options.fallback && !report.hostOps.empty())
     throw UnsupportedOps(report.hostOps);
 
-  llvm::LLVMContext context;
-  llvm::Module code("program", context);
-  machine.prepare(code);
-  compiled.image = native::emit(main, code, kEntrySymbol, {machine.vectorBytes(), options.optimize});
-  CodeCache cache = cacheFor(code, machine);
-  std::optional<std::string> object = options.keepStages ? std::nullopt : cache.find();
-  report.fromCache = object.has_value();
-  if (!object) {
-    std::string problems;
-    if (llvm::raw_string_ostream stream(problems); llvm::verifyModule(code, &stream))
-      runtime::fail(runtime::Code::Internal, "tensorspool generated invalid code: ", problems);
-    machine.optimize(code);
-    record("llvm", code);
-    object = machine.assemble(code);
-    cache.keep(*object);
+  llvm::StringMap<runtime::Tensor> loops;
+  auto generate = [&](mlir::func::FuncOp function) {
+    llvm::LLVMContext context;
+    llvm::Module code("program", context);
+    machine.prepare(code);
+    compiled.image = native::emit(function, code, kEntrySymbol, {machine.vectorBytes(), options.optimize});
+    linkLoops(compiled.image, loops);
+    CodeCache cache = cacheFor(code, machine);
+    std::optional<std::string> object = options.keepStages ? std::nullopt : cache.find();
+    report.fromCache = object.has_value();
+    if (!object) {
+      std::string problems;
+      if (llvm::raw_string_ostream stream(problems); llvm::verifyModule(code, &stream))
+        runtime::fail(runtime::Code::Internal, "tensorspool generated invalid code: ", problems);
+      machine.optimize(code);
+      record("llvm", code);
+      object = machine.assemble(code);
+      cache.keep(*object);
+    }
+    compiled.object = std::move(*object);
+  };
+  for (mlir::func::FuncOp steps : checkpointLoops(main)) {
+    generate(steps);
+    loops[steps.getName()] = loadLoop(std::move(compiled.image), compiled.object);
   }
-  compiled.object = std::move(*object);
+  generate(main);
   report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return compiled;
 }

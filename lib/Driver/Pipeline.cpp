@@ -3,6 +3,7 @@
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 #include "tensorspool/Driver/Compile.h"
+#include "tensorspool/Transforms/Gradients.h"
 #include "tensorspool/Transforms/MarkPolls.h"
 #include "tensorspool/Transforms/Transforms.h"
 
@@ -37,7 +38,8 @@ func::FuncOp prepare(ModuleOp module, function_ref<void(StringRef)> observe) {
   // Most of a loop's gradient is dead, so that goes before anything is worked out about it.
   stage("lifted", {simplify, markPolls, removeDeadCode});
   stage("inferred", {inferShapes, hoistInvariants, simplify, removeDeadCode});
-  stage("rewritten", {shortenTapes, fuseUpdates, fixBroadcastGradients, unwrapRaggedRows, removeDeadCode,
+  stage("rewritten", {foldZeroTapes, removeDeadCode, hollowTapes, shortenTapes, removeDeadCode, fuseUpdates,
+                      gatherFromOneRead, fixBroadcastGradients, unwrapRaggedRows, removeDeadCode,
                       joinUnevenItems, removeDeadCode, inferShapes});
   stage("optimised", {hoistInvariants, widenWeights, hoistInvariants, orientFactors, simplify,
                       multiplyRowsAhead, removeDeadCode, findIndependentSteps, readBeforeUpdating});

@@ -1,8 +1,11 @@
 #include "Report.h"
 
 #include "tensorspool/Analysis/Arrays.h"
+#include "tensorspool/Analysis/Demands.h"
+#include "tensorspool/Analysis/Tapes.h"
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
+#include "tensorspool/runtime/List.h"
 
 #include <mlir/Dialect/SCF/IR/SCF.h>
 
@@ -55,6 +58,39 @@ std::vector<runtime::TensorType> elementTypes(Type type) {
   return types;
 }
 
+/// A loop variable comes from the op that gives it its next value.
+Location sourceOf(Value value) {
+  auto variable = dyn_cast<BlockArgument>(value);
+  auto loop = variable ? dyn_cast<scf::WhileOp>(variable.getOwner()->getParentOp()) : nullptr;
+  return loop ? loop.getYieldOp().getOperand(variable.getArgNumber()).getLoc() : value.getLoc();
+}
+
+void describeTapes(scf::WhileOp loop, DenseSet<Operation*>& pushes, CompileReport& report) {
+  for (const LoopTape& tape : tapesOf(loop))
+    pushes.insert_range(tape.pushes);
+  TapeReport entry{tf::originOf(loop.getLoc())};
+  llvm::SetVector<Value> kept;
+  for (Operation& op : *loop.getAfterBody())
+    if (pushes.contains(&op))
+      kept.insert_range(keptValues(&op));
+  for (Value value : kept) {
+    // An inner loop has an entry of its own, and what does not change is kept once.
+    bool isInnerTape = dtypeOf(value) == runtime::DType::Variant && value.getDefiningOp<scf::WhileOp>();
+    Operation* op = value.getDefiningOp();
+    if (!isInnerTape && !loop.isDefinedOutsideOfLoop(value))
+      entry.values.emplace_back(tf::originOf(sourceOf(value)), op && op->hasAttr(kHollow)
+                                                                   ? sizeof(runtime::List)
+                                                                   : staticBytes(value).value_or(-1));
+  }
+  if (needsCheckpoints(loop))
+    loop.walk([&](Operation* op) {
+      if (isUnrepeatable(op) && !op->use_empty())
+        entry.unrepeated.push_back(tf::siteOf(op).origin);
+    });
+  if (!entry.values.empty() || !entry.unrepeated.empty())
+    report.tapes.push_back(std::move(entry));
+}
+
 } // namespace
 
 void describe(func::FuncOp function, CompileReport& report) {
@@ -66,6 +102,8 @@ void describe(func::FuncOp function, CompileReport& report) {
     if (runsOnHost(op))
       report.hostOps.push_back(tf::siteOf(op).origin);
   });
+  DenseSet<Operation*> pushes; // An outer loop's tape may run through inner ones.
+  function.walk<WalkOrder::PreOrder>([&](scf::WhileOp loop) { describeTapes(loop, pushes, report); });
   for (const ArrayUse& array : findArrays(function)) {
     ArrayReport& entry = report.arrays.emplace_back(
         tf::originOf(array.creator->getLoc()),

@@ -6,6 +6,7 @@
 #include "tensorspool/Driver/Pipeline.h"
 #include "tensorspool/Import/VerifySignatures.h"
 #include "tensorspool/Opt/Opt.h"
+#include "tensorspool/Transforms/Gradients.h"
 #include "tensorspool/Transforms/MarkPolls.h"
 #include "tensorspool/Transforms/Transforms.h"
 
@@ -111,6 +112,12 @@ void registerPasses() {
       {"spool-simplify", "Merge equal ops, and forward what loops only pass on", onLifted(simplify)},
       {"spool-remove-dead-code", "Keep only what results and effects need", onLifted(removeDeadCode)},
       {"spool-fuse-updates", "Add a gradient to one element, not to a whole array", onLifted(fuseUpdates)},
+      {"spool-fold-zero-tapes", "Make zeros where they are read, not on a tape", onLifted(foldZeroTapes)},
+      {"spool-checkpoint-loops", "Let the runtime repeat steps in place of keeping their tapes",
+       onLifted([](func::FuncOp function) { checkpointLoops(function); })},
+      {"spool-gather-from-one-read", "Let repeated steps gather without their variable",
+       onLifted(gatherFromOneRead)},
+      {"spool-hollow-tapes", "Keep arrays for a gradient without their elements", onLifted(hollowTapes)},
       {"spool-shorten-tapes", "Keep fewer and flatter lists for a gradient", onLifted(shortenTapes)},
       {"spool-find-independent-steps", "Mark loops that threads can share", onLifted(findIndependentSteps)},
       {"spool-fix-broadcast-gradients", "Sum gradients over constant axes", onLifted(fixBroadcastGradients)},

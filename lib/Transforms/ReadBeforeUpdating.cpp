@@ -44,7 +44,11 @@ void readBeforeUpdating(func::FuncOp function) {
   function.walk([&](Operation* op) {
     if (updatesFirstOperand(op) && op->getNumOperands() > 0) {
       Value old = op->getOperand(0);
-      updates.emplace_back(old, old.getParentBlock()->findAncestorOpInBlock(*op));
+      for (Operation* at = op;; at = at->getParentOp()) {
+        updates.emplace_back(old, at);
+        if (at->getBlock() == old.getParentBlock())
+          break;
+      }
     } else if (isa<scf::WhileOp>(op)) {
       for (Value initial : op->getOperands())
         if (dtypeOf(initial) == runtime::DType::Variant)

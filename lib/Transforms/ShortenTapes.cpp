@@ -2,14 +2,18 @@
 // step, and that the backward loop pops once per step.
 //
 // - A value that is the same at each step needs no tape.
+// - Where only the length or the shape of a value is asked for, the tape holds that.
+// - A few cheap ops on values that have tapes anyway, or on the step's number, cost less than a tape does.
 // - An inner loop makes a new tape each time it runs, which goes on a tape of tapes. If the backward inner
 //   loop takes as many steps as the forward one did, one flat tape holds the same values in the same order.
 #include "Casts.h"
 #include "TfBuilder.h"
 #include "tensorspool/Analysis/Counters.h"
+#include "tensorspool/Analysis/Tapes.h"
 #include "tensorspool/Transforms/Transforms.h"
 
 #include <mlir/Dialect/SCF/IR/SCF.h>
+#include <mlir/IR/IRMapping.h>
 
 namespace tensorspool {
 
@@ -89,7 +93,7 @@ void flatten(Thread filler, Thread drainer) {
   std::optional<Thread> innerFiller = fillerOf(filler.op->getOperand(1));
   std::optional<Thread> innerDrainer = drainerOf(drainer.op->getResult(1));
   if (!innerFiller || !innerDrainer || innerFiller->loop->getBlock() != filler.op->getBlock() ||
-      !cannotOverflow(*innerFiller))
+      !cannotOverflow(*innerFiller) || needsCheckpoints(innerFiller->loop))
     return;
   Value steps = stepCount(innerDrainer->loop);
   Operation* empty = innerFiller->initial().getDefiningOp();
@@ -105,11 +109,153 @@ void flatten(Thread filler, Thread drainer) {
   drainer.routeThrough(*innerDrainer);
 }
 
+/// The op that every user of the value is a copy of, if that asks for its length or its shape.
+Operation* onlyQuestion(Value value) {
+  Operation* first = value.use_empty() ? nullptr : *value.user_begin();
+  auto isAlike = [&](Operation* op) {
+    return op->getName() == first->getName() && op->getAttrDictionary() == first->getAttrDictionary();
+  };
+  return llvm::is_contained({"TensorListLength", "Shape"}, tfName(first)) &&
+                 llvm::all_of(value.getUsers(), isAlike)
+             ? first
+             : nullptr;
+}
+
+void keepAnswer(Thread filler, Thread drainer, Operation* question) {
+  Value item = filler.op->getOperand(1), popped = drainer.op->getResult(1);
+  while (Operation* zeros = producer(item, "ZerosLike"))
+    item = zeros->getOperand(0);
+  TfBuilder builder(filler.op);
+  builder.setInsertionPointAfterValue(item);
+  Operation* asked = builder.clone(*question);
+  asked->setOperand(0, item);
+  Value answer = asked->getResult(0);
+  filler.op->setOperand(1, answer);
+
+  Operation* empty = filler.initial().getDefiningOp();
+  empty->setOperand(0, TfBuilder(empty).integer(-1));
+  empty->setAttr("shape_type", builder.typeOf("shape_type", runtime::DType::Int32).getValue());
+  for (Operation* op : {empty, filler.op, drainer.op})
+    op->setAttr("element_dtype", builder.typeOf("element_dtype", dtypeOf(answer)).getValue());
+  popped.setType(answer.getType());
+  for (Operation* user : llvm::to_vector(popped.getUsers())) {
+    user->getResult(0).replaceAllUsesWith(popped);
+    user->erase();
+  }
+}
+
+/// Computes values of a forward step again in the backward step that undoes it.
+class Recomputer {
+public:
+  Recomputer(scf::WhileOp forward, scf::WhileOp backward) : forward_(forward), backward_(backward) {}
+
+  void add(Value item, Operation* pop) { pops_.insert({item, pop}); }
+
+  void dropCheapTapes() {
+    for (auto [item, pop] : pops_) {
+      llvm::SetVector<Value> recipe;
+      int ops = 0;
+      if (sources_.contains(item) || !plan(item, item, recipe, ops))
+        continue;
+      pop->getResult(1).replaceAllUsesWith(compute(recipe));
+      dropped_.insert(item);
+    }
+  }
+
+private:
+  static constexpr int kMostOps = 3;
+
+  bool isKept(Value value) const { return pops_.contains(value) && !dropped_.contains(value); }
+
+  /// The backward loop's own counter, if the value is the number of the forward step.
+  Value counterFor(Value value) {
+    auto variable = dyn_cast<BlockArgument>(value);
+    if (!variable || variable.getOwner() != forward_.getAfterBody() ||
+        !countsSteps(forward_, variable.getArgNumber()))
+      return {};
+    for (BlockArgument counter : backward_.getAfterArguments())
+      if (countsSteps(backward_, counter.getArgNumber()) && counter.getType() == value.getType() &&
+          stepCount(backward_).getType() == value.getType())
+        return counter;
+    return {};
+  }
+
+  /// Adds the value to the recipe after all that it needs, if that is cheap.
+  bool plan(Value value, Value goal, llvm::SetVector<Value>& recipe, int& ops) {
+    if (forward_.isDefinedOutsideOfLoop(value) || recipe.contains(value))
+      return true;
+    if (!(value != goal && isKept(value)) && !counterFor(value)) {
+      Operation* op = value.getDefiningOp();
+      if (!isCheap(op) || ++ops > kMostOps ||
+          !llvm::all_of(op->getOperands(), [&](Value operand) { return plan(operand, goal, recipe, ops); }))
+        return false;
+    }
+    recipe.insert(value);
+    return true;
+  }
+
+  /// At the top of the backward step, where it comes before every use.
+  Value compute(const llvm::SetVector<Value>& recipe) {
+    Block* body = backward_.getAfterBody();
+    Operation* rest = &body->front();
+    while (early_.contains(rest))
+      rest = rest->getNextNode();
+    IRMapping copies;
+    for (Value value : recipe)
+      if (value != recipe.back() && isKept(value) && !counterFor(value)) {
+        Operation* pop = pops_.lookup(value);
+        if (pop == rest)
+          rest = rest->getNextNode();
+        else if (!early_.contains(pop))
+          pop->moveBefore(rest);
+        early_.insert(pop);
+        sources_.insert(value);
+        copies.map(value, pop->getResult(1));
+      }
+    TfBuilder builder(rest);
+    for (Value value : recipe) {
+      if (copies.contains(value))
+        continue;
+      if (Value counter = counterFor(value)) {
+        runtime::DType dtype = dtypeOf(value);
+        Value last = builder.make("Sub", dtype, {stepCount(backward_), builder.integer(1, dtype)});
+        copies.map(value, builder.make("Sub", dtype, {last, counter}));
+        copies.lookup(value).setType(value.getType());
+      } else {
+        builder.clone(*value.getDefiningOp(), copies);
+      }
+    }
+    return copies.lookup(recipe.back());
+  }
+
+  static bool isCheap(Operation* op) {
+    StringRef name = tfName(op);
+    if (name == "Pack")
+      return shapeOf(op->getResult(0)).rank() == 1;
+    // Halves and complex numbers take more to compute.
+    return llvm::is_contained({"Add", "AddV2", "Sub", "Mul", "Neg", "Square", "Abs", "Relu", "Cast", "Less",
+                               "LessEqual", "Greater", "GreaterEqual", "Equal", "LogicalNot"},
+                              name) &&
+           kernelFor(op) && llvm::all_of(op->getOperands(), [](Value operand) {
+             runtime::DType dtype = dtypeOf(operand);
+             return dtype == runtime::DType::Bool ||
+                    (sizeOf(dtype) >= 4 && !isComplex(dtype) && !holdsObjects(dtype));
+           });
+  }
+
+  scf::WhileOp forward_, backward_;
+  llvm::MapVector<Value, Operation*> pops_;
+  DenseSet<Value> sources_, dropped_;
+  /// The pops that have been moved to the top.
+  DenseSet<Operation*> early_;
+};
+
 } // namespace
 
 void shortenTapes(func::FuncOp function) {
   WithoutCasts plain(function);
   function.walk([](scf::WhileOp forward) {
+    llvm::MapVector<Operation*, std::optional<Recomputer>> recomputers;
     for (Value list : forward.getResults()) {
       std::optional<Thread> filler = fillerOf(list), drainer = drainerOf(list);
       if (!filler || !drainer || !cannotOverflow(*filler) ||
@@ -120,9 +266,19 @@ void shortenTapes(func::FuncOp function) {
         continue;
       if (forward.isDefinedOutsideOfLoop(item))
         popped.replaceAllUsesWith(item);
-      else
+      else if (Operation* question = onlyQuestion(popped))
+        keepAnswer(*filler, *drainer, question);
+      else if (dtypeOf(item) == runtime::DType::Variant)
         flatten(*filler, *drainer);
+      else if (drainer->loop.isDefinedOutsideOfLoop(drainer->op->getOperand(1))) {
+        std::optional<Recomputer>& recomputer = recomputers[drainer->loop];
+        if (!recomputer)
+          recomputer.emplace(forward, drainer->loop);
+        recomputer->add(item, drainer->op);
+      }
     }
+    for (auto& [backward, recomputer] : recomputers)
+      recomputer->dropCheapTapes();
   });
 }
 

@@ -16,9 +16,15 @@ bool holds(const Tensor& handle, std::span<const TensorType> elements);
 
 bool refines(const Shape& shape, const Shape& partial) { return merge(shape, partial) == shape; }
 
+/// A forward function keeps such lists where its gradient asks only for their length.
+bool isHollow(const Tensor& item) {
+  const List* list = item.dtype() == DType::Variant && item.rank() == 0 ? item.object<List>() : nullptr;
+  return list && !list->anySet();
+}
+
 bool isLike(const Tensor& item, std::span<const TensorType> types) {
   return item.dtype() == types[0].dtype && refines(item.shape(), types[0].shape) &&
-         holds(item, types.subspan(1));
+         (isHollow(item) || holds(item, types.subspan(1)));
 }
 
 bool listHolds(const List& list, std::span<const TensorType> elements) {

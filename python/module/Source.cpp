@@ -32,7 +32,9 @@ static bool fromJSON(const json::Value& value, CompileOptions& options, json::Pa
   json::ObjectMapper fields(value, path);
   return fields && fields.mapOptional("fallback", options.fallback) &&
          fields.mapOptional("cpu", options.cpu) && fields.mapOptional("optimize", options.optimize) &&
-         fields.mapOptional("keep_stages", options.keepStages);
+         fields.mapOptional("keep_stages", options.keepStages) &&
+         fields.mapOptional("result_demands", options.resultDemands) &&
+         fields.mapOptional("gradient_memory", options.gradientMemory);
 }
 
 namespace python {

@@ -22,6 +22,16 @@ class ArrayFacts(NamedTuple):
     copies: list[tuple[Origin, Origin]]
 
 
+class TapeFacts(NamedTuple):
+    """What a loop keeps for its gradient."""
+
+    loop: Origin
+    #: The op that computes each value that a step keeps, and its bytes. -1 is a size that only the run knows.
+    values: list[tuple[Origin, int]]
+    #: Under `gradient_memory`, the ops whose results are kept, since they cannot run again.
+    unrepeated: list[Origin]
+
+
 class Facts(NamedTuple):
     """A CompileReport."""
 
@@ -32,6 +42,7 @@ class Facts(NamedTuple):
     from_cache: bool
     #: What each fetch is proven to hold, if that is known, as `Source.elements` spells it.
     result_elements: Sequence[Elements] = ()
+    tapes: Sequence[TapeFacts] = ()
 
 
 class Executable(Protocol):

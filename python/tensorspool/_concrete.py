@@ -11,7 +11,7 @@ from typing import Any
 from tensorflow.python.eager.polymorphic_function import concrete_function as tf_concrete
 from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
 
-from . import _arrays, _tracing
+from . import _arrays, _tapes, _tracing
 from ._program import Program
 from ._settings import Settings
 
@@ -42,6 +42,8 @@ def _compile_pair(
     # What follows the results is kept for the backward function alone, unless a second derivative adds to it.
     kept = range(result_count, len(forward.function_type.flat_outputs)) if first_order else ()
     program = Program(forward, settings, eager_tokens=kept, graph_tokens=kept)
+    program.demands = _tapes.demands(forward, result_count, backward, settings)
+    program.converts_tapes = not first_order and bool(program.demands)
     compile_in_place(backward, settings)
     backward._inference_function.forward = program
     return program

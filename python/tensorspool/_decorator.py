@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from . import _versions
+from ._settings import checked_limit
 
 if TYPE_CHECKING:
     from ._function import Function
@@ -36,6 +37,8 @@ def function(
         fallback: Whether an op that is not compiled runs in TensorFlow, with a warning, or is an
             `UnsupportedError`.
         **options: Those of `tf.function`, such as `input_signature`. `jit_compile` has no effect.
+            `gradient_memory` is the most bytes that a call keeps for the gradients of its loops, whose
+            steps are computed again to stay below it.
             With backend="xla", `capacity` is a first guess at how long growing arrays get.
 
     With TENSORSPOOL_DISABLE=1 in the environment, the result is a plain `tf.function`.
@@ -54,6 +57,8 @@ def function(
         if not isinstance(capacity, int) or not 0 < capacity < 2**31:
             raise ValueError(f"capacity must be a positive integer, not {capacity!r}")
         compiler_options = compiler_options | {"capacity": capacity}
+    if (limit := options.pop("gradient_memory", None)) is not None:
+        compiler_options = compiler_options | {"gradient_memory": checked_limit(limit, backend)}
     if os.environ.get("TENSORSPOOL_DISABLE") == "1":
         return tf.function(fn, **options)
 

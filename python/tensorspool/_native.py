@@ -7,7 +7,7 @@ from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tensorflow.python.framework import ops
 
 from . import _core, _library, _portable, _profile
-from ._backend import ArrayFacts, Facts
+from ._backend import ArrayFacts, Facts, TapeFacts
 from ._export import Source
 
 #: The ops that `emit` makes: one for pure functions, and one for those with effects.
@@ -35,7 +35,7 @@ class Executable:
         host_ops, arrays, stages, seconds, from_cache, elements = self._function.report()
         self.facts = Facts(
             host_ops, [ArrayFacts(*array) for array in arrays], stages, seconds, from_cache, elements
-        )
+        )._replace(tapes=[TapeFacts(*tape) for tape in self._function.tapes()])
 
     def run(self, inputs: list[tf.Tensor], tokens: str) -> list[tf.Tensor]:
         results = self._function.run(inputs, tokens)

@@ -14,7 +14,7 @@ from tensorflow.python.framework import ops
 from tensorflow.python.ops import control_flow_util, handle_data_util
 from tensorflow.python.saved_model import save_context
 
-from . import _backend, _core, _embedding, _native, _portable, _tracing, _xla_graph
+from . import _backend, _core, _embedding, _native, _portable, _tapes, _tracing, _xla_graph
 from ._errors import UnsupportedError
 from ._export import Elements, Source, export
 from ._settings import Settings
@@ -47,6 +47,10 @@ class Program(AtomicFunction):
         self.gradient: Callable[[], Any] = lambda: None
         #: For a backward function, its forward one.
         self.forward: Program | None = None
+        #: For a forward function, how deep the backward one looks into each output, by its `id`.
+        self.demands: dict[int, int] = {}
+        #: Whether TensorFlow gets a forward function's tapes as its own lists, for a second derivative.
+        self.converts_tapes = False
         self._eager_tokens, self._graph_tokens = eager_tokens, graph_tokens
         self._lock = threading.RLock()
         self._executable: _backend.Executable | None = None
@@ -63,6 +67,8 @@ class Program(AtomicFunction):
         source = export(
             self.plain, {"fallback": self.settings.fallback, **self.settings.compiler_options}, elements
         )
+        source = _tapes.with_demands(source, self.graph, self.demands)
+        source = _tapes.with_limit(source, self.graph, self.settings, self.converts_tapes)
         return _portable.without_serial_numbers(source) if self.settings.backend == "native" else source
 
     def kept_elements(self) -> dict[int, Elements]:
@@ -123,6 +129,7 @@ class Program(AtomicFunction):
     def in_graph(self) -> AtomicFunction:
         """The function that the default graph should call."""
         if _tracing.is_compiled_anyway():
+            _tapes.pass_limit_to_caller(self.graph, self.settings)
             return self.plain
         with self._lock:
             if rewritten := self._xla_calls.for_default_graph(self):

@@ -6,7 +6,7 @@ import os
 import textwrap
 
 from . import _backend
-from ._backend import ArrayFacts, Facts
+from ._backend import ArrayFacts, Facts, TapeFacts
 from ._errors import UnsupportedError
 from ._export import Source
 from ._places import Origin
@@ -27,6 +27,12 @@ def explain(program: Program) -> "Report":
     except UnsupportedError:
         source = source.with_options(fallback=True)
         return Report(source, backend, _backend.compile_source(source, backend).facts, refused=True)
+
+
+def _amount(sizes: list[int]) -> str:
+    known, others = sum(size for size in sizes if size > 0), sizes.count(-1)
+    unknown = f"{others} {'value' if others == 1 else 'values'} whose size is found at run time"
+    return f"{known:,} bytes" if not others else f"{known:,} bytes and {unknown}" if known else unknown
 
 
 class Report:
@@ -69,8 +75,10 @@ class Report:
         arrays = [(self._where(array.origin), self._details(array)) for array in self._facts.arrays]
         host_ops = dict.fromkeys(f"{origin[0]} at {self._where(origin)}" for origin in self._facts.host_ops)
         left = "Ops not compiled, which fallback=False refuses" if self._refused else "Ops left to TensorFlow"
+        tapes = [(self._where(tape.loop), self._kept(tape)) for tape in self._facts.tapes]
         return [
             ("Arrays:" if arrays else "Arrays: none", arrays),
+            *([("Loops that keep values for a gradient:", tapes)] if tapes else []),
             (f"{left}:" if host_ops else f"{left}: none", [(entry, []) for entry in host_ops]),
         ]
 
@@ -88,6 +96,22 @@ class Report:
             f"length: {'found at run time' if array.length is None else array.length}",
             f"storage: {array.storage}{meaning}",
             *(copies or ["copies: none"]),
+        ]
+
+    def _kept(self, tape: TapeFacts) -> list[str]:
+        lines: dict[str, list[int]] = {}
+        for origin, size in tape.values:
+            lines.setdefault(self._where(origin), []).append(size)
+        ranked = sorted(lines.items(), key=lambda line: (min(line[1]) >= 0, -sum(line[1])))
+        return [
+            f"each step keeps {_amount([size for _, size in tape.values])}",
+            *(f"  {_amount(sizes)} from {line}" for line, sizes in ranked),
+            *(
+                f"not repeated, so its results are kept: {entry}"
+                for entry in dict.fromkeys(
+                    f"{origin[0]} at {self._where(origin)}" for origin in tape.unrepeated
+                )
+            ),
         ]
 
     def _where(self, origin: Origin) -> str:

@@ -1,6 +1,16 @@
 import dataclasses
+import numbers
 from collections.abc import Hashable
 from typing import Any
+
+
+def checked_limit(limit: Any, backend: str) -> int:
+    """The option `gradient_memory` as a number of bytes. `2e9` is as good as an integer."""
+    if isinstance(limit, bool) or not isinstance(limit, numbers.Real) or not 1 <= float(limit) < 2**62:
+        raise ValueError(f"gradient_memory must be a positive number of bytes, not {limit!r}")
+    if backend != "native":
+        raise ValueError(f'gradient_memory is not supported with backend="{backend}". Use backend="native".')
+    return int(float(limit))
 
 
 @dataclasses.dataclass

@@ -3,6 +3,7 @@
 #include "IndependentSteps.h"
 #include "tensorspool/runtime/Gemm.h"
 #include "tensorspool/runtime/Stopwatch.h"
+#include "tensorspool/runtime/Tapes.h"
 #include "tensorspool/runtime/Threads.h"
 
 #include <cstring>
@@ -272,7 +273,9 @@ void tensorspool_release(Tensor* slot) { Layout::ownerOf(*slot) = {}; }
 void tensorspool_swap(Tensor* slot, Tensor* other) { std::swap(*slot, *other); }
 
 void tensorspool_after_read(Tensor* list, const Tensor* item, Cursor* cursor) {
-  *cursor = Layout::cursorOf(listAt(list), item->dtype(), item->shape());
+  Object* object = list->data<Object*>()[0];
+  List* items = typeid(*object) == typeid(List) ? &listAt(list) : listToPop(object);
+  *cursor = items ? Layout::cursorOf(*items, item->dtype(), item->shape()) : Cursor{};
 }
 
 void* tensorspool_after_write(Tensor* handle, int64_t index, Cursor* cursor) {

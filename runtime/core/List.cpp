@@ -1,6 +1,7 @@
 #include "tensorspool/runtime/List.h"
 
 #include "tensorspool/runtime/Abi.h"
+#include "tensorspool/runtime/Tapes.h"
 
 #include <cstring>
 #include <functional>
@@ -263,8 +264,9 @@ const List& listIn(const Tensor& handle) {
   require(handle.dtype() == DType::Variant && handle.rank() == 0,
           "Input list must be a scalar, but has shape ", handle.shape());
   Object* object = handle.data<Object*>()[0];
-  require(object && typeid(*object) == typeid(List), "Input handle is not a list");
-  return static_cast<const List&>(*object);
+  const List* list = object && typeid(*object) == typeid(List) ? static_cast<List*>(object) : asList(object);
+  require(list != nullptr, "Input handle is not a list");
+  return *list;
 }
 
 Ref<List> takeList(Tensor handle) {

@@ -2,6 +2,7 @@
 
 #include "GuardedMemory.h"
 #include "tensorspool/runtime/Error.h"
+#include "tensorspool/runtime/Traffic.h"
 
 #include <array>
 #include <bit>
@@ -40,6 +41,7 @@ struct Pool {
   int64_t keptBytes;
   bool emptiesAtExit;
   Counters counters;
+  Traffic traffic;
   int64_t untilFailure;
 
   void empty() {
@@ -84,6 +86,8 @@ void* allocateFresh(int64_t wanted) {
 
 Counters& counters() { return threadPool.counters; }
 
+Traffic& traffic() { return threadPool.traffic; }
+
 void failAllocation(int64_t number) { threadPool.untilFailure = number; }
 
 void* allocate(int64_t bytes) {
@@ -103,6 +107,8 @@ void* allocate(int64_t bytes) {
       failOutOfMemory(bytes);
   }
   ++pool.counters.allocations;
+  pool.traffic.allocated += bytes;
+  pool.traffic.mostHeld = std::max(pool.traffic.mostHeld, pool.traffic.held += bytes);
   return block;
 }
 
@@ -110,6 +116,7 @@ void deallocate(void* block, int64_t bytes) noexcept {
   Pool& pool = threadPool;
   SizeClass size(bytes);
   ++pool.counters.deallocations;
+  pool.traffic.held -= bytes;
   if (guardsMemory())
     return deallocateGuarded(block, bytes);
   if (size.bytes > kKeptBytes / 2)

@@ -3,6 +3,7 @@
 #include "tensorspool/runtime/Abi.h"
 #include "tensorspool/runtime/FlushDenormals.h"
 #include "tensorspool/runtime/Stopwatch.h"
+#include "tensorspool/runtime/Tapes.h"
 
 namespace tensorspool::runtime {
 namespace {
@@ -48,6 +49,7 @@ std::vector<Tensor> Program::run(std::vector<Tensor> arguments, const RunOptions
             " and shape ", argument.shape());
     slots[index] = argument.owner() ? std::move(argument) : argument.clone();
   }
+  CallScope scope(options);
   Frame::run(*this, slots, options, Stopwatch::entryOf(*this, entry_));
   slots.resize(image_.results.size());
   return slots;

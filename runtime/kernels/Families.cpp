@@ -40,6 +40,7 @@ KernelTable exampleKernels();
 KernelTable decodingKernels();
 KernelTable croppingKernels();
 KernelTable columnKernels();
+KernelTable checkpointedKernels();
 
 // Kernels that compute.
 KernelTable unaryMathKernels();
@@ -114,6 +115,7 @@ std::span<const KernelFamily> kernelFamilies() {
       {"Images", decodingKernels()},
       {"Images", croppingKernels()},
       {"Ragged and sparse", columnKernels()},
+      {"Rewritten", checkpointedKernels()},
 
       // Kernels that compute.
       {"Elementwise", unaryMathKernels()},

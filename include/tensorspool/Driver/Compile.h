@@ -20,6 +20,10 @@ struct CompileOptions {
   bool optimize = true;
   /// Keep the IR of each stage in the report.
   bool keepStages = false;
+  /// How deep the callers look into each result, as Analysis/Demands.h spells it. Empty for all the way.
+  std::vector<int32_t> resultDemands;
+  /// The most bytes that a call keeps for its backward passes; 0 for no limit. Only for code in memory.
+  int64_t gradientMemory = 0;
 };
 
 /// What the program does with an argument, and so what the caller must pass.
@@ -39,7 +43,17 @@ struct ArrayReport {
   std::vector<std::pair<runtime::Origin, runtime::Origin>> copies;
 };
 
+/// What a loop keeps for its gradient.
+struct TapeReport {
+  runtime::Origin loop;
+  /// The op that computes each value that a step keeps, and its bytes; -1 where only the run knows.
+  std::vector<std::pair<runtime::Origin, int64_t>> values;
+  /// Under a limit, the ops that a repeated step does not run again, and whose results are kept instead.
+  std::vector<runtime::Origin> unrepeated;
+};
+
 struct CompileReport {
+  std::vector<TapeReport> tapes;
   std::vector<ArgumentUse> arguments;
   /// What each result is proven to hold, as Feed::elements spells it.
   std::vector<std::vector<runtime::TensorType>> resultElements;

@@ -35,6 +35,15 @@ nb::tuple describe(const ArrayReport& array) {
                         dimsOf(array.element.shape), array.storage, array.length, copies);
 }
 
+nb::tuple describe(const TapeReport& tape) {
+  nb::list values, unrepeated;
+  for (const auto& [origin, bytes] : tape.values)
+    values.append(nb::make_tuple(describe(origin), bytes));
+  for (const Origin& origin : tape.unrepeated)
+    unrepeated.append(describe(origin));
+  return nb::make_tuple(describe(tape.loop), values, unrepeated);
+}
+
 template <class T>
 nb::list describe(const std::vector<T>& items) {
   nb::list described;
@@ -88,6 +97,8 @@ public:
                           report.fromCache, describe(report.resultElements));
   }
 
+  nb::list tapes() const { return describe(compiled_->report().tapes); }
+
   bool copiedFromDevice = false;
 
 private:
@@ -118,6 +129,7 @@ const Bindings bindings([](nb::module_& module) {
       .def(nb::init<const std::string&, const nb::bytes&, const nb::bytes&, const std::string&>())
       .def("run", &Function::run)
       .def("report", &Function::report)
+      .def("tapes", &Function::tapes)
       .def_ro("copied_from_device", &Function::copiedFromDevice);
 });
 

@@ -3,7 +3,7 @@
 #include "Tokens.h"
 #include "Values.h"
 #include "tensorspool/Proto/Tensors.h"
-#include "tensorspool/runtime/List.h"
+#include "tensorspool/runtime/Tapes.h"
 #include "tensorspool/runtime/Variants.h"
 
 #include <protozero/buffer_string.hpp>
@@ -203,7 +203,7 @@ std::string encodeVariant(const Object* object) {
         elementsOf(Message(firstString(serialize(held->tensor.get()).get())), 1).at(0).serialized());
   std::string bytes;
   pbf_writer writer(bytes);
-  if (const auto* list = dynamic_cast<const List*>(object))
+  if (const List* list = asList(object))
     encodeList(*list, writer);
   else if (const auto* optional = dynamic_cast<const Optional*>(object))
     encodeOptional(*optional, writer);

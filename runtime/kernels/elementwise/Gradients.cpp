@@ -2,7 +2,7 @@
 #include "Arithmetic.h"
 #include "Families.h"
 #include "common/Inputs.h"
-#include "tensorspool/runtime/List.h"
+#include "tensorspool/runtime/Tapes.h"
 #include "tensorspool/runtime/Variants.h"
 
 namespace tensorspool::runtime {
@@ -22,7 +22,7 @@ Ref<Object> zerosLike(const List& list) {
 }
 
 Ref<Object> zerosLike(Object* object) {
-  if (const auto* list = objectAs<List>(object))
+  if (const List* list = asList(object))
     return zerosLike(*list);
   if (const auto* optional = objectAs<Optional>(object)) {
     Ref<Optional> zeros = make<Optional>(*optional);
@@ -60,7 +60,7 @@ Tensor sumOfLists(Tensor a, Tensor b) {
           "Trying to add two lists of tensors with different lengths. One is ", sum->length(),
           " and the other is ", term->length());
   // The gradient of a read is a list with one slot set: adding it must not cost the length of the list.
-  if (term->setCount() > sum->setCount()) {
+  if (term->anySet() && term->setCount() > sum->setCount()) {
     std::swap(a, b);
     term = sum;
   }
@@ -116,7 +116,7 @@ Tensor sumOfVariants(Tensor a, Tensor b) {
       sum.setObject(index, Ref<Object>::share(sumOfVariants(a.view({}, index), b.view({}, index)).object()));
     return sum;
   }
-  if (bothHold<List>(a, b))
+  if (asList(firstObjectIn(a)) && asList(firstObjectIn(b)))
     return sumOfLists(std::move(a), std::move(b));
   if (bothHold<Optional>(a, b))
     return Tensor::ofObject(DType::Variant, sumOfOptionals(*a.object<Optional>(), *b.object<Optional>()));
@@ -145,6 +145,11 @@ void zerosLikeKernel(KernelCall& call) {
     if (belongsToHost(input))
       return call.runOnHost();
     require(input.rank() == 0, "ZerosLike non-scalar Tensor with dtype=DT_VARIANT is not supported.");
+    if (const auto* list = objectAs<List>(firstObjectIn(input));
+        list && !holdsObjects(list->dtype()) && call.attributes().getOr("spool.hollow", false)) {
+      call.setOutput(0, handleOf(make<List>(list->dtype(), list->declaredShape(), list->length())));
+      return;
+    }
   }
   call.setOutput(0, zerosLike(input));
 }

@@ -1,4 +1,5 @@
 // Ops that make a list, or touch one slot of it.
+#include "../../tapes/Tape.h"
 #include "Families.h"
 #include "ListInputs.h"
 #include "common/Copy.h"
@@ -79,7 +80,21 @@ void pushBackBatch(KernelCall& call) {
   call.setOutput(0, std::move(handles));
 }
 
+void popTape(KernelCall& call) {
+  auto tape = Ref<Tape>::share(call.take(0).object<Tape>());
+  if (!tape->isUnique())
+    tape = make<Tape>(*tape);
+  List& items = tape->partToPop();
+  require(items.length() > 0, "Trying to pop from an empty list.");
+  call.setOutput(1, items.get(items.length() - 1));
+  items.resize(items.length() - 1);
+  tape->isOnlyPopped = call.attributes().getOr("spool.only_popped", false);
+  call.setOutput(0, Tensor::ofObject(DType::Variant, std::move(tape)));
+}
+
 void popBack(KernelCall& call) {
+  if (objectAs<Tape>(firstObjectIn(call.input(0))))
+    return popTape(call);
   const List& old = listOf(call, call.outputType(1));
   require(old.length() > 0, "Trying to pop from an empty list.");
   int64_t last = old.length() - 1;

@@ -1,7 +1,10 @@
 // Ops that TensorFlow lacks, which the compiler's transforms put in place of its own.
 #include "Families.h"
 #include "ListInputs.h"
+#include "elementwise/Arithmetic.h"
 #include "indexing/Update.h"
+
+#include <unordered_set>
 
 namespace tensorspool::runtime {
 namespace {
@@ -78,13 +81,85 @@ void addSegments(KernelCall& call) {
   }
 }
 
+/// The first input plus zeros. The second is their shape, or as a scalar their number of rows.
+void addZeros(KernelCall& call) {
+  const Shape& sum = call.input(0).shape();
+  Shape term = call.input(1).rank() > 0 ? shapeIn(call.input(1))
+                                        : Shape{call.input(1).integer()}.append(sum.from(sum.rank() > 0));
+  requireSameShape(sum, term);
+  call.setOutput(0, call.take(0));
+}
+
+/// The first input plus the Pad of the others, in place.
+void addPadded(KernelCall& call) {
+  const Tensor &block = call.input(1), &paddings = call.input(2);
+  requireType(block, call.input(0).dtype(), "input");
+  require(paddings.shape() == Shape{block.rank(), 2}, "paddings must be a matrix with 2 columns and ",
+          block.rank(), " rows: ", paddings.shape());
+  Shape padded, starts;
+  for (int axis = 0; axis < block.rank(); ++axis) {
+    int64_t before = paddings.integer(2 * axis), after = paddings.integer(2 * axis + 1);
+    require(before >= 0 && after >= 0, "Paddings must be non-negative: ", before, " ", after);
+    padded.append(addDims(addDims(before, block.dim(axis)), after));
+    starts.append(before);
+  }
+  requireSameShape(call.input(0).shape(), padded);
+  Tensor& sum = call.setOutput(0, call.take(0));
+  sum.makeWritable();
+  Shape strides = stridesOf(padded);
+  int64_t run = block.rank() > 0 ? block.dim(block.rank() - 1) : 1;
+  for (int64_t first = 0, size = block.size(); first < size; first += run) {
+    int64_t offset = 0, rest = first;
+    for (int axis = block.rank() - 1; axis >= 0; rest /= block.dim(axis--))
+      offset += (starts[axis] + rest % block.dim(axis)) * strides[axis];
+    addInto(sum.dtype(), addressOf(sum, offset), addressOf(block, first), run);
+  }
+}
+
+/// The first input plus the TensorListScatterIntoExistingList of the others, whose list has no slot set.
+void addToSlots(KernelCall& call) {
+  const Tensor& rows = call.input(2);
+  const List &old = listOf(call, rows.dtype()), &term = listIn(call.input(1));
+  requireRankAtLeast(rows, 1, "tensor");
+  requireRank(call.input(3), 1, "indices");
+  Integers indices(call.input(3));
+  require(indices.size() == rows.dim(0),
+          "Expected len(indices) == tensor.shape[0], but saw: ", indices.size(), " vs. ", rows.dim(0));
+  Shape shape = rows.shape().from(1), declared = mergeOrFail(old.declaredShape(), term.declaredShape());
+  require(rows.dim(0) == 0 || compatible(term.declaredShape(), shape), "Specified a list with shape ",
+          term.declaredShape(), " from a tensor with shape ", shape);
+  int64_t length = term.length();
+  for (int64_t row = 0; row < indices.size(); ++row) {
+    require(indices[row] >= 0, "Indices in TensorListScatter must all be non-negative.");
+    length = std::max(length, addDims(indices[row], 1));
+  }
+  require(old.length() == length, "Trying to add two lists of tensors with different lengths. One is ",
+          old.length(), " and the other is ", length);
+  Ref<List> sum = takeList(call.take(0));
+  sum->redeclare(declared);
+  std::unordered_set<int64_t> seen; // Of equal indices the last counts.
+  for (int64_t row = indices.size() - 1, size = shape.size(); row >= 0; --row) {
+    int64_t index = indices[row];
+    if (!seen.insert(index).second)
+      continue;
+    Tensor item = Tensor(rows.dtype(), shape, {}, addressOf(rows, row * size)).clone();
+    if (sum->isSet(index)) {
+      requireSameShape(sum->shapeAt(index), shape);
+      addInto(item, sum->borrow(index));
+    }
+    sum->set(index, item);
+  }
+  call.setOutput(0, handleOf(std::move(sum)));
+}
+
 } // namespace
 
 KernelTable rewrittenKernels() {
   static constexpr Kernel kTable[] = {
       {"_RaggedFromList", raggedFromList}, {"_TensorListAppendRows", appendRows},
       {"_MatMulOfRow", matMulOfRow},       {"_AddScattered", addScattered},
-      {"_AddSegments", addSegments},
+      {"_AddSegments", addSegments},       {"_AddZeros", addZeros},
+      {"_AddPadded", addPadded},           {"_AddToSlots", addToSlots},
   };
   return kTable;
 }

@@ -1,4 +1,5 @@
 // Random ops. Each is a distribution and one of three sources of its generator.
+#include "../../tapes/Run.h"
 #include "Distributions.h"
 #include "Families.h"
 #include "common/Copy.h"
@@ -19,6 +20,9 @@ constexpr int64_t kPhiloxAlgorithm = 1, kAutomaticAlgorithm = 3;
 struct FromState {
   static constexpr int kInputs = 0;
   static Philox generator(KernelCall& call, int first, uint64_t blocks) {
+    return drawOnce(call.site(), blocks, [&] { return advance(call, blocks); });
+  }
+  static Philox advance(KernelCall& call, uint64_t blocks) {
     struct Position final : Object {
       Philox generator;
     };

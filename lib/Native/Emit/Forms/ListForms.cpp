@@ -110,7 +110,9 @@ bool write(Emitter& emitter) {
   if (!holdsItemsLike(emitter, op->getOperand(operand)) || (!pushes && emitter.in(1).rank() != 0))
     return false;
   if (Array item = emitter.in(operand);
-      pushes && item.whole && item.size() >= kLargeItemBytes / sizeOf(item.dtype))
+      pushes && item.whole &&
+      (item.size() ? item.size() >= kLargeItemBytes / sizeOf(item.dtype)
+                   : emitter.loopInvariantTo(op->getOperand(operand)) != nullptr))
     return false;
   Array list = emitter.take(0), item = emitter.in(operand);
   Access access(emitter, list.owner);

@@ -1,0 +1,125 @@
+#include "tensorspool/Analysis/Tapes.h"
+
+#include "tensorspool/Analysis/Arrays.h"
+#include "tensorspool/Analysis/Counters.h"
+#include "tensorspool/Analysis/Demands.h"
+#include "tensorspool/Dialect/Spool/SpoolDialect.h"
+
+namespace tensorspool {
+
+using namespace mlir;
+
+namespace {
+
+Value uncast(Value value) {
+  while (auto cast = value.getDefiningOp<spool::CastOp>())
+    value = cast.getInput();
+  return value;
+}
+
+/// Whether each step passes the variable on through pushes alone, which are added to `pushes`.
+bool isOnlyPushed(scf::WhileOp loop, unsigned variable, SmallVectorImpl<Operation*>& pushes) {
+  Value version = loop.getYieldOp().getOperand(variable), first = loop.getAfterArguments()[variable];
+  while (version != first && version.hasOneUse()) {
+    Operation* op = version.getDefiningOp();
+    if (!op || op->getBlock() != loop.getAfterBody())
+      return false;
+    unsigned index = cast<OpResult>(version).getResultNumber();
+    if (tfName(op) == "TensorListPushBack")
+      pushes.push_back(op);
+    else if (auto inner = dyn_cast<scf::WhileOp>(op);
+             inner ? !isOnlyPushed(inner, index, pushes) : !isa<spool::CastOp>(op))
+      return false;
+    version = op->getOperand(index);
+  }
+  return version.hasOneUse() && loop.getBeforeArguments()[variable].hasOneUse();
+}
+
+bool isOnlyPopped(Value list) {
+  for (Value version : versionsOf(list))
+    for (OpOperand& use : version.getUses()) {
+      Operation* user = use.getOwner();
+      bool fits = isa<func::ReturnOp>(user)
+                      ? user->getParentOp()->hasAttr(kResultDemands) // A backward function gets it.
+                      : tfName(user).empty() || storedOperand(user) == &use ||
+                            llvm::is_contained({"TensorListPopBack", "ZerosLike"}, tfName(user));
+      if (!fits)
+        return false;
+    }
+  return true;
+}
+
+void collectKept(Value value, SmallVector<Value>& kept) {
+  value = uncast(value);
+  Operation* op = value.getDefiningOp();
+  bool isVariant = dtypeOf(value) == runtime::DType::Variant;
+  if (isVariant && isa_and_present<scf::IfOp, scf::IndexSwitchOp>(op))
+    for (Region& region : op->getRegions())
+      collectKept(region.front().getTerminator()->getOperand(cast<OpResult>(value).getResultNumber()), kept);
+  else if (tfName(op) == "OptionalFromValue")
+    for (Value operand : op->getOperands())
+      collectKept(operand, kept);
+  else if (tfName(op) != "OptionalNone")
+    kept.push_back(value);
+}
+
+} // namespace
+
+int64_t gradientMemoryOf(Operation* op) {
+  return intAttribute(isa<func::FuncOp>(op) ? op : op->getParentOfType<func::FuncOp>(), kGradientMemory);
+}
+
+std::optional<int64_t> staticBytes(Value value) {
+  runtime::Shape shape = shapeOf(value);
+  if (!shape.isFull() || holdsObjects(dtypeOf(value)))
+    return std::nullopt;
+  int64_t bytes = sizeOf(dtypeOf(value));
+  for (int64_t dim : shape)
+    if (llvm::MulOverflow(bytes, dim, bytes))
+      return std::nullopt;
+  return bytes;
+}
+
+SmallVector<LoopTape> tapesOf(scf::WhileOp loop) {
+  SmallVector<LoopTape> tapes;
+  for (auto [variable, initial] : llvm::enumerate(loop.getInits())) {
+    LoopTape tape{static_cast<unsigned>(variable)};
+    if (!producer(uncast(initial), "EmptyTensorList") || !isOnlyPushed(loop, variable, tape.pushes) ||
+        tape.pushes.empty() || !isOnlyPopped(loop.getResult(variable)))
+      continue;
+    if (tape.pushes.size() == 1 && tape.pushes[0]->getParentOp() == loop)
+      tape.stepBytes = staticBytes(tape.pushes[0]->getOperand(1));
+    tapes.push_back(std::move(tape));
+  }
+  return tapes;
+}
+
+bool needsCheckpoints(scf::WhileOp loop) {
+  int64_t limit = gradientMemoryOf(loop);
+  SmallVector<LoopTape> tapes = limit > 0 ? tapesOf(loop) : SmallVector<LoopTape>();
+  if (tapes.empty())
+    return false;
+  double steps = INFINITY, bytes = 0;
+  for (Value bound : stepLimits(loop))
+    if (std::optional<Integers> count = bound ? constantIntegers(bound) : std::nullopt)
+      steps = std::min<double>(steps, count->front());
+  for (const LoopTape& tape : tapes)
+    bytes += tape.stepBytes ? static_cast<double>(*tape.stepBytes + 1) : INFINITY;
+  return steps > 0 && steps * bytes > static_cast<double>(limit) / 32;
+}
+
+SmallVector<Value> keptValues(Operation* push) {
+  SmallVector<Value> kept;
+  collectKept(push->getOperand(1), kept);
+  return kept;
+}
+
+bool isUnrepeatable(Operation* op) {
+  StringRef name = tfName(op);
+  if (name.empty() || name == "Const")
+    return false;
+  // The runtime repeats the draws of an op that has a generator of its own.
+  return !kernelFor(op) || (effectOf(op) != Effect::None && !op->hasAttr("seed2"));
+}
+
+} // namespace tensorspool
