@@ -98,7 +98,8 @@ std::optional<Tensor> readStrings(const Shape& shape, std::string_view data, uin
     total += lengths.emplace_back(*length);
   }
   std::string summed(reinterpret_cast<const char*>(lengths.data()), lengths.size() * sizeof(uint32_t));
-  if (total != data.size() || !hasChecksum(summed += data, checksum))
+  summed += data;
+  if (total != data.size() || !hasChecksum(summed, checksum))
     return std::nullopt;
   data.remove_prefix(kChecksumBytes);
   Tensor tensor(DType::String, shape);

@@ -90,7 +90,7 @@ def _feeds(name: str, file: pathlib.Path, values: Any, model: Model) -> Iterator
     elif isinstance(values, dict):
         if len(values) != 1:
             raise ValueError(f"'{file}' holds {list(values)}, so {name}= does not say which is meant")
-        yield name, *values.values()
+        yield name, next(iter(values.values()))
     elif name or len(model.inputs) == 1:
         yield name or next(iter(model.inputs)), values
     else:

@@ -113,7 +113,8 @@ std::string fromBase64(std::string_view text) {
   for (int pending = 0; uint8_t c : text) {
     require(kDigits[c] >= 0, "Invalid character found in base64.");
     bits = bits << 6 | kDigits[c];
-    if ((pending += 6) >= 8)
+    pending += 6;
+    if (pending >= 8)
       bytes += static_cast<char>(bits >> (pending -= 8));
   }
   return bytes;

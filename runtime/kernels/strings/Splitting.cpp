@@ -93,11 +93,11 @@ void length(KernelCall& call) {
 /// Moves `at` by `count` characters of UTF-8, or back for a negative count. False if the text ends first.
 bool advance(std::string_view text, int64_t count, int64_t& at) {
   for (; count > 0 && at < std::ssize(text); --count)
-    while (++at < std::ssize(text) && continuesCharacter(text[at])) {
-    }
+    at = std::find_if_not(text.begin() + at + 1, text.end(), continuesCharacter) - text.begin();
   for (; count < 0 && at > 0; ++count)
-    while (--at > 0 && continuesCharacter(text[at])) {
-    }
+    do
+      --at;
+    while (at > 0 && continuesCharacter(text[at]));
   return count == 0;
 }
 

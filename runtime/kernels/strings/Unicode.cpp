@@ -93,8 +93,8 @@ void decode(std::string_view text, const ErrorPolicy& policy, const Visit& visit
   for (int64_t next = 0, size = std::ssize(text); next < size;) {
     int64_t offset = next;
     UChar32 character = 0;
-    U8_NEXT(text, next, size,
-            character); // NOLINT(bugprone-inc-dec-in-conditions, bugprone-assignment-in-if-condition)
+    // NOLINTNEXTLINE(bugprone-inc-dec-in-conditions,bugprone-assignment-in-if-condition): ICU's macro
+    U8_NEXT(text, next, size, character);
     require(character >= 0 || !policy.isStrict, "Invalid formatting on input string");
     if (character >= (policy.replacesControls ? ' ' : 0))
       visit(character, offset);
