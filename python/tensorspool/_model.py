@@ -92,7 +92,8 @@ def _convert(key: str, value: Any, dtype: np.dtype) -> np.ndarray:
         for each in (array.dtype, dtype)
     )
     if array.size > 0 and given not in [*"bifc"[: "bifc".index(wanted) + 1]]:
-        raise ValueError(f"The input '{key}' must have dtype {dtype}, but has {array.dtype}")
+        found = {"U": "strings", "S": "strings", "O": "None or other objects"}.get(given, array.dtype)
+        raise ValueError(f"The input '{key}' must have dtype {dtype}, but has {found}")
     with np.errstate(over="ignore"):
         converted = array.astype(dtype)
     if wanted == "i" and not np.array_equal(converted, array):
