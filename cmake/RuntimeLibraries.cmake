@@ -26,8 +26,13 @@ set(TENSORSPOOL_RE2_SOURCE "${PROJECT_BINARY_DIR}/re2/re2-2022-06-01" CACHE PATH
 if(NOT EXISTS "${TENSORSPOOL_RE2_SOURCE}/re2/re2.h")
   set(download "${PROJECT_BINARY_DIR}/re2")
   file(MAKE_DIRECTORY "${download}/lists/partial")
-  file(WRITE "${download}/sources.list" "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] "
-                                        "http://deb.debian.org/debian bookworm main\n")
+  # From the mirror that this machine's apt uses.
+  execute_process(COMMAND apt-get download --print-uris libre2-dev OUTPUT_VARIABLE address)
+  if(NOT address MATCHES "'([^']+)/pool/")
+    message(FATAL_ERROR "apt knows no mirror with RE2. Run `apt-get update`, or set TENSORSPOOL_RE2_SOURCE.")
+  endif()
+  file(WRITE "${download}/sources.list"
+       "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] ${CMAKE_MATCH_1} bookworm main\n")
   foreach(command IN ITEMS "update" "source;--download-only;re2")
     execute_process(COMMAND apt-get -qq -o Acquire::Retries=3 -o Dir::Etc::SourceParts=-
                             -o "Dir::Etc::SourceList=${download}/sources.list" -o "Dir::Cache=${download}"
