@@ -152,14 +152,16 @@ public:
   void add(Value item, Operation* pop) { pops_.insert({item, pop}); }
 
   void dropCheapTapes() {
-    for (auto [item, pop] : pops_) {
-      llvm::SetVector<Value> recipe;
-      int ops = 0;
-      if (sources_.contains(item) || !plan(item, item, recipe, ops))
-        continue;
-      pop->getResult(1).replaceAllUsesWith(compute(recipe));
-      dropped_.insert(item);
-    }
+    // The cheapest first, since a value that others are made of has to stay.
+    for (int most = 1; most <= kMostOps; ++most)
+      for (auto [item, pop] : pops_) {
+        llvm::SetVector<Value> recipe;
+        int ops = kMostOps - most;
+        if (!isKept(item) || sources_.contains(item) || !plan(item, item, recipe, ops))
+          continue;
+        pop->getResult(1).replaceAllUsesWith(compute(recipe));
+        dropped_.insert(item);
+      }
   }
 
 private:

@@ -37,6 +37,12 @@ def test_beam_search_restores_the_letters(run):
     assert "the boats come down the river in the evening" in output
 
 
+def test_the_long_simulations_gradient_matches_a_finite_difference(run):
+    output = run("examples/long_simulation.py", "--gigabytes", 0.1, "--mebibytes", 4)
+    gradient, difference = map(float, re.findall(r"(?:direction|difference): (\S+)", output))
+    assert gradient == pytest.approx(difference, rel=1e-5)
+
+
 def test_the_custom_cell_learns(run):
     before, after = map(float, re.findall(r"training: (\S+)", run("examples/custom_cell.py")))
     assert after < before / 5
