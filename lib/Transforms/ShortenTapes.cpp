@@ -4,6 +4,7 @@
 // - A value that is the same at each step needs no tape.
 // - Where only the length or the shape of a value is asked for, the tape holds that.
 // - A few cheap ops on values that have tapes anyway, or on the step's number, cost less than a tape does.
+// - A small value from a branch needs no optional around it, which would be allocated at each step.
 // - An inner loop makes a new tape each time it runs, which goes on a tape of tapes. If the backward inner
 //   loop takes as many steps as the forward one did, one flat tape holds the same values in the same order.
 #include "Casts.h"
@@ -121,27 +122,70 @@ Operation* onlyQuestion(Value value) {
              : nullptr;
 }
 
+/// The tape holds `answer`, which is what every user of the popped value gave.
+void keepInstead(Thread filler, Thread drainer, Value answer) {
+  filler.op->setOperand(1, answer);
+  Operation* empty = filler.initial().getDefiningOp();
+  TfBuilder builder(empty);
+  empty->setOperand(0, builder.integer(-1));
+  empty->setAttr("shape_type", builder.typeOf("shape_type", runtime::DType::Int32).getValue());
+  for (Operation* op : {empty, filler.op, drainer.op})
+    op->setAttr("element_dtype", builder.typeOf("element_dtype", dtypeOf(answer)).getValue());
+  Value popped = drainer.op->getResult(1);
+  popped.setType(answer.getType());
+  for (Operation* user : llvm::to_vector(popped.getUsers())) {
+    user->getResult(0).replaceAllUsesWith(popped);
+    user->erase();
+  }
+}
+
 void keepAnswer(Thread filler, Thread drainer, Operation* question) {
-  Value item = filler.op->getOperand(1), popped = drainer.op->getResult(1);
+  Value item = filler.op->getOperand(1);
   while (Operation* zeros = producer(item, "ZerosLike"))
     item = zeros->getOperand(0);
   TfBuilder builder(filler.op);
   builder.setInsertionPointAfterValue(item);
   Operation* asked = builder.clone(*question);
   asked->setOperand(0, item);
-  Value answer = asked->getResult(0);
-  filler.op->setOperand(1, answer);
+  keepInstead(filler, drainer, asked->getResult(0));
+}
 
-  Operation* empty = filler.initial().getDefiningOp();
-  empty->setOperand(0, TfBuilder(empty).integer(-1));
-  empty->setAttr("shape_type", builder.typeOf("shape_type", runtime::DType::Int32).getValue());
-  for (Operation* op : {empty, filler.op, drainer.op})
-    op->setAttr("element_dtype", builder.typeOf("element_dtype", dtypeOf(answer)).getValue());
-  popped.setType(answer.getType());
-  for (Operation* user : llvm::to_vector(popped.getUsers())) {
-    user->getResult(0).replaceAllUsesWith(popped);
-    user->erase();
+/// Puts a small value on the tape as it is, where a branch wraps it in an optional. The branches that lack it
+/// give zeros, which nothing reads.
+bool unwrap(Thread filler, Thread drainer) {
+  constexpr int64_t kLargestBytes = 4096;
+  Value item = filler.op->getOperand(1);
+  Operation* branches = item.getDefiningOp();
+  TensorType type = elementsOf(item);
+  if (!isa_and_present<scf::IfOp, scf::IndexSwitchOp>(branches) || !item.hasOneUse() || !type ||
+      !type.hasStaticShape() || holdsObjects(tf::dtypeOf(type)) ||
+      type.getNumElements() > kLargestBytes / sizeOf(tf::dtypeOf(type)))
+    return false;
+  auto yields = llvm::map_to_vector(branches->getRegions(), [&](Region& region) {
+    return &region.front().getTerminator()->getOpOperand(cast<OpResult>(item).getResultNumber());
+  });
+  auto wraps = [](OpOperand* yielded) {
+    Operation* op = yielded->get().getDefiningOp();
+    // What is known of a shape would not survive being joined with zeros.
+    return tfName(op) == "OptionalNone" || (tfName(op) == "OptionalFromValue" && op->getNumOperands() == 1 &&
+                                            !producer(op->getOperand(0), "Shape"));
+  };
+  auto unwraps = [&](Operation* op) {
+    return tfName(op) == "OptionalGetValue" && op->getNumResults() == 1 && op->getResult(0).getType() == type;
+  };
+  if (!llvm::all_of(yields, wraps) || !llvm::all_of(drainer.op->getResult(1).getUsers(), unwraps))
+    return false;
+  for (OpOperand* yielded : yields) {
+    Operation* op = yielded->get().getDefiningOp();
+    OpBuilder builder(branches);
+    yielded->set(op->getNumOperands() == 1
+                     ? op->getOperand(0)
+                     : createConstant(builder, op->getLoc(),
+                                      runtime::Tensor::zeros(tf::dtypeOf(type), tf::shapeOf(type))));
   }
+  item.setType(type);
+  keepInstead(filler, drainer, item);
+  return true;
 }
 
 /// Computes values of a forward step again in the backward step that undoes it.
@@ -270,9 +314,10 @@ void shortenTapes(func::FuncOp function) {
         popped.replaceAllUsesWith(item);
       else if (Operation* question = onlyQuestion(popped))
         keepAnswer(*filler, *drainer, question);
-      else if (dtypeOf(item) == runtime::DType::Variant)
-        flatten(*filler, *drainer);
-      else if (drainer->loop.isDefinedOutsideOfLoop(drainer->op->getOperand(1))) {
+      else if (dtypeOf(item) == runtime::DType::Variant) {
+        if (!unwrap(*filler, *drainer))
+          flatten(*filler, *drainer);
+      } else if (drainer->loop.isDefinedOutsideOfLoop(drainer->op->getOperand(1))) {
         std::optional<Recomputer>& recomputer = recomputers[drainer->loop];
         if (!recomputer)
           recomputer.emplace(forward, drainer->loop);
