@@ -62,6 +62,10 @@ void fold(Inference& at) {
       fact = Fact::ofConstant(std::move(output));
 }
 
+/// TensorFlow never compares such an op's results with the shapes that it traced, and some of those are
+/// wrong. An op with state, such as an iterator's, gives what its user declared.
+bool isRareHostOp(Operation* op) { return effectOf(op) == Effect::None && !kernelFor(op); }
+
 /// Makes a constant of integers that are all known.
 void completeIntegers(Fact& fact, DType dtype) {
   if (dtype != DType::Int32 && dtype != DType::Int64)
@@ -178,7 +182,7 @@ void FactAnalysis::visitOp(Operation* op) {
     if (!fact.reached)
       failing_.insert(op);
     else if (!fact.shape.hasRank())
-      fact.shape = rule ? unknownDims(shapeOf(result).rank()) : shapeOf(result);
+      fact.shape = rule || isRareHostOp(op) ? unknownDims(shapeOf(result).rank()) : shapeOf(result);
     completeIntegers(fact, dtypeOf(result));
   }
   if (!at.out[0].constant.hasValue())

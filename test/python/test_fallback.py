@@ -170,6 +170,12 @@ def test_a_result_that_was_not_asked_for_may_have_any_shape():
     check(lambda a: tf.sort(tf.abs(tf.linalg.eigvals(a))), normal(0, 3, 3), fallback=True)
 
 
+def test_a_kernel_may_contradict_the_shape_that_was_traced():
+    check(
+        lambda x: tf.raw_ops.ApproxTopK(input=x, k=1, aggregate_to_topk=False), normal(0, 2, 2), fallback=True
+    )
+
+
 def test_ops_with_equal_seeds_each_have_their_stream():
     def program(jit):
         def crop():

@@ -2,6 +2,7 @@
 
 #include "NodeFunctions.h"
 #include "tensorspool/runtime/HostVariable.h"
+#include "tensorspool/runtime/Variants.h"
 
 namespace tensorspool::python {
 
@@ -99,7 +100,25 @@ void Fallback::followLocks(const Site& site, std::span<const Tensor> inputs,
   }
 }
 
+/// An optional of TensorFlow's can be opened only by serializing it, which would copy each batch twice.
+Tensor Fallback::fetchOptional(const Site& site, const Tensor& iterator) {
+  Ref<Optional> next = make<Optional>();
+  std::vector<Tensor> values(site.attributes.get<Attribute::List>("output_types").size());
+  try {
+    run({{"IteratorGetNext"}, site.attributes}, {&iterator, 1}, values);
+    next->values = std::move(values);
+  } catch (const Error& error) {
+    if (error.code != Code::OutOfRange || error.message.find("End of sequence") == std::string::npos)
+      throw;
+  }
+  return Tensor::ofObject(DType::Variant, std::move(next));
+}
+
 void Fallback::run(const Site& site, std::span<const Tensor> inputs, std::span<Tensor> outputs) {
+  if (site.origin.op == "IteratorGetNextAsOptional") {
+    outputs[0] = fetchOptional(site, inputs[0]);
+    return;
+  }
   bool isOwnNode = keepsOwnState(site);
   std::string called = site.attributes.getOr(HostVariable::kRepeated, false)
                            ? updatesFunctionFor(site.origin.op, inputs[1].dtype(), std::ssize(inputs) / 2)

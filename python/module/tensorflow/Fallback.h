@@ -16,6 +16,7 @@ public:
            std::span<runtime::Tensor> outputs) override;
 
 private:
+  runtime::Tensor fetchOptional(const runtime::Site& site, const runtime::Tensor& iterator);
   void followLocks(const runtime::Site& site, std::span<const runtime::Tensor> inputs,
                    std::span<const runtime::Tensor> outputs);
 
