@@ -124,8 +124,8 @@ def test_an_error_of_tensorflow_keeps_its_class_and_gains_the_line():
 
 
 def test_inside_an_outer_function():
-    inner = tensorspool.function(lengths)
-    assert_same(tf.function(lambda words: inner(words) + 1)(tf.constant(["a-b", "c"])), tf.constant([3, 2]))
+    inner, words = tensorspool.function(lengths), tf.constant(["a-b", "c"])
+    assert_same(tf.function(lambda words: inner(words) + 1)(words), lengths(words) + 1)
 
 
 def test_print_goes_to_the_stream_asked_for(capfd, tmp_path):
