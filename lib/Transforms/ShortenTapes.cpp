@@ -232,7 +232,8 @@ private:
       return true;
     if (!(value != goal && isKept(value)) && !counterFor(value)) {
       Operation* op = value.getDefiningOp();
-      if (!isCheap(op) || ++ops > kMostOps ||
+      ++ops;
+      if (!isCheap(op) || ops > kMostOps ||
           !llvm::all_of(op->getOperands(), [&](Value operand) { return plan(operand, goal, recipe, ops); }))
         return false;
     }

@@ -40,7 +40,8 @@ bool Run::goesOn(const KernelCall& call) {
     const List& tape = listIn(call.input(index));
     unevenBytes += meter.weighItems(tape, std::exchange(weighedLengths[index], tape.length()));
   }
-  isFull = ++steps > 0 && steps * fixedBytes + unevenBytes + notedBytes + meter.inInnerLoops >= room;
+  ++steps;
+  isFull = steps > 0 && steps * fixedBytes + unevenBytes + notedBytes + meter.inInnerLoops >= room;
   return !isFull;
 }
 
