@@ -114,7 +114,7 @@ std::vector<Tensor> CompiledFunction::call(std::vector<Owned<TF_Tensor>> inputs,
                                            const std::atomic<bool>& interrupt, bool* copiedFromDevice) const {
   const std::vector<Feed>& feeds = first_->source->signature.feeds;
   require(inputs.size() == feeds.size(), "Expected ", feeds.size(), " arguments, but got ", inputs.size());
-  Fallback fallback(instance_, copiedFromDevice);
+  Fallback fallback(instance_, first_->source->options.fallback, copiedFromDevice);
   SharedVariables variables(fallback);
   std::vector<Tensor> arguments;
   arguments.reserve(inputs.size());

@@ -115,6 +115,12 @@ Tensor Fallback::fetchOptional(const Site& site, const Tensor& iterator) {
 }
 
 void Fallback::run(const Site& site, std::span<const Tensor> inputs, std::span<Tensor> outputs) {
+  auto isHandle = [](const Tensor& input) {
+    return input.dtype() == DType::Resource || input.dtype() == DType::Variant;
+  };
+  // A kernel may find only at run time that it lacks something, such as an image's format.
+  if (!mayCompute_ && !site.attributes.getOr("_stateful", false) && std::ranges::none_of(inputs, isHandle))
+    fail(Code::Unimplemented, site.origin.op, " needs TensorFlow for this input. Pass fallback=True.");
   if (site.origin.op == "IteratorGetNextAsOptional") {
     outputs[0] = fetchOptional(site, inputs[0]);
     return;

@@ -10,8 +10,8 @@ class Fallback final : public runtime::Host {
 public:
   /// Ops with a state of their own keep it from one call to the next of the same `instance`. Sets
   /// `*copiedFromDevice` if a result lived on an accelerator.
-  Fallback(int64_t instance, bool* copiedFromDevice)
-      : instance_(instance), copiedFromDevice_(copiedFromDevice) {}
+  Fallback(int64_t instance, bool mayCompute, bool* copiedFromDevice)
+      : instance_(instance), mayCompute_(mayCompute), copiedFromDevice_(copiedFromDevice) {}
   void run(const runtime::Site& site, std::span<const runtime::Tensor> inputs,
            std::span<runtime::Tensor> outputs) override;
 
@@ -21,6 +21,7 @@ private:
                    std::span<const runtime::Tensor> outputs);
 
   int64_t instance_;
+  bool mayCompute_; ///< Or only act on what is TensorFlow's own.
   bool* copiedFromDevice_;
   /// Of the critical sections that the call is in. After an error they outlast its last updates.
   std::vector<runtime::Ref<HeldTensor>> locks_;

@@ -174,6 +174,8 @@ def test_other_image_formats_are_left_to_tensorflow_or_named(tmp_path):
         )
 
     check_program(lambda jit: jit(brightness)(tf.constant([gif] * 8)), fallback=True)
+    with pytest.raises(tf.errors.UnimplementedError, match="only PNG"):
+        tensorspool.function(brightness, fallback=False)(tf.constant([gif] * 8))
     with old_graph() as graph:
         tf.io.decode_png(v1.placeholder(tf.string, [], "file"))
     with pytest.raises(tensorspool.UnsupportedError, match="decodes only PNG"):
