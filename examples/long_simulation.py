@@ -1,4 +1,4 @@
-"""Differentiates millions of steps of a driven string by its stiffness, in 256 MiB.
+"""Differentiates millions of steps of a driven string by its stiffness, in 128 MiB.
 
 The whole tape would take 100 GB. `gradient_memory` keeps the string's state now and then, and computes
 the steps between again. A finite difference checks the result.
@@ -49,7 +49,7 @@ def main():
     parser.add_argument(
         "--gigabytes", type=float, default=100, help="run for as many steps as fill such a tape"
     )
-    parser.add_argument("--mebibytes", type=int, default=256, help="the limit")
+    parser.add_argument("--mebibytes", type=int, default=128, help="the limit")
     args = parser.parse_args()
     stiffness = tf.constant(1 + 0.1 * np.cos(PLACES))
 
