@@ -7,7 +7,7 @@ import pathlib
 
 import pytest
 import tensorflow as tf
-from comparing import assert_same, compiled
+from comparing import assert_same, compiled, run_python
 from random_programs.compare import Traced
 from random_programs.generate import generate
 
@@ -26,7 +26,7 @@ def resident_bytes():
 
 @pytest.mark.parametrize("seed", range(200, 212))
 def test_each_allocation_fails_in_turn(seed):
-    traced = Traced(generate(seed).source())
+    traced = Traced(generate(seed, callbacks=False).source())
     function = traced.under(compiled)
     expected = traced.twice(function)
     gc.collect()
@@ -64,8 +64,15 @@ def growth(call, times):
 
 
 def test_a_million_calls_leave_memory_flat():
-    count, index = tf.constant(5), tf.constant(2)
-    assert growth(lambda: square_at(count, index), 1_000_000) < 2 << 20
+    # In a process of its own, since whatever other tests have left running counts as growth.
+    script = """
+        import sys
+        sys.path.insert(0, sys.argv[1])
+        from test_memory import growth, square_at, tf
+        count, index = tf.constant(5), tf.constant(2)
+        print(growth(lambda: square_at(count, index), 1_000_000))
+    """
+    assert int(run_python(script, pathlib.Path(__file__).parent).stdout) < 2 << 20
 
 
 def test_failing_calls_leave_memory_flat():

@@ -49,6 +49,7 @@ std::optional<double> workOf(Operation* op) {
     return sizeOf(op->getOperand(1));
   if (isElementwise(name) || llvm::is_contained({"AddN",
                                                  "BiasAdd",
+                                                 "Bitcast",
                                                  "BroadcastTo",
                                                  "Cast",
                                                  "ClipByValue",
