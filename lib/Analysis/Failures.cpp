@@ -43,6 +43,11 @@ bool succeedsOnZeros(Operation* op) {
 
 /// Ops that only carry values about, or draw them. Their errors are not worth keeping them for.
 bool isBookkeeping(Operation* op) {
+  // tf.map_fn wraps ragged rows in variants, and keeps those in lists.
+  auto elements = op->getAttrOfType<TypeAttr>("element_dtype");
+  if (tfName(op).ends_with("Variant") ||
+      (elements && tf::dtypeOf(elements.getValue()) == runtime::DType::Variant))
+    return true;
   return llvm::is_contained({"ReadVariableOp", "EmptyTensorList", "TensorListPushBack", "OptionalFromValue",
                              "OptionalNone", "FakeParam", "ZerosLike", "OnesLike"},
                             tfName(op)) ||

@@ -72,24 +72,27 @@ private:
   SmallVector<Value> pending_;
 };
 
-/// Of the unneeded ops that TensorFlow would run, those that may raise an error. They alone stay marked.
-SmallVector<Operation*> unneededChecks(func::FuncOp function, const Needs& needed) {
+/// Adds the unneeded ops that TensorFlow would run and that may raise an error. Only those that nothing reads
+/// stay marked, so that a rewrite can still replace the others.
+void keepChecks(func::FuncOp function, Needs& needed) {
   SmallVector<Operation*> marked, checks;
   function.walk([&](Operation* op) {
     if (op->removeAttr(kChecked) && !needed(op))
       marked.push_back(op);
   });
   if (marked.empty())
-    return {};
+    return;
   Needs run = needed;
   run.add(marked);
   function.walk([&](Operation* op) {
-    if (run(op) && !needed(op) && makesCheck(op)) {
-      op->setAttr(kChecked, UnitAttr::get(op->getContext()));
+    if (run(op) && !needed(op) && makesCheck(op))
       checks.push_back(op);
-    }
   });
-  return checks;
+  for (Operation* op : llvm::reverse(checks))
+    if (!needed(op)) {
+      op->setAttr(kChecked, UnitAttr::get(op->getContext()));
+      needed.add(op);
+    }
 }
 
 /// Takes the unneeded positions out of the operands and terminators of a loop or branch.
@@ -116,7 +119,7 @@ void dropResults(Operation* op, const llvm::BitVector& dead) {
 void removeDeadCode(func::FuncOp function) {
   WithoutCasts plain(function);
   Needs needed(function);
-  needed.add(unneededChecks(function, needed));
+  keepChecks(function, needed);
   SmallVector<Operation*> unneeded;
   SmallVector<std::pair<Operation*, llvm::BitVector>> narrowed;
   function.getBody().walk<WalkOrder::PreOrder>([&](Operation* op) {
