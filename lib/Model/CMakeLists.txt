@@ -1,1 +1,1 @@
-tensorspool_library(tensorspool_model tensorspool_import tensorspool_driver)
+tensorspool_library(tensorspool_model tensorspool_import tensorspool_driver isal)

@@ -38,7 +38,7 @@ bool holdsMetaGraph(StringRef binary) {
 }
 
 std::string_view messageOfText(StringRef text) {
-  StringRef field = firstFieldName(text);
+  std::string field = firstFieldName(text);
   if (field == "saved_model_schema_version" || field == "meta_graphs")
     return "SavedModel";
   return field.ends_with("_def") ? "MetaGraphDef" : "GraphDef";

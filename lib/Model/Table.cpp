@@ -4,9 +4,9 @@
 #include "tensorspool/Proto/Message.h"
 #include "tensorspool/runtime/Error.h"
 
+#include <isa-l/crc.h>
 #include <llvm/Support/Endian.h>
 
-#include <array>
 #include <bit>
 
 namespace tensorspool {
@@ -20,20 +20,7 @@ constexpr size_t kFooterBytes = 48;
 constexpr uint64_t kMagic = 0xdb4775248b80fb57;
 constexpr size_t kTrailerBytes = 5; ///< The kind of compression, and a checksum.
 constexpr size_t kMaxKeyBytes = 1 << 12;
-
-/// Row n is the remainder of a byte that n zero bytes follow, so that eight bytes are taken in one step.
-constexpr auto kRemainders = [] {
-  std::array<std::array<uint32_t, 256>, 8> rows{};
-  for (uint32_t byte = 0; byte < 256; ++byte) {
-    uint32_t remainder = byte;
-    for (auto& row : rows) {
-      for (int bit = 0; bit < 8; ++bit)
-        remainder = remainder >> 1 ^ (remainder & 1 ? 0x82f63b78 : 0);
-      row[byte] = remainder;
-    }
-  }
-  return rows;
-}();
+constexpr size_t kMostSummed = 1 << 30; ///< The library takes a length as an int.
 
 void check(bool condition, std::string_view fault) {
   if (!condition)
@@ -83,15 +70,11 @@ bool hasChecksum(std::string_view bytes, uint32_t stored) {
   return true;
 #endif
   uint32_t crc = ~0u;
-  for (; bytes.size() >= 8; bytes.remove_prefix(8)) {
-    uint64_t word = read64le(bytes.data()) ^ crc;
-    crc = 0;
-#pragma unroll
-    for (int byte = 0; byte < 8; ++byte)
-      crc ^= kRemainders[7 - byte][word >> 8 * byte & 0xff];
+  for (size_t start = 0; start < bytes.size(); start += kMostSummed) {
+    std::string_view part = bytes.substr(start, kMostSummed);
+    crc = crc32_iscsi(reinterpret_cast<unsigned char*>(const_cast<char*>(part.data())),
+                      static_cast<int>(part.size()), crc);
   }
-  for (uint8_t byte : bytes)
-    crc = crc >> 8 ^ kRemainders[0][(crc ^ byte) & 0xff];
   return std::rotr(~crc, 15) + 0xa282ead8 == stored;
 }
 

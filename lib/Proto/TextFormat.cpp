@@ -1,22 +1,24 @@
+// protobuf reads the text, into messages that are described to it from Schema.def.
 #include "tensorspool/Proto/Message.h"
 #include "tensorspool/runtime/Error.h"
 
+#include <google/protobuf/descriptor.pb.h>
+#include <google/protobuf/dynamic_message.h>
+#include <google/protobuf/io/tokenizer.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+#include <google/protobuf/text_format.h>
 #include <llvm/ADT/STLExtras.h>
-#include <llvm/ADT/StringExtras.h>
-#include <llvm/Support/ConvertUTF.h>
-#include <protozero/pbf_writer.hpp>
-
-#include <clocale>
 
 namespace tensorspool::proto {
 
+namespace pb = google::protobuf;
 using llvm::StringRef;
 
 namespace {
 
 struct Field {
-  StringRef message, name;
-  uint32_t number;
+  const char *message, *name;
+  int number;
   StringRef type;
 };
 
@@ -63,181 +65,107 @@ constexpr StringRef kDataTypes[] = {"INVALID",
 constexpr int kReferenceOffset = 100;
 constexpr int kMaxDepth = 100;
 
-llvm::ArrayRef<Field> fieldsOf(StringRef message) {
-  auto belongs = [&](const Field& field) { return field.message == message; };
-  return llvm::ArrayRef(kFields).drop_until(belongs).take_while(belongs);
+void describeDataTypes(pb::EnumDescriptorProto& type) {
+  type.set_name("DataType");
+  for (int number = 0; number < std::ssize(kDataTypes); ++number)
+    for (auto [suffix, offset] : {std::pair("", 0), std::pair("_REF", kReferenceOffset)}) {
+      pb::EnumValueDescriptorProto& value = *type.add_value();
+      value.set_name(dataTypeName(number) + suffix);
+      value.set_number(number + offset);
+    }
 }
 
-class TextReader {
-public:
-  explicit TextReader(StringRef text) : text_(text), rest_(text) { rest_.consume_front("\xEF\xBB\xBF"); }
+/// A repeated field takes a single value too, is written even if zero, and gives the same bytes.
+void describe(const Field& field, bool isRepeated, pb::FieldDescriptorProto& described) {
+  using Described = pb::FieldDescriptorProto;
+  described.set_name(field.name);
+  described.set_number(field.number);
+  described.set_label(isRepeated ? Described::LABEL_REPEATED : Described::LABEL_OPTIONAL);
+  for (int type = Described::Type_MIN; type <= Described::Type_MAX; ++type)
+    if (field.type == pb::FieldDescriptor::TypeName(static_cast<pb::FieldDescriptor::Type>(type)))
+      return described.set_type(static_cast<Described::Type>(type));
+  described.set_type_name(field.type == "Any" ? ".google.protobuf.Any" : field.type.str());
+}
 
-  /// Reads fields up to `closer`, which is 0 for the end of the text.
-  std::string readMessage(StringRef type, char closer, int depth) {
-    check(depth < kMaxDepth, "fewer nested messages");
-    llvm::ArrayRef<Field> fields = fieldsOf(type);
-    std::string bytes;
-    protozero::pbf_writer writer(bytes);
-    while (closer ? !consume(closer) : !atEnd()) {
-      StringRef name = readFieldName();
-      const Field* known = llvm::find_if(fields, [&](const Field& field) { return field.name == name; });
-      Field field = known == fields.end() ? Field{} : *known;
-      if (type == "Any" && name.contains('/')) // Its value, spelled out under the address of its type.
-        field = {type, name, Any::value,
-                 fieldsOf(name.rsplit('.').second).empty() ? "Any" : name.rsplit('.').second};
-      check(consume(':') || peek() == '{' || peek() == '<' || peek() == '[', "':' or '{'");
-      if (!consume('[')) {
-        readValue(field, writer, depth);
-      } else if (!consume(']')) {
-        do
-          readValue(field, writer, depth);
-        while (consume(','));
-        check(consume(']'), "']'");
+class Schema : public pb::TextFormat::Finder {
+public:
+  Schema() {
+    // The reader knows an Any by its package.
+    pb::FileDescriptorProto standard, own;
+    standard.set_name("standard");
+    standard.set_package("google.protobuf");
+    own.set_name("own");
+    own.add_dependency(standard.name());
+    describeDataTypes(*own.add_enum_type());
+    own.add_message_type()->set_name("Unknown");
+    pb::DescriptorProto* message = nullptr;
+    for (const Field& field : kFields) {
+      bool isStandard = StringRef(field.message) == "Any";
+      if (!message || message->name() != field.message) {
+        message = (isStandard ? standard : own).add_message_type();
+        message->set_name(field.message);
       }
-      if (!consume(','))
-        consume(';');
+      describe(field, !isStandard, *message->add_field());
     }
-    return bytes;
+    if (!pool_.BuildFile(standard) || !pool_.BuildFile(own))
+      runtime::fail(runtime::Code::Internal, "The schema of TensorFlow's messages is not valid");
   }
 
-  StringRef firstFieldName() { return atEnd() ? "" : readFieldName(); }
+  std::unique_ptr<pb::Message> make(std::string_view message) {
+    return std::unique_ptr<pb::Message>(
+        factory_.GetPrototype(pool_.FindMessageTypeByName(std::string(message)))->New());
+  }
+
+  const pb::Descriptor* FindAnyType(const pb::Message&, const std::string&,
+                                    const std::string& name) const override {
+    const pb::Descriptor* known = pool_.FindMessageTypeByName(StringRef(name).rsplit('.').second.str());
+    return known ? known : pool_.FindMessageTypeByName("Unknown");
+  }
 
 private:
-  void check(bool condition, std::string_view expected) const {
-    if (!condition)
-      runtime::fail(runtime::Code::DataLoss, "The text is cut short or corrupt: expected ", expected,
-                    " on line ", text_.drop_back(rest_.size()).count('\n') + 1);
-  }
-
-  bool atEnd() {
-    for (rest_ = rest_.ltrim(); rest_.starts_with("#");)
-      rest_ = rest_.drop_until([](char c) { return c == '\n'; }).ltrim();
-    return rest_.empty();
-  }
-  char peek() { return atEnd() ? '\0' : rest_.front(); }
-  bool consume(char token) { return peek() == token && rest_.consume_front(StringRef(&token, 1)); }
-
-  StringRef readWord(std::string_view expected) {
-    atEnd();
-    StringRef word =
-        rest_.take_while([](char c) { return llvm::isAlnum(c) || StringRef("_.+-/").contains(c); });
-    check(!word.empty(), expected);
-    rest_ = rest_.drop_front(word.size());
-    return word;
-  }
-
-  StringRef readFieldName() {
-    if (!consume('['))
-      return readWord("a field name or '}'");
-    StringRef name = readWord("an extension's name");
-    check(consume(']'), "']'");
-    return name.contains('/') ? name : "";
-  }
-
-  /// A field that the schema lacks has the number 0.
-  void readValue(const Field& field, protozero::pbf_writer& writer, int depth) {
-    if (char opener = peek(); consume('{') || consume('<')) {
-      check(!field.number || !fieldsOf(field.type).empty(), "a plain value");
-      std::string bytes = readMessage(field.type, opener == '{' ? '}' : '>', depth + 1);
-      if (field.number)
-        writer.add_bytes(field.number, bytes);
-    } else if (opener == '"' || opener == '\'') {
-      check(!field.number || field.type == "bytes", "a value without quotes");
-      std::string bytes = readString();
-      if (field.number)
-        writer.add_bytes(field.number, bytes);
-    } else if (StringRef word = readWord("a value"); field.number) {
-      writeScalar(field, word, writer);
-    }
-  }
-
-  void writeScalar(const Field& field, StringRef word, protozero::pbf_writer& writer) {
-    if (field.type == "float")
-      return writer.add_float(field.number, static_cast<float>(toDouble(word)));
-    if (field.type == "double")
-      return writer.add_double(field.number, toDouble(word));
-    if (field.type == "bool") {
-      bool value = llvm::is_contained({"true", "True", "t", "1"}, word);
-      check(value || llvm::is_contained({"false", "False", "f", "0"}, word), "true or false");
-      return writer.add_bool(field.number, value);
-    }
-    if (field.type == "DataType" && word.consume_front("DT_")) {
-      int offset = word.consume_back("_REF") ? kReferenceOffset : 0;
-      const StringRef* name = llvm::find(kDataTypes, word);
-      return writer.add_int64(field.number, offset + (name - kDataTypes));
-    }
-    check(field.type == "integer" || field.type == "DataType", "a string or '{'");
-    bool negative = word.consume_front("-");
-    uint64_t magnitude = 0;
-    check(!word.getAsInteger(0, magnitude), "an integer");
-    writer.add_uint64(field.number, negative ? -magnitude : magnitude);
-  }
-
-  double toDouble(StringRef word) const {
-    if (!word.ends_with_insensitive("inf"))
-      word.consume_back_insensitive("f");
-    // Unlike from_chars, this rounds a number out of range to zero or infinity.
-    static const locale_t plain = newlocale(LC_ALL_MASK, "C", nullptr);
-    std::string terminated = word.str();
-    char* end = nullptr;
-    double value = strtod_l(terminated.c_str(), &end, plain);
-    check(!word.empty() && *end == '\0', "a number");
-    return value;
-  }
-
-  /// Strings that follow one another are one string.
-  std::string readString() {
-    std::string bytes;
-    for (char quote = peek(); consume('"') || consume('\''); quote = peek())
-      for (char c = next(); c != quote; c = next())
-        c == '\\' ? readEscape(bytes) : bytes.push_back(c);
-    return bytes;
-  }
-
-  char next() {
-    check(!rest_.empty() && rest_.front() != '\n', "a closing quote");
-    char c = rest_.front();
-    rest_ = rest_.drop_front();
-    return c;
-  }
-
-  uint32_t readDigits(unsigned radix, size_t most) {
-    StringRef digits =
-        rest_.take_front(most).take_while([&](char c) { return llvm::hexDigitValue(c) < radix; });
-    uint32_t value = 0;
-    check(!digits.getAsInteger(radix, value), "an escape sequence");
-    rest_ = rest_.drop_front(digits.size());
-    return value;
-  }
-
-  void readEscape(std::string& bytes) {
-    if (!rest_.empty() && llvm::isDigit(rest_.front()))
-      return bytes.push_back(static_cast<char>(readDigits(8, 3)));
-    char kind = next();
-    if (kind == 'x' || kind == 'X')
-      return bytes.push_back(static_cast<char>(readDigits(16, 2)));
-    if (kind == 'u' || kind == 'U') {
-      char encoded[UNI_MAX_UTF8_BYTES_PER_CODE_POINT];
-      char* end = encoded;
-      check(llvm::ConvertCodePointToUTF8(readDigits(16, kind == 'u' ? 4 : 8), end), "a Unicode character");
-      bytes.append(encoded, end);
-      return;
-    }
-    size_t index = StringRef("abfnrtv\\?'\"").find(kind);
-    check(index != StringRef::npos, "an escape sequence");
-    bytes.push_back("\a\b\f\n\r\t\v\\?'\""[index]);
-  }
-
-  StringRef text_, rest_;
+  pb::DescriptorPool pool_;
+  pb::DynamicMessageFactory factory_;
 };
+
+struct FirstError : pb::io::ErrorCollector {
+  void AddError(int line, int, const std::string& message) override {
+    if (text.empty())
+      text = "line " + std::to_string(line + 1) + ": " + message;
+  }
+  std::string text;
+};
+
+pb::io::ArrayInputStream streamOf(StringRef text) {
+  text.consume_front("\xEF\xBB\xBF");
+  runtime::require(text.size() <= INT_MAX, "A graph in text must be smaller than 2 GiB");
+  return {text.data(), static_cast<int>(text.size())};
+}
 
 } // namespace
 
 std::string fromText(std::string_view message, std::string_view text) {
-  return TextReader(text).readMessage(message, '\0', 0);
+  static Schema& schema = *new Schema; // A compilation may outlast the process's destructors.
+  FirstError error;
+  pb::TextFormat::Parser parser;
+  parser.RecordErrorsTo(&error);
+  parser.SetFinder(&schema);
+  parser.AllowUnknownField(true);
+  parser.SetRecursionLimit(kMaxDepth);
+  pb::io::ArrayInputStream stream = streamOf(text);
+  std::unique_ptr<pb::Message> parsed = schema.make(message);
+  if (!parser.Parse(&stream, parsed.get()))
+    runtime::fail(runtime::Code::DataLoss, "The text is cut short or corrupt on ", error.text);
+  return parsed->SerializeAsString();
 }
 
-std::string_view firstFieldName(std::string_view text) { return TextReader(text).firstFieldName(); }
+std::string firstFieldName(std::string_view text) {
+  FirstError ignored;
+  pb::io::ArrayInputStream stream = streamOf(text);
+  pb::io::Tokenizer tokens(&stream, &ignored);
+  tokens.set_comment_style(pb::io::Tokenizer::SH_COMMENT_STYLE);
+  tokens.Next();
+  return tokens.current().text;
+}
 
 std::string dataTypeName(int64_t number) {
   if (number < 0 || number >= std::ssize(kDataTypes))

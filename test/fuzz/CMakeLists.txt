@@ -7,7 +7,7 @@ target_compile_options(fuzzed_code PUBLIC ${flags})
 # The symbols of archives are hidden, so the sanitizers come as a shared library, which must be the first.
 set(runtimes "${LLVM_LIBRARY_DIR}/clang/22/lib/linux")
 target_link_options(fuzzed_code PUBLIC -fsanitize=address,undefined -shared-libsan "LINKER:-rpath,${runtimes}")
-target_link_libraries(fuzzed_code PUBLIC tensorspool_tf)
+target_link_libraries(fuzzed_code PUBLIC tensorspool_tf tensorspool_protobuf isal)
 # No mutation would get past the checksums.
 target_compile_definitions(fuzzed_code PRIVATE FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
 add_dependencies(fuzzed_code tensorspool_generated)

@@ -1,5 +1,4 @@
-// Reading TensorFlow's protocol buffers in place. The protobuf library stays out of the process, because
-// TensorFlow exports a copy of its own. To write a message, give these field numbers to
+// Reading TensorFlow's protocol buffers in place. To write a message, give these field numbers to
 // protozero::pbf_writer.
 #pragma once
 
@@ -57,7 +56,7 @@ std::optional<uint64_t> takeVarint(std::string_view& bytes);
 std::string fromText(std::string_view message, std::string_view text);
 
 /// The name of the first field of a text, which tells what message it is.
-std::string_view firstFieldName(std::string_view text);
+std::string firstFieldName(std::string_view text);
 
 /// TensorFlow's name for a DataType, such as "DT_QINT8".
 std::string dataTypeName(int64_t number);

@@ -84,8 +84,8 @@ def constant(fields):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (X + 'node { name: "y', "expected a closing quote on line 2"),
-        ("a {" * 500, "fewer nested messages"),
+        (X + 'node { name: "y', "on line 2: Unexpected end of string"),
+        ("a {" * 500, "too deep"),
         (X + X, "Two nodes have the name 'x'"),
         (X + node("y", "Neg", "x"), "'T' is missing"),
         (X + node("y", "Neg", "x", T="i: 1"), "'T' is not of type type"),
