@@ -36,9 +36,13 @@ if(SKBUILD)
 endif()
 set(TENSORSPOOL_PACKAGE_DIR "${PROJECT_SOURCE_DIR}/python/tensorspool" CACHE PATH "Where binaries are put")
 
-include(cmake/Mlir.cmake)
-
 add_subdirectory(runtime)
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
+include(cmake/Aarch64.cmake)
+include(cmake/Mlir.cmake)
 add_subdirectory(lib)
 add_subdirectory(tools)
 add_subdirectory(python)

@@ -83,7 +83,7 @@ CompiledObject compileToObject(mlir::ModuleOp module, const CompileOptions& opti
     if (options.keepStages)
       report.stages.emplace_back(stage, textOf(ir));
   };
-  native::Machine machine(options.cpu);
+  native::Machine machine(options.cpu, options.target);
   record("imported", *module.getOperation());
   annotate(module, options);
   mlir::func::FuncOp main =

@@ -56,7 +56,7 @@ Model::Model(SavedGraph& saved, Interface interface)
   llvm::for_each(llvm::concat<Endpoint>(interface_.inputs, interface_.outputs), checkCrossesBoundary);
   setup_ = std::make_unique<Setup>(saved, signature, *module_);
   if (!doubtful.empty())
-    compile("");
+    compile({});
 }
 
 Model::~Model() = default;
@@ -124,13 +124,13 @@ std::vector<Tensor> Model::run(std::vector<Tensor> inputs, const runtime::RunOpt
   return state_.run(program, std::move(inputs), options);
 }
 
-CompiledObject Model::compile(const std::string& cpu) const {
-  return compileToObject(*specialise({}), {.cpu = cpu});
+CompiledObject Model::compile(const CompileOptions& how) const {
+  return compileToObject(*specialise({}), how);
 }
 
-CompiledObject Model::compileWithContents(const std::string& cpu, const runtime::RunOptions& options) {
+CompiledObject Model::compileWithContents(const CompileOptions& how, const runtime::RunOptions& options) {
   std::unique_lock lock = lockAndSetUp(options);
-  CompiledObject compiled = compile(cpu);
+  CompiledObject compiled = compile(how);
   state_.initial().appendTo(compiled.image.constants);
   return compiled;
 }

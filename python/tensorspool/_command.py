@@ -12,7 +12,7 @@ from . import _core, _script
 from ._array_files import check_output, read_inputs, write_outputs
 from ._errors import UnsupportedError
 from ._model import Model, open_saved, translated_errors, unsupported_ops
-from ._shared_library import format_type, identifier, write_library
+from ._shared_library import TARGETS, format_type, identifier, write_library
 from ._threads import set_thread_count
 
 
@@ -135,7 +135,8 @@ def _default_name(model: pathlib.Path) -> str:
 def _compile(args: argparse.Namespace) -> int:
     with _open(args) as saved:
         model = _load(args, saved)
-    for file in write_library(model, args.output, args.name or _default_name(args.model), args.cpu):
+    name = args.name or _default_name(args.model)
+    for file in write_library(model, args.output, name, args.cpu, args.target or ""):
         print(file)
     return 0
 
@@ -196,6 +197,7 @@ def _make_parser() -> argparse.ArgumentParser:
     build.add_argument("-o", "--output", type=pathlib.Path, required=True, help="the folder to write to")
     build.add_argument("--name", help="of the files and the C functions; default: the model's")
     build.add_argument("--cpu", default="", help="an LLVM name, such as x86-64-v3; default: this machine's")
+    build.add_argument("--target", choices=TARGETS, help="for any CPU of that kind, unless --cpu names one")
     build.set_defaults(command=_compile)
     _script.add_command(commands)
     return parser

@@ -2,6 +2,7 @@
 
 import os
 import pathlib
+import platform
 import re
 import shlex
 import string
@@ -11,6 +12,8 @@ import tempfile
 from . import _core
 
 _PARTS = pathlib.Path(__file__).with_name("_lib")
+_OWN_TARGET = f"{platform.machine()}-linux-gnu"
+TARGETS = sorted({_OWN_TARGET, "aarch64-linux-gnu"})
 
 
 def identifier(text: str) -> str:
@@ -37,12 +40,22 @@ def _fill(template: str, **values: str) -> str:
     return string.Template((_PARTS / template).read_text()).substitute(values)
 
 
-def _link(folder: pathlib.Path, name: str) -> None:
+def _archives(target: str) -> list[pathlib.Path]:
+    folder = _PARTS if target in ("", _OWN_TARGET) else _PARTS / target
+    if not (folder / "libtensorspool_runtime.a").exists():
+        raise RuntimeError(
+            f"This build of tensorspool has no runtime for {target}. In a checkout, run `./dev aarch64`. "
+            "With pip, add `-C cmake.define.TENSORSPOOL_AARCH64=ON`"
+        )
+    return sorted(folder.glob("*.a"))
+
+
+def _link(folder: pathlib.Path, name: str, archives: list[pathlib.Path], target: str) -> None:
     command = [
-        *shlex.split(os.environ.get("CXX", "c++")),
+        *shlex.split(os.environ.get("CXX", "c++" if target in ("", _OWN_TARGET) else f"{target}-g++")),
         *("-shared", "-fPIC", "-O1", "-s", "-pthread", "-o", f"lib{name}.so"),
         *("-x", "c", "exports.c", "-x", "none", "code.o"),
-        *("-Wl,--start-group", *map(str, sorted(_PARTS.glob("*.a"))), "-Wl,--end-group"),
+        *("-Wl,--start-group", *map(str, archives), "-Wl,--end-group"),
         # The runtime's threads outlive a dlclose.
         f"-Wl,-soname,lib{name}.so,--gc-sections,--version-script,exports.map,-z,defs,-z,nodelete",
     ]
@@ -54,10 +67,13 @@ def _link(folder: pathlib.Path, name: str) -> None:
         raise RuntimeError(f"Linking failed:\n{error.stderr}") from None
 
 
-def write_library(model: _core.Model, folder: pathlib.Path, name: str, cpu: str) -> list[pathlib.Path]:
-    """Returns the library and its header. An empty `cpu` is this machine's."""
+def write_library(
+    model: _core.Model, folder: pathlib.Path, name: str, cpu: str, target: str
+) -> list[pathlib.Path]:
+    """Returns the library and its header. With no `cpu` and no `target`, they are for this machine."""
     if not re.fullmatch(r"(?!tensorspool$)[A-Za-z][A-Za-z0-9_]*", name):
         raise ValueError(f"The name must be a C identifier other than 'tensorspool', not {name!r}")
+    archives = _archives(target)
     inputs, outputs = model.interface()
     header = _fill(
         "model.h.in",
@@ -67,12 +83,12 @@ def write_library(model: _core.Model, folder: pathlib.Path, name: str, cpu: str)
         inputs=_enumerators(f"{name.upper()}_INPUT", inputs),
         outputs=_enumerators(f"{name.upper()}_OUTPUT", outputs),
     )
-    code, image = model.compile(cpu)
+    code, image = model.compile(cpu, target)
     exported = re.findall(rf"\b({name}_\w+)\(", header)
     files = {
         f"{name}.h": header.encode(),
         "exports.c": _fill(
-            "exports.c.in", name=name, cpu_features=" ".join(_core.cpu_features(cpu))
+            "exports.c.in", name=name, cpu_features=" ".join(_core.cpu_features(cpu, target))
         ).encode(),
         "exports.map": f"{{ global: {'; '.join(exported)}; local: *; }};".encode(),
         "code.o": code,
@@ -84,5 +100,5 @@ def write_library(model: _core.Model, folder: pathlib.Path, name: str, cpu: str)
         work = pathlib.Path(temporary)
         for file, content in files.items():
             (work / file).write_bytes(content)
-        _link(work, name)
+        _link(work, name, archives, target)
         return [(work / file).replace(folder / file) for file in (f"lib{name}.so", f"{name}.h")]

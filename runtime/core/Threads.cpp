@@ -33,10 +33,10 @@ void relax() { __builtin_ia32_pause(); }
 /// Rounding, and whether subnormals are flushed, without the flags that record exceptions.
 unsigned floatMode() { return __builtin_ia32_stmxcsr() & ~0x3FU; }
 void setFloatMode(unsigned mode) { __builtin_ia32_ldmxcsr(mode); }
-#else
-void relax() {}
-unsigned floatMode() { return 0; }
-void setFloatMode(unsigned) {}
+#elif defined(__aarch64__)
+void relax() { __builtin_arm_yield(); }
+unsigned floatMode() { return __builtin_arm_rsr64("fpcr"); }
+void setFloatMode(unsigned mode) { __builtin_arm_wsr64("fpcr", mode); }
 #endif
 
 class Worker {

@@ -14,8 +14,8 @@ std::unique_ptr<mlir::MLIRContext> makeContext();
 struct CompileOptions {
   /// Whether ops that we do not compile go to the runtime::Host, or are an UnsupportedOps error.
   bool fallback = false;
-  /// An LLVM CPU name; empty for this machine's.
-  std::string cpu;
+  /// As native::Machine takes them; empty for this machine. Code for another target cannot be loaded.
+  std::string cpu, target;
   /// False runs each op as its kernel, which is what the fused code is tested against.
   bool optimize = true;
   /// Keep the IR of each stage in the report.

@@ -39,9 +39,9 @@ public:
   void reset() { state_.reset(); }
 
   /// For the shapes of the interface. Runs nothing.
-  CompiledObject compile(const std::string& cpu) const;
+  CompiledObject compile(const CompileOptions& how) const;
   /// The same, with the first contents of the model after the image's own constants. Runs the init op.
-  CompiledObject compileWithContents(const std::string& cpu, const runtime::RunOptions& options);
+  CompiledObject compileWithContents(const CompileOptions& how, const runtime::RunOptions& options);
 
 private:
   /// A list that calls read while another compiles.

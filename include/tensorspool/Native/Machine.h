@@ -10,8 +10,9 @@ namespace tensorspool::native {
 
 class Machine {
 public:
-  /// An LLVM CPU name; empty for this machine's. Throws runtime::Error for an unknown one.
-  explicit Machine(const std::string& cpu);
+  /// LLVM's names. With neither it is this machine, and with a target alone it is any CPU of that kind.
+  /// Throws runtime::Error for an unknown one.
+  Machine(const std::string& cpu, const std::string& target);
 
   int vectorBytes() const;
   /// Those of runtime::usableCpuFeatures() that the code is built with.

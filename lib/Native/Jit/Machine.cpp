@@ -46,15 +46,24 @@ std::vector<StringRef> unusableFeatures(const MCSubtargetInfo& info) {
   return names;
 }
 
+bool registerTargets() {
+  LLVMInitializeAArch64TargetInfo();
+  LLVMInitializeAArch64Target();
+  LLVMInitializeAArch64TargetMC();
+  LLVMInitializeAArch64AsmPrinter();
+  return !InitializeNativeTarget() && !InitializeNativeTargetAsmPrinter();
+}
+
 } // namespace
 
-Machine::Machine(const std::string& cpu) {
-  [[maybe_unused]] static const bool ready = InitializeNativeTarget() || InitializeNativeTargetAsmPrinter();
+Machine::Machine(const std::string& cpuName, const std::string& targetName) {
+  [[maybe_unused]] static const bool ready = registerTargets();
   // Sinking leaves loads behind at each check, and their values then wait on the stack.
   [[maybe_unused]] static const bool sinksNothing =
       cl::getRegisteredOptions()["instcombine-code-sinking"]->addOccurrence(0, "", "false") ||
       cl::getRegisteredOptions()["disable-machine-sink"]->addOccurrence(0, "", "true");
-  Triple triple(sys::getProcessTriple());
+  Triple triple(targetName.empty() ? sys::getProcessTriple() : Triple::normalize(targetName));
+  std::string cpu = !cpuName.empty() || targetName.empty() ? cpuName : triple.isX86() ? "x86-64" : "generic";
   std::string problem;
   const Target* target = TargetRegistry::lookupTarget(triple, problem);
   if (!target)

@@ -1,5 +1,6 @@
 // What `tensorspool.load` and the command line use. Arrays are copied both ways, because a model may keep an
 // input in a variable, and an output may be one of its constants.
+#include "Buffer.h"
 #include "Dims.h"
 #include "Module.h"
 #include "Profile.h"
@@ -23,18 +24,9 @@ using namespace runtime;
 using Names = std::vector<std::string>;
 using Endpoints = std::vector<Endpoint>;
 
-struct ArrayBuffer : Py_buffer {
-  ArrayBuffer(nb::handle array, int flags) {
-    if (PyObject_GetBuffer(array.ptr(), this, flags) != 0)
-      throw nb::python_error();
-  }
-  ArrayBuffer(const ArrayBuffer&) = delete;
-  ~ArrayBuffer() { PyBuffer_Release(this); }
-};
-
 std::string bytesOf(PyObject* object, std::string_view input) {
   if (object && PyBytes_Check(object))
-    return {PyBytes_AS_STRING(object), static_cast<size_t>(PyBytes_GET_SIZE(object))};
+    return {PyBytes_AsString(object), static_cast<size_t>(PyBytes_Size(object))};
   require(object && PyUnicode_Check(object), "The input '", input, "' must hold strings");
   Py_ssize_t size = 0;
   const char* text = PyUnicode_AsUTF8AndSize(object, &size);
@@ -72,7 +64,7 @@ nb::object toArray(const Tensor& tensor, nb::handle dtype, nb::handle empty) {
   for (int64_t index = 0; index < tensor.size(); ++index) {
     const auto* string = tensor.object<String>(index);
     nb::bytes text = string ? nb::bytes(string->text.data(), string->text.size()) : nb::bytes("");
-    Py_XSETREF(static_cast<PyObject**>(buffer.buf)[index], text.release().ptr());
+    Py_DecRef(std::exchange(static_cast<PyObject**>(buffer.buf)[index], text.release().ptr()));
   }
   return array;
 }
@@ -94,7 +86,7 @@ nb::list run(Model& model, const nb::list& arrays, const nb::list& dtypes, nb::h
 
 nb::list arraysOf(const Model& model) {
   nb::list arrays;
-  for (const ArrayReport& array : model.compile("").report.arrays)
+  for (const ArrayReport& array : model.compile({}).report.arrays)
     arrays.append(nb::make_tuple(textOf(array.origin.node), nameOf(array.element.dtype),
                                  dimsOf(array.element.shape), array.storage));
   return arrays;
@@ -104,10 +96,10 @@ std::pair<Endpoints, Endpoints> sides(const Interface& interface) {
   return {interface.inputs, interface.outputs};
 }
 
-nb::tuple compileLibrary(Model& model, const std::string& cpu) {
+nb::tuple compileLibrary(Model& model, const std::string& cpu, const std::string& target) {
   CompiledObject compiled;
   runWithoutGil([&](const std::atomic<bool>& interrupt) {
-    compiled = model.compileWithContents(cpu, {.interrupt = &interrupt});
+    compiled = model.compileWithContents({.cpu = cpu, .target = target}, {.interrupt = &interrupt});
   });
   std::string image = serialize(compiled.image);
   return nb::make_tuple(nb::bytes(compiled.object.data(), compiled.object.size()),
@@ -116,7 +108,9 @@ nb::tuple compileLibrary(Model& model, const std::string& cpu) {
 
 const Bindings bindings([](nb::module_& module) {
   using Unlocked = nb::call_guard<nb::gil_scoped_release>;
-  module.def("cpu_features", [](const std::string& cpu) { return native::Machine(cpu).features(); });
+  module.def("cpu_features", [](const std::string& cpu, const std::string& target) {
+    return native::Machine(cpu, target).features();
+  });
 
   nb::class_<Endpoint>(module, "Endpoint")
       .def_prop_ro("key", [](const Endpoint& self) { return textOf(self.key); })

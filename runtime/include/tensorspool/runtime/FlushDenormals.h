@@ -16,6 +16,13 @@ public:
 private:
   static constexpr unsigned kFlushResults = 0x8000, kFlushInputs = 0x40;
   unsigned before_ = _mm_getcsr();
+#elif defined(__aarch64__)
+  FlushDenormals() { __builtin_arm_wsr64("fpcr", before_ | kFlush); }
+  ~FlushDenormals() { __builtin_arm_wsr64("fpcr", before_); }
+
+private:
+  static constexpr unsigned long kFlush = 1UL << 24;
+  unsigned long before_ = __builtin_arm_rsr64("fpcr");
 #endif
 };
 
