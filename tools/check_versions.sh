@@ -1,15 +1,33 @@
 #!/usr/bin/env bash
-# Runs the tests that reach into TensorFlow's private modules, under other versions than that of .venv.
-# TENSORFLOW_VERSIONS chooses them, and the arguments go to pytest.
+# Runs a slice of the tests, which reach into TensorFlow's private modules, under other versions than those of .venv.
+# TENSORFLOW_VERSIONS and PYTHON_VERSIONS choose them, and --all takes every one. Other arguments go to pytest.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+export PIP_DISABLE_PIP_VERSION_CHECK=1
+if [[ ${1:-} == --all ]]; then
+  TENSORFLOW_VERSIONS="2.19 2.20 2.21 2.22" PYTHON_VERSIONS="3.10 3.11 3.12 3.13"
+  shift
+fi
+tests=(test/python/test_{dataset_loops,enable,fallback,function,profile,tapes,tools,variables}.py)
 
-for version in ${TENSORFLOW_VERSIONS:-2.19 2.22}; do
-  environment=build/versions/$version
-  [[ -x $environment/bin/python ]] || .venv/bin/python -m venv --without-pip "$environment"
-  .venv/bin/python -m pip --python "$environment/bin/python" install --quiet --no-compile \
-    "tensorflow-cpu==$version.*" pytest
-  echo "TensorFlow $version"
-  "$environment/bin/python" -m pytest -q "$@" \
-    test/python/test_{dataset_loops,enable,fallback,function,profile,tapes,tools,variables}.py
+# The checkout's module serves one Python, so the others get the wheel.
+[[ -z ${PYTHON_VERSIONS:-} ]] || [[ -n $(find dist -name '*.whl' -newermt "$(git log -1 --format=%ci)" 2>/dev/null) ]] ||
+  tools/build_wheel.sh
+
+for python in ${PYTHON_VERSIONS:-own}; do
+  for tensorflow in ${TENSORFLOW_VERSIONS:-2.19 2.22}; do
+    [[ $python-$tensorflow != 3.13-2.19 ]] || continue # TensorFlow has no such wheel.
+    environment=build/versions/$python-$tensorflow
+    interpreter=python$python options=()
+    [[ $python != own ]] || interpreter=.venv/bin/python
+    install() { .venv/bin/python -m pip --python "$environment/bin/python" install --quiet --no-compile "$@"; }
+    [[ -x $environment/bin/python ]] || "$interpreter" -m venv --without-pip "$environment"
+    install "tensorflow-cpu==$tensorflow.*" pytest
+    if [[ $python != own ]]; then
+      install --force-reinstall --no-deps dist/*.whl nanobind-backend
+      options=(-o pythonpath=)
+    fi
+    echo "$("$environment/bin/python" --version), TensorFlow $tensorflow"
+    env -u PYTHONPATH "$environment/bin/python" -m pytest -q "${options[@]}" "$@" "${tests[@]}"
+  done
 done

@@ -30,7 +30,7 @@ public:
     if (PyDict_CheckExact(object))
       return addDict(nb::borrow<nb::dict>(value), depth);
     if (PyFloat_CheckExact(object))
-      return write('f', PyFloat_AS_DOUBLE(object));
+      return write('f', PyFloat_AsDouble(object));
     if (value.is_none() || PyBool_Check(object))
       return write('c', object);
     if (PyLong_CheckExact(object) || PyUnicode_CheckExact(object) || PyBytes_CheckExact(object))
@@ -67,7 +67,7 @@ private:
 
   bool addTensor(nb::handle tensor) {
     for (size_t index = 0; index < tensors_.size(); ++index)
-      if (PyList_GET_ITEM(tensors_.ptr(), index) == tensor.ptr())
+      if (PyList_GetItem(tensors_.ptr(), static_cast<Py_ssize_t>(index)) == tensor.ptr())
         return write('=', index);
     tensors_.append(tensor);
     TFE_TensorHandle* handle = handleOf(tensor);

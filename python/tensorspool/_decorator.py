@@ -50,7 +50,7 @@ def function(
     try:
         import tensorflow as tf
     except ModuleNotFoundError as error:
-        error.add_note("tensorspool.function needs TensorFlow: pip install 'tensorspool[tensorflow]'")
+        error.msg += ". tensorspool.function needs TensorFlow: pip install 'tensorspool[tensorflow]'"
         raise
     compiler_options = options.pop("_compiler", {})
     if (capacity := options.pop("capacity", None)) is not None:

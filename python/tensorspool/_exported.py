@@ -60,7 +60,7 @@ def import_jax() -> Any:
     try:
         import jax
     except ModuleNotFoundError as error:
-        error.add_note("An exported program runs through JAX: pip install 'tensorspool[jax]'")
+        error.msg += ". An exported program runs through JAX: pip install 'tensorspool[jax]'"
         raise
     return jax
 

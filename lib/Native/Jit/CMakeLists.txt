@@ -1,1 +1,2 @@
 tensorspool_library(tensorspool_jit tensorspool_runtime)
+target_link_options(tensorspool_jit INTERFACE LINKER:--wrap=arc4random)
