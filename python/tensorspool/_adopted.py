@@ -9,11 +9,11 @@ from typing import Any
 import tensorflow as tf
 
 from . import _core, _hooks, _portable, _profile
+from ._core import Race
 from ._enable import Options
 from ._export import dimensions
 from ._hooks import AtomicFunction, Tensors
 from ._program import Program
-from ._race import Race
 from ._settings import Settings
 from ._survey import Survey, survey
 
@@ -24,6 +24,8 @@ _HOT_CALLS, _HOT_SECONDS = 20, 0.5
 #: If its ops take longer than this on average, the time is in large kernels, which we would not speed up.
 _LARGE_OP_SECONDS = 50e-6
 _KEPT_CODES = 16
+_BEING_TIMED, _NO_FASTER = _profile.RACE_REASONS
+_BEGUN = "TensorFlow has begun its sequence of seeded random numbers"
 
 _compiling = threading.Lock()
 
@@ -64,6 +66,8 @@ class Code:
         self.refusal: str | None = None
         #: By the order of magnitude of the arguments.
         self.races: dict[int, Race] = collections.defaultdict(Race)
+        #: With seeded draws there is one for all sizes, as its winner keeps the sequence.
+        self.race_in_step = Race()
         self._machine_code: object = None
 
     def compile(self, program: Program, found: Survey) -> None:
@@ -107,6 +111,9 @@ class _LongCall:
         self.has_ended = threading.Event()
         self._deadline = time.perf_counter() + patience
 
+    def allow(self, seconds: float) -> None:
+        self._deadline += seconds
+
     def cancel_if_late(self) -> None:
         if not self.has_ended.wait(max(self._deadline - time.perf_counter(), 0)):
             self.cancellation.start_cancel()
@@ -126,6 +133,9 @@ class Adopted:
             spec.dtype in (tf.variant, tf.resource) for spec in function.function_type.flat_outputs
         )
         self._can_be_dropped = self._survey.is_repeatable and not has_handles
+        self._can_run_in_step = (
+            bool(self._survey.seeded_ops) and not self._survey.has_effects and not has_handles
+        )
         self._code: Code | None = None
         self._program: Program
         self._lock = threading.Lock()
@@ -141,11 +151,13 @@ class Adopted:
     def call(self, function: AtomicFunction, args: Tensors) -> Tensors:
         if self._refusal is not None:
             return self._leave(function, args, self._refusal)
-        is_fixed = bool(self._survey.seeded_ops) or self._options.wait or _hooks.is_deterministic()
+        is_untimed = self._options.wait or _hooks.is_deterministic()
+        is_fixed = is_untimed or bool(self._survey.seeded_ops)
         if not self._survey.ops_in_loops and (is_fixed or not (self._code or self._is_hot())):
             return self._watch(function, args)
         if self._survey.seeded_ops and self._may_have_drawn and self._seeding is _hooks.seeding():
-            return self._leave(function, args, "TensorFlow has begun its sequence of seeded random numbers")
+            has_lost = self._code is not None and self._code.race_in_step.compiled_wins is False
+            return self._leave(function, args, _NO_FASTER if has_lost else _BEGUN)
         inputs = [arg.handle if isinstance(arg, tf.Variable) else arg for arg in args]
         if not all(isinstance(tensor, _hooks.EagerTensor) for tensor in inputs):
             inputs = [tf.convert_to_tensor(tensor) for tensor in inputs]
@@ -154,15 +166,20 @@ class Adopted:
         is_new = self._code is None and self._prepare(function)
         if (code := self._code) is None:
             return self.call(function, args)
+        runs_in_step = self._can_run_in_step and not is_untimed and not self.holds_draws()
         # A whole training loop may be the program's only call, and cannot be dropped midway.
-        waits = is_fixed or self._survey.has_effects_in_loops
+        waits = (is_fixed and not runs_in_step) or self._survey.has_effects_in_loops
         if waits and not code.is_ready and code.refusal is None:
             code.compile(self._program, self._survey)
-        long_call = self._compile_later(code) if is_new and not waits else None
+        long_call = self._compile_later(code) if is_new and not waits and not is_fixed else None
         if code.refusal is not None:
             return self._leave(function, args, code.refusal)
         if len(inputs) != self._input_count or not self._shapes.admit(inputs):
             return self._leave(function, args, "its arguments do not have the shapes that it was traced for")
+        if runs_in_step and code.race_in_step.compiled_wins is None:
+            return self._run_in_step(function, inputs, code)
+        if runs_in_step and not code.race_in_step.compiled_wins:
+            return self._leave(function, inputs, _NO_FASTER)
         if is_fixed:
             return self._run_compiled(function, inputs)
         return self._race(function, inputs, code, long_call)
@@ -231,11 +248,11 @@ class Adopted:
         if race.compiled_wins is not None:
             if race.compiled_wins:
                 return self._run_compiled(function, inputs)
-            return self._leave(function, inputs, "compiled code was no faster")
+            return self._leave(function, inputs, _NO_FASTER)
         self._calls += 1
         # A first call would cost TensorFlow more than its later ones.
         if not (code.is_ready and (self._calls == 1 or race.is_compiled_turn())):
-            reason = "it was being timed" if code.is_ready else "it was being compiled"
+            reason = _BEING_TIMED if code.is_ready else "it was being compiled"
             long_call = long_call or self._limit_turn(race)
             start, preparation = time.perf_counter(), _preparation_seconds(self._survey)
             try:
@@ -256,6 +273,52 @@ class Adopted:
         start = time.perf_counter()
         results = self._run_compiled(function, inputs)
         race.add_compiled(time.perf_counter() - start)
+        return results
+
+    def _run_in_step(self, function: AtomicFunction, inputs: list[tf.Tensor], code: Code) -> Tensors:
+        """Each side has its own seeded generator. Both make the call, so that either can go on from there."""
+        race, was_ready = code.race_in_step, code.is_ready
+        preparation = 0.0 if self._plain_calls else _preparation_seconds(self._survey)
+        long_call, has_run = _LongCall(_preparation_seconds(self._survey)), threading.Event()
+        ours: list[Tensors] = []
+
+        def work() -> None:
+            try:
+                if not code.is_ready:
+                    with _compiling:
+                        code.compile(self._program, self._survey)
+                if code.is_ready:
+                    start = time.perf_counter()
+                    ours.append(self._program.call_flat(*inputs))
+                    race.add_compiled(seconds := time.perf_counter() - start)
+            except Exception as error:  # TensorFlow has the last word.
+                self._refusal = f"compiled code failed: {reason_for(error)}"
+            finally:
+                has_run.set()
+            if ours and (limit := race.seconds_to_lose()) is not None:
+                long_call.allow(limit + seconds)
+                long_call.cancel_if_late()
+
+        threading.Thread(target=work, name="tensorspool compiler", daemon=True).start()
+        try:
+            if was_ready:  # Side by side, neither would be timed well.
+                has_run.wait()
+            start = time.perf_counter()
+            results = _hooks.call_until_cancelled(function, inputs, long_call.cancellation)
+            seconds = time.perf_counter() - start
+            has_run.wait()
+        except BaseException as error:
+            if not (isinstance(error, tf.errors.CancelledError) and long_call.cancellation.is_cancelled):
+                self._refusal = "a call failed while it was being timed"
+                raise
+            race.bound_plain(float("inf"), float("inf"))
+            self._drew_under = [_hooks.seeding()]
+            return ours[0]
+        finally:
+            long_call.has_ended.set()
+            self._plain_calls += 1
+        race.bound_plain(seconds - preparation, seconds) if preparation else race.add_plain(seconds)
+        _profile.note_left(self._name, _BEING_TIMED)
         return results
 
     def _run_plain(

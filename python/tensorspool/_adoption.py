@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from . import _concrete, _hooks, _profile
+from . import _concrete, _core, _datasets, _hooks, _profile
 from ._adopted import Adopted, Codes, Quiet, reason_for, refusal_of
 from ._enable import Options
 from ._hooks import AtomicFunction, Tensors
@@ -23,6 +23,7 @@ class Adoption:
 
     def end(self) -> None:
         self._uninstall()
+        _core.Contest.end_all()
         with self._lock:
             for function, adopted in list(self._functions.items()):
                 if adopted.holds_draws():
@@ -37,14 +38,15 @@ class Adoption:
         return adopted.call(function, args)
 
     def for_dataset(self, function: Any) -> Any:
-        """TensorFlow's own threads call it, so it is compiled now or never, and is not timed."""
+        """TensorFlow's own threads call it, so it is compiled now or never."""
         if not self.options.datasets or not (found := survey(function.inference_fn)).ops_in_loops:
             return function
         if (refusal := refusal_of(found, self.options)) is None:
             try:
                 compiled = _hooks.copy_of(function)
                 _concrete.compile_in_place(compiled, Quiet(fallback=False))
-                return _hooks.dataset_function_calling(compiled)
+                is_timed = not (self.options.wait or _hooks.is_deterministic())
+                return _datasets.contest_between(compiled, function, is_timed, bool(found.seeded_ops))
             except Exception as error:  # TensorFlow can run it, whatever kept us from compiling it.
                 refusal = reason_for(error)
         _profile.note_left(function.graph.name, refusal)

@@ -108,22 +108,3 @@ def copy_of(function: concrete_function.ConcreteFunction) -> concrete_function.C
     copy = concrete_function.ConcreteFunction(twin_of(function.inference_fn))
     copy._garbage_collector = function._garbage_collector  # The trace lasts as long as this does.
     return copy
-
-
-def dataset_function_calling(
-    function: concrete_function.ConcreteFunction,
-) -> concrete_function.ConcreteFunction:
-    def call(*args: tf.Tensor) -> Tensors:
-        return function._call_flat(list(args), function.captured_inputs)
-
-    call.__name__ = function.graph.name
-    arguments = function.inputs[: len(function.inputs) - len(function.captured_inputs)]
-    traced = tf.function(
-        call,
-        input_signature=[tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in arguments],
-        autograph=False,
-    )
-    traced._attributes = {"_tf_data_function": True}  # `tf.function` admits only public ones.
-    caller = traced.get_concrete_function()
-    caller._tensorspool_callee = function
-    return caller

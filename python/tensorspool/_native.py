@@ -10,7 +10,7 @@ from . import _core, _library, _portable, _profile
 from ._backend import ArrayFacts, Facts, TapeFacts
 from ._export import Source
 
-#: The ops that `emit` makes: one for pure functions, and one for those with effects.
+#: The ops that `emit` makes: a stateless one and a stateful one.
 GRAPH_OPS = "TensorspoolCall", "StatefulTensorspoolCall"
 #: Of their attributes. GraphOp.cpp refuses any other.
 _FORMAT = "tensorspool call 1"
@@ -32,6 +32,8 @@ class Executable:
         self._function = _core.Function(self._key, source.graph, source.ops, source.interface())
         _profile.remember(source)
         self._warned = False
+        #: Otherwise even a pure call is a stateful op, or TensorFlow might run it while optimising the graph.
+        self.has_varying_arguments = False
         host_ops, arrays, stages, seconds, from_cache, elements = self._function.report()
         self.facts = Facts(
             host_ops, [ArrayFacts(*array) for array in arrays], stages, seconds, from_cache, elements
@@ -59,8 +61,5 @@ class Executable:
             dtypes = [tensor.dtype.as_datatype_enum for tensor in tensors]
             attributes[name] = AttrValue(list=AttrValue.ListValue(type=dtypes))
         dtypes = [spec.dtype for spec in source.fetch_specs]
-        return (
-            ops.get_default_graph()
-            .create_op(GRAPH_OPS[source.is_stateful], inputs, dtypes, attrs=attributes)
-            .outputs
-        )
+        op = GRAPH_OPS[source.is_stateful or not self.has_varying_arguments]
+        return ops.get_default_graph().create_op(op, inputs, dtypes, attrs=attributes).outputs

@@ -19,6 +19,9 @@ _KINDS = "", "generic kernel", "fallback"
 #: What takes a smaller share of its function's time is summed up in one row.
 _SMALLEST_SHARE = 0.01
 
+#: Why TensorFlow has a turn, by whether the race is over.
+RACE_REASONS = "it was being timed", "compiled code was no faster"
+
 _lock = threading.RLock()
 _open: list["Profile"] = []
 _sources: "weakref.WeakValueDictionary[int, Source]" = weakref.WeakValueDictionary()
@@ -32,12 +35,17 @@ def remember(source: "Source") -> None:
             each._sources[source.graph] = source
 
 
-def note_left(function: str, reason: str) -> None:
-    """Counts a call that `enable()` has left to TensorFlow."""
+def note_left(function: str, reason: str, calls: int = 1) -> None:
+    """Counts calls that `enable()` has left to TensorFlow."""
     if _open:
         with _lock:
             for each in _open:
-                each._left[function, reason] += 1
+                each._left[function, reason] += calls
+
+
+def _note_turns_in_datasets() -> None:
+    for (function, is_over), calls in _core.take_plain_turns().items():
+        note_left(function, RACE_REASONS[is_over], calls)
 
 
 @dataclasses.dataclass
@@ -72,6 +80,7 @@ class Profile:
             if self in _open:
                 raise RuntimeError("This profile is open already")
             self._sources |= {source.graph: source for source in _sources.values()}
+            _note_turns_in_datasets()
             _open.append(self)
         self._recorder.set_open(True)
         return self
@@ -80,6 +89,7 @@ class Profile:
         self._recorder.set_open(False)
         called = {graph for graph, _, _ in self._recorder.functions()}
         with _lock:
+            _note_turns_in_datasets()
             _open.remove(self)
             self._sources = {graph: source for graph, source in self._sources.items() if graph in called}
 
@@ -97,6 +107,7 @@ class Profile:
             rows += ["", f"{name}: {_counted(function.calls, 'call')}, {_time(function.nanoseconds())}"]
             rows += _rows(function)
         with _lock:
+            _note_turns_in_datasets()
             left = self._left.most_common()
         if left:
             rows += ["", "Left to TensorFlow:"]

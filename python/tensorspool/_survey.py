@@ -77,8 +77,8 @@ def callees(node: node_def_pb2.NodeDef, functions: Mapping[str, function_pb2.Fun
 class Survey:
     op_count: int = 0
     ops_in_loops: int = 0
-    #: Whether a call can be dropped midway and made again.
-    is_repeatable: bool = True
+    #: Apart from drawing random numbers.
+    has_effects: bool = False
     has_effects_in_loops: bool = False
     #: The kinds of op that draw from a generator of their own, with a seed.
     seeded_ops: set[str] = dataclasses.field(default_factory=set)
@@ -86,6 +86,11 @@ class Survey:
     asks_for_xla: bool = False
     #: Why only TensorFlow can run it.
     obstacle: str | None = None
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether a call can be dropped midway and made again."""
+        return not self.has_effects and not self.seeded_ops
 
 
 def survey(root: Any) -> Survey:
@@ -130,9 +135,8 @@ def _note(node: node_def_pb2.NodeDef, is_in_loop: bool, found: Survey) -> None:
     op = _describe(name)
     if op.has_seeds and any(seed in node.attr and node.attr[seed].i for seed in ("seed", "seed2")):
         found.seeded_ops.add(name)
-        found.is_repeatable = False
     elif op.is_stateful and not op.has_seeds and name not in _READERS:
-        found.is_repeatable = False
+        found.has_effects = True
         found.has_effects_in_loops |= is_in_loop or name in _LOOPS
     found.draws |= _is_random(name)
     if op.keeps_resource:

@@ -15,7 +15,7 @@ from tensorflow.python.framework import config
 
 import tensorspool
 from tensorspool import _adopted, _core, _native
-from tensorspool._race import Race
+from tensorspool._core import Race
 
 pytestmark = pytest.mark.filterwarnings("error:tensorspool")
 
@@ -172,6 +172,36 @@ def test_seeded_draws_do_not_depend_on_the_switch(calls_before):
     assert profile.calls == 0
 
 
+@pytest.mark.parametrize("is_slow", [False, True])
+def test_a_seeded_function_goes_to_the_faster_side_with_its_sequence(monkeypatch, is_slow):
+    def make():
+        return tf.function(lambda: smooth(tf.random.uniform([3 if is_slow else 3000], seed=5)))
+
+    if is_slow:
+        run = _native.Executable.run
+        monkeypatch.setattr(_native.Executable, "run", lambda *args: time.sleep(0.2) or run(*args))
+    reference, function = make(), make()
+    with tensorspool.enable():
+        got = [function() for _ in range(8)]
+        with tensorspool.profile() as profile:
+            got.append(function())
+    assert_same([*got, function()], [reference() for _ in range(10)])
+    assert (profile.calls, "no faster" in str(profile)) == (not is_slow, is_slow)
+
+
+def test_tensorflow_need_not_finish_a_seeded_call_that_it_has_lost():
+    def make():
+        def count(limit):
+            return tf.random.uniform([], seed=5), tf.while_loop(lambda n: n < limit, lambda n: [n + 1], [0])
+
+        return tf.function(count)
+
+    reference, function = make(), make()
+    with tensorspool.enable():
+        got = [function(tf.constant(10**8))[0] for _ in range(2)]
+    assert_same(got, [reference(tf.constant(1))[0] for _ in range(2)])
+
+
 def test_a_sampler_with_an_implementation_for_each_device():
     tfp = pytest.importorskip("tensorflow_probability")
     gamma = tfp.distributions.Gamma(2.0, 1.0)
@@ -235,6 +265,43 @@ def test_functions_of_datasets():
 
     assert "EagerPyFunc" in check_enabled(program, calls=8)
     check_enabled(program, calls=0, datasets=False)
+
+
+def test_a_dataset_is_timed_and_goes_back_to_tensorflow(tmp_path):
+    signals = tf.data.Dataset.from_tensor_slices(normal(0, 30, 1000))
+    want = list(signals.map(smooth))
+    with tensorspool.enable(), tensorspool.profile() as profile:
+        rows = signals.map(smooth)
+        iterator = iter(rows)
+        got = [next(iterator) for _ in range(20)]
+        tf.train.Checkpoint(iterator=iterator).write(tmp_path / "position")
+    assert profile.calls >= 10 and "it was being timed" in str(profile)
+    with tensorspool.profile() as profile:
+        assert_same([[*got, *iterator], list(rows)], [want, want])
+    assert profile.calls <= 10  # The iterator may have been ahead.
+    with tensorspool.profile() as profile:
+        list(rows)
+    assert profile.calls == 0
+
+
+def test_a_dataset_keeps_its_hash_and_its_seeded_draws(tmp_path):
+    def program():
+        signals = tf.data.Dataset.from_tensor_slices(normal(0, 4, 6))
+        noisy = signals.map(lambda x: smooth(x + tf.random.normal([6], seed=3)))
+        return noisy, list(signals.map(smooth).snapshot(str(tmp_path)))
+
+    with tensorspool.enable():
+        program()
+        noisy, _ = program()
+        iterator = iter(noisy)
+        got = [next(iterator)]
+    assert len(list(tmp_path.iterdir())) == 1
+    got += iterator
+    with tensorspool.profile() as profile:
+        got += noisy
+    noisy, _ = program()
+    assert_same(got, [*noisy, *noisy])
+    assert profile.calls == 0
 
 
 def test_a_dropped_function_frees_its_trace():

@@ -2,6 +2,7 @@
 #include "CompiledFunction.h"
 #include "Dims.h"
 #include "WithoutGil.h"
+#include "tensorflow/Contest.h"
 #include "tensorflow/EagerTensors.h"
 #include "tensorflow/GraphOp.h"
 #include "tensorflow/KernelCache.h"
@@ -111,6 +112,7 @@ private:
 void attach(const std::string& library, nb::handle tensorType) {
   loadCApi(library);
   registerGraphOps();
+  registerContestOps();
   registerKernelWatch();
   eagerTensorType = reinterpret_cast<PyTypeObject*>(tensorType.ptr());
 }

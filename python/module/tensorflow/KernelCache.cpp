@@ -1,6 +1,6 @@
 #include "KernelCache.h"
 
-#include "Values.h"
+#include "OpKernels.h"
 
 #include <atomic>
 
@@ -21,17 +21,8 @@ void passOn(void*, TF_OpKernelContext* context) {
 } // namespace
 
 void registerKernelWatch() {
-  TF_OpDefinitionBuilder* op = TF_NewOpDefinitionBuilder(kOp);
-  TF_OpDefinitionBuilderAddInput(op, "input: float");
-  TF_OpDefinitionBuilderAddOutput(op, "output: float");
-  TF_OpDefinitionBuilderSetShapeInferenceFunction(op, TF_ShapeInferenceContextSetUnknownShape);
-  Status status;
-  TF_RegisterOpDefinition(op, status);
-  status.check();
   auto create = [](TF_OpKernelConstruction*) -> void* { return &generation; };
-  TF_RegisterKernelBuilder(kOp, TF_NewKernelBuilder(kOp, "CPU", create, passOn, [](void*) { ++generation; }),
-                           status);
-  status.check();
+  registerOp({kOp, {"input: float"}, {"output: float"}}, create, passOn, [](void*) { ++generation; });
 }
 
 int64_t kernelGeneration() {

@@ -1,0 +1,29 @@
+// Giving TensorFlow an op with a kernel for the CPU. These throw runtime::Error, and need no GIL.
+#pragma once
+
+#include "Values.h"
+
+#include <functional>
+
+namespace tensorspool::python {
+
+struct OpDefinition {
+  const char* name;
+  std::vector<const char*> inputs, outputs, attributes;
+  bool isStateful = false;
+};
+
+void registerOp(const OpDefinition& definition, void* (*create)(TF_OpKernelConstruction*),
+                void (*compute)(void*, TF_OpKernelContext*), void (*destroy)(void*));
+
+std::string attribute(TF_OpKernelConstruction* construction, const char* name);
+/// Empty if the node lacks it.
+std::string optionalAttribute(TF_OpKernelConstruction* construction, const char* name);
+
+std::vector<Owned<TF_Tensor>> inputsOf(TF_OpKernelContext* context);
+void setOutput(TF_OpKernelContext* context, int index, const TF_Tensor* tensor);
+
+/// The status of the exception being handled. `placeOf` says what to add about the op that failed.
+Status currentFailure(const std::function<std::string(const runtime::Origin&)>& placeOf = {});
+
+} // namespace tensorspool::python
