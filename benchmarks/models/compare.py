@@ -1,13 +1,15 @@
 #!/usr/bin/env python3
-"""Compares tensorspool.load with ONNX Runtime and LiteRT, and prints Markdown tables.
+"""Compares tensorspool.load with TensorFlow, ONNX Runtime, LiteRT and OpenVINO, and prints Markdown tables.
 
-It needs tensorflow, tf2onnx, onnxruntime and ai-edge-litert, best kept in an environment of their own.
+It needs tensorflow, tf2onnx, onnxruntime, onnxruntime-extensions, ai-edge-litert, openvino and
+openvino-tokenizers, best kept in an environment of their own.
 
 FOLDER's manifest.json is {"models": [{"name", "file", "control_flow": "tf1" or "tf2", "inputs", "outputs"}]}.
 An input or output is {"tensor", "shape", "dtype"} and, in a signature, "key". NAME/io.npz holds in0, in1...
 and the outputs that they must give: out0, out1...
 
-Each engine runs with one thread and with one per core, and keeps its better figures.
+Each engine runs with one thread and with one per core, and keeps its better figures. A model that does not
+convert or run by its signature gets a second try as a frozen graph.
 """
 
 import argparse
@@ -21,7 +23,8 @@ import time
 from pathlib import Path
 
 HERE = Path(__file__).parent
-RIVALS = {"onnxruntime": "ONNX Runtime", "litert": "LiteRT"}
+RIVALS = {"onnxruntime": "ONNX Runtime", "litert": "LiteRT", "openvino": "OpenVINO"}
+SUFFIXES = {"onnxruntime": "onnx", "litert": "tflite", "openvino": "xml"}
 
 
 def run(script: str, *arguments: object, **environment: str) -> str | None:
@@ -38,15 +41,23 @@ def run(script: str, *arguments: object, **environment: str) -> str | None:
     return None if done.returncode else done.stdout
 
 
-def converted(args: argparse.Namespace, engine: str, name: str) -> Path | None:
-    path, failed = args.converted / f"{name}.{engine}", args.converted / f"{name}.{engine}.failed"
+def converted(args: argparse.Namespace, engine: str, route: str, name: str) -> Path | None:
+    path = args.converted / f"{name}.{route}.{SUFFIXES[engine]}"
+    failed = Path(f"{path}.failed")
     if (
         not path.exists()
         and not failed.exists()
-        and run("convert.py", engine, args.folder, name, path) is None
+        and run("convert.py", engine, route, args.folder, name, path) is None
     ):
         failed.touch()
     return None if failed.exists() else path
+
+
+def measure_rival(args: argparse.Namespace, engine: str, model: dict) -> dict | None:
+    for route in ["whole", "frozen"] if (args.folder / model["file"]).is_dir() else ["frozen"]:
+        if figures := measure(args, engine, converted(args, engine, route, model["name"]), model):
+            return figures
+    return None
 
 
 def measure(
@@ -63,8 +74,9 @@ def measure(
                 json.dumps(request | {"started": time.time()}),
                 TENSORSPOOL_CACHE_DIR=cache or empty,
             )
-        if printed:
-            runs.append(json.loads(printed.splitlines()[-1]))
+        if not printed:
+            break
+        runs.append(json.loads(printed.splitlines()[-1]))
     return {key: min(figures[key] for figures in runs) for key in runs[0]} if runs else None
 
 
@@ -72,6 +84,7 @@ def print_table(title: str, rows: dict[str, dict], key: str, scale: float, digit
     columns = (
         {"tensorspool": "tensorspool"}
         | ({"cached": "tensorspool, cached"} if key != "latency" else {})
+        | {"tensorflow": "TensorFlow"}
         | RIVALS
     )
     print(f"\n| {title} | {' | '.join(columns.values())} |\n|---|{'--:|' * len(columns)}")
@@ -93,9 +106,8 @@ def main() -> None:
     for model in json.loads((args.folder / "manifest.json").read_text())["models"]:
         name, path = model["name"], args.folder / model["file"]
         if args.k in name:
-            rows[name] = {
-                engine: measure(args, engine, converted(args, engine, name), model) for engine in RIVALS
-            }
+            rows[name] = {engine: measure_rival(args, engine, model) for engine in RIVALS}
+            rows[name]["tensorflow"] = measure(args, "tensorflow", path, model)
             rows[name]["tensorspool"] = measure(args, "tensorspool", path, model)
             with tempfile.TemporaryDirectory() as cache:
                 rows[name]["cached"] = measure(args, "tensorspool", path, model, cache)

@@ -1,9 +1,13 @@
-"""Writes the first inputs of the fuzz targets to FOLDER/graph, FOLDER/checkpoint and FOLDER/kernels."""
+"""Writes the first inputs of the fuzz targets to a folder for each, under FOLDER."""
 
+import io
 import pathlib
 import sys
+import tarfile
 import tempfile
+import zipfile
 
+import numpy as np
 import tensorflow as tf
 
 v1 = tf.compat.v1
@@ -66,7 +70,44 @@ def write_kernel_inputs(folder):
             (folder / f"{field}_{subject}").write_bytes(bytes([3 * kind + subject]) + content)
 
 
+def write_archives(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    names = ["m/1/saved_model.pb", "m/1/variables/größe" + "s" * 100, "m/x.meta"]
+    for kind in tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT:
+        with tarfile.open(fileobj=(content := io.BytesIO()), mode="w", format=kind) as archive:
+            for name in names:
+                member = tarfile.TarInfo(name[:90] if kind == tarfile.USTAR_FORMAT else name)
+                member.size = 2
+                archive.addfile(member, io.BytesIO(b"ab"))
+            size = archive.offset
+        (folder / f"tar_{kind}").write_bytes(content.getvalue()[: size + 512 * kind])
+    for method in zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED:
+        with zipfile.ZipFile(folder / f"zip_{method}", "w", method) as archive:
+            for name in names:
+                with archive.open(name, "w", force_zip64=bool(method)) as member:
+                    member.write(b"ab" * method)
+
+
+def write_inputs(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    requests = [
+        '{"instances": [{"x": [1.5e3, NaN], "y": {"b64": "/w=="}}], "signature_name": "s"}',
+        '{"inputs": {"x": [[1, -2], [300, 18446744073709551615]]}}',
+        '{"instances": [true, false, null, {}]}',
+        '["a", "\\u00e9\\ud800"]',
+    ]
+    for index, request in enumerate(requests):
+        (folder / f"{index}.json").write_text(request)
+    arrays = np.ones([2, 1], ">f8"), np.array([b"a"]), np.array("é"), np.zeros(1, "i1,f4"), np.int8(-1)
+    for index, array in enumerate(arrays):
+        np.save(folder / str(index), array)
+    np.savez(folder / "stored", x=arrays[0], y=arrays[1])
+    np.savez_compressed(folder / "deflated", x=arrays[0])
+
+
 if __name__ == "__main__":
+    write_archives(pathlib.Path(sys.argv[1], "archive"))
+    write_inputs(pathlib.Path(sys.argv[1], "inputs"))
     write_checkpoint(pathlib.Path(sys.argv[1], "checkpoint"))
     write_graphs(pathlib.Path(sys.argv[1], "graph"))
     write_kernel_inputs(pathlib.Path(sys.argv[1], "kernels"))
