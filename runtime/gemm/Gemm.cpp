@@ -15,7 +15,7 @@ const InstructionSet*& instructionSet() {
     __builtin_cpu_init();
     if (__builtin_cpu_supports("x86-64-v4"))
       return &kAvx512;
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("f16c"))
       return &kAvx2;
 #endif
     return &kBaseline;
@@ -247,6 +247,11 @@ void gemmPacked(int64_t m, MatrixView<T> a, const Object& object, T* c, int64_t 
   bool backwards = packed.backwards.load(std::memory_order_relaxed);
   packed.backwards.store(!backwards, std::memory_order_relaxed);
   Product<T>{packed.routines, m, n, k, a, panels, {}, output, backwards}.run();
+}
+
+void gemmNarrow(int64_t m, int64_t n, int64_t k, const MatrixView<float>& a, const NarrowView& b, float* c,
+                int64_t cRowStride, bool accumulate) {
+  instructionSet()->narrow(m, n, k, a, b, c, cRowStride, accumulate);
 }
 
 template void gemm(int64_t, int64_t, int64_t, MatrixView<float>, MatrixView<float>, float*, int64_t, bool);

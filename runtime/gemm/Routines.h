@@ -47,6 +47,7 @@ struct Routines {
 struct InstructionSet {
   Routines<float> floats;
   Routines<double> doubles;
+  decltype(&gemmNarrow) narrow;
 };
 
 extern const InstructionSet kBaseline, kAvx2, kAvx512;

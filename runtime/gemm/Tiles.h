@@ -222,7 +222,65 @@ class Tiles {
         to[i * stride + j] = b.data[i * b.rowStride + j * b.columnStride];
   }
 
+  /// uint16_t stands for bfloat16.
+  template <class Narrow>
+  [[gnu::always_inline]] static Vector loadWidened(const Narrow* from) {
+    VectorOf<Narrow, kLanes> narrow;
+    __builtin_memcpy(&narrow, from, sizeof narrow);
+    if constexpr (__is_same(Narrow, uint16_t))
+      return __builtin_bit_cast(Vector, __builtin_convertvector(narrow, VectorOf<uint32_t, kLanes>) << 16);
+    else
+      return __builtin_convertvector(narrow, Vector);
+  }
+
+  /// Returns how many columns it has done.
+  template <int Rows, int Vectors, class Narrow>
+  [[gnu::always_inline]] static int64_t narrowTiles(int64_t j, int64_t n, int64_t k, const MatrixView<T>& a,
+                                                    const Narrow* b, int64_t bRow, const Output<T>& c) {
+    for (; j + Vectors * kLanes <= n; j += Vectors * kLanes) {
+      Vector sums[Rows][Vectors] = {};
+#pragma clang loop unroll(disable)
+      for (int64_t p = 0; p < k; ++p) {
+        const Narrow* row = b + p * bRow + j;
+        unrolled<(Vectors * kLanes * sizeof(Narrow) + 63) / 64>(
+            [&](int line) { __builtin_prefetch(row + k * bRow + line * 64 / sizeof(Narrow), 0, 2); });
+        unrolled<Vectors>([&](int v) {
+          Vector wide = loadWidened(row + v * kLanes);
+          unrolled<Rows>([&](int i) { sums[i][v] += a.data[i * a.rowStride + p * a.columnStride] * wide; });
+        });
+      }
+      unrolled<Rows>([&](int i) {
+        unrolled<Vectors>([&](int v) {
+          T* to = c.data + i * c.rowStride + j + v * kLanes;
+          store(to, c.accumulate ? load(to) + sums[i][v] : sums[i][v]);
+        });
+      });
+    }
+    return j;
+  }
+
+  template <int Rows, class Narrow>
+  static void narrowRows(int64_t n, int64_t k, MatrixView<T> a, const NarrowView& b, Output<T> c) {
+    constexpr int kVectors = Rows == 1 ? 8 : Rows == 2 || Registers > 16 ? 4 : 2;
+    const auto* data = reinterpret_cast<const Narrow*>(b.data);
+    narrowTiles<Rows, 1>(narrowTiles<Rows, kVectors>(0, n, k, a, data, b.rowStride, c), n, k, a, data,
+                         b.rowStride, c);
+  }
+
 public:
+  static void multiplyNarrow(int64_t m, int64_t n, int64_t k, const MatrixView<T>& a, const NarrowView& b,
+                             T* c, int64_t cRowStride, bool accumulate) {
+    auto run = [&]<class Narrow>() {
+      static constexpr decltype(&narrowRows<1, Narrow>) kByRows[kNarrowRows] = {
+          narrowRows<1, Narrow>, narrowRows<2, Narrow>, narrowRows<3, Narrow>, narrowRows<4, Narrow>};
+      kByRows[m - 1](n, k, a, b, {c, cRowStride, accumulate});
+    };
+    b.dtype == DType::Float16    ? run.template operator()<_Float16>()
+    : b.dtype == DType::BFloat16 ? run.template operator()<uint16_t>()
+    : b.dtype == DType::Int8     ? run.template operator()<int8_t>()
+                                 : run.template operator()<uint8_t>();
+  }
+
   static constexpr Routines<T> routines() {
     return {kLanes, kPanelWidth, vectorsFor(1) * kLanes, multiply, dots, copy};
   }
@@ -231,7 +289,8 @@ public:
 /// For a CPU with that many vector registers of that many bytes.
 template <int Bytes, int Registers>
 constexpr InstructionSet makeInstructionSet() {
-  return {Tiles<float, Bytes, Registers>::routines(), Tiles<double, Bytes, Registers>::routines()};
+  return {Tiles<float, Bytes, Registers>::routines(), Tiles<double, Bytes, Registers>::routines(),
+          Tiles<float, Bytes, Registers>::multiplyNarrow};
 }
 
 } // namespace

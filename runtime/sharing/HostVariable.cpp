@@ -1,7 +1,9 @@
 #include "tensorspool/runtime/HostVariable.h"
 
+#include "SameBits.h"
 #include "common/Inputs.h"
 #include "indexing/Update.h"
+#include "random/Philox.h"
 #include "tensorspool/runtime/FlushDenormals.h"
 
 #include <cstring>
@@ -14,8 +16,6 @@ namespace {
 constexpr int kMostScatterRank = 7;
 /// A rounded difference can miss, and the difference that is left is then far smaller.
 constexpr int kMostAdditions = 3;
-constexpr int32_t kPhiloxAlgorithm = 1;
-constexpr uint64_t kBlocksPerSample = 256;
 
 void runOp(Host& host, const char* op, std::span<const Tensor> inputs, std::span<Tensor> outputs = {},
            std::initializer_list<Attributes::Entry> attributes = {}) {
@@ -70,13 +70,9 @@ Tensor differenceOf(const Tensor& before, const Tensor& after) {
   return difference;
 }
 
-bool areSame(const Tensor& a, const Tensor& b) { return std::memcmp(a.data(), b.data(), a.bytes()) == 0; }
-
-/// The state of a generator is a counter of two words, and then a key.
 Tensor skipped(const Tensor& state, uint64_t samples) {
   Tensor moved = state.clone();
-  auto* words = moved.data<uint64_t>();
-  words[1] += __builtin_add_overflow(words[0], samples * kBlocksPerSample, words);
+  skipSamples(moved.data<uint64_t>(), samples);
   return moved;
 }
 

@@ -1,6 +1,6 @@
 #include "tensorspool/runtime/SharedVariables.h"
 
-#include "common/Inputs.h"
+#include "variables/VariableInputs.h"
 
 #include <ctime>
 
@@ -29,11 +29,6 @@ std::chrono::nanoseconds coarseTime() {
 bool mayUseVariables(const Site& site, std::span<const Tensor> inputs) {
   return site.attributes.getOr("_stateful", false) || site.origin.op.find("PyFunc") != std::string::npos ||
          std::ranges::any_of(inputs, [](const Tensor& input) { return input.dtype() == DType::Resource; });
-}
-
-VariableView* viewOf(const Tensor& tensor) {
-  auto* variable = tensor.dtype() == DType::Resource ? objectAs<Variable>(firstObjectIn(tensor)) : nullptr;
-  return variable ? variable->view : nullptr;
 }
 
 } // namespace

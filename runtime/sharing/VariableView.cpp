@@ -1,7 +1,6 @@
-#include "common/Inputs.h"
+#include "SameBits.h"
 #include "tensorspool/runtime/SharedVariables.h"
-
-#include <cstring>
+#include "variables/VariableInputs.h"
 
 namespace tensorspool::runtime {
 namespace {
@@ -17,11 +16,6 @@ constexpr int64_t kPromptUpdates = 2;
 constexpr int64_t kDrawsBeforeGuessing = 1024;
 constexpr uint64_t kMostSpareSamples = uint64_t{1} << 40;
 constexpr std::chrono::milliseconds kPatience{100};
-
-bool areSame(const Tensor& a, const Tensor& b) {
-  return a.dtype() == b.dtype() && a.shape() == b.shape() &&
-         (!a.hasValue() || std::memcmp(a.data(), b.data(), a.bytes()) == 0);
-}
 
 } // namespace
 
@@ -145,10 +139,7 @@ void VariableView::leaveToHost() {
 }
 
 bool VariableView::updateOnHost(KernelCall& call, Change change, int count) {
-  auto viewAt = [&](int input) {
-    auto* variable = objectAs<Variable>(firstObjectIn(call.input(input)));
-    return variable ? variable->view : nullptr;
-  };
+  auto viewAt = [&](int input) { return viewOf(call.input(input)); };
   if (canWaitForOthers(call, change)) {
     startLocalUpdate(change);
     if (unsent_ != Unsent::Nothing && (change == Change::Replace || local_->value.shape() == declared_)) {

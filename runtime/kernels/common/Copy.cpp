@@ -181,6 +181,21 @@ void StridedCopy::run(DType dtype, void* to, const void* from) const {
     parallelFor(units, cells * cellBytes / units / 4, copyPart);
 }
 
+void RowCopy::gather(void* to, int64_t toRow, const void* from, std::span<const int64_t> rows) const {
+  auto withSize = [&]<size_t Bytes>() {
+    std::byte* next = static_cast<std::byte*>(to) + toRow * Bytes;
+    for (int64_t row : rows)
+      std::memcpy(std::exchange(next, next + Bytes), static_cast<const std::byte*>(from) + row * Bytes,
+                  Bytes);
+  };
+  if (plainBytes_ == 4)
+    return withSize.operator()<4>();
+  if (plainBytes_ == 8)
+    return withSize.operator()<8>();
+  for (int64_t row : rows)
+    (*this)(to, toRow++, from, row);
+}
+
 Shape stridesOf(const Shape& shape) {
   Shape strides = shape;
   int64_t stride = 1;

@@ -50,6 +50,8 @@ public:
     else
       copyElements(dtype_, to, from, length_);
   }
+  /// Copies the named rows to consecutive ones.
+  void gather(void* to, int64_t toRow, const void* from, std::span<const int64_t> rows) const;
 
 private:
   DType dtype_;

@@ -75,14 +75,25 @@ void gatherNdFrom(KernelCall& call, const Tensor& params) {
           "Requested more than 0 entries, but params is empty.  Params shape: ", params.shape());
   int64_t length = indices.rowShape().size();
   RowCopy copy(params.dtype(), length);
-  for (int64_t at = 0; at < indices.size(); ++at) {
-    if (int64_t row = indices.row(at); row >= 0)
-      copy(result.data(), at, params.data(), row);
-    else if (ignoresBadIndices(call))
-      zeroElements(result.dtype(), addressOf(result, at * length), length);
-    else
-      indices.failAt(at);
-  }
+  auto gatherRange = [&](int64_t begin, int64_t end) {
+    constexpr int64_t kBatch = 256;
+    int64_t rows[kBatch];
+    for (; begin < end; begin += kBatch) {
+      int64_t count = std::min(kBatch, end - begin);
+      if (indices.rows(begin, count, rows)) {
+        copy.gather(result.data(), begin, params.data(), {rows, rows + count});
+        continue;
+      }
+      for (int64_t at = begin; at < begin + count; ++at)
+        if (int64_t row = indices.row(at); row >= 0)
+          copy(result.data(), at, params.data(), row);
+        else if (ignoresBadIndices(call))
+          zeroElements(result.dtype(), addressOf(result, at * length), length);
+        else
+          indices.failAt(at);
+    }
+  };
+  parallelFor(indices.size(), 3 + copy.bytes() / 16, gatherRange);
 }
 
 void gatherNd(KernelCall& call) { gatherNdFrom(call, call.input(0)); }

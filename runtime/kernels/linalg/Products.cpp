@@ -208,40 +208,59 @@ void multiplyByNarrow(int64_t m, int64_t n, int64_t k, MatrixView<float> a, Narr
   // A float holds the sum of this many products of bytes exactly.
   constexpr int64_t kDepth = 256, kUnit = 32, kMostRows = 192;
   // For few rows, a block stays in the first-level cache, and its lines are long in memory.
+  bool readsInPlace = m <= kNarrowRows && b.columnStride == 1;
   int64_t width = m > 16                ? 128
+                  : readsInPlace        ? 2048
                   : b.columnStride == 1 ? 256
                                         : 16,
           step = m > 16 || b.columnStride != 1 ? kDepth : 16;
   int64_t units = divideUp(n, kUnit), bands = divideUp(m, kMostRows), height = divideUp(m, bands);
-  parallelFor(units * bands, (height + 3) * k * 2, [&](int64_t begin, int64_t end) {
-    Tensor block(DType::Float32, {step, width});
-    Tensor partial = std::is_integral_v<T> ? Tensor(DType::Float32, {height, width}) : Tensor();
-    while (begin < end) {
-      int64_t top = begin / units * height, rows = std::min(height, m - top),
-              count = std::min(end - begin, units - begin % units);
-      int64_t left = begin % units * kUnit, right = std::min(n, left + count * kUnit);
-      begin += count;
-      for (; left < right; left += width) {
-        int64_t columns = std::min(width, right - left);
-        T* result = c + top * cRowStride + left;
-        for (int64_t p = 0; p < k; p += step) {
-          int64_t depth = std::min(step, k - p);
-          MatrixView<float> part = widened(b, p, left, depth, columns, block.data<float>());
-          if constexpr (std::is_integral_v<T>) {
-            float* sums = partial.data<float>();
-            gemm<float>(rows, columns, depth, cornerOf(a, top, p), part, sums, width, p % kDepth > 0);
-            if ((p + depth) % kDepth == 0 || p + depth == k)
-              for (int64_t i = 0; i < rows; ++i)
-                for (int64_t j = 0; j < columns; ++j)
-                  result[i * cRowStride + j] =
-                      (p < kDepth ? 0 : result[i * cRowStride + j]) + static_cast<T>(sums[i * width + j]);
-          } else {
-            gemm<float>(rows, columns, depth, cornerOf(a, top, p), part, result, cRowStride, p > 0);
+  parallelFor(
+      units * bands, (height + 3) * k * 2,
+      [&](int64_t begin, int64_t end) {
+        Tensor block;
+        auto addBlock = [&](int64_t top, int64_t rows, int64_t p, int64_t depth, int64_t left,
+                            int64_t columns, float* sums, int64_t rowStride, bool accumulate) {
+          int64_t done = readsInPlace ? columns - columns % kNarrowColumns : 0;
+          if (done > 0)
+            gemmNarrow(rows, done, depth, cornerOf(a, top, p),
+                       {b.dtype, b.data + (p * b.rowStride + left) * sizeOf(b.dtype), b.rowStride, 1}, sums,
+                       rowStride, accumulate);
+          if (done == columns)
+            return;
+          if (!block.hasValue())
+            block = Tensor(DType::Float32, {step, width});
+          gemm<float>(rows, columns - done, depth, cornerOf(a, top, p),
+                      widened(b, p, left + done, depth, columns - done, block.data<float>()), sums + done,
+                      rowStride, accumulate);
+        };
+        Tensor partial = std::is_integral_v<T> ? Tensor(DType::Float32, {height, width}) : Tensor();
+        while (begin < end) {
+          int64_t top = begin / units * height, rows = std::min(height, m - top),
+                  count = std::min(end - begin, units - begin % units);
+          int64_t left = begin % units * kUnit, right = std::min(n, left + count * kUnit);
+          begin += count;
+          for (; left < right; left += width) {
+            int64_t columns = std::min(width, right - left);
+            T* result = c + top * cRowStride + left;
+            for (int64_t p = 0; p < k; p += step) {
+              int64_t depth = std::min(step, k - p);
+              if constexpr (std::is_integral_v<T>) {
+                float* sums = partial.data<float>();
+                addBlock(top, rows, p, depth, left, columns, sums, width, p % kDepth > 0);
+                if ((p + depth) % kDepth == 0 || p + depth == k)
+                  for (int64_t i = 0; i < rows; ++i)
+                    for (int64_t j = 0; j < columns; ++j)
+                      result[i * cRowStride + j] =
+                          (p < kDepth ? 0 : result[i * cRowStride + j]) + static_cast<T>(sums[i * width + j]);
+              } else {
+                addBlock(top, rows, p, depth, left, columns, result, cRowStride, p > 0);
+              }
+            }
           }
         }
-      }
-    }
-  });
+      },
+      readsInPlace ? kSmallestPiece / 8 : kSmallestPiece);
 }
 
 #define INSTANTIATE(T)                                                                                       \

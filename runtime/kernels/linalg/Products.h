@@ -27,13 +27,6 @@ template <class T>
 void subtractProduct(int64_t m, int64_t n, int64_t k, MatrixView<T> a, bool conjugated, MatrixView<T> b, T* c,
                      int64_t cRowStride);
 
-/// A MatrixView of 16-bit floats or of bytes.
-struct NarrowView {
-  DType dtype;
-  const std::byte* data;
-  int64_t rowStride, columnStride;
-};
-
 /// c = a b, where b is widened a block at a time, in the cache. T is float for 16-bit floats. It is int32_t
 /// for bytes, and then a holds bytes too.
 template <class T>

@@ -1,5 +1,6 @@
 // A convolution is a matrix product of its windows, one to a row, with its filter. The rows are written out
 // a block at a time, so that they stay in the cache.
+#include "Channels.h"
 #include "Windows.h"
 #include "tensorspool/runtime/Gemm.h"
 
@@ -10,6 +11,27 @@ constexpr int64_t kBlockElements = 1 << 15;
 
 /// Which of a convolution's three tensors is found from the other two.
 enum class Unknown : uint8_t { Output, Input, Filter };
+
+using Window = Windows::Window;
+
+/// Has `body(begin, end, sum)` add the terms of some windows to `sum`, on several threads, and leaves the
+/// total in `filter`. The parts do not depend on the number of threads, so neither does the rounding.
+template <class T, class Body>
+void sumOverWindows(const Windows& windows, T* filter, int64_t size, const Body& body) {
+  constexpr int64_t kMostParts = 16, kFewestWindows = 512, kMostElements = 1 << 20;
+  int64_t count = windows.count(),
+          parts = std::min({kMostParts, count / kFewestWindows, kMostElements / size});
+  if (parts < 2)
+    return body(0, count, filter);
+  parts &= ~1;
+  Tensor sums = Tensor::zeros(dtypeFor<T>(), {parts, size});
+  parallelFor(parts, count / parts * (1 + size / 16), [&](int64_t begin, int64_t end) {
+    for (int64_t part = begin; part < end; ++part)
+      body(count * part / parts, count * (part + 1) / parts, sums.data<T>() + part * size);
+  });
+  for (int64_t part = 0; part < parts; ++part)
+    std::transform(filter, filter + size, sums.data<T>() + part * size, filter, std::plus());
+}
 
 template <class T>
 class Convolution {
@@ -53,10 +75,7 @@ public:
             else
               gemm<T>(block.count, rowLength_, groupOutputs_, {block.output, outputs_, 1},
                       {block.filter, 1, outputs_}, block.rows, rowLength_);
-            forEachPiece(block, [](const T* __restrict row, T* __restrict input, int64_t length) {
-              for (int64_t i = 0; i < length; ++i)
-                input[i] += row[i];
-            });
+            addRowsToInput(block);
           });
         });
   }
@@ -65,10 +84,12 @@ public:
     if (windows_.arePixels() && groups_ == 1)
       return gemm<T>(inputs_, outputs_, windows_.count(), {input_, 1, inputs_}, {output_, outputs_, 1},
                      filter_, outputs_);
-    forEachBlock(0, windows_.count(), [&](const Block& block) {
-      writeRows(block);
-      gemm<T>(rowLength_, groupOutputs_, block.count, {block.rows, 1, rowLength_},
-              {block.output, outputs_, 1}, block.filter, outputs_, true);
+    sumOverWindows(windows_, filter_, rowLength_ * outputs_, [&](int64_t begin, int64_t end, T* sum) {
+      forEachBlock(begin, end, [&](const Block& block) {
+        writeRows(block);
+        gemm<T>(rowLength_, groupOutputs_, block.count, {block.rows, 1, rowLength_},
+                {block.output, outputs_, 1}, sum + (block.filter - filter_), outputs_, true);
+      });
     });
   }
 
@@ -94,26 +115,45 @@ private:
                    filter_ + group * groupOutputs_, output_ + begin * outputs_ + group * groupOutputs_});
   }
 
-  /// Calls `body(row, input, length)` for each stretch of the block's rows that is contiguous in the input.
+  /// Calls `body(row, input, length)` for each stretch of a window's row that is contiguous in the input.
   template <class Body>
-  void forEachPiece(const Block& block, const Body& body) const {
-    for (int64_t index = 0; index < block.count; ++index)
-      windows_.forEachRun(block.first + index, [&](int64_t tap, int64_t pixel, int64_t length) {
-        int64_t step = groups_ == 1 ? length : 1;
-        for (int64_t i = 0; i < length; i += step)
-          body(block.rows + index * rowLength_ + (tap + i) * groupInputs_,
-               block.input + (pixel + i) * inputs_, step * groupInputs_);
-      });
+  [[gnu::always_inline]] void forEachPiece(const Block& block, const Window& window, const Body& body) const {
+    T* row = rowOf(block, window);
+    windows_.forEachRun(window, [&](int64_t tap, int64_t pixel, int64_t length) {
+      int64_t step = groups_ == 1 ? length : 1;
+      for (int64_t i = 0; i < length; i += step) [[clang::always_inline]]
+        body(row + (tap + i) * groupInputs_, block.input + (pixel + i) * inputs_, step * groupInputs_);
+    });
+  }
+
+  T* rowOf(const Block& block, const Window& window) const {
+    return block.rows + (window.index - block.first) * rowLength_;
   }
 
   void writeRows(const Block& block) const {
-    // The pieces come in order, and what lies between them is padding.
-    T* written = block.rows;
-    forEachPiece(block, [&](T* row, const T* input, int64_t length) {
-      std::fill(written, row, T(0));
-      written = std::copy_n(input, length, row);
+    vectorised<T>([&, self = *this] {
+      self.windows_.forEach(block.first, block.first + block.count, [&](const Window& window) {
+        if (window.pixels() < self.windows_.taps())
+          std::fill_n(self.rowOf(block, window), self.rowLength_, T(0));
+        self.forEachPiece(block, window, [](T* row, T* input, int64_t length) {
+          inVectors<T>(length, [=]<int Lanes>(int64_t i) {
+            channelsAt<Lanes>(row + i).all = channelsAt<Lanes>(input + i).all;
+          });
+        });
+      });
     });
-    std::fill(written, block.rows + block.count * rowLength_, T(0));
+  }
+
+  void addRowsToInput(const Block& block) const {
+    vectorised<T>([&, self = *this] {
+      self.windows_.forEach(block.first, block.first + block.count, [&](const Window& window) {
+        self.forEachPiece(block, window, [](T* row, T* input, int64_t length) {
+          inVectors<T>(length, [=]<int Lanes>(int64_t i) {
+            channelsAt<Lanes>(input + i).all += channelsAt<Lanes>(row + i).all;
+          });
+        });
+      });
+    });
   }
 
   const Windows& windows_;
@@ -127,35 +167,40 @@ void convolveDepthwise(const Windows& windows, const Tensor& input, const Tensor
                        const Tensor& output) {
   int64_t channels = filter.dim(2), multiplier = filter.dim(3), outputs = channels * multiplier;
   T *inputData = numbers<T>(input), *filterData = numbers<T>(filter), *outputData = numbers<T>(output);
-  auto addTerm = [](T& x, T& weight, T& y) {
-    if constexpr (Sought == Unknown::Output)
-      y += x * weight;
-    else if constexpr (Sought == Unknown::Input)
-      x += weight * y;
-    else
-      weight += x * y;
-  };
-  // Threads share out windows that add to different elements.
-  int64_t share = Sought == Unknown::Output  ? 1
-                  : Sought == Unknown::Input ? windows.perImage()
-                                             : windows.count();
-  parallelFor(windows.count() / share, 1 + share * filter.size() / 4, [&](int64_t begin, int64_t end) {
-    vectorised<T>([&] {
-      for (int64_t window = begin * share; window < end * share; ++window)
-        windows.forEachTap(window, [&](int64_t tap, int64_t pixel) __attribute__((always_inline)) {
-          T *x = inputData + pixel * channels, *weights = filterData + tap * outputs,
-            *y = outputData + window * outputs;
-          int64_t count = outputs;
-          if (multiplier == 1)
-#pragma clang loop vectorize(assume_safety) interleave_count(1)
-            for (int64_t i = 0; i < count; ++i)
-              addTerm(x[i], weights[i], y[i]);
-          else
-            for (int64_t i = 0; i < count; ++i)
-              addTerm(x[i / multiplier], weights[i], y[i]);
-        });
+  auto convolveRange = [=, &windows](int64_t begin, int64_t end, T* weights) {
+    vectorised<T>([=, &windows] {
+      windows.forEach(begin, end, [&](const Window& window) {
+        auto convolveChannels = [&]<int Lanes>(int64_t first,
+                                               int64_t firstInput) __attribute__((always_inline)) {
+          auto& at = channelsAt<Lanes>(outputData + window.index * outputs + first);
+          Channels<T, Lanes> y = Sought == Unknown::Output ? Channels<T, Lanes>{} : at.all;
+          windows.forEachTap(window, [&](int64_t tap, int64_t pixel) {
+            auto& x = channelsAt<Lanes>(inputData + pixel * channels + firstInput);
+            auto& weight = channelsAt<Lanes>(weights + tap * outputs + first);
+            if constexpr (Sought == Unknown::Output)
+              y += x.all * weight.all;
+            else if constexpr (Sought == Unknown::Input)
+              x.all += weight.all * y;
+            else
+              weight.all += x.all * y;
+          });
+          if constexpr (Sought == Unknown::Output)
+            at.all = y;
+        };
+        if (multiplier == 1)
+          return inVectors<T>(
+              outputs, [&]<int Lanes>(int64_t i) { convolveChannels.template operator()<Lanes>(i, i); });
+        for (int64_t i = 0; i < outputs; ++i)
+          convolveChannels.template operator()<1>(i, i / multiplier);
+      });
     });
-  });
+  };
+  if constexpr (Sought == Unknown::Filter)
+    return sumOverWindows(windows, filterData, filter.size(), convolveRange);
+  // Threads share out windows that add to different elements.
+  int64_t share = Sought == Unknown::Output ? 1 : windows.perImage();
+  parallelFor(windows.count() / share, 1 + share * filter.size() / 4,
+              [&](int64_t begin, int64_t end) { convolveRange(begin * share, end * share, filterData); });
 }
 
 /// The shape of the input may come as its height and width alone.
@@ -204,7 +249,7 @@ void convolve(KernelCall& call) {
   const Tensor& filter = Sought == Unknown::Filter ? result : call.input(1);
   const Tensor& output = Sought == Unknown::Output ? result : call.input(2);
   bool isEmpty = input.size() == 0 || output.size() == 0;
-  if (isEmpty || Depthwise || Sought != Unknown::Output)
+  if (isEmpty || Sought != Unknown::Output)
     zeroElements(result.dtype(), result.data(), result.size());
   if (isEmpty)
     return;

@@ -1,3 +1,4 @@
+#include "Channels.h"
 #include "Windows.h"
 #include "reduction/Reduce.h"
 
@@ -26,6 +27,8 @@ Windows poolingWindows(const KernelCall& call, const Shape& input, int rank) {
   return {call, input, size.slice(1, rank - 1), strides, perAxisAttribute(call, "dilations", rank)};
 }
 
+using Window = Windows::Window;
+
 struct Pool {
   Pool(const KernelCall& call, const Shape& input, int rank)
       : windows(poolingWindows(call, input, rank)), channels(input[rank - 1]),
@@ -37,26 +40,19 @@ struct Pool {
     int64_t perImage = windows.perImage();
     if (channels > 0)
       parallelFor(windows.images(), perImage * windows.taps() * channels, [&](int64_t begin, int64_t end) {
-        for (int64_t window = begin * perImage; window < end * perImage; ++window)
-          body(window);
+        vectorised<float>([&] { windows.forEach(begin * perImage, end * perImage, body); });
       });
   }
 
   /// Calls `body(input, output)` with the indices of each pair of elements that a window joins.
   template <class Body>
-  void forEachPair(int64_t window, const Body& body) const {
+  [[gnu::always_inline]] void forEachPair(const Window& window, const Body& body) const {
     int64_t count = channels;
     windows.forEachTap(window, [&](int64_t, int64_t pixel) {
 #pragma clang loop interleave_count(1) unroll(disable)
       for (int64_t channel = 0; channel < count; ++channel)
-        body(pixel * count + channel, window * count + channel);
+        body(pixel * count + channel, window.index * count + channel);
     });
-  }
-
-  int64_t pixelsIn(int64_t window) const {
-    int64_t count = 0;
-    windows.forEachRun(window, [&](int64_t, int64_t, int64_t length) { count += length; });
-    return count;
   }
 
   void requireOutputShape(const Tensor& tensor, std::string_view name) const {
@@ -92,28 +88,45 @@ void maxPool(KernelCall& call) {
   Pool pool(call, input.shape(), Rank);
   dispatch<kWideReals>(input.dtype(), [&]<class T>() {
     T *x = input.data<T>(), *y = numbers<T>(call.output(0, pool.outputShape));
-    std::fill_n(y, pool.outputShape.size(), lowestOf<T>(call));
-    pool.forEachWindow([&](int64_t window) {
-      pool.forEachPair(window, [=](int64_t in, int64_t out) { y[out] = std::max(y[out], x[in]); });
-    });
+    pool.forEachWindow(
+        [=, &pool, lowest = lowestOf<T>(call), channels = pool.channels](const Window& window) {
+          inVectors<T>(channels, [&]<int Lanes>(int64_t first) {
+            Channels<T, Lanes> most = lowest;
+            pool.windows.forEachTap(window, [&](int64_t, int64_t pixel) {
+              Channels<T, Lanes> next = channelsAt<Lanes>(x + pixel * channels + first).all;
+              most = most < next ? next : most;
+            });
+            channelsAt<Lanes>(y + window.index * channels + first).all = most;
+          });
+        });
   });
 }
 
-/// For each element of the output, the index of the first greatest element of its window; -1 if it is empty.
-Tensor positionsOfMaxima(const Pool& pool, const Tensor& input) {
-  Tensor positions(DType::Int64, pool.outputShape);
-  auto* best = positions.data<int64_t>();
-  std::fill_n(best, positions.size(), -1);
-  dispatch<kFloats>(input.dtype(), [&]<class T>() {
-    const T* x = input.data<T>();
-    pool.forEachWindow([&](int64_t window) {
-      pool.forEachPair(window, [=](int64_t in, int64_t out) {
-        if (best[out] < 0 || x[best[out]] < x[in])
-          best[out] = in;
+/// Calls `body.operator()<Lanes>(input, output, isGreatest)` with the indices of each pair of vectors that a
+/// window joins, and a mask of the lanes in which that is the window's first greatest element.
+template <class T, class Body>
+void forEachMaximum(const Pool& pool, T* x, const Body& body) {
+  pool.forEachWindow([=, &pool, channels = pool.channels](const Window& window) {
+    inVectors<T>(channels, [&]<int Lanes>(int64_t first) {
+      using Place = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+      Channels<T, Lanes> most = {};
+      Channels<Place, Lanes> best = {};
+      Place place = 0;
+      pool.windows.forEachTap(window, [&](int64_t, int64_t pixel) {
+        Channels<T, Lanes> next = channelsAt<Lanes>(x + pixel * channels + first).all;
+        most = place == 0 ? next : most;
+        best = most < next ? Channels<Place, Lanes>(place) : best;
+        most = most < next ? next : most;
+        ++place;
+      });
+      place = 0;
+      pool.windows.forEachTap(window, [&](int64_t, int64_t pixel) {
+        auto isGreatest = best == place++;
+        [[clang::always_inline]] body.template operator()<Lanes>(pixel * channels + first,
+                                                                 window.index * channels + first, isGreatest);
       });
     });
   });
-  return positions;
 }
 
 void maxPoolGrad(KernelCall& call) {
@@ -121,13 +134,12 @@ void maxPoolGrad(KernelCall& call) {
   Pool pool(call, input.shape(), 4);
   pool.requireOutputShape(call.input(1), "orig_output");
   pool.requireOutputShape(gradient, "grad");
-  Tensor positions = positionsOfMaxima(pool, input);
   dispatch<kFloats>(input.dtype(), [&]<class T>() {
-    const T* dy = numbers<T>(gradient);
-    T* dx = call.setOutput(0, Tensor::zeros(input.dtype(), input.shape())).template data<T>();
-    for (int64_t position : positions.elements<int64_t>())
-      if (T term = *dy++; position >= 0)
-        dx[position] += term;
+    T *dy = numbers<T>(gradient),
+      *dx = call.setOutput(0, Tensor::zeros(input.dtype(), input.shape())).template data<T>();
+    forEachMaximum(pool, input.data<T>(), [=]<int Lanes>(int64_t in, int64_t out, const auto& isGreatest) {
+      channelsAt<Lanes>(dx + in).all += isGreatest ? channelsAt<Lanes>(dy + out).all : Channels<T, Lanes>{};
+    });
   });
 }
 
@@ -140,7 +152,7 @@ void maxPool3DGrad(KernelCall& call) {
   const float *x = numbers<float>(input), *y = numbers<float>(call.input(1)),
               *dy = numbers<float>(call.input(2));
   auto* dx = call.setOutput(0, Tensor::zeros(input.dtype(), input.shape())).data<float>();
-  pool.forEachWindow([&](int64_t window) {
+  pool.forEachWindow([&](const Window& window) {
     pool.forEachPair(
         window, [=](int64_t in, int64_t out) { dx[in] += std::abs(x[in] - y[out]) < 1e-5F ? dy[out] : 0; });
   });
@@ -153,12 +165,13 @@ void maxPoolGradGrad(KernelCall& call) {
   pool.requireOutputShape(call.input(1), "orig_output");
   require(gradient.shape() == input.shape(), "Expected grad shape to be ", input.shape(), ", but got ",
           gradient.shape());
-  Tensor positions = positionsOfMaxima(pool, input);
   dispatch<kFloats>(input.dtype(), [&]<class T>() {
-    const T* ddx = numbers<T>(gradient);
-    T* ddy = numbers<T>(call.output(0, pool.outputShape));
-    for (int64_t position : positions.elements<int64_t>())
-      *ddy++ = position >= 0 ? ddx[position] : 0;
+    T *ddx = numbers<T>(gradient),
+      *ddy = call.setOutput(0, Tensor::zeros(input.dtype(), pool.outputShape)).template data<T>();
+    forEachMaximum(pool, input.data<T>(), [=]<int Lanes>(int64_t in, int64_t out, const auto& isGreatest) {
+      channelsAt<Lanes>(ddy + out).all =
+          isGreatest ? channelsAt<Lanes>(ddx + in).all : channelsAt<Lanes>(ddy + out).all;
+    });
   });
 }
 
@@ -169,10 +182,10 @@ void avgPool(KernelCall& call) {
   Tensor& result = call.setOutput(0, Tensor::zeros(input.dtype(), pool.outputShape));
   dispatch<kFloats>(input.dtype(), [&]<class T>() {
     T *x = input.data<T>(), *y = result.data<T>();
-    pool.forEachWindow([&](int64_t window) {
+    pool.forEachWindow([&](const Window& window) {
       pool.forEachPair(window, [=](int64_t in, int64_t out) { y[out] += x[in]; });
-      auto count = static_cast<T>(pool.pixelsIn(window));
-      for (T& sum : std::span(y + window * pool.channels, pool.channels))
+      auto count = static_cast<T>(window.pixels());
+      for (T& sum : std::span(y + window.index * pool.channels, pool.channels))
         sum /= count;
     });
   });
@@ -187,8 +200,8 @@ void avgPoolGrad(KernelCall& call) {
   Tensor& result = call.setOutput(0, Tensor::zeros(gradient.dtype(), shape));
   dispatch<kFloats>(gradient.dtype(), [&]<class T>() {
     T *dy = gradient.data<T>(), *dx = result.data<T>();
-    pool.forEachWindow([&](int64_t window) {
-      T share = 1 / static_cast<T>(pool.pixelsIn(window));
+    pool.forEachWindow([&](const Window& window) {
+      T share = 1 / static_cast<T>(window.pixels());
       pool.forEachPair(window, [=](int64_t in, int64_t out) { dx[in] += dy[out] * share; });
     });
   });

@@ -24,22 +24,44 @@ public:
   /// Whether each window is just the pixel in its own place.
   bool arePixels() const;
 
+  /// Where tap 0 of a window is along one axis, and the taps that are inside the image.
+  struct Span {
+    int64_t origin, begin, end;
+  };
+  struct Window {
+    int64_t index, image;
+    Span z, y, x;
+
+    int64_t pixels() const { return (z.end - z.begin) * (y.end - y.begin) * (x.end - x.begin); }
+  };
+
+  /// Calls `visit(window)` for the windows [begin, end).
+  template <class Visit>
+  [[gnu::always_inline]] void forEach(int64_t begin, int64_t end, const Visit& visit) const {
+    const auto& [deep, high, wide] = axes_;
+    while (begin < end) {
+      int64_t line = begin / wide.output, plane = line / high.output;
+      Window window{begin, plane / deep.output, deep.span(plane % deep.output),
+                    high.span(line % high.output)};
+      for (int64_t x = begin % wide.output; x < wide.output && begin < end; ++x, window.index = ++begin) {
+        window.x = wide.span(x);
+        [[clang::always_inline]] visit(window);
+      }
+    }
+  }
+
   /// Calls `visit(tap, pixel, length)` for each run of consecutive taps on consecutive pixels of the input.
   /// Taps on the padding are left out.
   template <class Visit>
-  [[gnu::always_inline]] void forEachRun(int64_t window, const Visit& visit) const {
+  [[gnu::always_inline]] void forEachRun(const Window& window, const Visit& visit) const {
     const auto& [deep, high, wide] = axes_;
-    Span x = wide.span(window % wide.output);
-    window /= wide.output;
-    Span y = high.span(window % high.output);
-    window /= high.output;
-    Span z = deep.span(window % deep.output);
-    int64_t image = window / deep.output, run = wide.dilation == 1 ? x.end - x.begin : 1;
+    const auto& [index, image, z, y, x] = window;
+    int64_t run = wide.dilation == 1 ? x.end - x.begin : 1;
     for (int64_t k = z.begin; k < z.end; ++k)
       for (int64_t j = y.begin; j < y.end; ++j) {
         int64_t row =
             (image * deep.input + z.origin + k * deep.dilation) * high.input + y.origin + j * high.dilation;
-        for (int64_t i = x.begin; i < x.end; i += run)
+        for (int64_t i = x.begin; i < x.end; i += run) [[clang::always_inline]]
           visit((k * high.window + j) * wide.window + i, row * wide.input + x.origin + i * wide.dilation,
                 run);
       }
@@ -47,18 +69,15 @@ public:
 
   /// Calls `visit(tap, pixel)` for each tap that is not on the padding.
   template <class Visit>
-  [[gnu::always_inline]] void forEachTap(int64_t window, const Visit& visit) const {
-    forEachRun(window, [&](int64_t tap, int64_t pixel, int64_t length) __attribute__((always_inline)) {
-      for (int64_t i = 0; i < length; ++i)
+  [[gnu::always_inline]] void forEachTap(const Window& window, const Visit& visit) const {
+    forEachRun(window, [&](int64_t tap, int64_t pixel, int64_t length) {
+#pragma clang loop unroll(disable)
+      for (int64_t i = 0; i < length; ++i) [[clang::always_inline]]
         visit(tap + i, pixel + i);
     });
   }
 
 private:
-  /// Where tap 0 of a window is, and the taps that are inside the image.
-  struct Span {
-    int64_t origin, begin, end;
-  };
   struct Axis {
     int64_t input = 1, output = 1, window = 1, stride = 1, dilation = 1, padding = 0;
 

@@ -8,9 +8,6 @@
 
 namespace tensorspool::runtime {
 
-/// How many blocks TensorFlow sets aside for each sample, however few it takes.
-inline constexpr uint64_t kBlocksPerSample = 256;
-
 /// A word as the fraction of a number in [1, 2), less one.
 [[gnu::always_inline]] inline float uniformFloatOf(uint32_t word) {
   return std::bit_cast<float>(0x3f800000 | (word & 0x7fffff)) - 1;

@@ -6,6 +6,11 @@
 
 namespace tensorspool::runtime {
 
+/// TensorFlow's numbers for the algorithms that mean this generator.
+inline constexpr int64_t kPhiloxAlgorithm = 1, kAutomaticAlgorithm = 3;
+/// How many blocks TensorFlow sets aside for each sample, however few it takes.
+inline constexpr uint64_t kBlocksPerSample = 256;
+
 /// Each value of the counter gives one block of four words.
 struct Philox {
   using Block = std::array<uint32_t, 4>;
@@ -21,6 +26,15 @@ struct Philox {
 
 inline unsigned __int128 counterOf(uint64_t low, uint64_t high) {
   return static_cast<unsigned __int128>(high) << 64 | low;
+}
+
+/// The state of a tf.random.Generator is a counter of two words, and then a key.
+inline Philox generatorIn(const uint64_t* state) { return {state[2], counterOf(state[0], state[1])}; }
+
+inline void skipSamples(uint64_t* state, uint64_t samples) {
+  unsigned __int128 counter = counterOf(state[0], state[1]) + samples * kBlocksPerSample;
+  state[0] = counter;
+  state[1] = counter >> 64;
 }
 
 /// A generator's words, one at a time.

@@ -11,8 +11,6 @@
 namespace tensorspool::runtime {
 namespace {
 
-constexpr int64_t kPhiloxAlgorithm = 1, kAutomaticAlgorithm = 3;
-
 // A source gives the generator of an op that uses `blocks` of it at most. Its `kInputs` inputs are together,
 // from `first` on.
 
@@ -140,22 +138,20 @@ void keyAndCounter(KernelCall& call) {
     algorithm(call);
 }
 
-/// Moves on the state of a tf.random.Generator, which is a counter and then a key. Returns it as it was.
+/// Moves on the state of a tf.random.Generator, and returns it as it was.
 Philox advanceVariable(KernelCall& call, uint64_t samples) {
   int64_t algorithm = scalarIn(call.input(1), "alg");
   require(algorithm == kPhiloxAlgorithm || algorithm == kAutomaticAlgorithm,
           "Unsupported algorithm id: ", algorithm);
-  auto generatorAt = [](const uint64_t* words) { return Philox{words[2], counterOf(words[0], words[1])}; };
   if (Tensor before = drawnOnHost(call.input(0), samples); before.hasValue())
-    return generatorAt(before.data<uint64_t>());
+    return generatorIn(before.data<uint64_t>());
   const Tensor& state = valueOfVariable(call.input(0), DType::Int64);
   require(state.rank() == 1 && state.size() >= 3,
           "For the Philox algorithm, the state must be a vector of at least 3 elements; got shape ",
           state.shape());
   auto* words = valueToUpdate(call.input(0), DType::Int64, state.shape()).data<uint64_t>();
-  Philox before = generatorAt(words), after = before.skipped(samples * kBlocksPerSample);
-  words[0] = after.counter;
-  words[1] = after.counter >> 64;
+  Philox before = generatorIn(words);
+  skipSamples(words, samples);
   return before;
 }
 

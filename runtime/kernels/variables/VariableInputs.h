@@ -6,11 +6,17 @@
 
 namespace tensorspool::runtime {
 
+/// Null unless the tensor is the handle of a variable that lives in TensorFlow.
+inline VariableView* viewOf(const Tensor& tensor) {
+  auto* variable = tensor.dtype() == DType::Resource ? objectAs<Variable>(firstObjectIn(tensor)) : nullptr;
+  return variable ? variable->view : nullptr;
+}
+
 /// A kernel whose first input is the handle of a variable.
 template <void (*Run)(KernelCall&)>
 void onVariable(KernelCall& call) {
-  if (auto* variable = objectAs<Variable>(firstObjectIn(call.input(0))); variable && variable->view)
-    variable->view->begin(call.site());
+  if (VariableView* view = viewOf(call.input(0)))
+    view->begin(call.site());
   onHandle<Variable, Run>(call);
 }
 

@@ -26,6 +26,15 @@ GATHERS = [
     *(row(op("GatherNd"), x, PAIRS) for x in of_each_size(3, 4)),
     row(op("GatherNd", bad_indices_policy="IGNORE"), CUBE, [[3, 0], [1, 1]]),
     *(fails(op("GatherNd"), CUBE, at) for at in ([[0, 4]], [[-1]], [0, 0, 0, 0], 0)),
+    *(
+        row(op("GatherNd"), floats(3, 4, 3, 5, 3), integers(700, depth, low=0, high=3, dtype=dtype))
+        for depth in range(1, 6)
+        for dtype in (tf.int32, tf.int64)
+    ),
+    *(
+        fails(op("GatherNd"), CUBE, np.array([[1, 1]] * 600 + [[1, bad]]), message="600")
+        for bad in (4, -1, 2**32)
+    ),
     fails(op("GatherNd"), floats(2, 0), [[0]]),
     row(op("DynamicPartition", num_partitions=4), CUBE, integers(3, 4, high=3)),
     row(op("DynamicPartition", num_partitions=2), [b"a", b"b"], 1),

@@ -73,6 +73,19 @@ ROWS = [
     ),
     row(with_gradients(conv()), floats(2, 1, 5, 3, dtype=tf.float64), floats(1, 1, 3, 2, dtype=tf.float64)),
     row(with_gradients(conv()), floats(3, 20, 20, 8), floats(3, 3, 8, 5)),
+    # Channels in vectors of every width, and a filter's gradient in several parts.
+    *(
+        row(
+            with_gradients(conv(name=name)),
+            floats(3, 19, 21, 45) / 8,
+            floats(3, 3, 45, outputs) / 8,
+            tolerance=1e-3,
+        )
+        for name, outputs in (("Conv2D", 6), ("DepthwiseConv2dNative", 1))
+    ),
+    row(with_gradients(pool("MaxPool", (3, 3), (2, 1), "SAME")), with_ties(2, 5, 4, 45)),
+    row(with_gradients(pool("MaxPool", (2, 2), (1, 1), "VALID")), floats(1, 3, 3, 23, dtype=tf.float64)),
+    row(second_order(pool("MaxPool", (2, 2), (2, 1), "SAME")), with_ties(1, 4, 3, 45)),
     row(with_gradients(conv()), floats(0, 4, 4, 2), floats(3, 3, 2, 5)),
     row(conv(), floats(1, 2, 2, 1), floats(5, 5, 1, 1)),
     row(conv(dilations=[1, 2, 3, 1]), floats(1, 7, 8, 2), floats(3, 3, 2, 2)),

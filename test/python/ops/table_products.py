@@ -75,6 +75,16 @@ ROWS = [
         )
         for m, k, n, flip in ((1, 2100, 300, False), (3, 2100, 37, True), (200, 300, 140, False))
     ),
+    *(
+        row(tf.matmul, floats(m, 70, dtype=dtype), floats(70, n, dtype=dtype))
+        for dtype in HALVES
+        for m, n in ((1, 4200), (2, 160), (3, 151), (4, 208))
+    ),
+    row(
+        op("BatchMatMulV3", Tout=tf.int32),
+        integers(4, 600, dtype=tf.uint8, low=200, high=255),
+        integers(600, 83, dtype=tf.uint8, low=200, high=255),
+    ),
     row(*einsum("abc,dc->abd", (2, 3, 100), (90, 100), dtype=tf.bfloat16)),
     row(op("BatchMatMul"), floats(2, 3, 4), floats(2, 4, 1)),
     row(op("BatchMatMulV2"), floats(6, 1, 4), floats(4, 3)),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "tensorspool/runtime/DType.h"
 #include "tensorspool/runtime/Object.h"
 
 #include <cstdint>
@@ -29,5 +30,19 @@ Ref<Object> packRight(int64_t k, int64_t n, MatrixView<T> b);
 template <class T>
 void gemmPacked(int64_t m, MatrixView<T> a, const Object& packed, T* c, int64_t cRowStride,
                 bool accumulate = false);
+
+/// A MatrixView of 16-bit floats or of bytes.
+struct NarrowView {
+  DType dtype;
+  const std::byte* data;
+  int64_t rowStride, columnStride;
+};
+
+inline constexpr int64_t kNarrowRows = 4, kNarrowColumns = 16;
+
+/// gemm() on one thread, which widens b as it reads it. It takes up to kNarrowRows rows, and contiguous rows
+/// of b whose length is a multiple of kNarrowColumns. It fetches the next k rows of b into the cache.
+void gemmNarrow(int64_t m, int64_t n, int64_t k, const MatrixView<float>& a, const NarrowView& b, float* c,
+                int64_t cRowStride, bool accumulate);
 
 } // namespace tensorspool::runtime
