@@ -20,6 +20,7 @@ Rule ruleFor(StringRef name) {
   static const Rules rules = [] {
     Rules all;
     addMathRules(all);
+    addImageRules(all);
     addLayoutRules(all);
     addListRules(all);
     return all;

@@ -28,6 +28,7 @@ using Rule = void (*)(Inference&);
 using Rules = llvm::StringMap<Rule>;
 
 void addMathRules(Rules& rules);
+void addImageRules(Rules& rules);
 void addLayoutRules(Rules& rules);
 void addListRules(Rules& rules);
 void inferElementwise(Inference& at);

@@ -161,6 +161,64 @@ private:
   int64_t inputs_, outputs_, groupInputs_, groups_, groupOutputs_, rowLength_, blockRows_;
 };
 
+/// How many neighbouring windows to compute as one. The costs are in multiply-adds of a vector.
+template <class T>
+int64_t windowsToJoin(const Windows& windows, int64_t inputs, int64_t outputs) {
+  constexpr int64_t kLanes = 64 / sizeof(T), kMost = 32, kFewestRows = 64;
+  constexpr double kPerWindow = 150, kPerRun = 60, kPerCopy = 0.5, kWorthIt = 0.8;
+  auto costOf = [&](int64_t count) {
+    Windows wider = windows.joined(count);
+    // A tile of one vector waits for its loads.
+    double vectors = std::max<double>(2, std::ceil(static_cast<double>(count * outputs) / kLanes));
+    return wider.count() * (kPerWindow + kPerRun * wider.taps() / wider.tapsAcross() +
+                            wider.taps() * inputs * (kPerCopy + vectors));
+  };
+  int64_t best = 1;
+  for (int64_t count = 2; windows.canJoin() && count <= kMost && count * kFewestRows <= windows.count();
+       count *= 2)
+    if (costOf(count) < kWorthIt * costOf(best))
+      best = count;
+  return best;
+}
+
+template <class T>
+bool isFinite(const Tensor& tensor) {
+  const T* values = numbers<T>(tensor);
+  int others = 0;
+  for (int64_t i = 0, count = tensor.size(); i < count; ++i)
+    others |= !(std::abs(values[i]) <= std::numeric_limits<T>::max());
+  return !others;
+}
+
+/// With few output channels, a product leaves lanes empty, and each input is copied once for each tap. So
+/// neighbouring windows become one, whose filter has shifted copies of this one as further output channels.
+/// The zeros around the copies would spread an infinity or NaN.
+template <class T>
+void findOutput(const Windows& windows, const Tensor& input, const Tensor& filter, const Tensor& output) {
+  int64_t inputs = input.dim(input.rank() - 1), outputs = output.dim(output.rank() - 1);
+  int64_t count = filter.dim(filter.rank() - 2) == inputs ? windowsToJoin<T>(windows, inputs, outputs) : 1;
+  if (count == 1 || !isFinite<T>(input))
+    return Convolution<T>(windows, input, filter, output).findOutput();
+
+  Windows wider = windows.joined(count);
+  Tensor shifted = Tensor::zeros(dtypeFor<T>(), {wider.taps(), inputs, count * outputs});
+  int64_t run = windows.tapsAcross() * inputs, widerRun = wider.tapsAcross() * inputs;
+  for (int64_t row = 0; row < windows.taps() * inputs; ++row)
+    for (int64_t copy = 0; copy < count; ++copy) {
+      int64_t to = row / run * widerRun + row % run + copy * windows.strideAcross() * inputs;
+      std::copy_n(numbers<T>(filter) + row * outputs, outputs,
+                  numbers<T>(shifted) + (to * count + copy) * outputs);
+    }
+
+  Shape shape = wider.outputShape(count * outputs);
+  bool fits = windows.across() % count == 0;
+  Tensor results = fits ? Tensor(dtypeFor<T>(), shape, {}, output.data()) : Tensor(dtypeFor<T>(), shape);
+  Convolution<T>(wider, input, shifted, results).findOutput();
+  int64_t length = windows.across() * outputs, widerLength = wider.across() * count * outputs;
+  for (int64_t row = 0; !fits && row < windows.count() / windows.across(); ++row)
+    std::copy_n(numbers<T>(results) + row * widerLength, length, numbers<T>(output) + row * length);
+}
+
 /// Each input channel has filters of its own, which is too little work for a matrix product.
 template <Unknown Sought, class T>
 void convolveDepthwise(const Windows& windows, const Tensor& input, const Tensor& filter,
@@ -257,7 +315,7 @@ void convolve(KernelCall& call) {
     if constexpr (Depthwise)
       convolveDepthwise<Sought, T>(windows, input, filter, output);
     else if constexpr (Sought == Unknown::Output)
-      Convolution<T>(windows, input, filter, output).findOutput();
+      findOutput<T>(windows, input, filter, output);
     else if constexpr (Sought == Unknown::Input)
       Convolution<T>(windows, input, filter, output).findInput();
     else

@@ -52,6 +52,16 @@ Windows::Windows(const KernelCall& call, const Shape& input, const Shape& window
   }
 }
 
+Windows Windows::joined(int64_t count) const {
+  Windows wider = *this;
+  Axis& axis = wider.axes_[2];
+  axis.window += (count - 1) * axis.stride;
+  axis.stride *= count;
+  axis.output = (axis.output + count - 1) / count;
+  wider.outputPixels_[outputPixels_.rank() - 1] = axis.output;
+  return wider;
+}
+
 bool Windows::arePixels() const {
   return std::ranges::all_of(axes_, [](const Axis& axis) {
     return axis.window == 1 && axis.stride == 1 && axis.input == axis.output;

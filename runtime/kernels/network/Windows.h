@@ -50,6 +50,14 @@ public:
     }
   }
 
+  /// Along the last spatial axis: how many windows lie side by side, their taps, and how far apart they are.
+  int64_t across() const { return axes_[2].output; }
+  int64_t tapsAcross() const { return axes_[2].window; }
+  int64_t strideAcross() const { return axes_[2].stride; }
+  bool canJoin() const { return axes_[2].dilation == 1 && axes_[2].stride < axes_[2].window; }
+  /// Windows that each cover `count` neighbours of these. The last of a row may reach past the image.
+  Windows joined(int64_t count) const;
+
   /// Calls `visit(tap, pixel, length)` for each run of consecutive taps on consecutive pixels of the input.
   /// Taps on the padding are left out.
   template <class Visit>

@@ -16,6 +16,12 @@ def pool(name, size, strides, padding, **attributes):
     return op(name, ksize=[1, *size, 1], strides=[1, *strides, 1], padding=padding, **attributes)
 
 
+def one_infinity(*shape):
+    values = np.ones(shape, np.float32)
+    values.flat[values.size // 2] = np.inf
+    return values
+
+
 def second_order(function):
     """The gradient with respect to an incoming gradient."""
 
@@ -87,6 +93,16 @@ ROWS = [
     row(with_gradients(pool("MaxPool", (2, 2), (1, 1), "VALID")), floats(1, 3, 3, 23, dtype=tf.float64)),
     row(second_order(pool("MaxPool", (2, 2), (2, 1), "SAME")), with_ties(1, 4, 3, 45)),
     row(with_gradients(conv()), floats(0, 4, 4, 2), floats(3, 3, 2, 5)),
+    *(
+        row(function, floats(2, 9, width, 9), floats(3, 5, 9, outputs))
+        for function, width, outputs in (
+            (conv(), 64, 1),
+            (conv("VALID"), 47, 8),
+            (conv("SAME", [1, 2, 3, 1]), 101, 5),
+            (conv("EXPLICIT", explicit_paddings=UNEVEN), 40, 3),
+        )
+    ),
+    row(conv(), one_infinity(1, 9, 64, 9), floats(3, 5, 9, 2)),
     row(conv(), floats(1, 2, 2, 1), floats(5, 5, 1, 1)),
     row(conv(dilations=[1, 2, 3, 1]), floats(1, 7, 8, 2), floats(3, 3, 2, 2)),
     row(conv(), floats(2, 4, 4, 6), floats(2, 2, 3, 4)),
