@@ -1,6 +1,7 @@
 """Unpacks a model that comes as a .tar.gz, .tar or .zip file."""
 
 import contextlib
+import errno
 import gzip
 import io
 import os
@@ -10,17 +11,22 @@ import stat
 import tarfile
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Iterator
 from typing import IO
 
 from . import _core
 
-MOST_MEMBERS = 10_000
+MOST_MEMBERS, MOST_DEPTH = 10_000, 64
 #: An archive may unpack to this many times its size, within these bounds. Weights hardly compress.
 MOST_GROWTH, LEAST_LIMIT, GREATEST_LIMIT = 100, 2**28, 2**36
 
 _GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt")
+#: Errors of the system that a member's name or offset causes. None is that of a library.
+_ARCHIVE_FAULTS = None, errno.EEXIST, errno.EINVAL, errno.EISDIR, errno.ENAMETOOLONG, errno.ENOTDIR
+
+
+class _Refusal(ValueError):
+    """Of an archive that may be whole."""
 
 
 class _Unpacker:
@@ -31,7 +37,7 @@ class _Unpacker:
 
     def check_size(self, size: int) -> None:
         if size > self.limit or self.members > MOST_MEMBERS:
-            raise ValueError(
+            raise _Refusal(
                 f"'{self.archive}' unpacks to more than {self.limit >> 20} MiB or {MOST_MEMBERS} files. "
                 "If you trust it, unpack it and load the folder"
             )
@@ -43,9 +49,11 @@ class _Unpacker:
         self.check_size(self.size)
         path = pathlib.PurePosixPath(name.replace("\\", "/"))
         if path.is_absolute() or ".." in path.parts:
-            raise ValueError(f"'{self.archive}' holds {name!r}, which lies outside the model")
+            raise _Refusal(f"'{self.archive}' holds {name!r}, which lies outside the model")
+        if size < 0 or len(path.parts) > MOST_DEPTH:
+            raise ValueError(f"{name!r} has a negative size, or lies more than {MOST_DEPTH} folders deep")
         if is_link:
-            raise ValueError(
+            raise _Refusal(
                 f"'{self.archive}' holds {name!r}, which is a link or a device. Pack the file itself"
             )
         return self.folder / path
@@ -69,7 +77,7 @@ class _Unpacker:
                     zipfile.ZIP_STORED,
                     zipfile.ZIP_DEFLATED,
                 ):
-                    raise ValueError(
+                    raise _Refusal(
                         f"'{self.archive}' is encrypted, or not deflated. Unpack it and load the folder"
                     )
                 self.write(target, archive.open(member))
@@ -134,15 +142,11 @@ def unpacked(path: str | os.PathLike[str]) -> Iterator[pathlib.Path]:
             else:
                 with gzip.open(archive) if is_gzip else archive.open("rb") as stream:
                     unpacker.unpack_tar(stream)
-        except (
-            tarfile.TarError,
-            zipfile.BadZipFile,
-            gzip.BadGzipFile,
-            zlib.error,
-            EOFError,
-            NotImplementedError,
-            RecursionError,
-        ) as error:
+        except _Refusal as refusal:
+            raise ValueError(*refusal.args) from None
+        except Exception as error:  # `tarfile` and `zipfile` raise errors of many kinds for a damaged header.
+            if isinstance(error, OSError) and error.errno not in _ARCHIVE_FAULTS:
+                raise
             raise ValueError(f"'{archive}' is not a whole .tar.gz, .tar or .zip file: {error}") from None
         try:
             yield _model_in(unpacker.folder, archive)

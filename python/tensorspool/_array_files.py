@@ -6,7 +6,6 @@ import pathlib
 import shutil
 import tempfile
 import zipfile
-import zlib
 from typing import IO
 
 import numpy as np
@@ -30,7 +29,7 @@ def read_inputs(file: pathlib.Path) -> Request:
         try:
             loaded = np.load(io.BytesIO(content), allow_pickle=False)
             return Request(loaded if isinstance(loaded, np.ndarray) else dict(loaded))
-        except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        except Exception as error:  # NumPy passes on whatever its header's parser or `zipfile` raises.
             raise ValueError(
                 f"'{file}' is not a whole .npy or .npz file of numbers or strings: {error}"
             ) from None

@@ -71,6 +71,8 @@ def test_a_failed_run_leaves_the_output_alone(command, lookup, tmp_path):
     assert "pickle.npy' is not a whole" in command(
         "run", lookup, tmp_path / "pickle.npy", "-o", output, status=1
     )
+    (tmp_path / "open.npy").write_bytes((tmp_path / "pickle.npy").read_bytes().replace(b"}", b"("))
+    assert "open.npy' is not a whole" in command("run", lookup, tmp_path / "open.npy", "-o", output, status=1)
     assert output.read_text() == "kept"
 
 

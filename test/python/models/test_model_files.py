@@ -196,6 +196,15 @@ def test_an_archive_past_the_limit_is_refused_unread(tmp_path, scratch):
             tensorspool.load(path)
 
 
+@pytest.mark.parametrize("names", [["a", "a/b"], ["a/b", "a"], ["."], ["a" * 300], ["a/" * 1500 + "b"]])
+def test_members_that_cannot_be_files(tmp_path, scratch, names):
+    with zipfile.ZipFile(tmp_path / "model.zip", "w") as archive:
+        for name in names:
+            archive.writestr(name, b"")
+    with pytest.raises(ValueError, match="model.zip' is not a whole"):
+        tensorspool.load(tmp_path / "model.zip")
+
+
 def test_an_error_names_the_archive(copied, tmp_path):
     (copied / "variables/variables.index").write_text("version https://git-lfs.github.com/spec/v1\n")
     with pytest.raises(ValueError, match="model.zip/variables/variables.index' is only a Git LFS pointer"):
