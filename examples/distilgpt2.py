@@ -1,6 +1,6 @@
 """Text from distilgpt2 in Transformers 4, by a script that knows nothing of tensorspool.
 
-pip install 'transformers<5' tf-keras
+pip install 'transformers==4.50.*' tf-keras
 python examples/distilgpt2.py
 tensorspool exec examples/distilgpt2.py     # the same tokens
 """

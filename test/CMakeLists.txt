@@ -13,6 +13,6 @@ endif()
 
 # Never built. It tells clang-tidy how the fuzz targets compile.
 add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL fuzz/FuzzCache.cpp fuzz/FuzzCheckpoint.cpp fuzz/FuzzGraph.cpp
-            fuzz/FuzzKernels.cpp)
+            fuzz/FuzzKernels.cpp fuzz/FuzzModel.cpp fuzz/SanitizerOptions.cpp)
 target_include_directories(fuzz_sources PRIVATE ../runtime/kernels)
 target_link_libraries(fuzz_sources PRIVATE tensorspool_import)

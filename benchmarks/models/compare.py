@@ -2,7 +2,7 @@
 """Compares tensorspool.load with TensorFlow, ONNX Runtime, LiteRT and OpenVINO, and prints Markdown tables.
 
 It needs tensorflow, tf2onnx, onnxruntime, onnxruntime-extensions, ai-edge-litert, openvino and
-openvino-tokenizers, best kept in an environment of their own.
+openvino-tokenizers, best kept in an environment of their own. ONNX Runtime needs the locale en_US.UTF-8.
 
 FOLDER's manifest.json is {"models": [{"name", "file", "control_flow": "tf1" or "tf2", "inputs", "outputs"}]}.
 An input or output is {"tensor", "shape", "dtype"} and, in a signature, "key". NAME/io.npz holds in0, in1...
@@ -37,7 +37,7 @@ def run(script: str, *arguments: object, **environment: str) -> str | None:
     except subprocess.TimeoutExpired:
         return None
     if done.returncode:
-        print(script, str(arguments)[:120], "failed:", done.stderr.strip()[-300:], file=sys.stderr)
+        print(script, str(arguments)[:120], "failed:", done.stderr.strip()[-600:], file=sys.stderr)
     return None if done.returncode else done.stdout
 
 
@@ -54,7 +54,8 @@ def converted(args: argparse.Namespace, engine: str, route: str, name: str) -> P
 
 
 def measure_rival(args: argparse.Namespace, engine: str, model: dict) -> dict | None:
-    for route in ["whole", "frozen"] if (args.folder / model["file"]).is_dir() else ["frozen"]:
+    takes_it_whole = engine == "openvino" or (args.folder / model["file"]).is_dir()
+    for route in ["whole", "frozen"] if takes_it_whole else ["frozen"]:
         if figures := measure(args, engine, converted(args, engine, route, model["name"]), model):
             return figures
     return None

@@ -20,6 +20,8 @@ def frozen_graph(path: pathlib.Path, model: dict) -> tf.compat.v1.GraphDef:
     if path.is_dir() and model["control_flow"] != "tf1" and "StatefulPartitionedCall" in outputs[0]:
         function, owner = signature_function(path, model)
         frozen = convert_variables_to_constants_v2(function.get_concrete_function(), lower_control_flow=False)
+        if len(frozen.inputs) > len(model["inputs"]):
+            sys.exit("Its tables cannot be frozen")
         graph = frozen.graph.as_graph_def()
         model = {
             side: [spec | {"tensor": tensor.name} for spec, tensor in zip(model[side], tensors, strict=True)]
@@ -101,6 +103,8 @@ if __name__ == "__main__":
     models = json.loads(pathlib.Path(folder, "manifest.json").read_text())["models"]
     model = next(model for model in models if model["name"] == name)
     path = pathlib.Path(folder, model["file"])
+    if path.is_dir() and b"tfp." in (path / "saved_model.pb").read_bytes():
+        import tensorflow_probability.python.distributions  # noqa: F401 (loading needs its types)
     if route == "frozen":
         graph, path = frozen_graph(path, model), pathlib.Path(f"{output}.pb")
         path.write_bytes(graph.SerializeToString())

@@ -1,20 +1,19 @@
 # The code under test is compiled again here, with coverage and sanitizers.
 set(flags -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize=vptr -fno-sanitize-recover=all -gline-tables-only)
-file(GLOB sources CONFIGURE_DEPENDS ../../lib/Import/*.cpp ../../lib/Proto/*.cpp)
-add_library(fuzzed_code STATIC ${sources} ../../lib/Model/Checkpoint.cpp ../../lib/Model/Table.cpp
-                               ../../lib/Driver/CodeCache.cpp)
+file(GLOB sources CONFIGURE_DEPENDS ../../lib/Import/*.cpp ../../lib/Model/*.cpp ../../lib/Proto/*.cpp)
+add_library(fuzzed_code STATIC ${sources} ../../lib/Driver/CodeCache.cpp)
 target_compile_options(fuzzed_code PUBLIC ${flags})
 # The symbols of archives are hidden, so the sanitizers come as a shared library, which must be the first.
 set(runtimes "${LLVM_LIBRARY_DIR}/clang/22/lib/linux")
 target_link_options(fuzzed_code PUBLIC -fsanitize=address,undefined -shared-libsan "LINKER:-rpath,${runtimes}")
-target_link_libraries(fuzzed_code PUBLIC tensorspool_tf tensorspool_protobuf isal)
+target_link_libraries(fuzzed_code PUBLIC tensorspool_driver tensorspool_protobuf isal)
 # No mutation would get past the checksums.
 target_compile_definitions(fuzzed_code PRIVATE FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
 add_dependencies(fuzzed_code tensorspool_generated)
 
-foreach(subject IN ITEMS Graph Checkpoint Cache)
+foreach(subject IN ITEMS Graph Model Checkpoint Cache)
   string(TOLOWER fuzz_${subject} target)
-  add_executable(${target} Fuzz${subject}.cpp)
+  add_executable(${target} Fuzz${subject}.cpp SanitizerOptions.cpp)
   target_link_libraries(${target} PRIVATE "${runtimes}/libclang_rt.fuzzer-${CMAKE_SYSTEM_PROCESSOR}.a" fuzzed_code)
 endforeach()
 

@@ -9,6 +9,7 @@ import zipfile
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.protobuf import saved_model_pb2
 
 v1 = tf.compat.v1
 
@@ -39,6 +40,23 @@ def write_graphs(folder):
                 build(v1.placeholder(tf.float32, [3]))
             for text in (False, True):
                 tf.io.write_graph(graph, str(folder), f"{build.__name__}_{version}_{text}", as_text=text)
+
+
+def write_models(folder, saved):
+    """Graph files that go with the checkpoint and assets in `saved`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (words := saved.with_name("words.txt")).write_text("a\nb\n")
+    module = tf.Module()
+    module.weights = tf.Variable([1.0, 2.0])
+    lines = tf.lookup.TextFileInitializer(str(words), tf.string, -2, tf.int64, -1)
+    module.table = tf.lookup.StaticHashTable(lines, 0)
+    serve = tf.function(lambda x: {"y": tf.gather(module.weights, module.table.lookup(x))})
+    tf.saved_model.save(module, str(saved), serve.get_concrete_function(tf.TensorSpec([None], tf.string)))
+    model = saved_model_pb2.SavedModel.FromString((saved / "saved_model.pb").read_bytes())
+    model.meta_graphs[0].meta_info_def.ClearField("stripped_op_list")
+    (folder / "binary").write_bytes(model.SerializeToString())
+    (folder / "meta").write_bytes(model.meta_graphs[0].SerializeToString())
+    (folder / "text").write_text(" ".join(str(model).split()))
 
 
 def write_checkpoint(folder):
@@ -108,6 +126,7 @@ def write_inputs(folder):
 if __name__ == "__main__":
     write_archives(pathlib.Path(sys.argv[1], "archive"))
     write_inputs(pathlib.Path(sys.argv[1], "inputs"))
+    write_models(pathlib.Path(sys.argv[1], "model"), pathlib.Path(sys.argv[1], "saved"))
     write_checkpoint(pathlib.Path(sys.argv[1], "checkpoint"))
     write_graphs(pathlib.Path(sys.argv[1], "graph"))
     write_kernel_inputs(pathlib.Path(sys.argv[1], "kernels"))
