@@ -1,7 +1,7 @@
 #include "tensorspool/runtime/Abi.h"
 
 #include "IndependentSteps.h"
-#include "tensorspool/runtime/Gemm.h"
+#include "LoopProducts.h"
 #include "tensorspool/runtime/Stopwatch.h"
 #include "tensorspool/runtime/Tapes.h"
 #include "tensorspool/runtime/Threads.h"
@@ -145,51 +145,6 @@ bool canReuse(const Tensor& old, int64_t count, DType dtype) {
   return count <= room && room / 4 <= count + 1024;
 }
 
-template <class T>
-void multiplyAs(Frame& frame, const Product& product) {
-  MatrixView<T> a{static_cast<const T*>(product.a), product.aRowStride, product.aColumnStride};
-  MatrixView<T> b{static_cast<const T*>(product.b), product.bRowStride, product.bColumnStride};
-  auto* c = static_cast<T*>(product.c);
-  if (product.packed < 0)
-    return gemm(product.m, product.n, product.k, a, b, c, product.n, product.accumulate != 0);
-  Ref<Object>& packed = Layout::ownerOf(frame.slots[product.packed]);
-  if (!packed)
-    packed = packRight(product.k, product.n, b);
-  gemmPacked(product.m, a, *packed, c, product.n, product.accumulate != 0);
-}
-
-void multiply(Frame& frame, const Product& product) {
-  product.isDouble ? multiplyAs<double>(frame, product) : multiplyAs<float>(frame, product);
-}
-
-/// The products of the matrices [first, end).
-struct Batch final : Object {
-  /// Enough rows for the multiplications, rather than reading b, to take the time.
-  static constexpr int64_t kRows = 48;
-  Tensor results;
-  int64_t first = 0, end = 0;
-};
-
-const void* multiplyAhead(Frame& frame, Product product, Ref<Object>& kept, int64_t index, int64_t count) {
-  DType dtype = product.isDouble ? DType::Float64 : DType::Float32;
-  if (!kept)
-    kept = make<Batch>();
-  auto& batch = static_cast<Batch&>(*kept);
-  int64_t rows = product.m;
-  if (index < batch.first || index >= batch.end) {
-    int64_t steps = std::max<int64_t>(Batch::kRows / std::max<int64_t>(rows, 1), 1);
-    if (!batch.results.hasValue())
-      batch.results = Tensor(dtype, {std::min(steps, count), rows, product.n});
-    batch.first = index - index % steps;
-    batch.end = std::min(batch.first + steps, count);
-    product.a = static_cast<const std::byte*>(product.a) + batch.first * rows * product.k * sizeOf(dtype);
-    product.m = (batch.end - batch.first) * rows;
-    product.c = batch.results.data();
-    multiply(frame, product);
-  }
-  return batch.results.data() + (index - batch.first) * rows * product.n * sizeOf(dtype);
-}
-
 List& listAt(const Tensor* handle) { return static_cast<List&>(*handle->data<Object*>()[0]); }
 
 } // namespace
@@ -299,6 +254,14 @@ const void* tensorspool_multiply_ahead(Frame* frame, const Product* product, Ten
                                        int64_t count) {
   return guarded(frame,
                  [&] { return multiplyAhead(*frame, *product, Layout::ownerOf(*batch), index, count); });
+}
+
+void tensorspool_multiply_later(Frame* frame, const Product* product, Tensor* backlog) {
+  guarded(frame, [&] { multiplyLater(*frame, *product, Layout::ownerOf(*backlog)); });
+}
+
+void tensorspool_finish_products(Frame* frame, Tensor* backlog, void* sum) {
+  guarded(frame, [&] { finishProducts(*frame, Layout::ownerOf(*backlog), sum); });
 }
 
 void tensorspool_in_parallel(Frame* frame, Part part, void* record, int64_t count, int64_t cycles) {

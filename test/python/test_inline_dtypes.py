@@ -55,6 +55,24 @@ def test_complex_formulas(shape, dtype):
 
 
 @pytest.mark.parametrize("dtype", COMPLEXES)
+def test_complex_functions_are_generated_and_agree_with_the_kernels_on_every_kind_of_number(dtype):
+    def functions(x, y):
+        unary = tf.sqrt, tf.math.log, tf.sin, tf.cos, tf.tan, tf.sinh, tf.cosh, tf.tanh
+        return [*(function(x) for function in unary), x**y]
+
+    parts = np.array([0, 1e-30, 1e-4, 0.6, 0.8, 1, 7, 60, 1e30, np.inf, np.nan])
+    parts = tf.constant(np.concatenate([parts, -parts]), dtype.real_dtype)
+    x = tf.complex(parts[:, None], parts)
+    y = values(0, x.shape, dtype) / 8
+    generated = compiled(functions)
+    assert "tensorspool_call(" not in generated.explain(x, y).stages["llvm"]
+    kernels = compiled(functions, _compiler={"optimize": False})
+    tolerance = 60 * np.finfo(dtype.as_numpy_dtype).eps
+    for found, expected in zip(generated(x, y), kernels(x, y), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=tolerance, atol=1e-37)
+
+
+@pytest.mark.parametrize("dtype", COMPLEXES)
 def test_complex_edges(dtype):
     big, inf = float(dtype.real_dtype.max) / 8, np.inf
     x = tf.constant([3 + 4j, 5 - 12j, complex(0.6 * big, 0.8 * big), complex(inf, np.nan), 0j], dtype)

@@ -316,3 +316,22 @@ def test_ragged_rows_that_a_condition_reads_stay_wrapped():
         return tuple(unwrap(rows.stack(), 1))
 
     check(shorten, normal(0, 3))
+
+
+@pytest.mark.parametrize("batch", [1, 3, None])
+@pytest.mark.parametrize("steps", [0, 1, 90])
+def test_a_weights_gradient_is_multiplied_for_many_steps_at_once(steps, batch):
+    def slope(frames, mix):
+        with tf.GradientTape() as tape:
+            tape.watch(mix)
+            state = tf.ones_like(frames[0])
+            for _ in tf.range(2):
+                for t in tf.range(1, tf.shape(frames)[0]):
+                    state = tf.tanh(state @ mix + frames[t])
+        return tape.gradient(state, mix)
+
+    frames, mix = normal(0, steps + 1, batch or 5, 80), normal(1, 80, 80) / 9
+    signature = [tf.TensorSpec([None, batch, 80]), tf.TensorSpec(mix.shape)]
+    function = compiled(slope, input_signature=signature)
+    assert_same(function(frames, mix), tf.function(slope, input_signature=signature)(frames, mix), 1e-4)
+    assert "multiply_later" in function.explain(frames, mix).stages["llvm"]

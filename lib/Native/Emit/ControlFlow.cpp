@@ -148,6 +148,18 @@ mlir::Operation* Emitter::loopInvariantTo(Value value) {
 
 Cell Emitter::slotFor(mlir::Operation* loop) { return loopSlots_[loop].emplace_back(image_.slotCount++); }
 
+std::optional<Cell> Emitter::backlogFor(mlir::OpOperand& sum) {
+  mlir::Operation* add = sum.getOwner();
+  auto loop = mlir::dyn_cast<scf::WhileOp>(add->getParentOp());
+  auto variable = mlir::dyn_cast<mlir::BlockArgument>(sum.get());
+  if (!loop || !variable || variable.getOwner() != loop.getAfterBody() || tfName(add) != "AddN" ||
+      !variable.hasOneUse() || !add->hasOneUse() ||
+      !loop.getBeforeArguments()[variable.getArgNumber()].hasOneUse() ||
+      loop.getYieldOp().getOperand(variable.getArgNumber()) != add->getResult(0))
+    return std::nullopt;
+  return backlogs_[loop.getResult(variable.getArgNumber())] = slotFor(loop);
+}
+
 void Emitter::emitLoop() {
   auto loop = mlir::cast<scf::WhileOp>(op);
   llvm::SetVector<Value> captures = prepareCaptures();
@@ -177,9 +189,13 @@ void Emitter::emitLoop() {
     emitBlock(*loop.getAfterBody(), {}, [&] { flowInto(step, op->getOperands(), lastUses_->endingAt(op)); });
   }
   code.SetInsertPoint(done);
+  arrive(step, loop.getResults());
+  for (Value sum : loop.getResults())
+    if (auto backlog = backlogs_.find(sum); backlog != backlogs_.end())
+      code.callRuntime("finish_products",
+                       {frame.self(), frame.slotAddress(backlog->second), (*this)[sum].data});
   for (Cell slot : loopSlots_.lookup(op))
     code.callRuntime("release", frame.slotAddress(slot));
-  arrive(step, loop.getResults());
 }
 
 void Emitter::emitBranches() {

@@ -57,6 +57,9 @@ public:
   mlir::Operation* loopInvariantTo(mlir::Value value);
   /// A slot that is empty when that loop starts, and keeps what it is given until the loop ends.
   Cell slotFor(mlir::Operation* loop);
+  /// Such a slot for terms that are added by the time the loop ends, if the operand is a loop's running sum
+  /// that nothing looks at before then, and whose terms may be added in any order.
+  std::optional<Cell> backlogFor(mlir::OpOperand& sum);
 
 private:
   struct Binding {
@@ -99,6 +102,8 @@ private:
   int depth_ = 0;
   int64_t bindingCount_ = 0;
   llvm::DenseMap<mlir::Operation*, llvm::SmallVector<Cell>> loopSlots_;
+  /// By the loop's result that they belong to.
+  llvm::DenseMap<mlir::Value, Cell> backlogs_;
 };
 
 void addElementwiseForms(InlineForms& forms);

@@ -24,6 +24,11 @@ void transpose(Code& code, llvm::SmallVector<Ir>& rows) {
 } // namespace
 
 bool copyTransposed(Code& code, const Array& from, const Array& to) {
+  if (from.dtype == DType::Complex64 && from.form == Array::Memory) {
+    std::array words{from, to};
+    words[0].dtype = words[1].dtype = DType::Int64;
+    return copyTransposed(code, words[0], words[1]);
+  }
   int along = from.innerAxis(), across = along - 1, lanes = std::min(code.lanesFor(from.dtype), 8);
   if (from.form != Array::Memory || from.size().value_or(0) < kSmallest || sizeOf(from.dtype) < 4 ||
       isComplex(from.dtype))

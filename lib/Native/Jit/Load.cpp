@@ -61,6 +61,9 @@ LoadedCode load(StringRef object, StringRef symbol) {
   offer("new_item", tensorspool_new_item);
   offer("run_steps", tensorspool_run_steps);
   offer("multiply_ahead", tensorspool_multiply_ahead);
+  offer("multiply_later", tensorspool_multiply_later);
+  offer("finish_products", tensorspool_finish_products);
+  offer("complex_function", tensorspool_complex_function);
   offer("in_parallel", tensorspool_in_parallel);
   orThrow(library.define(orc::absoluteSymbols(std::move(symbols))));
   // Loading this finds the C library too.

@@ -2,6 +2,7 @@
 #include "Families.h"
 #include "NdIndices.h"
 #include "common/Copy.h"
+#include "tensorspool/runtime/Threads.h"
 #include "variables/VariableInputs.h"
 
 namespace tensorspool::runtime {
@@ -75,25 +76,16 @@ void gatherNdFrom(KernelCall& call, const Tensor& params) {
           "Requested more than 0 entries, but params is empty.  Params shape: ", params.shape());
   int64_t length = indices.rowShape().size();
   RowCopy copy(params.dtype(), length);
-  auto gatherRange = [&](int64_t begin, int64_t end) {
-    constexpr int64_t kBatch = 256;
-    int64_t rows[kBatch];
-    for (; begin < end; begin += kBatch) {
-      int64_t count = std::min(kBatch, end - begin);
-      if (indices.rows(begin, count, rows)) {
-        copy.gather(result.data(), begin, params.data(), {rows, rows + count});
-        continue;
-      }
-      for (int64_t at = begin; at < begin + count; ++at)
-        if (int64_t row = indices.row(at); row >= 0)
-          copy(result.data(), at, params.data(), row);
-        else if (ignoresBadIndices(call))
-          zeroElements(result.dtype(), addressOf(result, at * length), length);
-        else
-          indices.failAt(at);
-    }
+  auto good = [&](int64_t first, std::span<const int64_t> rows) {
+    copy.gather(result.data(), first, params.data(), rows);
   };
-  parallelFor(indices.size(), 3 + copy.bytes() / 16, gatherRange);
+  auto bad = [&](int64_t at) {
+    if (!ignoresBadIndices(call))
+      indices.failAt(at);
+    zeroElements(result.dtype(), addressOf(result, at * length), length);
+  };
+  parallelFor(indices.size(), 3 + copy.bytes() / 16,
+              [&](int64_t begin, int64_t end) { indices.forEachRun(begin, end, good, bad); });
 }
 
 void gatherNd(KernelCall& call) { gatherNdFrom(call, call.input(0)); }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/Compute.h"
+#include "common/Inputs.h"
 
 namespace tensorspool::runtime {
 
@@ -31,18 +31,20 @@ public:
     return row;
   }
 
-  /// row() for `count` tuples, several at a time. False if it cannot vouch for all of them.
-  bool rows(int64_t first, int64_t count, int64_t* rows) const {
-    auto withDepth = [&]<class T>(const T* tuples) {
-      return depth_ == 1   ? rowsOf<1>(tuples, count, rows)
-             : depth_ == 2 ? rowsOf<2>(tuples, count, rows)
-             : depth_ == 3 ? rowsOf<3>(tuples, count, rows)
-                           : depth_ == 4 && rowsOf<4>(tuples, count, rows);
-    };
-    return target_.size() > 0 && target_.size() <= INT32_MAX &&
-           (tensor_.dtype() == DType::Int32
-                ? withDepth(tensor_.data<uint32_t>() + first * depth_)
-                : tensor_.dtype() == DType::Int64 && withDepth(tensor_.data<uint64_t>() + first * depth_));
+  /// Covers the tuples [begin, end) in order, with calls of `good(first, rows)` for runs that are in range
+  /// and of `bad(at)` for each other.
+  template <class Good, class Bad>
+  void forEachRun(int64_t begin, int64_t end, const Good& good, const Bad& bad) const {
+    std::array<int64_t, 256> rows;
+    for (; begin < end; begin += std::ssize(rows)) {
+      std::span batch(rows.data(), std::min(std::ssize(rows), end - begin));
+      if (findRows(begin, batch)) {
+        good(begin, batch);
+        continue;
+      }
+      for (int64_t at = begin; at < begin + std::ssize(batch); ++at)
+        (rows[0] = row(at)) >= 0 ? good(at, batch.first(1)) : bad(at);
+    }
   }
 
   [[noreturn]] void failAt(int64_t at) const {
@@ -54,24 +56,8 @@ public:
   }
 
 private:
-  /// False if a tuple is out of range. The target has fewer than 2^31 elements, and is not empty.
-  template <int Depth, class Unsigned>
-  bool rowsOf(const Unsigned* __restrict tuples, int64_t count, int64_t* __restrict rows) const {
-    std::array<uint32_t, Depth> dims;
-    std::copy_n(target_.begin(), Depth, dims.begin());
-    return vectorised<float>([=] {
-      uint32_t outside = 0;
-      for (int64_t at = 0; at < count; ++at) {
-        uint32_t row = 0;
-        for (int axis = 0; axis < Depth; ++axis) {
-          outside |= tuples[at * Depth + axis] >= dims[axis];
-          row = row * dims[axis] + static_cast<uint32_t>(tuples[at * Depth + axis]);
-        }
-        rows[at] = row;
-      }
-      return outside == 0;
-    });
-  }
+  /// row() for many tuples at a time. False if it cannot vouch for all of them.
+  bool findRows(int64_t first, std::span<int64_t> rows) const;
 
   const Tensor& tensor_;
   Integers values_;

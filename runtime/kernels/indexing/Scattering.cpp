@@ -23,15 +23,15 @@ public:
         updates.shape() == Shape(positions_).append(indices_.rowShape()),
         "Must have updates.shape = indices.shape[:batch_dim] + params_shape[slice_dim:], got updates.shape: ",
         updates.shape(), ", indices.shape: ", indices.shape(), ", params_shape: ", target);
-    for (int64_t at = 0; at < indices_.size(); ++at)
-      if (indices_.row(at) < 0 && !ignoresBadIndices(call))
-        indices_.failAt(at);
+    if (!ignoresBadIndices(call))
+      indices_.forEachRun(0, indices_.size(), [](int64_t, auto) {}, [&](int64_t at) { indices_.failAt(at); });
   }
 
   void writeTo(Tensor& target) const {
-    for (int64_t at = 0; at < indices_.size(); ++at)
-      if (int64_t row = indices_.row(at); row >= 0)
-        apply_(target.data(), row, updates_.data(), at);
+    auto write = [&](int64_t first, std::span<const int64_t> rows) {
+      apply_.scatter(target.data(), rows, updates_.data(), first);
+    };
+    indices_.forEachRun(0, indices_.size(), write, [](int64_t) {});
   }
 
 private:

@@ -27,10 +27,16 @@ template <Update How, TypeSet Types>
 RowUpdate::Loop loopFor(DType dtype) {
   RowUpdate::Loop loop = nullptr;
   dispatch<Types>(dtype, [&]<class T>() {
-    loop = [](void* to, const void* from, int64_t count) {
-      for (int64_t index = 0; index < count; ++index)
-        static_cast<T*>(to)[index] =
-            updated<How>(static_cast<T*>(to)[index], static_cast<const T*>(from)[index]);
+    loop = [](void* target, std::span<const int64_t> rows, const void* values, int64_t length) {
+      auto* to = static_cast<T*>(target);
+      const auto* from = static_cast<const T*>(values);
+      if (length == 1)
+        for (int64_t row : rows)
+          to[row] = updated<How>(to[row], *from++);
+      else
+        for (int64_t row : rows)
+          for (int64_t index = row * length; index < (row + 1) * length; ++index)
+            to[index] = updated<How>(to[index], *from++);
     };
   });
   return loop;

@@ -14,14 +14,17 @@ public:
   RowUpdate(Update update, DType dtype, int64_t length);
 
   void operator()(void* to, int64_t toRow, const void* from, int64_t fromRow) const {
+    scatter(to, {&toRow, 1}, from, fromRow);
+  }
+  /// Updates the named rows with consecutive ones, in order.
+  void scatter(void* to, std::span<const int64_t> rows, const void* from, int64_t fromRow) const {
     if (loop_)
-      loop_(static_cast<std::byte*>(to) + toRow * copy_.bytes(),
-            static_cast<const std::byte*>(from) + fromRow * copy_.bytes(), length_);
-    else
-      copy_(to, toRow, from, fromRow);
+      return loop_(to, rows, static_cast<const std::byte*>(from) + fromRow * copy_.bytes(), length_);
+    for (int64_t row : rows)
+      copy_(to, row, from, fromRow++);
   }
 
-  using Loop = void (*)(void* to, const void* from, int64_t count);
+  using Loop = void (*)(void* to, std::span<const int64_t> rows, const void* from, int64_t length);
 
 private:
   RowCopy copy_;

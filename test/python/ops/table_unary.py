@@ -20,11 +20,19 @@ ANALYTIC = each_op(
     ),
     *("Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh"),
 )
+INLINE_COMPLEX = each_op("Sqrt", "Log", "Sin", "Cos", "Tan", "Sinh", "Cosh", "Tanh")
 EXACT = each_op("Abs", "Neg", "Floor", "Ceil", "Round", "IsNan", "IsInf", "IsFinite")
 ACTIVATIONS = each_op("Relu", "Relu6", "LeakyRelu", "Elu", "Selu", "Softplus", "Softsign")
 ERRORS = each_op("Erf", "Erfc", "Erfinv", "Ndtri", "Lgamma", "Digamma")
 BESSELS = each_op(*(f"Bessel{kind}" for kind in "I0 I0e I1 I1e J0 J1 K0 K0e K1 K1e Y0 Y1".split()), "Expint")  # noqa: SIM905
 NUMBERS = (*FLOATS, *HALVES, *COMPLEXES, *SIGNED, *UNSIGNED, tf.bool)
+
+
+def complex_spread(dtype):
+    """Every pair of parts, from tiny to large, on both sides of the branch cuts and near the unit circle."""
+    parts = np.array([1e-16, 1e-4, 0.6, 0.8, 1, 1.5, 7, 60])
+    parts = np.concatenate([parts, -parts, [0]])
+    return array(parts[:, None] + 1j * parts, dtype)
 
 
 def to_each_type(x):
@@ -39,6 +47,7 @@ ROWS = [
     *(row(ANALYTIC, floats(3, 7, dtype=dtype)) for dtype in (*FLOATS, *HALVES, *COMPLEXES)),
     *(row(ANALYTIC, edges(dtype)) for dtype in FLOATS),
     row(ANALYTIC, floats(0, 3)),
+    *(row(INLINE_COMPLEX, complex_spread(dtype)) for dtype in COMPLEXES),
     row(ANALYTIC, floats(9, low=-1e-6, high=1e-6)),
     row(each_op("Expm1", "Log1p"), floats(9, low=-1e-6, high=1e-6, dtype=tf.complex64)),
     row(each_op("Sigmoid", "Tanh", "Softplus", "Elu", "Sin"), array([-1000, -90, -20, 20, 90, 1000])),

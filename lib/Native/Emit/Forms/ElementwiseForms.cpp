@@ -24,7 +24,7 @@ enum Types {
   Any = Numbers | Bools
 };
 /// The result's dtype, given the last operand's.
-enum Gives { Same, Bool, Part, Pair };
+enum Gives { Same, Bool, Byte, Part, Pair };
 
 struct Row {
   llvm::StringRef name;
@@ -76,7 +76,20 @@ Ir bitAnd(M m, X x) { return m.code.CreateAnd(x[0], x[1]); }
 Ir bitOr(M m, X x) { return m.code.CreateOr(x[0], x[1]); }
 Ir bitNot(M m, X x) { return m.code.CreateNot(x[0]); }
 
-Ir exponential(M m, X x) { return m.isComplex() ? complexExp(m.parts(), x[0]) : special<math::exp>(m, x); }
+template <Ir (*ofReal)(llvm::IRBuilderBase&, Ir), Ir (*ofComplex)(M, Ir)>
+Ir analytic(M m, X x) {
+  return m.isComplex() ? ofParts<ofComplex>(m, x) : special<ofReal>(m, x);
+}
+Ir root(M m, X x) {
+  return m.isComplex() ? ofParts<complexSqrt>(m, x) : m.round(m.intrinsic(Intrinsic::sqrt, x[0]));
+}
+Ir power(M m, X x) {
+  return m.isComplex() ? complexPower(m.parts(), x[0], x[1]) : m.round(math::pow(m.code, x[0], x[1]));
+}
+Ir countOnes(M m, X x) {
+  return m.code.CreateTrunc(m.intrinsic(Intrinsic::ctpop, x[0]),
+                            m.code.typeOf(DType::UInt8, Code::lanesOf(x[0])));
+}
 Ir reciprocalRoot(M m, X x) {
   return m.round(reciprocal({m.code, widened(m.dtype)}, m.intrinsic(Intrinsic::sqrt, x[0])));
 }
@@ -124,7 +137,7 @@ const Row kRows[] = {
     {"Maximum", 2, Reals, binary<&Arithmetic::maximum>, 2},
     {"Minimum", 2, Reals, binary<&Arithmetic::minimum>, 2},
     {"SquaredDifference", 2, Reals, [](M m, X x) { return square(m, m.sub(x[0], x[1])); }, 2},
-    {"Pow", 2, Floats, [](M m, X x) { return m.round(math::pow(m.code, x[0], x[1])); }, 2 * kFunction},
+    {"Pow", 2, Inexact, power, 2 * kFunction},
     {"NextAfter", 2, Floats, nextAfter, 8},
     {"Xdivy", 2, Floats, [](M m, X x) { return unlessZero(m, x[0], m.divide(x[0], x[1])); }, kDivision},
     {"Xlogy", 2, Floats, timesFunction<math::log>, kFunction},
@@ -134,28 +147,28 @@ const Row kRows[] = {
     {"Sign", 1, Reals, sign, 3},
     {"Square", 1, Numbers, [](M m, X x) { return square(m, x[0]); }},
     {"Reciprocal", 1, Inexact, [](M m, X x) { return reciprocal(m, x[0]); }, kDivision},
-    {"Sqrt", 1, Floats, [](M m, X x) { return m.round(m.intrinsic(Intrinsic::sqrt, x[0])); }, kDivision},
+    {"Sqrt", 1, Inexact, root, kDivision},
     {"Rsqrt", 1, Floats, reciprocalRoot, 2 * kDivision},
     {"Floor", 1, Floats, builtIn<Intrinsic::floor>},
     {"Ceil", 1, Floats, builtIn<Intrinsic::ceil>},
     {"Round", 1, Floats, builtIn<Intrinsic::rint>},
     {"Rint", 1, Floats, builtIn<Intrinsic::rint>},
-    {"Exp", 1, Inexact, exponential, kFunction},
+    {"Exp", 1, Inexact, analytic<math::exp, complexExp>, kFunction},
     {"Expm1", 1, Floats, special<math::expm1>, kFunction},
-    {"Log", 1, Floats, special<math::log>, kFunction},
+    {"Log", 1, Inexact, analytic<math::log, complexLog>, kFunction},
     {"Log1p", 1, Floats, special<math::log1p>, kFunction},
-    {"Tanh", 1, Floats, special<math::tanh>, kFunction},
+    {"Tanh", 1, Inexact, analytic<math::tanh, complexTanh>, kFunction},
     {"Sigmoid", 1, Floats, special<math::sigmoid>, kFunction},
     {"Softplus", 1, Floats, special<math::softplus>, 2 * kFunction},
     {"Erf", 1, Floats, special<math::erf>, kFunction},
-    {"Sin", 1, Floats, special<math::sin>, kFunction},
-    {"Cos", 1, Floats, special<math::cos>, kFunction},
-    {"Tan", 1, Floats, special<math::tan>, 2 * kFunction},
+    {"Sin", 1, Inexact, analytic<math::sin, complexSin>, kFunction},
+    {"Cos", 1, Inexact, analytic<math::cos, complexCos>, kFunction},
+    {"Tan", 1, Inexact, analytic<math::tan, complexTan>, 2 * kFunction},
     {"Asin", 1, Floats, special<math::asin>, kFunction},
     {"Acos", 1, Floats, special<math::acos>, kFunction},
     {"Atan", 1, Floats, special<math::atan>, kFunction},
-    {"Sinh", 1, Floats, special<math::sinh>, kFunction},
-    {"Cosh", 1, Floats, special<math::cosh>, kFunction},
+    {"Sinh", 1, Inexact, analytic<math::sinh, complexSinh>, kFunction},
+    {"Cosh", 1, Inexact, analytic<math::cosh, complexCosh>, kFunction},
     {"Asinh", 1, Floats, special<math::asinh>, 2 * kFunction},
     {"Acosh", 1, Floats, special<math::acosh>, 2 * kFunction},
     {"Atanh", 1, Floats, special<math::atanh>, 2 * kFunction},
@@ -202,6 +215,7 @@ const Row kRows[] = {
     {"BitwiseOr", 2, Ints, bitOr},
     {"BitwiseXor", 2, Ints, [](M m, X x) { return m.code.CreateXor(x[0], x[1]); }},
     {"Invert", 1, Ints, bitNot},
+    {"PopulationCount", 1, Ints, countOnes, 2, Byte},
     {"LeftShift", 2, Ints, [](M m, X x) { return m.code.CreateShl(x[0], shiftCount(m, x[1])); }, 2},
     {"RightShift", 2, Ints,
      [](M m, X x) {
@@ -274,6 +288,8 @@ Types typesOf(DType dtype) {
 bool givesResult(const Row& row, DType operand, DType result) {
   if (row.gives == Pair)
     return isComplex(result) && partOf(result) == operand;
+  if (row.gives == Byte)
+    return result == DType::UInt8;
   return result == (row.gives == Bool ? DType::Bool : row.gives == Part ? partOf(operand) : operand);
 }
 
@@ -296,7 +312,9 @@ bool elementwise(Emitter& emitter) {
   Dims dims = broadcastDims(emitter, inputs);
   if (isInteger(dtype) && row.cost == kDivision && !checkDivisors(emitter, inputs[1], dims))
     return false;
-  return defineMapped(emitter, inputs, dims, row.cost, row.formula);
+  // A complex root has branches, so its copies could not be merged as those of a short formula are.
+  int cost = isComplex(dtype) && row.formula == root ? kFunction : row.cost;
+  return defineMapped(emitter, inputs, dims, cost, row.formula);
 }
 
 bool cast(Emitter& emitter) {

@@ -120,6 +120,15 @@ bool addToSum(Emitter& emitter, const Array& a, const Array& b) {
     return false;
   llvm::SaveAndRestore asTheSum(emitter.op, add);
   sum = emitter.writable(other);
+  if (std::optional<Cell> backlog = emitter.backlogFor(add->getOpOperand(other))) {
+    Code& code = emitter.code;
+    Array left = inMemory(emitter, a), right = inMemory(emitter, b);
+    code.callRuntime("multiply_later", {emitter.frame.self(),
+                                        describeProduct(emitter, left, right, {.at = Dims(2, code.index(0))},
+                                                        sum.data, -1, true),
+                                        emitter.frame.slotAddress(*backlog)});
+    return emitter.define(sum);
+  }
   return emitter.define(
       gemmProduct(emitter, {a, product->getOperand(0)}, {b, product->getOperand(1)}, {}, &sum));
 }
@@ -220,15 +229,85 @@ Array arranged(Emitter& emitter, const Array& input, llvm::StringRef labels, llv
   return reshaped(emitter, sorted, dims);
 }
 
-/// Two operands, no ellipsis, no diagonal, and no axis that only one operand sums over.
-bool einsum(Emitter& emitter) {
-  auto [inputs, output] = stringAttribute(emitter.op, "equation").split("->");
-  auto [left, right] = inputs.split(',');
-  if (emitter.op->getNumOperands() != 2)
+/// A letter for each axis of the operands and of the result.
+struct Equation {
+  llvm::SmallVector<std::string, 2> inputs;
+  std::string output;
+};
+
+/// Spells out ellipses. Nothing unless it is certain that their axes do not broadcast.
+std::optional<Equation> equationOf(Emitter& emitter) {
+  llvm::StringRef text = stringAttribute(emitter.op, "equation");
+  auto [inputs, output] = text.split("->");
+  std::string spare;
+  llvm::copy_if(llvm::StringRef("ABCDEFGHIJKLMNOPQRSTUVWXYZ"), std::back_inserter(spare),
+                [&](char letter) { return !text.contains(letter); });
+  Equation equation;
+  Dims batch;
+  auto spelled = [&](llvm::StringRef labels, size_t count) {
+    auto [before, after] = labels.split("...");
+    return before.str() + spare.substr(0, labels.contains("...") ? count : 0) + after.str();
+  };
+  for (llvm::StringRef labels : llvm::split(inputs, ',')) {
+    if (equation.inputs.size() == emitter.op->getNumOperands())
+      return std::nullopt;
+    Dims dims = emitter.in(equation.inputs.size()).dims;
+    size_t count = dims.size() - std::min(dims.size(), spelled(labels, 0).size());
+    if (equation.inputs.emplace_back(spelled(labels, count)).size() != dims.size())
+      return std::nullopt;
+    if (count == 0)
+      continue;
+    Dims own(llvm::ArrayRef(dims).slice(labels.find("..."), count));
+    if (!output.contains("...") || (!batch.empty() && own != batch))
+      return std::nullopt;
+    batch = own;
+  }
+  equation.output = spelled(output, batch.size());
+  return equation.inputs.size() == emitter.op->getNumOperands() ? std::optional(equation) : std::nullopt;
+}
+
+/// Diagonals, sums and a change of order.
+bool einsumOfOne(Emitter& emitter, llvm::StringRef labels, llvm::StringRef output) {
+  Code& code = emitter.code;
+  Array input = emitter.in(0);
+  if (input.dtype == DType::Bool || input.size().value_or(0) == 0 || !llvm::all_of(labels, llvm::isAlpha) ||
+      !llvm::all_of(output, [&](char label) { return labels.contains(label) && output.count(label) == 1; }))
     return false;
+  std::string distinct = output.str();
+  for (auto [label, dim] : llvm::zip(labels, input.dims)) {
+    if (dim != input.dims[labels.find(label)])
+      return false;
+    if (!llvm::is_contained(distinct, label))
+      distinct += label;
+  }
+  auto order = llvm::map_to_vector(distinct, [&](char label) -> int64_t { return labels.find(label); });
+  if (distinct.size() == labels.size()) {
+    input = permuted(emitter, input, order);
+  } else {
+    Array whole = addressable(emitter, input);
+    auto sources = llvm::map_to_vector(labels, [&](char label) { return distinct.find(label); });
+    input = lazy(whole.dtype, llvm::map_to_vector<4>(order, [&](int64_t axis) { return whole.dims[axis]; }),
+                 whole, 2, [&code, whole, sources](const Index& at) {
+                   return code.perLane(at, [&](const Index& one) {
+                     return code.element(whole, {.at = llvm::map_to_vector<4>(
+                                                     sources, [&](size_t axis) { return one.at[axis]; })});
+                   });
+                 });
+  }
+  Integers summed = llvm::to_vector<4>(llvm::seq<int64_t>(output.size(), distinct.size()));
+  return emitter.define(summed.empty() ? input : reduce(emitter, Reduction::Sum, input, summed));
+}
+
+/// Of two operands, there is no diagonal, and no axis that only one sums over.
+bool einsum(Emitter& emitter) {
+  std::optional<Equation> equation = equationOf(emitter);
+  if (!equation || equation->inputs.size() > 2)
+    return false;
+  llvm::StringRef left = equation->inputs.front(), right = equation->inputs.back(), output = equation->output;
+  if (equation->inputs.size() == 1)
+    return einsumOfOne(emitter, left, output);
   Array a = emitter.in(0), b = emitter.in(1);
-  if (a.dtype == DType::Bool || std::ssize(left) != a.rank() || std::ssize(right) != b.rank() ||
-      output.size() + 2 > runtime::kMaxRank)
+  if (a.dtype == DType::Bool || output.size() + 2 > runtime::kMaxRank)
     return false;
   std::string batch, m, k, n;
   std::map<char, Ir> dims;

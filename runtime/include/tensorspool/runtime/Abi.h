@@ -70,6 +70,8 @@ struct Product {
   int64_t packed, accumulate, isDouble;
 };
 
+enum class ComplexFunction : int64_t { Sqrt, Log, Sinh, Cosh, Tanh, Pow };
+
 /// A function of generated code that does the items [begin, end) of some work.
 using Part = void (*)(Frame* frame, void* record, int64_t begin, int64_t end);
 
@@ -130,6 +132,14 @@ void tensorspool_multiply(Frame* frame, const Product* product);
 /// the result, from a batch of neighbours that `batch` keeps between calls.
 const void* tensorspool_multiply_ahead(Frame* frame, const Product* product, Tensor* batch, int64_t index,
                                        int64_t count);
+/// For a product that a loop adds to a sum of one shape. It may wait in `backlog` for those of later steps.
+void tensorspool_multiply_later(Frame* frame, const Product* product, Tensor* backlog);
+/// Adds what still waits.
+void tensorspool_finish_products(Frame* frame, Tensor* backlog, void* sum);
+
+/// Applies the C library's function to `lanes` complex numbers in place. `parts` holds their real parts,
+/// their imaginary parts, and the same for the exponents of a power.
+void tensorspool_complex_function(ComplexFunction function, int64_t isDouble, void* parts, int64_t lanes);
 
 /// parallelFor(), for a part of generated code that cannot fail.
 void tensorspool_in_parallel(Frame* frame, Part part, void* record, int64_t count, int64_t cycles);
