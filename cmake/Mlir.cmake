@@ -44,7 +44,8 @@ function(tensorspool_tablegen source output)
   list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
   cmake_path(GET input FILENAME name)
   cmake_path(GET input PARENT_PATH from)
-  add_custom_command(OUTPUT "${result}" DEPENDS "${input}" WORKING_DIRECTORY "${from}"
+  file(GLOB included "${from}/*.td")
+  add_custom_command(OUTPUT "${result}" DEPENDS ${included} WORKING_DIRECTORY "${from}"
     COMMAND "${LLVM_TOOLS_BINARY_DIR}/mlir-tblgen" ${ARGN} ${includes} "${name}" -o "${result}")
   string(MAKE_C_IDENTIFIER "${output}" target)
   add_custom_target(${target} DEPENDS "${result}")

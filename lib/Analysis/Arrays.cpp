@@ -3,32 +3,11 @@
 #include "tensorspool/Analysis/Facts.h"
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
 
-#include <mlir/Dialect/SCF/IR/SCF.h>
-
 namespace tensorspool {
 
 using namespace mlir;
 
 namespace {
-
-bool createsArray(Operation* op) {
-  return llvm::is_contained({"EmptyTensorList", "TensorListReserve", "TensorListFromTensor",
-                             "TensorListScatter", "TensorListScatterV2", "TensorListSplit", "TensorArrayV3"},
-                            tfName(op));
-}
-
-/// The value that a use turns into: the next version, or the same one on the other side of a region's edge.
-SmallVector<Value> successors(OpOperand& use) {
-  Operation* op = use.getOwner();
-  unsigned index = use.getOperandNumber();
-  if (isa<spool::CastOp>(op) || (updatesFirstOperand(op) && index == 0))
-    return {op->getResult(0)};
-  if (isa<scf::YieldOp>(op))
-    op = op->getParentOp();
-  if (auto loop = dyn_cast<scf::WhileOp>(op))
-    return {loop.getBeforeArguments()[index], loop.getAfterArguments()[index], loop.getResult(index)};
-  return op->getNumRegions() > 0 ? SmallVector<Value>{op->getResult(index)} : SmallVector<Value>();
-}
 
 /// An op that needs the value after `update` has run, which is the update itself if a loop repeats it.
 Operation* laterUse(Value value, Operation* update) {
@@ -52,21 +31,20 @@ ArrayUse follow(Operation* creator, const FactAnalysis& facts) {
     for (OpOperand& use : version.getUses()) {
       Operation* user = use.getOwner();
 
-      if (!updatesFirstOperand(user) || use.getOperandNumber() != 0)
+      if (!is(user, Trait::UpdatesFirst) || use.getOperandNumber() != 0)
         continue;
       written = true;
       if (Operation* later = laterUse(version, user))
         array.copies.emplace_back(user, later);
     }
   }
-  auto declared =
-      creator->getAttrOfType<TypeAttr>(tfName(creator) == "TensorArrayV3" ? "dtype" : "element_dtype");
-  runtime::DType dtype = declared ? tf::dtypeOf(declared.getValue()) : runtime::DType::Variant;
+  runtime::DType dtype =
+      itemDType(creator) == runtime::DType::Invalid ? runtime::DType::Variant : itemDType(creator);
   Fact item = all.contents && all.contents->item.reached ? all.contents->item : Fact::unknown();
   array.elements = tf::tensorType(item.shape, tf::elementType(creator->getContext(), dtype));
   if (all.contents && all.contents->length >= 0)
     array.length = all.contents->length;
-  bool isView = !written && tfName(creator) == "TensorListFromTensor";
+  bool isView = !written && is(creator, Op::TensorListFromTensor);
   array.storage = holdsObjects(dtype) || !item.shape.hasRank() ? "general" : isView ? "none" : "dense";
   return array;
 }
@@ -77,17 +55,17 @@ llvm::SetVector<Value> versionsOf(Value array) {
   llvm::SetVector<Value> versions;
   versions.insert(array);
   for (size_t next = 0; next < versions.size(); ++next)
-    for (OpOperand& use : versions[next].getUses())
-      versions.insert_range(successors(use));
+    for (OpOperand& use : versions[next].getUses()) {
+      versions.insert_range(carriedTo(use));
+      if (Operation* op = use.getOwner();
+          isa<spool::CastOp>(op) || (is(op, Trait::UpdatesFirst) && use.getOperandNumber() == 0))
+        versions.insert(op->getResult(0));
+    }
   return versions;
 }
 
 SmallVector<ArrayUse> findArrays(func::FuncOp function) {
-  SmallVector<Operation*> creators;
-  function.walk([&](Operation* op) {
-    if (createsArray(op) && op->getNumResults() > 0)
-      creators.push_back(op);
-  });
+  SmallVector<Operation*> creators = opsIn(function, Trait::MakesCollection);
   if (creators.empty())
     return {};
   FactAnalysis facts(function);

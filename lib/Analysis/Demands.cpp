@@ -3,28 +3,18 @@
 #include "tensorspool/Analysis/Ops.h"
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
 
-#include <mlir/Dialect/SCF/IR/SCF.h>
-
 namespace tensorspool {
 
 using namespace mlir;
 
 OpOperand* storedOperand(Operation* op) {
-  StringRef name = tfName(op);
-  unsigned count = name == "TensorListSetItem"    ? 3
-                   : name == "TensorListPushBack" ? 2
-                   : name == "OptionalFromValue"  ? 1
-                                                  : 0;
-  return count > 0 && op->getNumOperands() == count && op->getNumResults() == 1 ? &op->getOpOperand(count - 1)
-                                                                                : nullptr;
+  bool stores = is(op, Trait::Stores) && (is(op, Family::List) || op->getNumOperands() == 1);
+  return stores ? &op->getOpOperands().back() : nullptr;
 }
 
 Value loadedResult(Operation* op) {
-  StringRef name = tfName(op);
-  unsigned count = name == "TensorListPopBack"                                 ? 2
-                   : name == "TensorListGetItem" || name == "OptionalGetValue" ? 1
-                                                                               : 0;
-  return count > 0 && op->getNumResults() == count ? op->getResult(count - 1) : Value();
+  bool loads = is(op, Trait::Loads) && (is(op, Family::List) || op->getNumResults() == 1);
+  return loads ? op->getResults().back() : Value();
 }
 
 Demands::Demands(func::FuncOp function) {
@@ -54,16 +44,9 @@ Demand Demands::ofUse(OpOperand& use) const {
     scf::WhileOp loop = condition.getParentOp();
     return (*this)[loop.getAfterArguments()[index - 1]] | (*this)[loop.getResult(index - 1)];
   }
-  if (isa<scf::YieldOp>(op))
-    op = op->getParentOp();
-  if (auto loop = dyn_cast<scf::WhileOp>(op))
-    return (*this)[loop.getBeforeArguments()[index]];
-  if (op->getNumRegions() > 0)
-    return (*this)[op->getResult(index)];
-
-  StringRef name = tfName(op);
-  if (llvm::is_contained({"TensorListLength", "TensorListElementShape", "OptionalHasValue", "ZerosLike"},
-                         name))
+  if (SmallVector<Value, 3> carried = carriedTo(use); !carried.empty())
+    return (*this)[carried.front()];
+  if (is(op, Trait::IgnoresItems))
     return 0;
   if (OpOperand* stored = storedOperand(op))
     return stored == &use ? (*this)[op->getResult(0)] >> 1 : (*this)[op->getResult(0)];
@@ -73,7 +56,7 @@ Demand Demands::ofUse(OpOperand& use) const {
     Demand read = inner < 0 ? kWholeDemand : static_cast<Demand>(static_cast<uint32_t>(inner) << 1 | 1);
     return op->getNumResults() > 1 ? read | (*this)[op->getResult(0)] : read;
   }
-  if (isa<spool::CastOp>(op) || name == "TensorListResize")
+  if (isa<spool::CastOp>(op) || is(op, Op::TensorListResize))
     return (*this)[op->getResult(0)];
   return kWholeDemand;
 }

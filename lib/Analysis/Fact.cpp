@@ -1,4 +1,5 @@
 #include "tensorspool/Analysis/Facts.h"
+#include "tensorspool/Dialect/Spool/SpoolDialect.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 
 #include <cstring>
@@ -89,7 +90,8 @@ Fact Fact::join(const Fact& other) const {
                   .item = a.item.join(b.item),
                   .declaredShape = a.declaredShape.join(b.declaredShape),
                   .mayBeUnset = a.mayBeUnset || b.mayBeUnset,
-                  .length = a.length == b.length ? a.length : -1});
+                  .length = a.length == b.length ? a.length : -1,
+                  .isList = a.isList && b.isList});
 }
 
 bool Fact::operator==(const Fact& other) const {
@@ -104,6 +106,8 @@ mlir::TensorType typeFor(mlir::MLIRContext* context, const Fact& fact, DType dty
     mlir::TensorType item = typeFor(context, fact.contents->item, fact.contents->dtype);
     if (dtype == DType::Resource)
       element = tf::ResourceType::get(context, item);
+    else if (dtype == DType::Variant && fact.contents->isList)
+      element = spool::ListType::get(context, item);
     else if (dtype == DType::Variant)
       element = tf::VariantType::get(context, item);
   }

@@ -1,9 +1,5 @@
-#include "Cells.h"
-#include "tensorspool/Analysis/RunKernel.h"
+#include "Handles.h"
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
-#include "tensorspool/Dialect/TF/TFDialect.h"
-
-#include <mlir/Dialect/SCF/IR/SCF.h>
 
 namespace tensorspool {
 
@@ -16,7 +12,7 @@ namespace {
 /// Folding may make a constant this large out of smaller ones.
 constexpr int64_t kFoldedElements = 1024;
 
-Rule ruleFor(StringRef name) {
+Rule ruleFor(Operation* op) {
   static const Rules rules = [] {
     Rules all;
     addMathRules(all);
@@ -25,23 +21,19 @@ Rule ruleFor(StringRef name) {
     addListRules(all);
     return all;
   }();
-  return isElementwise(name) ? inferElementwise : rules.lookup(name);
+  Rule own = rules.lookup(tfName(op));
+  return own ? own : ruleByTraits(op);
 }
 
 Fact factOfType(TensorType type) {
-  if (auto list = dyn_cast<tf::VariantType>(type.getElementType()); list && list.getSubtypes().size() == 1) {
-    TensorType item = list.getSubtypes()[0];
-    return Fact::holding(
-        {.dtype = tf::dtypeOf(item), .item = factOfType(item), .declaredShape = Fact::unknown()});
-  }
-  auto handle = dyn_cast<tf::ResourceType>(type.getElementType());
-  if (!handle || handle.getSubtypes().size() != 1)
+  TensorType held = tf::heldType(type);
+  if (!held)
     return Fact::ofShape(tf::shapeOf(type));
-  TensorType value = handle.getSubtypes()[0];
-  return Fact::holding({.dtype = tf::dtypeOf(value), .item = Fact::ofShape(tf::shapeOf(value))});
+  if (tf::dtypeOf(type) == DType::Resource)
+    return Fact::holding({.dtype = tf::dtypeOf(held), .item = Fact::ofShape(tf::shapeOf(held))});
+  return Fact::holding(
+      {.dtype = tf::dtypeOf(held), .item = factOfType(held), .declaredShape = Fact::unknown()});
 }
-
-Fact factOfArgument(Value argument) { return factOfType(cast<TensorType>(argument.getType())); }
 
 /// Runs the op's kernel, if all its operands are constants and its results are not too large.
 void fold(Inference& at) {
@@ -54,7 +46,7 @@ void fold(Inference& at) {
   }
   for (auto [fact, result] : llvm::zip(at.out, at.op->getResults())) {
     // Its results are no longer than its operands, and gradients have static shapes only if it is folded.
-    int64_t count = tfName(at.op) == "BroadcastGradientArgs" ? 0 : elementCount(fact.shape);
+    int64_t count = is(at.op, Op::BroadcastGradientArgs) ? 0 : elementCount(fact.shape);
     if (count < 0 || count > allowed || holdsObjects(dtypeOf(result)))
       return;
   }
@@ -65,7 +57,7 @@ void fold(Inference& at) {
 
 /// TensorFlow never compares such an op's results with the shapes that it traced, and some of those are
 /// wrong. An op with state, such as an iterator's, gives what its user declared.
-bool isRareHostOp(Operation* op) { return effectOf(op) == Effect::None && !kernelFor(op); }
+bool isRareHostOp(Operation* op) { return effectOf(op) == Effect::None && runsOnHost(op); }
 
 /// Makes a constant of integers that are all known.
 void completeIntegers(Fact& fact, DType dtype) {
@@ -77,10 +69,10 @@ void completeIntegers(Fact& fact, DType dtype) {
 
 } // namespace
 
-FactAnalysis::FactAnalysis(func::FuncOp function) : cells_(std::make_shared<Cells>(function)) {
+FactAnalysis::FactAnalysis(func::FuncOp function) : handles_(std::make_shared<Handles>(function)) {
   function.walk([&](Operation* op) { stale_.insert(op); });
   for (Value argument : function.getArguments())
-    widen(argument, factOfArgument(argument));
+    widen(argument, factOfType(cast<TensorType>(argument.getType())));
   visit(function.front());
   // Left unreached, a failing op would make a constant of whatever it feeds, and its error would be lost.
   assumesSuccess_ = true;
@@ -171,10 +163,10 @@ void FactAnalysis::visitOp(Operation* op) {
     if (!at.operands.emplace_back(&(*this)[operand])->reached)
       return;
   at.out.assign(op->getNumResults(), Fact::unknown());
-  Rule rule = ruleFor(tfName(op));
+  Rule rule = ruleFor(op);
   if (rule)
     rule(at);
-  for (Operation* reader : cells_->visit(at))
+  for (Operation* reader : handles_->visit(at))
     for (; !isa<func::FuncOp>(reader); reader = reader->getParentOp())
       stale_.insert(reader);
   for (auto [fact, result] : llvm::zip(at.out, op->getResults())) {

@@ -1,6 +1,6 @@
 #include "tensorspool/Analysis/Failures.h"
 
-#include "tensorspool/Analysis/RunKernel.h"
+#include "tensorspool/Analysis/Ops.h"
 
 #include <mlir/Dialect/Traits.h>
 
@@ -12,19 +12,9 @@ namespace {
 
 /// Whether the op succeeds or fails by the shapes of its operands and the values of its constants alone.
 bool failsOnlyByShape(Operation* op) {
-  StringRef name = tfName(op);
-  if (llvm::is_contained({"MatMul", "BatchMatMulV2", "Einsum", "AddN", "BiasAdd", "Pack", "Unpack", "Squeeze",
-                          "Softmax", "LogSoftmax"},
-                         name))
-    return true;
-  if (name == "Split" || name == "Fill")
-    return static_cast<bool>(constantOf(op->getOperand(0)));
-  if (name == "ConcatV2")
-    return static_cast<bool>(constantOf(op->getOperands().back()));
-  return llvm::is_contained({"Reshape", "ExpandDims", "Transpose", "StridedSlice", "SplitV", "Tile",
-                             "BroadcastTo", "Sum", "Mean", "Max", "Min", "ReverseV2", "Range"},
-                            name) &&
-         llvm::all_of(op->getOperands().drop_front(), constantOf);
+  return is(op, Trait::FailsByShape) && llvm::all_of(op->getOpOperands(), [](OpOperand& operand) {
+           return !isSizeOperand(operand) || constantOf(operand.get());
+         });
 }
 
 /// Inference assumes that an op succeeds, so a static result does not prove that its operands fit. Trying
@@ -44,37 +34,29 @@ bool succeedsOnZeros(Operation* op) {
 /// Ops that only carry values about, or draw them. Their errors are not worth keeping them for.
 bool isBookkeeping(Operation* op) {
   // tf.map_fn wraps ragged rows in variants, and keeps those in lists.
-  auto elements = op->getAttrOfType<TypeAttr>("element_dtype");
-  if (tfName(op).ends_with("Variant") ||
-      (elements && tf::dtypeOf(elements.getValue()) == runtime::DType::Variant))
-    return true;
-  return llvm::is_contained({"ReadVariableOp", "EmptyTensorList", "TensorListPushBack", "OptionalFromValue",
-                             "OptionalNone", "FakeParam", "ZerosLike", "OnesLike"},
-                            tfName(op)) ||
+  return is(op, Trait::Bookkeeping) || (is(op, Family::List) && itemDType(op) == runtime::DType::Variant) ||
          (effectOf(op) == Effect::ReadsState && llvm::all_of(op->getOperands(), constantOf));
 }
 
 } // namespace
 
 bool cannotFail(Operation* op) {
-  StringRef name = tfName(op);
-  if (llvm::is_contained({"Const", "Shape", "Size", "Rank"}, name))
-    return true;
-  if (isElementwise(name) && op->getNumOperands() == 1)
+  bool isElementwise = is(op, Family::Elementwise);
+  if (is(op, Trait::NeverFails) || (isElementwise && op->getNumOperands() == 1))
     return true;
   auto isStatic = [](Value value) { return shapeOf(value).isFull() && !holdsObjects(dtypeOf(value)); };
-  if (name.empty() || !llvm::all_of(op->getOperands(), isStatic) || !llvm::all_of(op->getResults(), isStatic))
+  if (tfName(op).empty() || !llvm::all_of(op->getOperands(), isStatic) ||
+      !llvm::all_of(op->getResults(), isStatic))
     return false;
   // Shapes that only a call has fixed need not fit.
-  if (isElementwise(name) &&
+  if (isElementwise &&
       !OpTrait::util::staticallyKnownBroadcastable(llvm::map_to_vector(op->getOperands(), [](Value operand) {
         return SmallVector<int64_t, 6>(cast<TensorType>(operand.getType()).getShape());
       })))
     return false;
-  if (isElementwise(name))
-    return !isInteger(dtypeOf(op->getResult(0))) ||
-           !(name.contains("Div") || name.contains("Mod") || name == "Pow");
-  return name == "ZerosLike" || name == "OnesLike" || (failsOnlyByShape(op) && succeedsOnZeros(op));
+  if (isElementwise)
+    return !isInteger(dtypeOf(op->getResult(0))) || !is(op, Trait::FailsOnIntegers);
+  return is(op, Trait::ReadsOnlyShape) || (failsOnlyByShape(op) && succeedsOnZeros(op));
 }
 
 bool belongsToGradient(Operation* op) {

@@ -1,6 +1,5 @@
 // Ops that move elements. Shapes are computed with these, so they also follow the elements of short vectors.
 #include "Rules.h"
-#include "tensorspool/Analysis/RunKernel.h"
 #include "tensorspool/Analysis/Slicing.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 
@@ -122,7 +121,7 @@ void concat(Inference& at) {
 }
 
 void split(Inference& at) {
-  bool even = tfName(at.op) == "Split";
+  bool even = is(at.op, Op::Split);
   Shape shape = at.shape(even ? 1 : 0);
   std::optional<int> axis = at.axis(even ? 0 : 2, shape.rank());
   if (!axis)
@@ -282,7 +281,7 @@ void addLayoutRules(Rules& rules) {
   };
   rules["Size"] = rules["Rank"] = [](Inference& at) {
     at.give({});
-    int64_t value = tfName(at.op) == "Size" ? elementCount(at.shape(0)) : at.shape(0).rank();
+    int64_t value = is(at.op, Op::Size) ? elementCount(at.shape(0)) : at.shape(0).rank();
     if (value >= 0 && value <= INT32_MAX)
       at.out[0].integers = {value};
   };
@@ -305,16 +304,10 @@ void addLayoutRules(Rules& rules) {
   rules["Pad"] = rules["PadV2"] = rules["MirrorPad"] = pad;
   rules["Range"] = range;
   rules["OneHot"] = oneHot;
-  rules["Fill"] = rules["StridedSliceGrad"] = [](Inference& at) { at.give(at.shapeIn(0)); };
   rules["BroadcastTo"] = [](Inference& at) { at.give(at.shapeIn(1)); };
   rules["ScatterNd"] = [](Inference& at) { at.give(at.shapeIn(2)); };
   rules["EnsureShape"] = [](Inference& at) { at.give(refined(at.shape(0), shapeAttribute(at))); };
   rules["ConcatOffset"] = [](Inference& at) { llvm::fill(at.out, Fact::ofShape(at.shape(1))); };
-  for (const char* name :
-       {"ReverseV2", "Roll", "MatrixBandPart", "MatrixSetDiagV3", "InvertPermutation", "TensorScatterUpdate",
-        "TensorScatterAdd", "TensorScatterSub", "TensorScatterMin", "TensorScatterMax",
-        "TensorStridedSliceUpdate", "_AddScattered", "_AddSegments", "_AddPadded", "_AddZeros"})
-    rules[name] = [](Inference& at) { at.give(at.shape(0)); };
 }
 
 } // namespace tensorspool

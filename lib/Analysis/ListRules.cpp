@@ -104,7 +104,8 @@ void giveListOfRows(Inference& at, size_t shapeOperand, bool mayBeUnset, int64_t
                              .item = rowOf(at.in(0)),
                              .declaredShape = at.in(shapeOperand),
                              .mayBeUnset = mayBeUnset,
-                             .length = length});
+                             .length = length,
+                             .isList = true});
 }
 
 void giveContent(Inference& at) {
@@ -138,11 +139,12 @@ void inferVariantSum(Inference& at) {
 
 void addListRules(Rules& rules) {
   rules["EmptyTensorList"] = [](Inference& at) {
-    at.out[0] = Fact::holding({.declaredShape = at.in(0), .length = 0});
+    at.out[0] = Fact::holding({.declaredShape = at.in(0), .length = 0, .isList = true});
   };
   rules["TensorListReserve"] = [](Inference& at) {
     int64_t length = std::max<int64_t>(at.integer(1).value_or(-1), -1);
-    at.out[0] = Fact::holding({.declaredShape = at.in(0), .mayBeUnset = true, .length = length});
+    at.out[0] =
+        Fact::holding({.declaredShape = at.in(0), .mayBeUnset = true, .length = length, .isList = true});
   };
   rules["TensorListFromTensor"] = [](Inference& at) {
     giveListOfRows(at, 1, false, at.shape(0).rank() > 0 ? at.shape(0)[0] : -1);

@@ -5,6 +5,8 @@ namespace tensorspool {
 using runtime::DType;
 using runtime::Shape;
 
+namespace {
+
 void inferElementwise(Inference& at) {
   if (!boolAttribute(at.op, "incompatible_shape_error", true) && at.shape(0).rank() != 0 &&
       at.shape(1).rank() != 0 && !(at.shape(0).isFull() && at.shape(1).isFull()))
@@ -14,11 +16,9 @@ void inferElementwise(Inference& at) {
     shape = broadcastShapes(shape, operand->shape);
   at.give(shape);
   auto fits = [](std::optional<int64_t> number) { return llvm::isInt<32>(number.value_or(0)); };
-  if (tfName(at.op) == "Cast" && llvm::all_of(at.in(0).integers, fits))
+  if (is(at.op, Op::Cast) && llvm::all_of(at.in(0).integers, fits))
     at.out[0].integers = at.in(0).integers;
 }
-
-namespace {
 
 void likeFirst(Inference& at) { at.give(at.shape(0)); }
 void likeSecond(Inference& at) { at.give(at.shape(1)); }
@@ -104,23 +104,17 @@ void ofShapeOperand(Inference& at) { at.give(at.shapeIn(0)); }
 
 } // namespace
 
+Rule ruleByTraits(mlir::Operation* op) {
+  return is(op, Family::Elementwise) ? inferElementwise
+         : is(op, Trait::KeepsShape) ? likeFirst
+         : is(op, Trait::TakesShape) ? ofShapeOperand
+         : is(op, Trait::Reduces)    ? reduction
+                                     : nullptr;
+}
+
 void addMathRules(Rules& rules) {
-  for (const char* name : {"BiasAdd", "ClipByValue", "Softmax", "LogSoftmax", "Cumsum", "Cumprod", "OnesLike",
-                           "CumulativeLogsumexp", "Cholesky", "MatrixInverse", "CheckNumerics"})
-    rules[name] = likeFirst;
-  for (const char* name : {"Sum", "Mean", "Prod", "Max", "Min", "All", "Any", "ArgMax", "ArgMin"})
-    rules[name] = reduction;
   for (const char* name : {"MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "_MatMulOfRow"})
     rules[name] = matMul;
-  for (const char* name : {"RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal",
-                           "StatelessRandomUniformV2", "StatelessRandomUniformIntV2",
-                           "StatelessRandomNormalV2", "StatelessTruncatedNormalV2"})
-    rules[name] = ofShapeOperand;
-  for (const char* name :
-       {"AsString", "RegexFullMatch", "RegexReplace", "StaticRegexFullMatch", "StaticRegexReplace",
-        "StringLength", "StringLower", "StringStrip", "StringToHashBucket", "StringToHashBucketFast",
-        "StringToNumber", "StringUpper", "UnicodeScript"})
-    rules[name] = likeFirst;
   rules["AddN"] = rules["ZerosLike"] = likeAll;
   rules["Select"] = likeSecond;
   rules["Einsum"] = einsum;

@@ -1,36 +1,49 @@
 #include "tensorspool/Analysis/Ops.h"
+#include "tensorspool/runtime/FlushDenormals.h"
 
+#include "tensorspool/Dialect/Spool/SpoolDialect.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 
 namespace tensorspool {
 
 using namespace mlir;
+using runtime::Tensor;
 
-namespace {
-
-llvm::StringSet<> namesIn(StringRef text) {
-  return llvm::StringSet<>(llvm::from_range, llvm::split(text, ' '));
+Operation* producer(Value value, Op op) {
+  return is(value.getDefiningOp(), op) ? value.getDefiningOp() : nullptr;
 }
 
-} // namespace
-
-StringRef tfName(Operation* op) {
-  StringRef name = op ? op->getName().getStringRef() : "";
-  return name.consume_front("tf.") ? name : "";
+Value uncast(Value value) {
+  while (auto cast = value.getDefiningOp<spool::CastOp>())
+    value = cast.getInput();
+  return value;
 }
 
-Operation* producer(Value value, StringRef name) {
-  return tfName(value.getDefiningOp()) == name ? value.getDefiningOp() : nullptr;
+SmallVector<Value, 3> carriedTo(OpOperand& use) {
+  bool yields = isa<scf::YieldOp>(use.getOwner());
+  Operation* op = yields ? use.getOwner()->getParentOp() : use.getOwner();
+  unsigned index = use.getOperandNumber();
+  if (auto loop = dyn_cast<scf::WhileOp>(op))
+    return {loop.getBeforeArguments()[index], loop.getAfterArguments()[index], loop.getResult(index)};
+  return yields ? SmallVector<Value, 3>{op->getResult(index)} : SmallVector<Value, 3>();
 }
 
-Operation* createTf(OpBuilder& builder, Location location, StringRef name, TypeRange results,
-                    ValueRange operands, ArrayRef<NamedAttribute> attributes) {
-  return builder.create(location, builder.getStringAttr("tf." + name), operands, results, attributes);
+SmallVector<Value, 2> carriedInto(Operation* op, unsigned result) {
+  if (auto loop = dyn_cast<scf::WhileOp>(op))
+    return {loop.getInits()[result], loop.getYieldOp().getOperand(result)};
+  return llvm::map_to_vector<2>(op->getRegions(),
+                                [&](Region& region) { return region.front().back().getOperand(result); });
+}
+
+Operation* createTf(OpBuilder& builder, Location location, Op op, TypeRange results, ValueRange operands,
+                    ArrayRef<NamedAttribute> attributes) {
+  return builder.create(location, builder.getStringAttr(liftedName(traitsOf(op).name)), operands, results,
+                        attributes);
 }
 
 Value createConstant(OpBuilder& builder, Location location, const runtime::Tensor& value) {
   DenseElementsAttr elements = tf::toAttribute(builder.getContext(), value);
-  return createTf(builder, location, "Const", elements.getType(), {},
+  return createTf(builder, location, Op::Const, elements.getType(), {},
                   {{"dtype", TypeAttr::get(elements.getElementType())}, {"value", elements}})
       ->getResult(0);
 }
@@ -59,13 +72,23 @@ Integers intsAttribute(Operation* op, StringRef name) {
   return values;
 }
 
-TensorType elementsOf(Value list) {
-  auto variant = dyn_cast<tf::VariantType>(getElementTypeOrSelf(list));
-  return variant && variant.getSubtypes().size() == 1 ? variant.getSubtypes()[0] : TensorType();
+runtime::DType itemDType(Operation* maker) {
+  auto declared = maker->getAttrOfType<TypeAttr>(is(maker, Family::List)  ? "element_dtype"
+                                                 : is(maker, Op::StackV2) ? "elem_type"
+                                                                          : "dtype");
+  return declared ? tf::dtypeOf(declared.getValue()) : runtime::DType::Invalid;
 }
 
+Value accessedValue(Operation* op) {
+  if (is(op, Trait::WritesSlots))
+    return op->getOperand(is(op, Op::StackPushV2, Op::TensorArraySplitV3) ? 1 : 2);
+  return is(op, Trait::ReadsSlots) ? op->getResult(0) : Value();
+}
+
+TensorType elementsOf(Value list) { return isHandle(list) ? TensorType() : tf::heldType(list.getType()); }
+
 DenseElementsAttr constantOf(Value value) {
-  Operation* op = producer(value, "Const");
+  Operation* op = producer(value, Op::Const);
   return op ? op->getAttrOfType<DenseElementsAttr>("value") : DenseElementsAttr();
 }
 
@@ -90,35 +113,32 @@ const runtime::Kernel* kernelFor(Operation* op) {
   return kernel && (!kernel->accepts || kernel->accepts(tf::siteOf(op).attributes)) ? kernel : nullptr;
 }
 
+bool runsOnHost(Operation* op) { return !tfName(op).empty() && !is(op, Op::Const) && !kernelFor(op); }
+
+std::optional<std::vector<Tensor>> runKernel(Operation* op, MutableArrayRef<Tensor> operands,
+                                             function_ref<void(const runtime::Error&)> failed) {
+  const runtime::Kernel* kernel = effectOf(op) == Effect::None ? kernelFor(op) : nullptr;
+  if (!kernel)
+    return std::nullopt;
+  runtime::Site site = tf::siteOf(op);
+  llvm::SmallVector<Tensor*> pointers(llvm::make_pointer_range(operands));
+  std::vector<Tensor> results(op->getNumResults());
+  runtime::KernelCall call(site, pointers, 0, results);
+  try {
+    runtime::FlushDenormals flush;
+    kernel->run(call);
+  } catch (const runtime::Error& error) {
+    if (failed)
+      failed(error);
+    return std::nullopt; // The program raises it, if it gets that far.
+  }
+  return results;
+}
+
 Effect effectOf(Operation* op) {
-  static const auto readers = namesIn(
-      "ReadVariableOp ResourceGather ResourceGatherNd VariableShape VarIsInitializedOp Empty "
-      "RandomUniform RandomUniformInt RandomStandardNormal TruncatedNormal Multinomial RandomShuffle");
-  if (!op->hasAttr(tf::kStateful))
-    return Effect::None;
-  return readers.contains(tfName(op)) ? Effect::ReadsState : Effect::ChangesState;
-}
-
-bool isElementwise(StringRef name) {
-  static const auto names = namesIn(
-      "Abs Acos Acosh Add AddV2 Angle Asin Asinh Atan Atan2 Atanh BitwiseAnd BitwiseOr BitwiseXor Cast Ceil "
-      "Complex ComplexAbs Conj Cos Cosh Digamma Div DivNoNan Elu EluGrad Equal Erf Erfc Erfinv Exp Expm1 "
-      "Floor FloorDiv FloorMod Greater GreaterEqual Imag Inv Invert IsFinite IsInf IsNan LeakyRelu "
-      "LeakyReluGrad LeftShift Less LessEqual Lgamma Log Log1p LogicalAnd LogicalNot LogicalOr Maximum "
-      "Minimum Mod Mul MulNoNan Ndtri Neg NotEqual Pow Real RealDiv Reciprocal ReciprocalGrad Relu Relu6 "
-      "Relu6Grad ReluGrad RightShift Rint Round Rsqrt RsqrtGrad SelectV2 Selu SeluGrad Sigmoid SigmoidGrad "
-      "Sign Sin Sinh Softplus SoftplusGrad Softsign Sqrt SqrtGrad Square SquaredDifference Sub Tan Tanh "
-      "TanhGrad TruncateDiv TruncateMod Xdivy Xlog1py Xlogy");
-  return names.contains(name);
-}
-
-bool updatesFirstOperand(Operation* op) {
-  static const auto names =
-      namesIn("TensorListSetItem TensorListPushBack TensorListPopBack TensorListResize "
-              "TensorListScatterIntoExistingList TensorScatterUpdate TensorScatterAdd TensorScatterSub "
-              "TensorScatterMin TensorScatterMax TensorStridedSliceUpdate _AddScattered _AddSegments "
-              "_AddPadded _AddToSlots _AddZeros _TensorListAppendRows");
-  return names.contains(tfName(op));
+  return !op->hasAttr(tf::kStateful) ? Effect::None
+         : is(op, Trait::OnlyReads)  ? Effect::ReadsState
+                                     : Effect::ChangesState;
 }
 
 } // namespace tensorspool

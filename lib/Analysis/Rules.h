@@ -31,7 +31,8 @@ void addMathRules(Rules& rules);
 void addImageRules(Rules& rules);
 void addLayoutRules(Rules& rules);
 void addListRules(Rules& rules);
-void inferElementwise(Inference& at);
+/// Null unless a trait of the op says what its result is like.
+Rule ruleByTraits(mlir::Operation* op);
 /// AddN and ZerosLike, on lists and optionals.
 void inferVariantSum(Inference& at);
 

@@ -1,8 +1,8 @@
 #include "tensorspool/Analysis/Tapes.h"
 
 #include "tensorspool/Analysis/Arrays.h"
-#include "tensorspool/Analysis/Counters.h"
 #include "tensorspool/Analysis/Demands.h"
+#include "tensorspool/Analysis/Loops.h"
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
 
 namespace tensorspool {
@@ -10,12 +10,6 @@ namespace tensorspool {
 using namespace mlir;
 
 namespace {
-
-Value uncast(Value value) {
-  while (auto cast = value.getDefiningOp<spool::CastOp>())
-    value = cast.getInput();
-  return value;
-}
 
 /// Whether each step passes the variable on through pushes alone, which are added to `pushes`.
 bool isOnlyPushed(scf::WhileOp loop, unsigned variable, SmallVectorImpl<Operation*>& pushes) {
@@ -25,7 +19,7 @@ bool isOnlyPushed(scf::WhileOp loop, unsigned variable, SmallVectorImpl<Operatio
     if (!op || op->getBlock() != loop.getAfterBody())
       return false;
     unsigned index = cast<OpResult>(version).getResultNumber();
-    if (tfName(op) == "TensorListPushBack")
+    if (is(op, Op::TensorListPushBack))
       pushes.push_back(op);
     else if (auto inner = dyn_cast<scf::WhileOp>(op);
              inner ? !isOnlyPushed(inner, index, pushes) : !isa<spool::CastOp>(op))
@@ -42,7 +36,7 @@ bool isOnlyPopped(Value list) {
       bool fits = isa<func::ReturnOp>(user)
                       ? user->getParentOp()->hasAttr(kResultDemands) // A backward function gets it.
                       : tfName(user).empty() || storedOperand(user) == &use ||
-                            llvm::is_contained({"TensorListPopBack", "ZerosLike"}, tfName(user));
+                            is(user, Op::TensorListPopBack, Op::ZerosLike);
       if (!fits)
         return false;
     }
@@ -54,12 +48,12 @@ void collectKept(Value value, SmallVector<Value>& kept) {
   Operation* op = value.getDefiningOp();
   bool isVariant = dtypeOf(value) == runtime::DType::Variant;
   if (isVariant && isa_and_present<scf::IfOp, scf::IndexSwitchOp>(op))
-    for (Region& region : op->getRegions())
-      collectKept(region.front().getTerminator()->getOperand(cast<OpResult>(value).getResultNumber()), kept);
-  else if (tfName(op) == "OptionalFromValue")
+    for (Value yielded : carriedInto(op, cast<OpResult>(value).getResultNumber()))
+      collectKept(yielded, kept);
+  else if (is(op, Op::OptionalFromValue))
     for (Value operand : op->getOperands())
       collectKept(operand, kept);
-  else if (tfName(op) != "OptionalNone")
+  else if (!is(op, Op::OptionalNone))
     kept.push_back(value);
 }
 
@@ -84,7 +78,7 @@ SmallVector<LoopTape> tapesOf(scf::WhileOp loop) {
   SmallVector<LoopTape> tapes;
   for (auto [variable, initial] : llvm::enumerate(loop.getInits())) {
     LoopTape tape{static_cast<unsigned>(variable)};
-    if (!producer(uncast(initial), "EmptyTensorList") || !isOnlyPushed(loop, variable, tape.pushes) ||
+    if (!producer(uncast(initial), Op::EmptyTensorList) || !isOnlyPushed(loop, variable, tape.pushes) ||
         tape.pushes.empty() || !isOnlyPopped(loop.getResult(variable)))
       continue;
     if (tape.pushes.size() == 1 && tape.pushes[0]->getParentOp() == loop)
@@ -101,7 +95,7 @@ bool needsCheckpoints(scf::WhileOp loop) {
     return false;
   double steps = INFINITY, bytes = 0;
   for (Value bound : stepLimits(loop))
-    if (std::optional<Integers> count = bound ? constantIntegers(bound) : std::nullopt)
+    if (std::optional<Integers> count = constantIntegers(bound))
       steps = std::min<double>(steps, count->front());
   for (const LoopTape& tape : tapes)
     bytes += tape.stepBytes ? static_cast<double>(*tape.stepBytes + 1) : INFINITY;
@@ -115,11 +109,8 @@ SmallVector<Value> keptValues(Operation* push) {
 }
 
 bool isUnrepeatable(Operation* op) {
-  StringRef name = tfName(op);
-  if (name.empty() || name == "Const")
-    return false;
   // The runtime repeats the draws of an op that has a generator of its own.
-  return !kernelFor(op) || (effectOf(op) != Effect::None && !op->hasAttr("seed2"));
+  return runsOnHost(op) || (effectOf(op) != Effect::None && !op->hasAttr("seed2"));
 }
 
 } // namespace tensorspool

@@ -1,6 +1,6 @@
 #include "tensorspool/Decompose/BufferBuilder.h"
+#include "tensorspool/Dialect/TF/Traits.h"
 
-#include "tensorspool/Dialect/TF/OpForms.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 
 #include <mlir/IR/Matchers.h>
@@ -40,7 +40,7 @@ SmallVector<int64_t> startOfRow(Value buffer, int64_t row) {
 
 std::optional<SmallVector<int64_t>> constantIntegers(Value value) {
   DenseIntElementsAttr elements;
-  if (Operation* op = value.getDefiningOp(); op && tf::nameOf(op) == "Const")
+  if (Operation* op = value.getDefiningOp(); is(op, Op::Const))
     elements = op->getAttrOfType<DenseIntElementsAttr>("value");
   else
     matchPattern(value, m_Constant(&elements));

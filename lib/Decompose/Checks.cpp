@@ -69,13 +69,4 @@ RankedTensorType ElementShape::type(Type dtype) const {
   return known ? RankedTensorType::get(*shape_, dtype) : nullptr;
 }
 
-TensorType subtypeOf(Value handle) {
-  ArrayRef<TensorType> subtypes;
-  if (auto resource = dyn_cast<tf::ResourceType>(getElementTypeOrSelf(handle)))
-    subtypes = resource.getSubtypes();
-  else if (auto variant = dyn_cast<tf::VariantType>(getElementTypeOrSelf(handle)))
-    subtypes = variant.getSubtypes();
-  return subtypes.size() == 1 ? subtypes[0] : nullptr;
-}
-
 } // namespace tensorspool::decompose

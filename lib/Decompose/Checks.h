@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tensorspool/Decompose/BufferBuilder.h"
+#include "tensorspool/Dialect/TF/RuntimeValues.h"
 
 namespace tensorspool::decompose {
 
@@ -31,7 +32,6 @@ private:
   std::optional<llvm::SmallVector<int64_t>> shape_;
 };
 
-/// The one subtype of a resource or variant, or null.
-mlir::TensorType subtypeOf(mlir::Value handle);
+inline mlir::TensorType subtypeOf(mlir::Value handle) { return tf::heldType(handle.getType()); }
 
 } // namespace tensorspool::decompose

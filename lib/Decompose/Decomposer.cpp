@@ -66,7 +66,7 @@ void Decomposer::define(Value collection, Parts parts) { parts_[collection] = ke
 
 void Decomposer::replace(Value old, Value replacement) {
   old.replaceUsesWithIf(replacement, [&](OpOperand& use) {
-    return old.getType() == replacement.getType() || !tf::nameOf(use.getOwner()).empty();
+    return old.getType() == replacement.getType() || !tfName(use.getOwner()).empty();
   });
   if (old.use_empty())
     return;
@@ -345,8 +345,8 @@ LogicalResult Decomposer::rewriteOp(Operation* op) {
     return rewriteFunctional(op, *form);
 
   if (op->getNumRegions()) {
-    bool loop = isa<scf::WhileOp>(op) || tf::nameOf(op) == "WhileRegion";
-    if (rules_.isResource && tf::nameOf(op).ends_with("Region") && failed(rejectResources(op)))
+    bool loop = isa<scf::WhileOp>(op) || is(op, Op::WhileRegion);
+    if (rules_.isResource && is(op, Trait::HasRegions) && failed(rejectResources(op)))
       return failure();
     if (anyCollection(signatureOf(op->getOperands())) && (!loop || rules_.isResource))
       return op->emitOpError("takes a ") << rules_.noun << " into its regions";
@@ -356,7 +356,7 @@ LogicalResult Decomposer::rewriteOp(Operation* op) {
 
   if (tf::forwardsOperands(op) || (isa<tensor::CastOp>(op) && partsOf(op->getOperand(0)))) {
     // Only a collection has no gradient to stop.
-    if (tf::nameOf(op) == "StopGradient" && !partsOf(op->getOperand(0)))
+    if (is(op, Op::StopGradient) && !partsOf(op->getOperand(0)))
       return success();
     for (auto [operand, result] : llvm::zip(op->getOperands(), op->getResults()))
       if (Parts* parts = partsOf(operand))

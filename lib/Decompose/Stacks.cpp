@@ -16,12 +16,12 @@ public:
 
 private:
   LogicalResult rewrite(Operation* op, BufferBuilder& b) override {
-    StringRef name = tf::nameOf(op);
-    if (name == "StackV2")
+
+    if (is(op, Op::StackV2))
       return create(op, b);
-    if (!llvm::is_contained({"StackPushV2", "StackPopV2", "StackCloseV2"}, name))
+    if (!is(op, Op::StackPushV2, Op::StackPopV2, Op::StackCloseV2))
       return success();
-    if (name == "StackCloseV2")
+    if (is(op, Op::StackCloseV2))
       return retire(op);
     Parts* stack = partsOf(op->getOperand(0));
     if (!stack)
@@ -29,7 +29,7 @@ private:
 
     Value bufferVariable = stack->values[0], sizeVariable = stack->values[1];
     Value buffer = b.read(bufferVariable), size = b.read(sizeVariable), element;
-    if (name == "StackPushV2") {
+    if (is(op, Op::StackPushV2)) {
       element = op->getOperand(1);
       if (failed(checkFits(op, element.getType(), elementOf(typeOf(buffer)))))
         return failure();
@@ -51,7 +51,7 @@ private:
     auto declared = op->getAttrOfType<TypeAttr>("elem_type");
     Type dtype = declared ? declared.getValue() : nullptr;
     for (Operation* user : usersOf(op->getResult(0)))
-      if (tf::nameOf(user) == "StackPushV2") {
+      if (is(user, Op::StackPushV2)) {
         shape.learn(typeOf(user->getOperand(1)));
         dtype = dtype ? dtype : typeOf(user->getOperand(1)).getElementType();
       }

@@ -46,24 +46,24 @@ Value zeroedVariable(BufferBuilder& b, RankedTensorType buffer) {
 }
 
 StringAttr sourceOf(Operation* op) {
-  return tf::nameOf(op) == "TensorArrayGradV3" ? op->getAttrOfType<StringAttr>("source") : nullptr;
+  return is(op, Op::TensorArrayGradV3) ? op->getAttrOfType<StringAttr>("source") : nullptr;
 }
 
 ElementShape elementShapeOf(Operation* array) {
   ElementShape shape;
   shape.learn(array->getAttr("element_shape"));
   for (Operation* user : usersOf(array->getResult(0))) {
-    StringRef name = tf::nameOf(user);
-    if (name == "TensorArrayWriteV3") {
+
+    if (is(user, Op::TensorArrayWriteV3)) {
       shape.learn(typeOf(user->getOperand(2)));
-    } else if (name == "TensorArrayReadV3") {
+    } else if (is(user, Op::TensorArrayReadV3)) {
       shape.learn(typeOf(user->getResult(0)));
-    } else if (name == "TensorArrayScatterV3") {
+    } else if (is(user, Op::TensorArrayScatterV3)) {
       shape.learnFromRows(typeOf(user->getOperand(2)));
-    } else if (name == "TensorArrayGatherV3") {
+    } else if (is(user, Op::TensorArrayGatherV3)) {
       shape.learnFromRows(typeOf(user->getResult(0)));
       shape.learn(user->getAttr("element_shape"));
-    } else if (name == "TensorArraySplitV3") {
+    } else if (is(user, Op::TensorArraySplitV3)) {
       TensorType joined = typeOf(user->getOperand(1));
       auto lengths = constantIntegers(user->getOperand(2));
       if (lengths && !lengths->empty() && lengths->front() >= 0 && joined.hasRank() && joined.getRank() > 0)
@@ -95,14 +95,14 @@ private:
             {"TensorArraySizeV3", &ArrayDecomposer::size},
             {"TensorArrayGradV3", &ArrayDecomposer::gradient},
         };
-    StringRef name = tf::nameOf(op);
-    if (name == "TensorArrayV3")
+
+    if (is(op, Op::TensorArrayV3))
       return create(op, b);
-    if (name == "TensorArrayCloseV3")
+    if (is(op, Op::TensorArrayCloseV3))
       return retire(op);
-    if (name == "TensorArrayGradWithShape")
+    if (is(op, Op::TensorArrayGradWithShape))
       return op->emitOpError("is not supported");
-    auto rule = rules.lookup(name);
+    auto rule = rules.lookup(tfName(op));
     if (!rule)
       return success();
     Parts* parts = partsOf(op->getOperand(0));
@@ -139,10 +139,8 @@ private:
     request->getParentOfType<func::FuncOp>().walk([&](Operation* op) {
       alone &= op == request || (sourceOf(op) != sourceOf(request) && !tf::asFunctional(op));
     });
-    return alone && llvm::all_of(request->getResult(0).getUsers(), [](Operation* user) {
-             return llvm::is_contained({"TensorArrayWriteV3", "TensorArrayScatterV3", "TensorArraySplitV3"},
-                                       tf::nameOf(user));
-           });
+    return alone && llvm::all_of(request->getResult(0).getUsers(),
+                                 [](Operation* user) { return is(user, Trait::WritesSlots); });
   }
 
   static Value gradientOf(BufferBuilder& b, Array array, Attribute source) {

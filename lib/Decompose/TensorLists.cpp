@@ -41,12 +41,11 @@ private:
         {"TensorListScatterIntoExistingList", {&ListDecomposer::scatter}},
     };
 
-    StringRef name = tf::nameOf(op);
-    if (name == "EmptyTensorList" || name == "TensorListReserve")
-      return create(op, b, /*fixed=*/name == "TensorListReserve");
-    if (name == "TensorListFromTensor")
+    if (is(op, Op::EmptyTensorList, Op::TensorListReserve))
+      return create(op, b, /*fixed=*/is(op, Op::TensorListReserve));
+    if (is(op, Op::TensorListFromTensor))
       return fromTensor(op, b);
-    if (auto rule = rules.find(name); rule != rules.end()) {
+    if (auto rule = rules.find(tfName(op)); rule != rules.end()) {
       if (partsOf(op->getOperand(0)))
         return (this->*rule->second.rewrite)(op, b, listOf(op->getOperand(0)));
       if (rule->second.nameInError.empty())
@@ -55,9 +54,9 @@ private:
     }
     if (llvm::none_of(op->getOperands(), [&](Value operand) { return partsOf(operand); }))
       return success();
-    if (name == "AddN" || name == "ZerosLike")
+    if (is(op, Op::AddN, Op::ZerosLike))
       return applyToBuffers(op, b);
-    if (name.starts_with("TensorList"))
+    if (is(op, Family::List))
       return op->emitOpError(
           "is not supported on a list of fixed capacity; use -spool-bufferize-collections");
     return success();
@@ -205,7 +204,7 @@ private:
         return failure();
     }
     List list = listOf(op->getOperand(0));
-    list.buffer = b.value(tf::nameOf(op), list.buffer.getType(), buffers);
+    list.buffer = b.value(tfName(op), list.buffer.getType(), buffers);
     return giveList(op, list);
   }
 };

@@ -4,10 +4,12 @@
 #include "Report.h"
 #include "tensorspool/Analysis/Demands.h"
 #include "tensorspool/Analysis/Tapes.h"
-#include "tensorspool/Driver/Pipeline.h"
+#include "tensorspool/Dialect/Spool/SpoolDialect.h"
+#include "tensorspool/Dialect/TF/TFDialect.h"
+#include "tensorspool/Dialect/TF/Traits.h"
 #include "tensorspool/Native/Emit.h"
 #include "tensorspool/Native/Machine.h"
-#include "tensorspool/Transforms/Gradients.h"
+#include "tensorspool/Transforms/Transforms.h"
 #include "tensorspool/runtime/Tapes.h"
 
 #include <llvm/Bitcode/BitcodeWriter.h>
@@ -54,7 +56,7 @@ runtime::Tensor loadLoop(runtime::ProgramImage image, llvm::StringRef object) {
 /// Gives each checkpointed loop the code of its steps.
 void linkLoops(runtime::ProgramImage& image, const llvm::StringMap<runtime::Tensor>& loops) {
   for (runtime::Site& site : image.sites)
-    if (site.origin.op == "_CheckpointedLoop")
+    if (site.origin.op == traitsOf(Op::CheckpointedLoop).name)
       if (const auto* steps = site.attributes.find<runtime::FunctionName>("steps"))
         site.attributes.set("code", {loops.lookup(steps->name)});
 }
@@ -71,6 +73,19 @@ void annotate(mlir::ModuleOp module, const CompileOptions& options) {
 
 } // namespace
 
+void registerDialects(mlir::DialectRegistry& registry) {
+  registry.insert<mlir::func::FuncDialect, mlir::scf::SCFDialect, spool::SpoolDialect, tf::TFDialect,
+                  tf::TFTypeDialect>();
+}
+
+std::unique_ptr<mlir::MLIRContext> makeContext() {
+  mlir::DialectRegistry registry;
+  registerDialects(registry);
+  auto context = std::make_unique<mlir::MLIRContext>(registry, mlir::MLIRContext::Threading::DISABLED);
+  context->loadAllAvailableDialects();
+  return context;
+}
+
 UnsupportedOps::UnsupportedOps(std::vector<runtime::Origin> ops)
     : Error(runtime::Code::Unimplemented, "tensorspool does not compile " + namesOf(ops), ops.at(0)),
       ops(std::move(ops)) {}
@@ -86,8 +101,8 @@ CompiledObject compileToObject(mlir::ModuleOp module, const CompileOptions& opti
   native::Machine machine(options.cpu, options.target);
   record("imported", *module.getOperation());
   annotate(module, options);
-  mlir::func::FuncOp main =
-      prepare(module, [&](llvm::StringRef stage) { record(stage, *module.getOperation()); });
+  mlir::func::FuncOp main = lift(module);
+  prepare(main, Backend::Native, [&](llvm::StringRef stage) { record(stage, *module.getOperation()); });
   describe(main, report);
   if (!options.fallback && !report.hostOps.empty())
     throw UnsupportedOps(report.hostOps);

@@ -3,11 +3,7 @@
 #include "tensorspool/Analysis/Arrays.h"
 #include "tensorspool/Analysis/Demands.h"
 #include "tensorspool/Analysis/Tapes.h"
-#include "tensorspool/Dialect/Spool/SpoolDialect.h"
-#include "tensorspool/Dialect/TF/TFDialect.h"
 #include "tensorspool/runtime/List.h"
-
-#include <mlir/Dialect/SCF/IR/SCF.h>
 
 namespace tensorspool {
 
@@ -15,13 +11,11 @@ using namespace mlir;
 
 namespace {
 
-bool runsOnHost(Operation* op) { return !tfName(op).empty() && tfName(op) != "Const" && !kernelFor(op); }
-
 /// Follows a handle through loops, branches and the ops that merely hold it.
 ArgumentUse useOf(Value argument) {
   if (dtypeOf(argument) != runtime::DType::Resource)
     return ArgumentUse::Value;
-  if (cast<tf::ResourceType>(getElementTypeOrSelf(argument)).getSubtypes().empty())
+  if (!tf::heldType(argument.getType()))
     return ArgumentUse::HostHandle;
   ArgumentUse use = ArgumentUse::ReadVariable;
   llvm::SetVector<Value> holders;
@@ -33,14 +27,10 @@ ArgumentUse useOf(Value argument) {
         return ArgumentUse::HostHandle;
       if (effectOf(user) == Effect::ChangesState)
         use = ArgumentUse::WrittenVariable;
-      if (isa<scf::YieldOp>(user))
-        user = user->getParentOp();
-      if (auto loop = dyn_cast<scf::WhileOp>(user))
-        holders.insert_range(std::array<Value, 2>{loop.getBeforeArguments()[operand.getOperandNumber()],
-                                                  loop.getAfterArguments()[operand.getOperandNumber()]});
+      holders.insert_range(carriedTo(operand));
       for (OpResult result : user->getResults())
         if (holdsObjects(dtypeOf(result)) && dtypeOf(result) != runtime::DType::String &&
-            (user->getNumRegions() == 0 || result.getResultNumber() == operand.getOperandNumber()))
+            user->getNumRegions() == 0)
           holders.insert(result);
     }
   return use;
@@ -48,13 +38,9 @@ ArgumentUse useOf(Value argument) {
 
 std::vector<runtime::TensorType> elementTypes(Type type) {
   std::vector<runtime::TensorType> types;
-  while (auto list = dyn_cast<tf::VariantType>(getElementTypeOrSelf(type))) {
-    if (list.getSubtypes().size() != 1)
-      break;
-    TensorType item = list.getSubtypes()[0];
+  for (TensorType item; tf::dtypeOf(type) == runtime::DType::Variant && (item = tf::heldType(type));
+       type = item)
     types.push_back({tf::dtypeOf(item), tf::shapeOf(item)});
-    type = item;
-  }
   return types;
 }
 

@@ -48,7 +48,7 @@ SmallVector<size_t> derive(Operation* op, const OpSignature& signature,
 
 std::optional<std::vector<std::string>> completeAttributes(Operation* op) {
   thread_local importer::Library library({}, {});
-  const OpSignature* signature = tf::nameOf(op).empty() ? nullptr : library.signature(tf::nameOf(op));
+  const OpSignature* signature = tfName(op).empty() ? nullptr : library.signature(tfName(op));
   if (!signature)
     return std::nullopt;
   derive(op, *signature, signature->inputs, op->getOperandTypes());

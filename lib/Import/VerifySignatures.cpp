@@ -43,7 +43,7 @@ LogicalResult verifyConstant(Operation* op) {
 LogicalResult verifySignatures(ModuleOp module) {
   importer::Library library({}, {});
   WalkResult result = module.walk([&](Operation* op) -> WalkResult {
-    StringRef name = tf::nameOf(op);
+    StringRef name = tfName(op);
     const OpSignature* signature = library.signature(name);
     if (!signature)
       return success();

@@ -66,7 +66,7 @@ bool bindTables(ModuleOp module, std::vector<DeclaredTable>& tables, bool readsA
   bool changes = false;
   module.walk([&](Operation* op) {
     for (const Replacement& replacement : kReplacements)
-      if (tf::nameOf(op) == replacement.op && (readsAssets || !replacement.needsAssets())) {
+      if (tfName(op) == replacement.op && (readsAssets || !replacement.needsAssets())) {
         found.emplace_back(op, &replacement);
         changes |= replacement.role == Role::Changes || replacement.role == Role::FillsFromFile;
       }

@@ -25,7 +25,7 @@ constexpr std::pair<StringRef, StringRef> kReaders[] = {{"ReadVariableOp", "Iden
 
 StringRef valueForm(Operation* op) {
   for (auto [reader, form] : kReaders)
-    if (tf::nameOf(op) == reader)
+    if (tfName(op) == reader)
       return form;
   return "";
 }
@@ -75,7 +75,7 @@ private:
   }
 
   void visit(Operation* op) {
-    StringRef name = tf::nameOf(op);
+    StringRef name = tfName(op);
     ValueRange operands = op->getOperands(), results = op->getResults();
     if (auto function = dyn_cast<func::FuncOp>(op)) {
       if (function.isPublic()) {
@@ -125,7 +125,7 @@ void refreshTypes(ModuleOp module) {
     if (auto function = dyn_cast<func::FuncOp>(op))
       function.setType(builder.getFunctionType(function.front().getArgumentTypes(),
                                                function.front().getTerminator()->getOperandTypes()));
-    StringRef name = tf::nameOf(op);
+    StringRef name = tfName(op);
     std::optional<tf::FunctionalOp> form = tf::asFunctional(op);
     if (name == "Identity") {
       op->setAttr("T", importer::dtypeList(builder, op->getOperandTypes())[0]);
@@ -143,7 +143,7 @@ void refreshTypes(ModuleOp module) {
 auto mergeVariables(func::FuncOp main) {
   llvm::MapVector<ResourceName, Operation*, std::map<ResourceName, unsigned>> variables;
   for (Operation& op : llvm::make_early_inc_range(main.front())) {
-    if (tf::nameOf(&op) != "VarHandleOp")
+    if (tfName(&op) != "VarHandleOp")
       continue;
     ResourceName name =
         resourceName(op.getAttrOfType<StringAttr>("container").getValue(),

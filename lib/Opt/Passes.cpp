@@ -1,13 +1,12 @@
 // The flags of tensorspool-opt.
 #include "tensorspool/Decompose/Passes.h"
+#include "tensorspool/Analysis/Loops.h"
 
 #include "Programs.h"
 #include "tensorspool/Analysis/Arrays.h"
-#include "tensorspool/Driver/Pipeline.h"
+#include "tensorspool/Driver/Compile.h"
 #include "tensorspool/Import/VerifySignatures.h"
 #include "tensorspool/Opt/Opt.h"
-#include "tensorspool/Transforms/Gradients.h"
-#include "tensorspool/Transforms/MarkPolls.h"
 #include "tensorspool/Transforms/Transforms.h"
 
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
@@ -21,7 +20,8 @@ namespace {
 using Rewrite = std::function<LogicalResult(ModuleOp)>;
 
 struct Flag {
-  StringRef name, description;
+  std::string name;
+  StringRef description;
   Rewrite rewrite;
 };
 
@@ -77,6 +77,30 @@ void remarkOnArrays(func::FuncOp function) {
   }
 }
 
+void remarkOnLoop(scf::WhileOp loop) {
+  static constexpr const char* kRoles[] = {"invariant", "counter", "own slot",  "rows",
+                                           "pushed",    "popped",  "reduction", "state"};
+  InFlightDiagnostic remark = emitRemark(loop.getLoc());
+  Value count = stepCount(loop);
+  if (std::optional<Integers> steps = count ? constantIntegers(count) : std::nullopt)
+    remark << steps->front() << " ";
+  remark << (hasIndependentSteps(loop) ? "independent" : count ? "counted" : "uncounted") << " steps";
+  for (unsigned variable : llvm::seq(loop.getNumResults())) {
+    remark << (variable == 0 ? ": " : ", ") << kRoles[static_cast<int>(roleOf(loop, variable))];
+    if (int64_t stride = strideOf(loop, variable))
+      remark << " by " << stride;
+    for (const Limits::Limit& limit : limitsOf(loop).each)
+      if (limit.variable == variable)
+        remark << (limit.isUpper ? " below a limit" : " above a limit");
+  }
+}
+
+std::string flagOf(StringRef pass) {
+  std::string flag = "spool-" + llvm::convertToSnakeFromCamelCase(pass);
+  std::ranges::replace(flag, '_', '-');
+  return flag;
+}
+
 struct BufferizePass : PassWrapper<BufferizePass, OperationPass<ModuleOp>> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(BufferizePass)
 
@@ -107,35 +131,18 @@ void registerPasses() {
        decompose::decomposeTensorLists},
       {"tf-stack-ops-decomposition", "Turn each stack into variables that hold a buffer and a size",
        decompose::decomposeStacks},
-      {"spool-lift", "Inline calls into @main, and turn its control flow into scf", onModule(lift)},
-      {"spool-infer-shapes", "Infer shapes, constants and the elements of lists", onLifted(inferShapes)},
-      {"spool-simplify", "Merge equal ops, and forward what loops only pass on", onLifted(simplify)},
-      {"spool-remove-dead-code", "Keep only what results and effects need", onLifted(removeDeadCode)},
-      {"spool-fuse-updates", "Add a gradient to one element, not to a whole array", onLifted(fuseUpdates)},
-      {"spool-fold-zero-tapes", "Make zeros where they are read, not on a tape", onLifted(foldZeroTapes)},
+      {"spool-lift", "Inline calls into @main, and turn its control flow into scf",
+       onModule([](ModuleOp module) { lift(module); })},
+#define PASS(name, description) {flagOf(#name), description, onLifted(name)},
+#include "tensorspool/Transforms/Passes.def"
       {"spool-checkpoint-loops", "Let the runtime repeat steps in place of keeping their tapes",
        onLifted([](func::FuncOp function) { checkpointLoops(function); })},
-      {"spool-gather-from-one-read", "Let repeated steps gather without their variable",
-       onLifted(gatherFromOneRead)},
-      {"spool-hollow-tapes", "Keep arrays for a gradient without their elements", onLifted(hollowTapes)},
-      {"spool-shorten-tapes", "Keep fewer and flatter lists for a gradient", onLifted(shortenTapes)},
-      {"spool-find-independent-steps", "Mark loops that threads can share", onLifted(findIndependentSteps)},
-      {"spool-fix-broadcast-gradients", "Sum gradients over constant axes", onLifted(fixBroadcastGradients)},
-      {"spool-unwrap-ragged-rows", "Take tf.map_fn's ragged rows out of their variants",
-       onLifted(unwrapRaggedRows)},
-      {"spool-join-uneven-items", "Append rows to one list, where a loop's items are joined",
-       onLifted(joinUnevenItems)},
-      {"spool-widen-weights", "Convert a loop's 16-bit weights to float32 once", onLifted(widenWeights)},
-      {"spool-orient-factors", "Transpose a loop's small weights once", onLifted(orientFactors)},
-      {"spool-multiply-rows-ahead", "Batch the products of a loop's inputs with its weights",
-       onLifted(multiplyRowsAhead)},
-      {"spool-mark-polls", "Find the reads by which another thread can end a loop", onLifted(markPolls)},
-      {"spool-hoist-invariants", "Move unchanging work out of loops", onLifted(hoistInvariants)},
-      {"spool-read-before-updating", "Order ops so that updates are in place", onLifted(readBeforeUpdating)},
       {"spool-report-arrays", "Remark on each array's elements, length, storage and copies",
        onLifted(remarkOnArrays)},
-      {"spool-prepare", "All that runs before a back end",
-       onModule([](ModuleOp module) { prepare(module); })},
+      {"spool-report-loops", "Remark on each loop's steps, and on what each of its variables does",
+       onLifted([](func::FuncOp function) { function.walk(remarkOnLoop); })},
+      {"spool-prepare", "All that runs before the native back end",
+       onModule([](ModuleOp module) { prepare(lift(module), Backend::Native); })},
       {"spool-evaluate", "Run @main, and replace it by its results", onModule(evaluate)},
   };
   for (const Flag& flag : flags)

@@ -45,9 +45,9 @@ OwningOpRef<ModuleOp> asImported(ModuleOp original) {
         result.setType(UnrankedTensorType::get(cast<TensorType>(result.getType()).getElementType()));
     if (isa<tensor::CastOp>(op)) {
       op->replaceAllUsesWith(
-          createTf(builder, op->getLoc(), "Identity", op->getResultTypes(), op->getOperands()));
+          createTf(builder, op->getLoc(), Op::Identity, op->getResultTypes(), op->getOperands()));
       op->erase();
-    } else if (!completeAttributes(op) && tfName(op) == "MlirLocalVarOp") {
+    } else if (!completeAttributes(op) && is(op, Op::MlirLocalVarOp)) {
       op->setAttr(tf::kStateful, builder.getUnitAttr());
     }
   });

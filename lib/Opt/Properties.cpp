@@ -65,7 +65,7 @@ struct TextAdapter : PassWrapper<TextAdapter, OperationPass<>> {
 
   void forEachTensorFlowOp(void (*change)(Operation*)) {
     getOperation()->walk([&](Operation* op) {
-      if (!tf::nameOf(op).empty() && !op->isRegistered())
+      if (!tfName(op).empty() && !op->isRegistered())
         change(op);
     });
   }

@@ -8,15 +8,11 @@
 //
 // - While `repeats`, each op with an effect is skipped, and its results come from the runtime's journal.
 // - While `skipsOutputs`, an array that the loop only writes to keeps its length and nothing else.
-#include "Casts.h"
+#include "Patterns.h"
 #include "TfBuilder.h"
 #include "tensorspool/Analysis/Arrays.h"
-#include "tensorspool/Analysis/Counters.h"
 #include "tensorspool/Analysis/Demands.h"
 #include "tensorspool/Analysis/Tapes.h"
-#include "tensorspool/Dialect/Spool/SpoolDialect.h"
-#include "tensorspool/Transforms/Gradients.h"
-#include "tensorspool/Transforms/Loops.h"
 
 #include <mlir/IR/IRMapping.h>
 
@@ -44,19 +40,12 @@ Value typed(Value value, Type type) {
 
 Value scalar(Value value) { return typed(value, scalarOf(value.getContext(), dtypeOf(value))); }
 
-/// Leaves both blocks to be filled.
-scf::IfOp branchOn(OpBuilder& builder, Location location, Value flag, TypeRange results) {
-  return scf::IfOp::create(builder, location, results,
-                           spool::TruthOp::create(builder, location, builder.getI1Type(), flag),
-                           /*addThenBlock=*/true, /*addElseBlock=*/true);
-}
-
 /// Makes `if (flag) instead() else op` of the op. Only the results that are used leave the branches.
 void skipWhen(Value flag, Operation* op, function_ref<Value(TfBuilder&, OpResult)> instead) {
   auto used = llvm::filter_to_vector(op->getResults(), [](Value result) { return !result.use_empty(); });
   SmallVector<Value> results(used.begin(), used.end());
   TfBuilder builder(op);
-  scf::IfOp branch = branchOn(builder, op->getLoc(), flag, ValueRange(results).getTypes());
+  scf::IfOp branch = spool::createBranch(builder, op->getLoc(), flag, ValueRange(results).getTypes());
   for (auto [old, result] : llvm::zip(results, branch.getResults()))
     old.replaceAllUsesWith(result);
   op->moveBefore(branch.elseBlock(), branch.elseBlock()->end());
@@ -76,13 +65,11 @@ std::optional<SmallVector<Operation*>> writesOfOutput(scf::WhileOp loop, unsigne
   for (Value version : versionsOf(loop.getAfterArguments()[variable]))
     for (OpOperand& use : version.getUses()) {
       Operation* user = use.getOwner();
-      StringRef name = tfName(user);
-      if (!loop->isProperAncestor(user) || name.empty() || user->hasAttr(kHollow) ||
-          llvm::is_contained({"TensorListLength", "TensorListElementShape", "TensorListResize"}, name))
+      if (!loop->isProperAncestor(user) || tfName(user).empty() || user->hasAttr(kHollow) ||
+          (is(user, Family::List) && is(user, Trait::IgnoresItems, Op::TensorListResize)))
         continue;
-      if (use.getOperandNumber() != 0 ||
-          !(storedOperand(user) || name == "TensorListScatterIntoExistingList") ||
-          name == "OptionalFromValue")
+      if (use.getOperandNumber() != 0 || !is(user, Family::List) ||
+          !is(user, Trait::Stores, Op::TensorListScatterIntoExistingList))
         return std::nullopt;
       if (storedOperand(user))
         writes.push_back(user);
@@ -93,16 +80,16 @@ std::optional<SmallVector<Operation*>> writesOfOutput(scf::WhileOp loop, unsigne
 void skipWrite(Value flag, Operation* write) {
   skipWhen(flag, write, [&](TfBuilder& builder, Value result) {
     Value list = write->getOperand(0);
-    bool pushes = tfName(write) == "TensorListPushBack";
+    bool pushes = is(write, Op::TensorListPushBack);
     if (!pushes && !boolAttribute(write, "resize_if_index_out_of_bounds"))
       return list;
-    auto integer = [&](StringRef name, ValueRange operands) {
-      return scalar(builder.make(name, DType::Int32, operands));
+    auto integer = [&](Op op, ValueRange operands) {
+      return scalar(builder.make(op, DType::Int32, operands));
     };
-    Value length = integer("TensorListLength", list);
-    Value last = pushes ? length : integer("Reshape", {write->getOperand(1), builder.integers({})});
-    length = integer("Maximum", {length, integer("AddV2", {last, builder.integer(1)})});
-    return typed(builder.make("TensorListResize", DType::Variant, {list, length}), result.getType());
+    Value length = integer(Op::TensorListLength, list);
+    Value last = pushes ? length : integer(Op::Reshape, {write->getOperand(1), builder.integers({})});
+    length = integer(Op::Maximum, {length, integer(Op::AddV2, {last, builder.integer(1)})});
+    return typed(builder.make(Op::TensorListResize, DType::Variant, {list, length}), result.getType());
   });
 }
 
@@ -110,32 +97,32 @@ void skipEffect(Value flag, Operation* op, int64_t& keys) {
   skipWhen(flag, op, [&](TfBuilder& builder, Value result) {
     NamedAttribute key("key", builder.getI64IntegerAttr(keys++));
     OpBuilder after(op->getNextNode());
-    createTf(after, op->getLoc(), "_Note", {}, result, key);
-    return createTf(builder, op->getLoc(), "_Recall", result.getType(), {}, key)->getResult(0);
+    createTf(after, op->getLoc(), Op::Note, {}, result, key);
+    return createTf(builder, op->getLoc(), Op::Recall, result.getType(), {}, key)->getResult(0);
   });
 }
 
 /// Adds a variable that counts the steps, and ends the loop before its own condition is asked, once there are
 /// `most` of them or the tapes are full.
 scf::WhileOp bounded(scf::WhileOp loop, Value most, ArrayRef<int64_t> roles, bool hasNotes) {
-  loop = withVariable(loop, most.getType());
+  loop = spool::withVariable(loop, most.getType());
   loop.getInitsMutable().append(TfBuilder(loop).integer(0, DType::Int64));
   TfBuilder step(loop.getYieldOp());
   loop.getYieldOp().getResultsMutable().append(scalar(
-      step.make("AddV2", DType::Int64, {loop.getAfterArguments().back(), step.integer(1, DType::Int64)})));
+      step.make(Op::AddV2, DType::Int64, {loop.getAfterArguments().back(), step.integer(1, DType::Int64)})));
 
   scf::ConditionOp end = loop.getConditionOp();
   Block* before = loop.getBeforeBody();
   Location location = loop.getLoc();
   TfBuilder builder(&before->front());
-  Value goesOn = scalar(builder.make("Less", DType::Bool, {before->getArguments().back(), most}));
+  Value goesOn = scalar(builder.make(Op::Less, DType::Bool, {before->getArguments().back(), most}));
   SmallVector<Value> uneven;
   for (auto [role, variable] : llvm::zip(roles, before->getArguments()))
     if (role == kUnevenTape)
       uneven.push_back(variable);
   if (hasNotes || !uneven.empty()) {
-    Value fits = createTf(builder, location, "_TapesFit", goesOn.getType(), uneven)->getResult(0);
-    goesOn = scalar(builder.make("LogicalAnd", DType::Bool, {goesOn, fits}));
+    Value fits = createTf(builder, location, Op::TapesFit, goesOn.getType(), uneven)->getResult(0);
+    goesOn = scalar(builder.make(Op::LogicalAnd, DType::Bool, {goesOn, fits}));
   }
   auto yieldFlag = [&](Block* block, bool flag) {
     builder.setInsertionPointToEnd(block);
@@ -143,7 +130,7 @@ scf::WhileOp bounded(scf::WhileOp loop, Value most, ArrayRef<int64_t> roles, boo
     *value.data<bool>() = flag;
     scf::YieldOp::create(builder, location, createConstant(builder, location, value));
   };
-  scf::IfOp outer = branchOn(builder, location, goesOn, goesOn.getType());
+  scf::IfOp outer = spool::createBranch(builder, location, goesOn, goesOn.getType());
   outer.thenBlock()->getOperations().splice(outer.thenBlock()->end(), before->getOperations(),
                                             std::next(outer->getIterator()), end->getIterator());
   yieldFlag(outer.elseBlock(), false);
@@ -220,7 +207,7 @@ public:
     }
 
     OpBuilder outside(loop_);
-    loop_->replaceAllUsesWith(createTf(outside, location, "_CheckpointedLoop", loop_.getResultTypes(),
+    loop_->replaceAllUsesWith(createTf(outside, location, Op::CheckpointedLoop, loop_.getResultTypes(),
                                        operands,
                                        {{"steps", FlatSymbolRefAttr::get(steps_)},
                                         {"limit", outside.getI64IntegerAttr(limit)},
@@ -262,7 +249,7 @@ void markIfOnlyPopped(Operation* pop) {
   for (Value version : versionsOf(pop->getResult(0)))
     for (OpOperand& use : version.getUses())
       if (Operation* user = use.getOwner();
-          !tfName(user).empty() && tfName(user) != "TensorListPopBack" && storedOperand(user) != &use)
+          !tfName(user).empty() && !is(user, Op::TensorListPopBack) && storedOperand(user) != &use)
         return;
   pop->setAttr("spool.only_popped", UnitAttr::get(pop->getContext()));
 }
@@ -287,7 +274,7 @@ SmallVector<func::FuncOp> checkpointLoops(func::FuncOp function) {
   WithoutCasts plain(function);
   std::vector<Outliner> loops;
   function.walk([&](Operation* op) {
-    if (tfName(op) == "TensorListPopBack")
+    if (is(op, Op::TensorListPopBack))
       markIfOnlyPopped(op);
     if (auto loop = dyn_cast<scf::WhileOp>(op); loop && needsCheckpoints(loop)) {
       loops.emplace_back(loop, newStepsFunction(function, op->getLoc()));

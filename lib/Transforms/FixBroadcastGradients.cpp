@@ -1,11 +1,8 @@
 // The gradient of a broadcast is Reshape(Sum(g, axes), shape), with axes that BroadcastGradientArgs finds at
 // run time. They can be told now, except where a dimension that is unknown turns out to be 1.
-#include "Casts.h"
+#include "Patterns.h"
 #include "TfBuilder.h"
-#include "tensorspool/Dialect/Spool/SpoolDialect.h"
-#include "tensorspool/Transforms/Transforms.h"
 
-#include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/IR/IRMapping.h>
 
 namespace tensorspool {
@@ -16,12 +13,10 @@ using runtime::DType;
 namespace {
 
 void rewrite(Operation* reshape) {
-  Operation* sum = producer(reshape->getOperand(0), "Sum");
-  Operation* finder = sum ? producer(sum->getOperand(1), "BroadcastGradientArgs") : nullptr;
-  Value shape = reshape->getOperand(1);
-  if (!finder || finder->getOperand(cast<OpResult>(sum->getOperand(1)).getResultNumber()) != shape)
+  Operation* sum = sumOverBroadcast(reshape);
+  if (!sum)
     return;
-  Value gradient = sum->getOperand(0);
+  Value gradient = sum->getOperand(0), shape = reshape->getOperand(1);
   runtime::Shape from = shapeOf(gradient), to = shapeOf(reshape->getResult(0));
   if (!to.hasRank() || from.rank() < to.rank())
     return;
@@ -35,7 +30,7 @@ void rewrite(Operation* reshape) {
     } else if (to[axis - added] < 0) {
       Value same = builder.equal(builder.at(shape, builder.integer(axis - added)),
                                  builder.at(builder.shape(gradient, dtypeOf(shape)), builder.integer(axis)));
-      asExpected = asExpected ? builder.make("LogicalAnd", DType::Bool, {asExpected, same}) : same;
+      asExpected = asExpected ? builder.make(Op::LogicalAnd, DType::Bool, {asExpected, same}) : same;
     }
   }
   auto summedOver = [&](Value summed) {
@@ -52,25 +47,18 @@ void rewrite(Operation* reshape) {
     return reshape->getResult(0).replaceAllUsesWith(expected());
 
   Location location = reshape->getLoc();
-  auto branch = scf::IfOp::create(builder, location, reshape->getResultTypes(),
-                                  spool::TruthOp::create(builder, location, builder.getI1Type(), asExpected),
-                                  /*addThenBlock=*/true, /*addElseBlock=*/true);
+  scf::IfOp branch = spool::createBranch(builder, location, asExpected, reshape->getResultTypes());
   builder.setInsertionPointToStart(branch.thenBlock());
   scf::YieldOp::create(builder, location, expected());
   builder.setInsertionPointToStart(branch.elseBlock());
-  unsigned side = cast<OpResult>(sum->getOperand(1)).getResultNumber();
-  scf::YieldOp::create(builder, location, summedOver(builder.clone(*finder)->getResult(side)));
+  auto found = cast<OpResult>(sum->getOperand(1));
+  scf::YieldOp::create(builder, location,
+                       summedOver(builder.clone(*found.getOwner())->getResult(found.getResultNumber())));
   reshape->replaceAllUsesWith(branch);
 }
 
 } // namespace
 
-void fixBroadcastGradients(func::FuncOp function) {
-  WithoutCasts plain(function);
-  function.walk([](Operation* op) {
-    if (tfName(op) == "Reshape")
-      rewrite(op);
-  });
-}
+void fixBroadcastGradients(func::FuncOp function) { applyPatterns(function, {{Op::Reshape, rewrite}}); }
 
 } // namespace tensorspool

@@ -1,13 +1,10 @@
 // A second derivative gives each tape a gradient of its own, which is a tape again. Where a value was kept
 // only for its shape, that tape holds nothing but zeros, as large as a whole array at each step. Here they
 // are made where they are read, so that the tape goes and a sum can skip them.
-#include "Casts.h"
+#include "Patterns.h"
 #include "SparseTerms.h"
 #include "TfBuilder.h"
 #include "tensorspool/Analysis/Demands.h"
-#include "tensorspool/Transforms/Gradients.h"
-
-#include <mlir/Dialect/SCF/IR/SCF.h>
 
 namespace tensorspool {
 
@@ -18,30 +15,20 @@ namespace {
 /// The values that the use passes its numbers on to.
 SmallVector<Value> reachedBy(OpOperand& use) {
   Operation* op = use.getOwner();
-  unsigned index = use.getOperandNumber();
-  if (isa<scf::YieldOp>(op))
-    op = op->getParentOp();
-  else if (isa<scf::IfOp, scf::IndexSwitchOp>(op))
-    return {};
-  if (auto loop = dyn_cast<scf::WhileOp>(op))
-    return {loop.getBeforeArguments()[index], loop.getAfterArguments()[index], loop.getResult(index)};
-  if (op->getNumRegions() > 0)
-    return {op->getResult(index)};
-  bool passes = tfName(op) == "AddN" || storedOperand(op) == &use ||
-                (index == 0 && (storedOperand(op) || loadedResult(op)));
-  return passes ? SmallVector<Value>(op->getResults()) : SmallVector<Value>();
+  bool passes = is(op, Op::AddN) || storedOperand(op) == &use ||
+                (use.getOperandNumber() == 0 && (storedOperand(op) || loadedResult(op)));
+  return passes ? SmallVector<Value>(op->getResults()) : SmallVector<Value>(carriedTo(use));
 }
 
 /// All values but those that are zeros, or hold only zeros, whenever they are computed.
 llvm::SetVector<Value> findNonZeros(func::FuncOp function) {
   llvm::SetVector<Value> found(llvm::from_range, function.getArguments());
   function.walk([&](Operation* op) {
-    StringRef name = tfName(op);
-    if (op->getNumRegions() > 0 || storedOperand(op) || loadedResult(op) || name == "AddN" ||
-        name == "OptionalNone")
+    if (op->getNumRegions() > 0 || storedOperand(op) || loadedResult(op) ||
+        is(op, Op::AddN, Op::OptionalNone))
       return;
     for (Value result : op->getResults())
-      if (!isZeros(result) || name == "TensorListReserve")
+      if (!isZeros(result) || is(op, Op::TensorListReserve))
         found.insert(result);
   });
   for (size_t next = 0; next < found.size(); ++next)
@@ -55,7 +42,7 @@ Value shapeOfPopped(Operation* pop) {
   Value shape = pop->getOperand(1);
   std::optional<Integers> dims = constantIntegers(shape);
   bool isFull = dims ? shapeOf(shape).rank() == 1 && !llvm::is_contained(*dims, -1)
-                     : producer(shape, "Shape") || loadedResult(shape.getDefiningOp());
+                     : producer(shape, Op::Shape) || loadedResult(shape.getDefiningOp());
   return isFull ? shape : Value();
 }
 
@@ -66,11 +53,10 @@ void foldZeroTapes(func::FuncOp function) {
   llvm::SetVector<Value> nonZeros = findNonZeros(function);
   function.walk([&](Operation* op) {
     Value item = loadedResult(op);
-    if (!item || nonZeros.contains(item) || tfName(op) == "TensorListGetItem")
+    if (!item || nonZeros.contains(item) || is(op, Op::TensorListGetItem))
       return;
     TfBuilder builder(op);
-    Value shape =
-        tfName(op) == "TensorListPopBack" && !holdsObjects(dtypeOf(item)) ? shapeOfPopped(op) : Value();
+    Value shape = is(op, Op::TensorListPopBack) && !holdsObjects(dtypeOf(item)) ? shapeOfPopped(op) : Value();
     if (shape)
       item.replaceAllUsesWith(makeZeros(builder, shape, item.getType()));
     else

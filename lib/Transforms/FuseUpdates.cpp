@@ -6,12 +6,9 @@
 //
 //     sum + (if c then term else zeros)        becomes    if c then sum + term else sum
 //     sum + (loop s = zeros: s + term)         becomes    loop s = sum: s + term
-#include "Casts.h"
+#include "Patterns.h"
 #include "SparseTerms.h"
 #include "TfBuilder.h"
-#include "tensorspool/Transforms/Transforms.h"
-
-#include <mlir/Dialect/SCF/IR/SCF.h>
 
 namespace tensorspool {
 
@@ -21,40 +18,40 @@ using runtime::DType;
 namespace {
 
 Value addAll(TfBuilder& builder, ValueRange terms) {
-  return builder.make("AddN", dtypeOf(terms[0]), terms, {{"N", builder.getI64IntegerAttr(terms.size())}});
+  return builder.make(Op::AddN, dtypeOf(terms[0]), terms, {{"N", builder.getI64IntegerAttr(terms.size())}});
 }
 
 Value addToSlice(TfBuilder& builder, Value sum, Operation* gradient) {
   SmallVector<Value> operands(gradient->getOperands().drop_back());
   operands[0] = sum;
-  Value before = builder.make("StridedSlice", dtypeOf(sum), operands, gradient->getAttrs());
+  Value before = builder.make(Op::StridedSlice, dtypeOf(sum), operands, gradient->getAttrs());
   operands.push_back(addAll(builder, {before, gradient->getOperands().back()}));
-  return builder.make("TensorStridedSliceUpdate", dtypeOf(sum), operands, gradient->getAttrs());
+  return builder.make(Op::TensorStridedSliceUpdate, dtypeOf(sum), operands, gradient->getAttrs());
 }
 
 Value addToSlot(TfBuilder& builder, Value sum, Operation* write) {
   Value length = write->getOperand(0).getDefiningOp()->getOperand(1), item = write->getOperand(2);
   // Lists of different lengths must still be refused.
-  Value index = builder.select(builder.equal(builder.make("TensorListLength", DType::Int32, sum), length),
+  Value index = builder.select(builder.equal(builder.make(Op::TensorListLength, DType::Int32, sum), length),
                                write->getOperand(1), builder.integer(-1));
-  Value before = builder.make("TensorListGetItem", dtypeOf(item), {sum, index, builder.shape(item)},
+  Value before = builder.make(Op::TensorListGetItem, dtypeOf(item), {sum, index, builder.shape(item)},
                               builder.typeOf("element_dtype", dtypeOf(item)));
-  return builder.make("TensorListSetItem", DType::Variant, {sum, index, addAll(builder, {before, item})},
+  return builder.make(Op::TensorListSetItem, DType::Variant, {sum, index, addAll(builder, {before, item})},
                       write->getAttrs());
 }
 
 Value addUpdate(TfBuilder& builder, Value sum, Operation* update) {
-  StringRef name = tfName(update);
-  if (name == "StridedSliceGrad")
+
+  if (is(update, Op::StridedSliceGrad))
     return addToSlice(builder, sum, update);
-  if (name == "TensorListSetItem")
+  if (is(update, Op::TensorListSetItem))
     return addToSlot(builder, sum, update);
   SmallVector<Value> operands{sum};
   llvm::append_range(operands, update->getOperands());
-  StringRef fused = name == "ScatterNd"            ? "_AddScattered"
-                    : name == "UnsortedSegmentSum" ? "_AddSegments"
-                    : name == "Pad"                ? "_AddPadded"
-                                                   : "_AddToSlots";
+  Op fused = is(update, Op::ScatterNd)            ? Op::AddScattered
+             : is(update, Op::UnsortedSegmentSum) ? Op::AddSegments
+             : is(update, Op::Pad)                ? Op::AddPadded
+                                                  : Op::AddToSlots;
   return builder.make(fused, dtypeOf(sum), operands, update->getAttrs());
 }
 
@@ -64,17 +61,13 @@ Value addZeros(TfBuilder& builder, Value sum, Value zeros, const runtime::Shape&
     return addAll(builder, {sum, zeros});
   if (shapeOfSum.isFull() && shapeOfSum == shapeOf(zeros))
     return sum;
-  Operation *fill = producer(zeros, "Fill"), *like = producer(zeros, "ZerosLike");
+  Operation *fill = producer(zeros, Op::Fill), *like = producer(zeros, Op::ZerosLike);
   Value shape = fill ? fill->getOperand(0) : builder.shape(like ? like->getOperand(0) : zeros, DType::Int64);
-  return builder.make("_AddZeros", dtypeOf(sum), {sum, shape});
+  return builder.make(Op::AddZeros, dtypeOf(sum), {sum, shape});
 }
 
 bool hasEffect(Operation* root, Effect least) {
-  return root
-      ->walk([&](Operation* op) {
-        return effectOf(op) >= least ? WalkResult::interrupt() : WalkResult::advance();
-      })
-      .wasInterrupted();
+  return anyOp(*root, [&](Operation* op) { return effectOf(op) >= least; });
 }
 
 /// Moves what computes the value ahead of `place`, unless something must stay behind it.
@@ -110,13 +103,13 @@ struct Absorbed {
 
 /// TensorFlow may still ask a term for its shape, which is the term's first operand or the shape of that.
 void answerShapes(Operation* term) {
-  StringRef name = tfName(term);
+
   for (Operation* user : llvm::to_vector(term->getUsers())) {
-    if (tfName(user) != "Shape")
+    if (!is(user, Op::Shape))
       continue;
-    if (name == "ZerosLike")
+    if (is(term, Op::ZerosLike))
       user->setOperand(0, term->getOperand(0));
-    else if ((name == "Fill" || name == "StridedSliceGrad") && shapeOf(term->getOperand(0)).rank() != 0 &&
+    else if (is(term, Op::Fill, Op::StridedSliceGrad) && shapeOf(term->getOperand(0)).rank() != 0 &&
              dtypeOf(term->getOperand(0)) == dtypeOf(user->getResult(0)))
       user->getResult(0).replaceAllUsesWith(term->getOperand(0));
   }
@@ -176,7 +169,7 @@ private:
 
   /// The slices that an UnsortedSegmentSum adds up, if they are more than one gather's.
   static std::optional<Term> slicesOf(Term term) {
-    Operation* op = term.indices ? nullptr : producer(term.value, "UnsortedSegmentSum");
+    Operation* op = term.indices ? nullptr : producer(term.value, Op::UnsortedSegmentSum);
     if (!op || !term.value.hasOneUse() || !sparseUpdate(term.value))
       return std::nullopt;
     Term slices{op->getOperand(0), op->getOperand(1)};
@@ -196,13 +189,13 @@ private:
       sum = add(sum, *slices, place);
       if (shapeOf(total_).isFull() && shapeOf(total_) == shapeOf(term.value))
         return sum;
-      return builder.make("_AddZeros", dtypeOf(sum), {sum, count});
+      return builder.make(Op::AddZeros, dtypeOf(sum), {sum, count});
     }
     if (Operation* op = regionOpOf(term); op && op->getBlock() == place->getBlock() && computeBefore(sum, op))
       return addInside(op, sum, term);
     if (term.indices) {
       Value count = builder.at(builder.shape(sum, DType::Int64), builder.integer(0));
-      return builder.make("_AddSegments", dtypeOf(sum), {sum, term.value, term.indices, count});
+      return builder.make(Op::AddSegments, dtypeOf(sum), {sum, term.value, term.indices, count});
     }
     if (sparseUpdate(term.value) || isZeros(term.value))
       absorbed_.terms.insert(term.value.getDefiningOp());
@@ -232,8 +225,8 @@ private:
 
 /// A loop may add up the gradients of tensors with AddV2, which acts as AddN does on terms of one shape.
 bool isSum(Operation* op) {
-  if (tfName(op) != "AddV2")
-    return tfName(op) == "AddN";
+  if (!is(op, Op::AddV2))
+    return is(op, Op::AddN);
   runtime::Shape shape = shapeOf(op->getOperand(0));
   return isa<BlockArgument>(op->getOperand(0)) && shape.isFull() && shape == shapeOf(op->getOperand(1)) &&
          sparseUpdate(op->getOperand(1));

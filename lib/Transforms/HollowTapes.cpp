@@ -4,12 +4,9 @@
 //
 // The zeros that a gradient makes in a loop are hollow too. Unset slots read as zeros there, since a gradient
 // names the shape of each element that it reads.
-#include "Casts.h"
+#include "Patterns.h"
 #include "SparseTerms.h"
 #include "tensorspool/Analysis/Demands.h"
-#include "tensorspool/Transforms/Gradients.h"
-
-#include <mlir/Dialect/SCF/IR/SCF.h>
 
 namespace tensorspool {
 
@@ -27,7 +24,7 @@ bool holdsNumbers(Value list) {
 Value hollowCopy(Value list, Operation* store) {
   TfBuilder builder(store);
   builder.setInsertionPointAfterValue(list);
-  Value hollow = builder.make("ZerosLike", DType::Variant, list, {{kHollow, builder.getUnitAttr()}});
+  Value hollow = builder.make(Op::ZerosLike, DType::Variant, list, {{kHollow, builder.getUnitAttr()}});
   hollow.setType(list.getType());
   return hollow;
 }
@@ -54,7 +51,7 @@ void hollowTapes(func::FuncOp function) {
   function.walk([&](Operation* op) {
     if (!op->getParentOfType<scf::WhileOp>())
       return;
-    if (tfName(op) == "ZerosLike") {
+    if (is(op, Op::ZerosLike)) {
       if (dtypeOf(op->getOperand(0)) == DType::Variant)
         op->setAttr(kHollow, UnitAttr::get(op->getContext()));
       return fillByShape(op);

@@ -1,9 +1,6 @@
-#include "Casts.h"
+#include "Patterns.h"
 #include "tensorspool/Analysis/Facts.h"
 #include "tensorspool/Analysis/Failures.h"
-#include "tensorspool/Transforms/Transforms.h"
-
-#include <mlir/Dialect/SCF/IR/SCF.h>
 
 namespace tensorspool {
 

@@ -1,10 +1,7 @@
 // A loop writes an item of any length at each step, and the items are joined afterwards. That takes memory
 // for each item, and a copy. Here each step appends its rows to one dense list, and notes how many they are.
-#include "Casts.h"
+#include "Patterns.h"
 #include "TfBuilder.h"
-#include "tensorspool/Analysis/Counters.h"
-#include "tensorspool/Transforms/Loops.h"
-#include "tensorspool/Transforms/Transforms.h"
 
 namespace tensorspool {
 
@@ -30,7 +27,7 @@ bool joinsAnyItems(Operation* join, Operation* reserve, const Shape& item) {
   std::optional<Shape> declared = elementShapeIn(reserve->getOperand(0));
   if (!declared || merge(*declared, item) != item)
     return false;
-  if (tfName(join) == "_RaggedFromList")
+  if (is(join, Op::RaggedFromList))
     return true;
   std::optional<Shape> asked = elementShapeIn(join->getOperand(1));
   if (!asked || merge(*asked, item) != item || !join->getResult(1).use_empty())
@@ -47,28 +44,27 @@ Value collectSplits(scf::WhileOp loop, unsigned variable, Operation* write, Oper
   TfBuilder builder(loop);
   NamedAttribute type = builder.typeOf("element_dtype", dtype);
   Value scalar = builder.integers({}), zero = builder.integer(0);
-  loop->setOperand(variable,
-                   builder.make("TensorListReserve", DType::Variant, {scalar, reserve->getOperand(1)}, type));
+  loop->setOperand(
+      variable, builder.make(Op::TensorListReserve, DType::Variant, {scalar, reserve->getOperand(1)}, type));
   builder.setInsertionPoint(write);
   write->setOperand(2, builder.at(builder.shape(write->getOperand(2), dtype), zero));
   write->setAttr(type.getName(), type.getValue());
   builder.setInsertionPoint(join);
   Value lengths = builder.make(
-      "ConcatV2", dtype,
+      Op::ConcatV2, dtype,
       {builder.integers({0}, dtype), builder.stack(loop.getResult(variable), scalar, dtype), zero});
-  return builder.make("Cumsum", dtype, {lengths, zero},
+  return builder.make(Op::Cumsum, dtype, {lengths, zero},
                       {{"exclusive", builder.getBoolAttr(false)}, {"reverse", builder.getBoolAttr(false)}});
 }
 
 void appendInstead(Operation* join) {
   auto filled = dyn_cast<OpResult>(join->getOperand(0));
   auto loop = filled ? dyn_cast<scf::WhileOp>(filled.getOwner()) : nullptr;
-  Operation* write = loop && filled.hasOneUse() ? writeOfOwnSlot(loop, filled.getResultNumber()) : nullptr;
-  if (!write)
+  if (!loop || !filled.hasOneUse() || roleOf(loop, filled.getResultNumber()) != Role::OwnSlot)
     return;
-  bool isRagged = tfName(join) == "_RaggedFromList";
+  bool isRagged = is(join, Op::RaggedFromList);
   unsigned variable = filled.getResultNumber();
-  Operation* reserve = loop.getInits()[variable].getDefiningOp();
+  Operation *reserve = loop.getInits()[variable].getDefiningOp(), *write = onlyUpdate(loop, variable);
   Value item = write->getOperand(2), values = join->getResult(isRagged);
   Shape shape = shapeOf(item);
   DType dtype = dtypeOf(item);
@@ -81,14 +77,14 @@ void appendInstead(Operation* join) {
   Value row = builder.integers(Integers(shape.begin() + 1, shape.end()));
   // A negative count must still fail, so the new list depends on the old one's length.
   Value limit = builder.make(
-      "Minimum", DType::Int32,
-      {builder.make("TensorListLength", DType::Int32, reserve->getResult(0)), builder.integer(-1)});
-  Value empty = builder.make("EmptyTensorList", DType::Variant, {row, limit}, type);
-  loop = withVariable(loop, empty.getType());
+      Op::Minimum, DType::Int32,
+      {builder.make(Op::TensorListLength, DType::Int32, reserve->getResult(0)), builder.integer(-1)});
+  Value empty = builder.make(Op::EmptyTensorList, DType::Variant, {row, limit}, type);
+  loop = spool::withVariable(loop, empty.getType());
   loop.getInitsMutable().append(empty);
   builder.setInsertionPoint(write);
   Value rows =
-      builder.make("_TensorListAppendRows", DType::Variant, {loop.getAfterArguments().back(), item}, type);
+      builder.make(Op::TensorListAppendRows, DType::Variant, {loop.getAfterArguments().back(), item}, type);
   loop.getYieldOp().getResultsMutable().append(rows);
   if (isRagged)
     join->getResult(0).replaceAllUsesWith(collectSplits(loop, variable, write, join));
@@ -101,12 +97,7 @@ void appendInstead(Operation* join) {
 
 void joinUnevenItems(func::FuncOp function) {
   WithoutCasts plain(function);
-  SmallVector<Operation*> joins;
-  function.walk([&](Operation* op) {
-    if (llvm::is_contained({"_RaggedFromList", "TensorListConcatV2"}, tfName(op)))
-      joins.push_back(op);
-  });
-  llvm::for_each(joins, appendInstead);
+  llvm::for_each(opsIn(function, Op::RaggedFromList, Op::TensorListConcatV2), appendInstead);
 }
 
 } // namespace tensorspool

@@ -6,7 +6,6 @@
 #include "tensorspool/Transforms/Transforms.h"
 
 #include <llvm/Support/SaveAndRestore.h>
-#include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/IR/IRMapping.h>
 
 #include <numeric>
@@ -62,11 +61,7 @@ void markChecked(Values pending) {
       pending.push_back(op->getOperand(0));
     else if (op->getNumRegions() == 0)
       op->setAttr(kChecked, UnitAttr::get(op->getContext()));
-    if (isa<scf::WhileOp>(op))
-      pending.push_back(op->getOperand(result.getResultNumber()));
-    for (Region& region : op->getRegions())
-      if (auto yield = dyn_cast<scf::YieldOp>(region.front().getTerminator()))
-        pending.push_back(yield.getOperand(result.getResultNumber()));
+    pending.append(carriedInto(op, result.getResultNumber()));
   }
 }
 
@@ -85,16 +80,15 @@ public:
     main.eraseBody();
     builder_.setInsertionPointToStart(main.addEntryBlock());
     Values results = expand(copy, main.getArguments());
-    func::ReturnOp::create(builder_, main.getLoc(), castAll(results, main.getResultTypes()));
+    func::ReturnOp::create(builder_, main.getLoc(), spool::castAll(builder_, results, main.getResultTypes()));
     markChecked(std::move(checked_));
   }
 
 private:
-  Values castAll(ValueRange values, TypeRange types) {
-    Values cast;
-    for (auto [value, type] : llvm::zip(values, types))
-      cast.push_back(spool::castTo(builder_, value, type));
-    return cast;
+  /// A loop's variables start without shapes, which inference finds.
+  scf::WhileOp createLoop(Operation* op, ValueRange start, function_ref<Value(ValueRange)> verdict) {
+    return spool::createLoop(builder_, op->getLoc(),
+                             spool::castAll(builder_, start, shapeless(start.getTypes())), verdict);
   }
 
   Values expand(func::FuncOp function, ValueRange arguments) {
@@ -113,7 +107,10 @@ private:
         if (op.hasAttr(kChecked))
           llvm::append_range(checked_, *results);
       } else {
-        locate(builder_.clone(op, mapping));
+        Operation* copy = builder_.create(op.getLoc(), builder_.getStringAttr(liftedName(tfName(&op))),
+                                          operandsOf(op), op.getResultTypes(), op.getAttrs());
+        mapping.map(op.getResults(), copy->getResults());
+        locate(copy);
       }
     }
     return operandsOf(function.front().back());
@@ -158,77 +155,64 @@ private:
     builder_.setInsertionPointToStart(block);
     Values results = call(op, name, arguments);
     requireMatch(op, lifted->getResultTypes(), ValueRange(results).getTypes());
-    scf::YieldOp::create(builder_, op->getLoc(), castAll(results, lifted->getResultTypes()));
+    scf::YieldOp::create(builder_, op->getLoc(), spool::castAll(builder_, results, lifted->getResultTypes()));
     builder_.setInsertionPointAfter(lifted);
   }
 
   Values liftWhile(Operation* op, ValueRange operands) {
-    SmallVector<Type> types = shapeless(operands.getTypes());
-    SmallVector<Location> locations(types.size(), op->getLoc());
-    auto loop = scf::WhileOp::create(builder_, op->getLoc(), types, castAll(operands, types));
-    Block* before = builder_.createBlock(&loop.getBefore(), {}, types, locations);
-    Values condition = call(op, op->getAttr("cond"), before->getArguments());
-    if (condition.size() != 1)
-      refuse(op, runtime::Code::InvalidArgument, "A loop's condition must return one tensor");
-    scf::ConditionOp::create(
-        builder_, op->getLoc(),
-        spool::TruthOp::create(builder_, op->getLoc(), builder_.getI1Type(), condition[0]),
-        before->getArguments());
-    Block* after = builder_.createBlock(&loop.getAfter(), {}, types, locations);
-    yieldCall(op, loop, after, op->getAttr("body"), after->getArguments());
+    scf::WhileOp loop = createLoop(op, operands, [&](ValueRange variables) {
+      Values condition = call(op, op->getAttr("cond"), variables);
+      if (condition.size() != 1)
+        refuse(op, runtime::Code::InvalidArgument, "A loop's condition must return one tensor");
+      return condition[0];
+    });
+    yieldCall(op, loop, loop.getAfterBody(), op->getAttr("body"), loop.getAfterArguments());
     return loop.getResults();
   }
 
   /// `For` takes a start, a limit and a step, and passes its body the counter before the other variables.
   Values liftFor(Operation* op, ValueRange operands) {
     Location location = op->getLoc();
-    auto apply = [&](StringRef name, Type result, ValueRange inputs) {
+    auto apply = [&](Op kind, Type result, ValueRange inputs) {
       NamedAttribute dtype("T", TypeAttr::get(getElementTypeOrSelf(inputs.back())));
-      return createTf(builder_, location, name, UnrankedTensorType::get(result), inputs, dtype)->getResult(0);
+      return createTf(builder_, location, kind, UnrankedTensorType::get(result), inputs, dtype)->getResult(0);
     };
     Type flag = builder_.getI1Type(), integer = builder_.getI32Type();
     Value limit = operands[1], step = operands[2];
     Value zero = createConstant(builder_, location, runtime::Tensor::zeros(runtime::DType::Int32, {}));
     auto isAhead = [&](Value counter) {
-      return apply("SelectV2", flag,
-                   {apply("Greater", flag, {step, zero}), apply("Less", flag, {counter, limit}),
-                    apply("SelectV2", flag,
-                          {apply("Less", flag, {step, zero}), apply("Greater", flag, {counter, limit}),
-                           apply("Less", flag, {zero, zero})})});
+      return apply(Op::SelectV2, flag,
+                   {apply(Op::Greater, flag, {step, zero}), apply(Op::Less, flag, {counter, limit}),
+                    apply(Op::SelectV2, flag,
+                          {apply(Op::Less, flag, {step, zero}), apply(Op::Greater, flag, {counter, limit}),
+                           apply(Op::Less, flag, {zero, zero})})});
     };
-    Value isEmpty = apply("Equal", flag, {operands[0], limit});
+    Value isEmpty = apply(Op::Equal, flag, {operands[0], limit});
     Value message = createConstant(
         builder_, location,
         runtime::Tensor::ofObject(runtime::DType::String,
                                   runtime::make<runtime::String>("Invalid start/limit/delta")));
-    createTf(builder_, location, "Assert", {},
-             {apply("SelectV2", flag, {isEmpty, isEmpty, isAhead(operands[0])}), message},
+    createTf(builder_, location, Op::Assert, {},
+             {apply(Op::SelectV2, flag, {isEmpty, isEmpty, isAhead(operands[0])}), message},
              {{"T", builder_.getTypeArrayAttr(getElementTypeOrSelf(message))},
               {"summarize", builder_.getI64IntegerAttr(3)},
               {tf::kStateful, builder_.getUnitAttr()}});
 
     Values initial{operands[0]};
     llvm::append_range(initial, operands.drop_front(3));
-    SmallVector<Type> types = shapeless(ValueRange(initial).getTypes());
-    SmallVector<Location> locations(types.size(), location);
-    auto loop = scf::WhileOp::create(builder_, location, types, castAll(initial, types));
-    Block* before = builder_.createBlock(&loop.getBefore(), {}, types, locations);
-    scf::ConditionOp::create(
-        builder_, location, spool::TruthOp::create(builder_, location, flag, isAhead(before->getArgument(0))),
-        before->getArguments());
-    Block* after = builder_.createBlock(&loop.getAfter(), {}, types, locations);
-    Values next{apply("AddV2", integer, {after->getArgument(0), step})};
+    scf::WhileOp loop = createLoop(op, initial, [&](ValueRange variables) { return isAhead(variables[0]); });
+    Block* after = loop.getAfterBody();
+    Values next{apply(Op::AddV2, integer, {after->getArgument(0), step})};
     llvm::append_range(next, call(op, op->getAttr("body"), after->getArguments()));
-    requireMatch(op, types, ValueRange(next).getTypes());
-    scf::YieldOp::create(builder_, location, castAll(next, types));
+    requireMatch(op, loop.getResultTypes(), ValueRange(next).getTypes());
+    scf::YieldOp::create(builder_, location, spool::castAll(builder_, next, loop.getResultTypes()));
     builder_.setInsertionPointAfter(loop);
     return loop.getResults().drop_front();
   }
 
   Values liftIf(Operation* op, ValueRange operands) {
-    Value condition = spool::TruthOp::create(builder_, op->getLoc(), builder_.getI1Type(), operands[0]);
-    auto branch = scf::IfOp::create(builder_, op->getLoc(), shapeless(op->getResultTypes()), condition,
-                                    /*addThenBlock=*/true, /*addElseBlock=*/true);
+    scf::IfOp branch =
+        spool::createBranch(builder_, op->getLoc(), operands[0], shapeless(op->getResultTypes()));
     yieldCall(op, branch, branch.thenBlock(), op->getAttr("then_branch"), operands.drop_front());
     yieldCall(op, branch, branch.elseBlock(), op->getAttr("else_branch"), operands.drop_front());
     return branch.getResults();
@@ -254,28 +238,24 @@ private:
 
   /// Nothing for an op that stays as it is.
   std::optional<Values> liftOp(Operation* op, const Values& operands) {
-    StringRef name = tfName(op);
     if (isa<func::CallOp>(op))
       return call(op, op->getAttr("callee"), operands);
-    if (name.empty() || op->getNumRegions() > 0 || !hasKnownTypes(op))
+    if (tfName(op).empty() || op->getNumRegions() > 0 || !hasKnownTypes(op))
       refuse(op, runtime::Code::Unimplemented, "Cannot compile " + op->getName().getStringRef());
-    if (llvm::is_contained({"Identity", "IdentityN", "StopGradient", "PreventGradient", "Snapshot",
-                            "DeepCopy", "PlaceholderWithDefault", "DebugGradientIdentity", "GuaranteeConst",
-                            "NoOp"},
-                           name))
+    if (is(op, Trait::Forwards))
       return operands;
-    if (name == "PartitionedCall" || name == "StatefulPartitionedCall")
+    if (is(op, Op::PartitionedCall, Op::StatefulPartitionedCall))
       return liftCall(op, operands);
-    if (name == "For" && operands.size() >= 3)
+    if (is(op, Op::For) && operands.size() >= 3)
       return liftFor(op, operands);
-    if (name == "ReduceDataset")
+    if (is(op, Op::ReduceDataset))
       return liftDatasetLoop(builder_, op, operands, symbols_, std::bind_front(&Lifter::call, this));
-    name.consume_front("Stateless");
-    if (name == "While")
+
+    if (is(op, Op::While))
       return liftWhile(op, operands);
-    if (name == "If" && !operands.empty())
+    if (is(op, Op::If) && !operands.empty())
       return liftIf(op, operands);
-    if (name == "Case" && !operands.empty())
+    if (is(op, Op::Case) && !operands.empty())
       return liftCase(op, operands);
     return std::nullopt;
   }
@@ -307,20 +287,21 @@ func::FuncOp liftedMain(ModuleOp module) {
   func::FuncOp main = mainOf(module);
   main.getBody().walk([](Operation* op) {
     auto loop = dyn_cast<scf::WhileOp>(op);
-    bool known = isa_and_present<spool::SpoolDialect>(op->getDialect()) ||
-                 isa<func::ReturnOp, scf::YieldOp, scf::ConditionOp>(op) ||
-                 (!tfName(op).empty() && op->getNumRegions() == 0 && hasKnownTypes(op)) ||
-                 (loop && llvm::equal(loop.getBeforeArguments(), loop.getConditionOp().getArgs()) &&
-                  hasKnownTypes(op)) ||
-                 (isa<scf::IfOp, scf::IndexSwitchOp>(op) &&
-                  llvm::none_of(op->getRegions(), std::mem_fn(&Region::empty)));
+    bool known =
+        isa<spool::CastOp, spool::TruthOp, spool::BranchOp, func::ReturnOp, scf::YieldOp, scf::ConditionOp>(
+            op) ||
+        (!tfName(op).empty() && op->getNumRegions() == 0 && hasKnownTypes(op)) ||
+        (loop && llvm::equal(loop.getBeforeArguments(), loop.getConditionOp().getArgs()) &&
+         hasKnownTypes(op)) ||
+        (isa<scf::IfOp, scf::IndexSwitchOp>(op) &&
+         llvm::none_of(op->getRegions(), std::mem_fn(&Region::empty)));
     if (!known)
       refuse(op, runtime::Code::InvalidArgument, op->getName().getStringRef() + " is not in lifted form");
   });
   return main;
 }
 
-void lift(ModuleOp module) {
+func::FuncOp lift(ModuleOp module) {
   func::FuncOp main = mainOf(module);
   Lifter(module).liftInto(main);
   SymbolTable symbols(module);
@@ -329,6 +310,7 @@ void lift(ModuleOp module) {
   for (auto function : llvm::make_early_inc_range(module.getOps<func::FuncOp>()))
     if (!kept.contains(function))
       function.erase();
+  return main;
 }
 
 } // namespace tensorspool

@@ -16,7 +16,6 @@
 #include "tensorspool/Dialect/TF/TFDialect.h"
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>
-#include <mlir/Dialect/SCF/IR/SCF.h>
 
 namespace tensorspool {
 
@@ -31,17 +30,11 @@ using Values = SmallVector<Value>;
 /// a dataset may read the variables that the body assigns.
 constexpr StringLiteral kNoPrefetch = StringLiteral::withInnerNUL("\x1a\x03\x98\x01\0");
 
-Value withoutCasts(Value value) {
-  while (auto cast = value.getDefiningOp<spool::CastOp>())
-    value = cast.getInput();
-  return value;
-}
-
-bool isSame(Value a, Value b) { return withoutCasts(a) == withoutCasts(b); }
+bool isSame(Value a, Value b) { return uncast(a) == uncast(b); }
 
 /// Whether `after` is plainly `before` in a step where `wanted` is false.
 bool isKeptUnless(Value wanted, Value before, Value after) {
-  auto result = dyn_cast<OpResult>(withoutCasts(after));
+  auto result = dyn_cast<OpResult>(uncast(after));
   auto branch = result ? dyn_cast<scf::IfOp>(result.getOwner()) : nullptr;
   auto truth = branch ? branch.getCondition().getDefiningOp<spool::TruthOp>() : nullptr;
   return truth && isSame(truth->getOperand(0), wanted) &&
@@ -96,7 +89,7 @@ bool canBeFetched(Value component) {
   if (dtypeOf(component) != DType::Variant)
     return dtypeOf(component) != DType::Resource && dtypeOf(component) != DType::Invalid;
   return !component.use_empty() && llvm::all_of(component.getUsers(), [](Operation* user) {
-    return tfName(user) == "RaggedTensorFromVariant" || tfName(user) == "DeserializeSparse";
+    return is(user, Op::RaggedTensorFromVariant, Op::DeserializeSparse);
   });
 }
 
@@ -117,11 +110,8 @@ public:
       start.append(scan_->state);
     types_ = llvm::map_to_vector(
         start, [](Value value) -> Type { return UnrankedTensorType::get(getElementTypeOrSelf(value)); });
-    SmallVector<Location> locations(types_.size(), location_);
-    auto loop = scf::WhileOp::create(builder_, location_, types_, asCarried(start));
-    Block* before = builder_.createBlock(&loop.getBefore(), {}, types_, locations);
-    scf::ConditionOp::create(builder_, location_, truthOf(before->getArgument(0)), before->getArguments());
-    builder_.createBlock(&loop.getAfter(), {}, types_, locations);
+    scf::WhileOp loop = spool::createLoop(builder_, location_, asCarried(start),
+                                          [](ValueRange variables) { return variables[0]; });
     Values results = buildStep(loop);
     builder_.setInsertionPointAfter(loop);
     return results;
@@ -134,18 +124,9 @@ private:
   Type scalar(DType dtype) {
     return RankedTensorType::get({}, tf::elementType(builder_.getContext(), dtype));
   }
-  Value truthOf(Value value) {
-    return spool::TruthOp::create(builder_, location_, builder_.getI1Type(), value);
-  }
+  Values asCarried(ValueRange values) { return spool::castAll(builder_, values, types_); }
 
-  Values asCarried(ValueRange values) {
-    Values cast;
-    for (auto [value, type] : llvm::zip(values, types_))
-      cast.push_back(spool::castTo(builder_, value, type));
-    return cast;
-  }
-
-  Operation* onElements(StringRef name, TypeRange results, ValueRange operands) {
+  Operation* onElements(Op kind, TypeRange results, ValueRange operands) {
     SmallVector<Attribute> dtypes, shapes;
     for (Value component : first().element()) {
       auto type = cast<TensorType>(component.getType());
@@ -154,7 +135,7 @@ private:
           builder_.getContext(), type.hasRank() ? type.getShape() : ArrayRef<int64_t>(), !type.hasRank()));
     }
     return createTf(
-        builder_, location_, name, results, operands,
+        builder_, location_, kind, results, operands,
         {{"output_types", builder_.getArrayAttr(dtypes)}, {"output_shapes", builder_.getArrayAttr(shapes)}});
   }
 
@@ -164,16 +145,17 @@ private:
   }
 
   void startIterator() {
-    Operation* dataset = onElements("OptionsDataset", scalar(DType::Variant), first().input);
+    Operation* dataset = onElements(Op::OptionsDataset, scalar(DType::Variant), first().input);
     dataset->setAttr("serialized_options", builder_.getStringAttr(kNoPrefetch));
-    iterator_ = stateful(onElements("AnonymousIteratorV3", scalar(DType::Resource), {}))->getResult(0);
-    stateful(createTf(builder_, location_, "MakeIterator", {}, {dataset->getResult(0), iterator_}));
+    iterator_ = stateful(onElements(Op::AnonymousIteratorV3, scalar(DType::Resource), {}))->getResult(0);
+    stateful(createTf(builder_, location_, Op::MakeIterator, {}, {dataset->getResult(0), iterator_}));
   }
 
   Values fetch() {
     Value next =
-        stateful(onElements("IteratorGetNextAsOptional", scalar(DType::Variant), iterator_))->getResult(0);
-    return {createTf(builder_, location_, "OptionalHasValue", scalar(DType::Bool), next)->getResult(0), next};
+        stateful(onElements(Op::IteratorGetNextAsOptional, scalar(DType::Variant), iterator_))->getResult(0);
+    return {createTf(builder_, location_, Op::OptionalHasValue, scalar(DType::Bool), next)->getResult(0),
+            next};
   }
 
   /// Returns the results of the reduction, which are among the loop's.
@@ -181,7 +163,7 @@ private:
     Values carried(loop.getAfterArguments());
     size_t count = reduce_.state.size(), firstScanned = kReduced + count;
     Values reduced(ArrayRef(carried).slice(kReduced, count)), scanned;
-    Values element = onElements("OptionalGetValue", first().element().getTypes(), carried[1])->getResults();
+    Values element = onElements(Op::OptionalGetValue, first().element().getTypes(), carried[1])->getResults();
     if (scan_) {
       scanned = scan_->run(call_, ArrayRef(carried).drop_front(firstScanned), element);
       element = Values(ArrayRef(scanned).drop_front(scan_->state.size()));
@@ -190,8 +172,7 @@ private:
     Value wanted = takeWhile_ ? takeWhile_->run(call_, {}, element)[0] : nullptr;
     scf::IfOp branch;
     if (wanted) {
-      branch = scf::IfOp::create(builder_, location_, ArrayRef(types_).take_front(firstScanned),
-                                 truthOf(wanted), /*addThenBlock=*/true, /*addElseBlock=*/true);
+      branch = spool::createBranch(builder_, location_, wanted, ArrayRef(types_).take_front(firstScanned));
       builder_.setInsertionPointToStart(branch.elseBlock());
       Values stopped(ArrayRef(carried).take_front(firstScanned));
       stopped[0] = wanted;
@@ -250,15 +231,15 @@ std::optional<Values> liftDatasetLoop(OpBuilder& builder, Operation* reduce, Val
     return std::nullopt;
   Value dataset = last->input;
   bool isWhole = true;
-  auto absorb = [&](StringRef name, StringRef attribute) {
-    Operation* op = producer(withoutCasts(dataset), name);
+  auto absorb = [&](Op kind, StringRef attribute) {
+    Operation* op = producer(uncast(dataset), kind);
     std::optional<Stage> stage = op ? usable(op, op->getOperands(), attribute) : std::nullopt;
     isWhole &= !op || stage;
     dataset = stage ? stage->input : dataset;
     return stage;
   };
-  std::optional<Stage> takeWhile = absorb("TakeWhileDataset", "predicate");
-  std::optional<Stage> scan = absorb("ScanDataset", "f");
+  std::optional<Stage> takeWhile = absorb(Op::TakeWhileDataset, "predicate");
+  std::optional<Stage> scan = absorb(Op::ScanDataset, "f");
   LoopBuilder loop(builder, call, std::move(*last), std::move(takeWhile), std::move(scan));
   if (!isWhole || !llvm::all_of(loop.first().element(), canBeFetched))
     return std::nullopt;

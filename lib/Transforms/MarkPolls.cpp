@@ -3,20 +3,14 @@
 //
 // Weights are the exception. A decoder's end depends on all of its model, yet nobody waits for those to
 // change. So a read does not count if it matters only through a product with what the loop carries.
-#include "tensorspool/Transforms/MarkPolls.h"
 
-#include "Casts.h"
-#include "tensorspool/Analysis/Ops.h"
-
-#include <mlir/Dialect/SCF/IR/SCF.h>
+#include "Patterns.h"
 
 namespace tensorspool {
 
 using namespace mlir;
 
 namespace {
-
-bool isHandle(Value value) { return dtypeOf(value) == runtime::DType::Resource; }
 
 bool readsVariable(Operation* op) {
   return effectOf(op) == Effect::ReadsState && llvm::any_of(op->getOperands(), isHandle);
@@ -26,14 +20,6 @@ bool readsVariable(Operation* op) {
 bool reports(Operation* op) {
   return effectOf(op) == Effect::ChangesState && op->getNumResults() == 0 &&
          llvm::none_of(op->getOperands(), isHandle);
-}
-
-bool isProduct(Operation* op) {
-  const runtime::Kernel* kernel = runtime::findKernel(tfName(op));
-  return llvm::any_of(runtime::kernelFamilies(), [&](const runtime::KernelFamily& family) {
-    return (family.name == "Products" || family.name == "Neural networks") &&
-           llvm::is_contained(llvm::make_pointer_range(family.kernels), kernel);
-  });
 }
 
 Value selectorOf(Operation* op) {
@@ -59,11 +45,7 @@ DenseSet<Operation*> sourcesOf(SmallVector<Value> pending, scf::WhileOp loop,
     }
     unsigned index = argument ? argument.getArgNumber() : cast<OpResult>(value).getResultNumber();
     pending.push_back(selectorOf(op));
-    if (isa<scf::WhileOp>(op))
-      pending.push_back(op->getOperand(index));
-    for (Region& region : op->getRegions())
-      if (auto yield = dyn_cast<scf::YieldOp>(region.front().getTerminator()))
-        pending.push_back(yield.getOperand(index));
+    pending.append(carriedInto(op, index));
   }
   return sources;
 }
@@ -87,7 +69,7 @@ void markPollsOf(scf::WhileOp loop) {
     bool takesVarying = llvm::any_of(op->getOperands(), varies);
     if (takesVarying || op->getNumRegions() > 0 || (effectOf(op) != Effect::None && !readsVariable(op)))
       varying.insert(op);
-    if (takesVarying && isProduct(op)) {
+    if (takesVarying && is(op, Family::Product, Family::Network)) {
       products.insert(op);
       llvm::append_range(factors, op->getOperands());
     }

@@ -1,10 +1,8 @@
 // A small product is quickest when its vectors run along the rows of b, or down the columns of a if b is one
 // column. A factor that lies the other way and stays the same during a loop is transposed once, before it.
-#include "Casts.h"
+#include "Patterns.h"
 #include "TfBuilder.h"
-#include "tensorspool/Transforms/Transforms.h"
 
-#include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/IR/TypeUtilities.h>
 
 namespace tensorspool {
@@ -29,8 +27,11 @@ void replaceByTranspose(Operation* product, int factor, Value transposed) {
 }
 
 void orient(Operation* product) {
+  if (!kernelFor(product) || !llvm::all_of(product->getOperands(), isSmallMatrix) ||
+      shapeOf(product->getResult(0)).rank() != 2)
+    return;
   for (int factor : {0, 1})
-    if (Operation* transpose = producer(product->getOperand(factor), "Transpose");
+    if (Operation* transpose = producer(product->getOperand(factor), Op::Transpose);
         transpose && constantIntegers(transpose->getOperand(1)) == Integers{1, 0} &&
         isSmallMatrix(transpose->getOperand(0)))
       replaceByTranspose(product, factor, transpose->getOperand(0));
@@ -40,14 +41,11 @@ void orient(Operation* product) {
   Value matrix = product->getOperand(factor);
   if (result[factor] == 1 || boolAttribute(product, kFlags[factor]) == (factor == 0))
     return;
-  Operation* outermost = nullptr;
-  for (auto loop = product->getParentOfType<scf::WhileOp>(); loop && loop.isDefinedOutsideOfLoop(matrix);
-       loop = loop->getParentOfType<scf::WhileOp>())
-    outermost = loop;
+  Operation* outermost = loopInvariantTo(matrix, product);
   if (!outermost)
     return;
   TfBuilder builder(outermost);
-  Value transposed = builder.make("Transpose", dtypeOf(matrix), {matrix, builder.integers({1, 0})});
+  Value transposed = builder.make(Op::Transpose, dtypeOf(matrix), {matrix, builder.integers({1, 0})});
   transposed.setType(
       RankedTensorType::get({shapeOf(matrix)[1], shapeOf(matrix)[0]}, getElementTypeOrSelf(matrix)));
   replaceByTranspose(product, factor, transposed);
@@ -55,13 +53,6 @@ void orient(Operation* product) {
 
 } // namespace
 
-void orientFactors(func::FuncOp function) {
-  WithoutCasts plain(function);
-  function.walk([](Operation* op) {
-    if (tfName(op) == "MatMul" && kernelFor(op) && llvm::all_of(op->getOperands(), isSmallMatrix) &&
-        shapeOf(op->getResult(0)).rank() == 2)
-      orient(op);
-  });
-}
+void orientFactors(func::FuncOp function) { applyPatterns(function, {{Op::MatMul, orient}}); }
 
 } // namespace tensorspool

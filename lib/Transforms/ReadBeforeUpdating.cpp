@@ -1,8 +1,4 @@
-#include "Casts.h"
-#include "tensorspool/Analysis/Ops.h"
-#include "tensorspool/Transforms/Transforms.h"
-
-#include <mlir/Dialect/SCF/IR/SCF.h>
+#include "Patterns.h"
 
 namespace tensorspool {
 
@@ -18,7 +14,7 @@ bool collect(Operation* op, Operation* update, int depth, llvm::SetVector<Operat
   if (!op || op->getBlock() != update->getBlock() || op->isBeforeInBlock(update) || moved.contains(op))
     return true;
   if (op == update || depth == 0 || tfName(op).empty() || effectOf(op) != Effect::None ||
-      updatesFirstOperand(op))
+      is(op, Trait::UpdatesFirst))
     return false;
   for (Value operand : op->getOperands())
     if (!collect(operand.getDefiningOp(), update, depth - 1, moved))
@@ -42,7 +38,7 @@ void readBeforeUpdating(func::FuncOp function) {
   WithoutCasts plain(function);
   SmallVector<std::pair<Value, Operation*>> updates;
   function.walk([&](Operation* op) {
-    if (updatesFirstOperand(op) && op->getNumOperands() > 0) {
+    if (is(op, Trait::UpdatesFirst) && op->getNumOperands() > 0) {
       Value old = op->getOperand(0);
       for (Operation* at = op;; at = at->getParentOp()) {
         updates.emplace_back(old, at);

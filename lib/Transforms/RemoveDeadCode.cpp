@@ -1,10 +1,5 @@
-#include "Casts.h"
+#include "Patterns.h"
 #include "tensorspool/Analysis/Failures.h"
-#include "tensorspool/Analysis/Ops.h"
-#include "tensorspool/Transforms/MarkPolls.h"
-#include "tensorspool/Transforms/Transforms.h"
-
-#include <mlir/Dialect/SCF/IR/SCF.h>
 
 namespace tensorspool {
 
@@ -58,13 +53,9 @@ private:
       return;
     }
     Operation* op = value.getDefiningOp();
-    unsigned index = cast<OpResult>(value).getResultNumber();
     need(op);
-    if (isa<scf::WhileOp>(op))
-      need(op->getOperand(index));
-    for (Region& region : op->getRegions())
-      if (auto yield = dyn_cast<scf::YieldOp>(region.front().getTerminator()))
-        need(yield.getOperand(index));
+    for (Value source : carriedInto(op, cast<OpResult>(value).getResultNumber()))
+      need(source);
   }
 
   DenseSet<Operation*> ops_;

@@ -7,13 +7,10 @@
 // - A small value from a branch needs no optional around it, which would be allocated at each step.
 // - An inner loop makes a new tape each time it runs, which goes on a tape of tapes. If the backward inner
 //   loop takes as many steps as the forward one did, one flat tape holds the same values in the same order.
-#include "Casts.h"
+#include "Patterns.h"
 #include "TfBuilder.h"
-#include "tensorspool/Analysis/Counters.h"
 #include "tensorspool/Analysis/Tapes.h"
-#include "tensorspool/Transforms/Transforms.h"
 
-#include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/IR/IRMapping.h>
 
 namespace tensorspool {
@@ -37,16 +34,11 @@ struct Thread {
   Operation* op;
 };
 
-std::optional<Thread> threadAt(Operation* owner, unsigned index, StringRef name) {
+std::optional<Thread> threadAt(Operation* owner, unsigned index, Role role) {
   auto loop = dyn_cast_if_present<scf::WhileOp>(owner);
-  if (!loop)
+  if (!loop || roleOf(loop, index) != role)
     return std::nullopt;
-  Value before = loop.getAfterArguments()[index], after = loop.getYieldOp().getOperand(index);
-  Operation* op = producer(after, name);
-  if (!op || op->getOperand(0) != before || op->getResult(0) != after || !before.hasOneUse() ||
-      !after.hasOneUse() || !loop.getBeforeArguments()[index].hasOneUse())
-    return std::nullopt;
-  return Thread{loop, index, op};
+  return Thread{loop, index, onlyUpdate(loop, index)};
 }
 
 /// The loop that filled this list from empty.
@@ -54,8 +46,8 @@ std::optional<Thread> fillerOf(Value list) {
   auto result = dyn_cast<OpResult>(list);
   if (!result || !list.hasOneUse())
     return std::nullopt;
-  std::optional<Thread> filler = threadAt(result.getOwner(), result.getResultNumber(), "TensorListPushBack");
-  return filler && producer(filler->initial(), "EmptyTensorList") && filler->initial().hasOneUse()
+  std::optional<Thread> filler = threadAt(result.getOwner(), result.getResultNumber(), Role::Pushed);
+  return filler && producer(filler->initial(), Op::EmptyTensorList) && filler->initial().hasOneUse()
              ? filler
              : std::nullopt;
 }
@@ -65,7 +57,7 @@ std::optional<Thread> drainerOf(Value list) {
   if (!list.hasOneUse())
     return std::nullopt;
   OpOperand& use = *list.use_begin();
-  std::optional<Thread> drainer = threadAt(use.getOwner(), use.getOperandNumber(), "TensorListPopBack");
+  std::optional<Thread> drainer = threadAt(use.getOwner(), use.getOperandNumber(), Role::Popped);
   return drainer && drainer->result().use_empty() && drainer->loop->getBlock() == list.getParentBlock()
              ? drainer
              : std::nullopt;
@@ -116,10 +108,8 @@ Operation* onlyQuestion(Value value) {
   auto isAlike = [&](Operation* op) {
     return op->getName() == first->getName() && op->getAttrDictionary() == first->getAttrDictionary();
   };
-  return llvm::is_contained({"TensorListLength", "Shape"}, tfName(first)) &&
-                 llvm::all_of(value.getUsers(), isAlike)
-             ? first
-             : nullptr;
+  return is(first, Op::TensorListLength, Op::Shape) && llvm::all_of(value.getUsers(), isAlike) ? first
+                                                                                               : nullptr;
 }
 
 /// The tape holds `answer`, which is what every user of the popped value gave.
@@ -141,7 +131,7 @@ void keepInstead(Thread filler, Thread drainer, Value answer) {
 
 void keepAnswer(Thread filler, Thread drainer, Operation* question) {
   Value item = filler.op->getOperand(1);
-  while (Operation* zeros = producer(item, "ZerosLike"))
+  while (Operation* zeros = producer(item, Op::ZerosLike))
     item = zeros->getOperand(0);
   TfBuilder builder(filler.op);
   builder.setInsertionPointAfterValue(item);
@@ -167,11 +157,11 @@ bool unwrap(Thread filler, Thread drainer) {
   auto wraps = [](OpOperand* yielded) {
     Operation* op = yielded->get().getDefiningOp();
     // What is known of a shape would not survive being joined with zeros.
-    return tfName(op) == "OptionalNone" || (tfName(op) == "OptionalFromValue" && op->getNumOperands() == 1 &&
-                                            !producer(op->getOperand(0), "Shape"));
+    return is(op, Op::OptionalNone) || (is(op, Op::OptionalFromValue) && op->getNumOperands() == 1 &&
+                                        !producer(op->getOperand(0), Op::Shape));
   };
   auto unwraps = [&](Operation* op) {
-    return tfName(op) == "OptionalGetValue" && op->getNumResults() == 1 && op->getResult(0).getType() == type;
+    return is(op, Op::OptionalGetValue) && op->getNumResults() == 1 && op->getResult(0).getType() == type;
   };
   if (!llvm::all_of(yields, wraps) || !llvm::all_of(drainer.op->getResult(1).getUsers(), unwraps))
     return false;
@@ -215,12 +205,10 @@ private:
 
   /// The backward loop's own counter, if the value is the number of the forward step.
   Value counterFor(Value value) {
-    auto variable = dyn_cast<BlockArgument>(value);
-    if (!variable || variable.getOwner() != forward_.getAfterBody() ||
-        !countsSteps(forward_, variable.getArgNumber()))
+    if (!isStepNumber(forward_, value))
       return {};
     for (BlockArgument counter : backward_.getAfterArguments())
-      if (countsSteps(backward_, counter.getArgNumber()) && counter.getType() == value.getType() &&
+      if (isStepNumber(backward_, counter) && counter.getType() == value.getType() &&
           stepCount(backward_).getType() == value.getType())
         return counter;
     return {};
@@ -265,8 +253,8 @@ private:
         continue;
       if (Value counter = counterFor(value)) {
         runtime::DType dtype = dtypeOf(value);
-        Value last = builder.make("Sub", dtype, {stepCount(backward_), builder.integer(1, dtype)});
-        copies.map(value, builder.make("Sub", dtype, {last, counter}));
+        Value last = builder.make(Op::Sub, dtype, {stepCount(backward_), builder.integer(1, dtype)});
+        copies.map(value, builder.make(Op::Sub, dtype, {last, counter}));
         copies.lookup(value).setType(value.getType());
       } else {
         builder.clone(*value.getDefiningOp(), copies);
@@ -276,14 +264,10 @@ private:
   }
 
   static bool isCheap(Operation* op) {
-    StringRef name = tfName(op);
-    if (name == "Pack")
+    if (is(op, Op::Pack))
       return shapeOf(op->getResult(0)).rank() == 1;
     // Halves and complex numbers take more to compute.
-    return llvm::is_contained({"Add", "AddV2", "Sub", "Mul", "Neg", "Square", "Abs", "Relu", "Cast", "Less",
-                               "LessEqual", "Greater", "GreaterEqual", "Equal", "LogicalNot"},
-                              name) &&
-           kernelFor(op) && llvm::all_of(op->getOperands(), [](Value operand) {
+    return is(op, Trait::Cheap) && kernelFor(op) && llvm::all_of(op->getOperands(), [](Value operand) {
              runtime::DType dtype = dtypeOf(operand);
              return dtype == runtime::DType::Bool ||
                     (sizeOf(dtype) >= 4 && !isComplex(dtype) && !holdsObjects(dtype));

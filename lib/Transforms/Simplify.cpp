@@ -1,9 +1,7 @@
-#include "Casts.h"
-#include "tensorspool/Analysis/Ops.h"
-#include "tensorspool/Transforms/Transforms.h"
+#include "Patterns.h"
+#include "SparseTerms.h"
 
 #include <llvm/ADT/ScopedHashTable.h>
-#include <mlir/Dialect/SCF/IR/SCF.h>
 
 namespace tensorspool {
 
@@ -29,8 +27,7 @@ using Known = llvm::ScopedHashTable<Operation*, Operation*, SameComputation>;
 
 void forwardInvariants(scf::WhileOp loop) {
   for (auto [index, initial] : llvm::enumerate(loop.getInits())) {
-    Value next = loop.getYieldOp().getOperand(index);
-    if (next != loop.getAfterArguments()[index] && next != initial)
+    if (!isInvariant(loop, index))
       continue;
     loop.getBeforeArguments()[index].replaceAllUsesExcept(initial, loop.getConditionOp());
     loop.getAfterArguments()[index].replaceAllUsesWith(initial);
@@ -40,9 +37,7 @@ void forwardInvariants(scf::WhileOp loop) {
 
 void forwardCommonResults(Operation* branches) {
   for (OpResult result : branches->getResults()) {
-    auto yielded = llvm::map_to_vector(branches->getRegions(), [&](Region& region) {
-      return region.front().getTerminator()->getOperand(result.getResultNumber());
-    });
+    auto yielded = carriedInto(branches, result.getResultNumber());
     // A `Case` may have just one branch, which then agrees with itself on values of its own.
     if (llvm::all_equal(yielded) && yielded.front().getParentRegion()->getParentOp() != branches)
       result.replaceAllUsesWith(yielded.front());
@@ -51,7 +46,7 @@ void forwardCommonResults(Operation* branches) {
 
 /// The operand that an op returns unchanged, if there is one.
 Value unchangedOperand(Operation* op) {
-  StringRef name = tfName(op);
+
   if (op->getNumResults() != 1 || op->getNumOperands() == 0 ||
       op->getOperand(0).getType() != op->getResult(0).getType())
     return {};
@@ -61,11 +56,25 @@ Value unchangedOperand(Operation* op) {
     return shape && shapeOf(input).isFull() && llvm::equal(*shape, shapeOf(input));
   };
   auto overNoAxes = [&] { return shapeOf(op->getOperands().back()) == runtime::Shape{0}; };
-  if ((name == "AddN" && op->getNumOperands() == 1) || name == "Cast" ||
-      ((name == "Reshape" || name == "BroadcastTo") && ofSameShape()) || (name == "Sum" && overNoAxes()) ||
-      (name == "Conj" && !isComplex(dtypeOf(input))))
+  if ((is(op, Op::AddN) && op->getNumOperands() == 1) || is(op, Op::Cast) ||
+      (is(op, Op::Reshape, Op::BroadcastTo) && ofSameShape()) || (is(op, Op::Sum) && overNoAxes()) ||
+      (is(op, Op::Conj) && !isComplex(dtypeOf(input))))
     return input;
   return {};
+}
+
+/// TensorFlow 1 has no op that unstacks a tensor, and scatters its rows to a range.
+void unstackIfWhole(Operation* scatter) {
+  Value rows = scatter->getOperand(0), indices = scatter->getOperand(1), length = scatter->getOperand(3);
+  Operation* range = producer(indices, Op::Range);
+  if (!namesEveryRow({rows, indices}) ||
+      !((range && range->getOperand(1) == length) ||
+        (shapeOf(length).rank() == 0 && shapeOf(rows).rank() > 0 && shapeOf(rows)[0] >= 0 &&
+         constantIntegers(length) == Integers{shapeOf(rows)[0]})))
+    return;
+  TfBuilder(scatter).replace(scatter, Op::TensorListFromTensor, {rows, scatter->getOperand(2)},
+                             scatter->getAttrs());
+  scatter->erase();
 }
 
 /// Two arrays that start alike would share storage until the first write, which would copy it.
@@ -104,6 +113,8 @@ void simplify(func::FuncOp function) {
       forwardInvariants(loop);
     else if (op->getNumRegions() > 0)
       forwardCommonResults(op);
+    else if (is(op, Op::TensorListScatterV2))
+      unstackIfWhole(op);
   });
   Known known;
   merge(function.front(), known);

@@ -25,7 +25,7 @@ bool isLarge(Value value) {
 
 /// A sum that takes the value's place has its shape.
 bool isReadOnce(Value value) {
-  return llvm::count_if(value.getUsers(), [](Operation* user) { return tfName(user) != "Shape"; }) == 1;
+  return llvm::count_if(value.getUsers(), [](Operation* user) { return !is(user, Op::Shape); }) == 1;
 }
 
 SmallVector<Term> yieldsOf(Term term) {
@@ -33,13 +33,11 @@ SmallVector<Term> yieldsOf(Term term) {
   if (!isa_and_present<scf::IfOp, scf::IndexSwitchOp>(op) ||
       (term.indices && term.indices.getDefiningOp() != op))
     return {};
-  return llvm::map_to_vector(op->getRegions(), [&](Region& region) {
-    auto yielded = [&](Value result) {
-      return result ? region.front().getTerminator()->getOperand(cast<OpResult>(result).getResultNumber())
-                    : Value();
-    };
-    return Term{yielded(term.value), yielded(term.indices)};
-  });
+  auto yielded = [&](Value result) { return carriedInto(op, cast<OpResult>(result).getResultNumber()); };
+  SmallVector<Term> terms;
+  for (auto [index, value] : llvm::enumerate(yielded(term.value)))
+    terms.push_back({value, term.indices ? yielded(term.indices)[index] : Value()});
+  return terms;
 }
 
 SmallVector<Term> piecesOf(Term term);
@@ -51,8 +49,8 @@ bool isAligned(Term term) {
     return false;
   if ((rows.rank() > 0 && rows[0] >= 0 && rows[0] == indices[0]) || namesEveryRow(term))
     return true;
-  Operation *shaped = producer(term.value, "Reshape"), *flat = producer(term.indices, "Reshape");
-  if (Operation* dims = shaped && flat ? producer(shaped->getOperand(1), "ConcatV2") : nullptr)
+  Operation *shaped = producer(term.value, Op::Reshape), *flat = producer(term.indices, Op::Reshape);
+  if (Operation* dims = shaped && flat ? producer(shaped->getOperand(1), Op::ConcatV2) : nullptr)
     return llvm::is_contained(dims->getOperands().take_front(), flat->getOperand(1));
   SmallVector<Term> yields = yieldsOf(term);
   return yields.empty() ? !piecesOf(term).empty() : llvm::all_of(yields, isAligned);
@@ -60,7 +58,7 @@ bool isAligned(Term term) {
 
 /// Slices are added by concatenating them.
 SmallVector<Term> piecesOf(Term term) {
-  Operation *rows = producer(term.value, "ConcatV2"), *indices = producer(term.indices, "ConcatV2");
+  Operation *rows = producer(term.value, Op::ConcatV2), *indices = producer(term.indices, Op::ConcatV2);
   if (!rows || !indices || rows->getNumOperands() != indices->getNumOperands() ||
       constantIntegers(rows->getOperands().back()) != Integers{0})
     return {};
@@ -80,14 +78,14 @@ Sparsity ofAll(ArrayRef<Term> terms) {
 bool namesEveryRow(Term term) {
   if (std::optional<Integers> indices = constantIntegers(term.indices))
     return shapeOf(term.value).rank() > 0 && llvm::equal(*indices, llvm::seq(shapeOf(term.value)[0]));
-  Operation* range = producer(term.indices, "Range");
+  Operation* range = producer(term.indices, Op::Range);
   if (!range || constantIntegers(range->getOperand(0)) != Integers{0} ||
       constantIntegers(range->getOperand(2)) != Integers{1})
     return false;
   if (std::optional<Integers> end = constantIntegers(range->getOperand(1)))
     return shapeOf(term.value).rank() > 0 && *end == Integers{shapeOf(term.value)[0]};
-  Operation* first = producer(range->getOperand(1), "StridedSlice");
-  Operation* shape = first ? producer(first->getOperand(0), "Shape") : nullptr;
+  Operation* first = producer(range->getOperand(1), Op::StridedSlice);
+  Operation* shape = first ? producer(first->getOperand(0), Op::Shape) : nullptr;
   return shape && shape->getOperand(0) == term.value && intAttribute(first, "shrink_axis_mask") == 1 &&
          constantIntegers(first->getOperand(1)) == Integers{0};
 }
@@ -95,7 +93,7 @@ bool namesEveryRow(Term term) {
 Value makeZeros(TfBuilder& builder, Value dims, Type type) {
   runtime::DType dtype = tf::dtypeOf(type);
   Value zero = createConstant(builder, dims.getLoc(), runtime::Tensor::zeros(dtype, {}));
-  Value zeros = builder.make("Fill", dtype, {dims, zero}, builder.typeOf("index_type", dtypeOf(dims)), 1);
+  Value zeros = builder.make(Op::Fill, dtype, {dims, zero}, builder.typeOf("index_type", dtypeOf(dims)), 1);
   zeros.setType(type);
   return zeros;
 }
@@ -103,30 +101,30 @@ Value makeZeros(TfBuilder& builder, Value dims, Type type) {
 bool isZeros(Value value) {
   if (Operation* op = value.getDefiningOp(); op && op->hasAttr(kLoadsZeros))
     return value == loadedResult(op);
-  Operation* fill = producer(value, "Fill");
-  return isZeroConstant(fill ? fill->getOperand(1) : value) || producer(value, "ZerosLike") ||
-         producer(value, "TensorListReserve");
+  Operation* fill = producer(value, Op::Fill);
+  return isZeroConstant(fill ? fill->getOperand(1) : value) || producer(value, Op::ZerosLike) ||
+         producer(value, Op::TensorListReserve);
 }
 
 Operation* sparseUpdate(Value value) {
   Operation* op = value.getDefiningOp();
-  StringRef name = tfName(op);
-  if (name == "TensorListSetItem" || name == "TensorListScatterIntoExistingList")
-    return producer(op->getOperand(0), "TensorListReserve") &&
-                   !holdsObjects(dtypeOf(op->getOperand(name == "TensorListSetItem" ? 2 : 1))) &&
+
+  if (is(op, Op::TensorListSetItem, Op::TensorListScatterIntoExistingList))
+    return producer(op->getOperand(0), Op::TensorListReserve) &&
+                   !holdsObjects(dtypeOf(op->getOperand(is(op, Op::TensorListSetItem) ? 2 : 1))) &&
                    !boolAttribute(op, "resize_if_index_out_of_bounds")
                ? op
                : nullptr;
   // Halves must not be rounded at each row.
-  if (name == "UnsortedSegmentSum" || name == "ScatterNd")
+  if (is(op, Op::UnsortedSegmentSum, Op::ScatterNd))
     return isLarge(value) && sizeOf(dtypeOf(value)) >= 4 ? op : nullptr;
-  return name == "StridedSliceGrad" || (name == "Pad" && isLarge(value)) ? op : nullptr;
+  return is(op, Op::StridedSliceGrad) || (is(op, Op::Pad) && isLarge(value)) ? op : nullptr;
 }
 
 SmallVector<Term> partsOf(Term term) {
   if (term.indices)
     return term.value.hasOneUse() ? piecesOf(term) : SmallVector<Term>();
-  Operation* sum = producer(term.value, "AddN");
+  Operation* sum = producer(term.value, Op::AddN);
   if (!sum || !term.value.hasOneUse())
     return {};
   return llvm::map_to_vector(sum->getOperands(), [](Value value) { return Term{value}; });

@@ -17,12 +17,18 @@ public:
   }
 
   /// An op with one result. Its `T` is the type of the operand at `typed`.
-  mlir::Value make(llvm::StringRef name, runtime::DType dtype, mlir::ValueRange operands,
+  mlir::Value make(Op op, runtime::DType dtype, mlir::ValueRange operands,
                    llvm::ArrayRef<mlir::NamedAttribute> attributes = {}, int typed = 0) {
     mlir::NamedAttrList all(attributes);
     if (!all.get("T"))
       all.append(typeOf("T", dtypeOf(operands[typed])));
-    return createTf(*this, location_, name, anyShape(dtype), operands, all)->getResult(0);
+    return createTf(*this, location_, op, anyShape(dtype), operands, all)->getResult(0);
+  }
+
+  /// Gives the uses of `old` to a new op with the same result types.
+  void replace(mlir::Operation* old, Op op, mlir::ValueRange operands,
+               llvm::ArrayRef<mlir::NamedAttribute> attributes = {}) {
+    old->replaceAllUsesWith(createTf(*this, location_, op, old->getResultTypes(), operands, attributes));
   }
 
   mlir::Value integer(int64_t value, runtime::DType dtype = runtime::DType::Int32) {
@@ -32,26 +38,26 @@ public:
     return createConstant(*this, location_, runtime::Tensor::ofIntegers(dtype, {std::ssize(values)}, values));
   }
   mlir::Value equal(mlir::Value a, mlir::Value b) {
-    return make("Equal", runtime::DType::Bool, {a, b}, {{"incompatible_shape_error", getBoolAttr(true)}});
+    return make(Op::Equal, runtime::DType::Bool, {a, b}, {{"incompatible_shape_error", getBoolAttr(true)}});
   }
   mlir::Value select(mlir::Value condition, mlir::Value yes, mlir::Value no) {
-    return make("SelectV2", dtypeOf(yes), {condition, yes, no}, {}, 1);
+    return make(Op::SelectV2, dtypeOf(yes), {condition, yes, no}, {}, 1);
   }
   mlir::Value shape(mlir::Value value, runtime::DType dtype = runtime::DType::Int32) {
-    return make("Shape", dtype, value, typeOf("out_type", dtype));
+    return make(Op::Shape, dtype, value, typeOf("out_type", dtype));
   }
   /// `vector[index]`, for an index that is not negative.
   mlir::Value at(mlir::Value vector, mlir::Value index) {
-    return make("GatherV2", dtypeOf(vector), {vector, index, integer(0)},
+    return make(Op::GatherV2, dtypeOf(vector), {vector, index, integer(0)},
                 {{"batch_dims", getI64IntegerAttr(0)},
                  typeOf("Tparams", dtypeOf(vector)),
                  typeOf("Tindices", dtypeOf(index))});
   }
   mlir::Value pack(mlir::ValueRange scalars) {
-    return make("Pack", dtypeOf(scalars[0]), scalars, {{"axis", getI64IntegerAttr(0)}});
+    return make(Op::Pack, dtypeOf(scalars[0]), scalars, {{"axis", getI64IntegerAttr(0)}});
   }
   mlir::Value stack(mlir::Value list, mlir::Value elementShape, runtime::DType dtype) {
-    return make("TensorListStack", dtype, {list, elementShape},
+    return make(Op::TensorListStack, dtype, {list, elementShape},
                 {typeOf("element_dtype", dtype), {"num_elements", getI64IntegerAttr(-1)}});
   }
 

@@ -1,12 +1,9 @@
 // tf.map_fn wraps each row of a ragged tensor in a variant on its way into the loop, and again on its way
 // out. Here a row that comes in is a slice of the flat values, and the rows that go out are a list of plain
 // tensors.
-#include "Casts.h"
+#include "Patterns.h"
 #include "TfBuilder.h"
 #include "tensorspool/Analysis/Arrays.h"
-#include "tensorspool/Transforms/Transforms.h"
-
-#include <mlir/Dialect/SCF/IR/SCF.h>
 
 namespace tensorspool {
 
@@ -16,15 +13,16 @@ using runtime::DType;
 namespace {
 
 Operation* wrapperOf(Value value, unsigned splitCount, bool batched) {
-  Operation* op = producer(value, "RaggedTensorToVariant");
+  Operation* op = producer(value, Op::RaggedTensorToVariant);
   return op && op->getNumOperands() == splitCount + 1 && boolAttribute(op, "batched_input") == batched
              ? op
              : nullptr;
 }
 
 void sliceRow(Operation* unwrap) {
-  Operation* read = producer(unwrap->getOperand(0), "TensorListGetItem");
-  Operation* list = read ? producer(read->getOperand(0), "TensorListFromTensor") : nullptr;
+  Operation* read =
+      unwrap->getNumResults() == 1 ? producer(unwrap->getOperand(0), Op::TensorListGetItem) : nullptr;
+  Operation* list = read ? producer(read->getOperand(0), Op::TensorListFromTensor) : nullptr;
   Operation* wrap = list ? wrapperOf(list->getOperand(0), 1, true) : nullptr;
   if (!wrap)
     return;
@@ -36,14 +34,14 @@ void sliceRow(Operation* unwrap) {
   TfBuilder builder(unwrap);
   DType type = dtypeOf(splits);
   Value begin = builder.at(splits, index),
-        end = builder.at(splits, builder.make("AddV2", DType::Int32, {index, builder.integer(1)}));
+        end = builder.at(splits, builder.make(Op::AddV2, DType::Int32, {index, builder.integer(1)}));
   // Splits that are out of order must fail, and to Slice a size of -1 means all the rest.
-  Value size = builder.select(builder.make("Less", DType::Bool, {end, begin}), builder.integer(-2, type),
-                              builder.make("Sub", type, {end, begin}));
+  Value size = builder.select(builder.make(Op::Less, DType::Bool, {end, begin}), builder.integer(-2, type),
+                              builder.make(Op::Sub, type, {end, begin}));
   SmallVector<Value> begins(rank, builder.integer(0, type)), sizes(rank, builder.integer(-1, type));
   begins[0] = begin;
   sizes[0] = size;
-  unwrap->getResult(0).replaceAllUsesWith(builder.make("Slice", dtypeOf(values),
+  unwrap->getResult(0).replaceAllUsesWith(builder.make(Op::Slice, dtypeOf(values),
                                                        {values, builder.pack(begins), builder.pack(sizes)},
                                                        builder.typeOf("Index", type)));
 }
@@ -55,18 +53,16 @@ void countRows(Operation* shape) {
   TfBuilder builder(shape);
   DType type = dtypeOf(shape->getResult(0));
   shape->getResult(0).replaceAllUsesWith(
-      builder.make("Sub", type, {builder.shape(wrap->getOperand(0), type), builder.integer(1, type)}));
+      builder.make(Op::Sub, type, {builder.shape(wrap->getOperand(0), type), builder.integer(1, type)}));
 }
 
 /// Whether nothing but these versions ever flows into one of them.
 bool isClosed(const llvm::SetVector<Value>& versions) {
+  auto isVersion = [&](Value value) { return versions.contains(value); };
   return llvm::all_of(versions, [&](Value version) {
     auto result = dyn_cast<OpResult>(version);
-    if (!result || result.getOwner()->getNumRegions() == 0)
-      return true;
-    auto loop = dyn_cast<scf::WhileOp>(result.getOwner());
-    return loop && versions.contains(loop.getInits()[result.getResultNumber()]) &&
-           versions.contains(loop.getYieldOp().getOperand(result.getResultNumber()));
+    return !result || (!isa<scf::IfOp, scf::IndexSwitchOp>(result.getOwner()) &&
+                       llvm::all_of(carriedInto(result.getOwner(), result.getResultNumber()), isVersion));
   });
 }
 
@@ -76,10 +72,10 @@ void collectPlainRows(Operation* reserve) {
   for (Value version : versions)
     for (OpOperand& use : version.getUses()) {
       Operation* user = use.getOwner();
-      if (tfName(user) == "TensorListSetItem" && use.getOperandNumber() == 0 &&
+      if (is(user, Op::TensorListSetItem) && use.getOperandNumber() == 0 &&
           wrapperOf(user->getOperand(2), 0, false))
         writes.push_back(user);
-      else if (tfName(user) == "TensorListStack" && user->hasOneUse())
+      else if (is(user, Op::TensorListStack) && user->hasOneUse())
         stacks.push_back(user);
       else if (!isa<scf::WhileOp, scf::ConditionOp, scf::YieldOp>(user))
         return;
@@ -87,7 +83,7 @@ void collectPlainRows(Operation* reserve) {
   if (stacks.size() != 1 || !isClosed(versions))
     return;
   Operation* unwrap = *stacks[0]->getUsers().begin();
-  if (tfName(unwrap) != "RaggedTensorFromVariant" || unwrap->getNumResults() != 2 ||
+  if (!is(unwrap, Op::RaggedTensorFromVariant) || unwrap->getNumResults() != 2 ||
       intAttribute(unwrap, "input_ragged_rank") > 0)
     return;
   auto rowOf = [](Operation* write) { return write->getOperand(2).getDefiningOp()->getOperand(0); };
@@ -103,23 +99,15 @@ void collectPlainRows(Operation* reserve) {
     write->setOperand(2, rowOf(write));
     write->setAttr("element_dtype", type);
   }
-  builder.setInsertionPoint(unwrap);
-  unwrap->replaceAllUsesWith(createTf(builder, unwrap->getLoc(), "_RaggedFromList", unwrap->getResultTypes(),
-                                      stacks[0]->getOperand(0)));
+  TfBuilder(unwrap).replace(unwrap, Op::RaggedFromList, stacks[0]->getOperand(0));
 }
 
 } // namespace
 
 void unwrapRaggedRows(func::FuncOp function) {
-  WithoutCasts plain(function);
-  function.walk([](Operation* op) {
-    if (tfName(op) == "RaggedTensorFromVariant" && op->getNumResults() == 1)
-      sliceRow(op);
-    else if (tfName(op) == "Shape")
-      countRows(op);
-    else if (tfName(op) == "TensorListReserve")
-      collectPlainRows(op);
-  });
+  applyPatterns(function, {{Op::RaggedTensorFromVariant, sliceRow},
+                           {Op::Shape, countRows},
+                           {Op::TensorListReserve, collectPlainRows}});
 }
 
 } // namespace tensorspool

@@ -50,9 +50,8 @@ SmallVector<Value> increments(Builder& b, Value before, Value after) {
   Type dtype = typeOf(before).getElementType();
   if (dtype.isInteger())
     return {b.apply("Sub", {after, before})};
-  if (Operation* op = after.getDefiningOp();
-      llvm::is_contained({"AddV2", "Sub"}, tfName(op)) && op->getOperand(0) == before)
-    return {tfName(op) == "Sub" ? b.apply("Neg", op->getOperand(1)) : op->getOperand(1)};
+  if (Operation* op = after.getDefiningOp(); is(op, Op::AddV2, Op::Sub) && op->getOperand(0) == before)
+    return {is(op, Op::Sub) ? b.apply("Neg", op->getOperand(1)) : op->getOperand(1)};
   // Only -0 changes no number, and the difference of two infinities is NaN.
   Value zero = b.number(0, dtype), nothing = b.number(-0.0, dtype);
   auto between = [&](Value from) {

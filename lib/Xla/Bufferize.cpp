@@ -9,8 +9,6 @@
 #include "tensorspool/Dialect/TF/TFDialect.h"
 #include "tensorspool/Transforms/Transforms.h"
 
-#include <mlir/Dialect/SCF/IR/SCF.h>
-
 using namespace mlir;
 
 namespace tensorspool::xla {
@@ -21,7 +19,7 @@ constexpr int kMostRewrites = 1000;
 /// more steps, and so many for each step that went before.
 constexpr int64_t kSpareSteps = 256, kSpareStepsPerStep = 64;
 
-Rule ruleFor(StringRef name) {
+Rule ruleFor(Operation* op) {
   static const Rules rules = [] {
     Rules all;
     for (auto add :
@@ -30,7 +28,7 @@ Rule ruleFor(StringRef name) {
       add(all);
     return all;
   }();
-  return isElementwise(name) ? rewriteElementwise : rules.lookup(name);
+  return is(op, Family::Elementwise) ? rewriteElementwise : rules.lookup(tfName(op));
 }
 
 /// A place, and a position among its values.
@@ -76,7 +74,7 @@ private:
     });
     at.operands.resize(op->getNumOperands());
     results.resize(op->getNumResults());
-    if (tfName(op) == "_Join")
+    if (is(op, Op::Join))
       meet(at);
     else if (isa<spool::TruthOp, spool::BranchOp>(op))
       replaceSelector(at, results[0]);
@@ -93,7 +91,7 @@ private:
       return; // The status says why.
     } catch (runtime::Error& error) {
       error.origin = tf::originOf(op->getLoc());
-      if (error.origin.op.empty() && !tfName(op).starts_with("_"))
+      if (error.origin.op.empty() && !is(op, Family::Marker))
         error.origin.op = tfName(op);
       refusal = refusal.value_or(error);
     }
@@ -110,30 +108,29 @@ private:
 
   Items resultsOf(Step& at) {
     Operation* op = at.op;
-    StringRef name = tfName(op);
-    if (name == "_Enter")
+
+    if (is(op, Op::Enter))
       return enterFunction(at, signature_.arguments);
-    if (name == "_Exit")
+    if (is(op, Op::Exit))
       results_ = exitFunction(at, signature_);
-    if (name == "_Resume")
+    if (is(op, Op::Resume))
       rewrite_.state = at.operands[0];
-    if (name == "_Save")
+    if (is(op, Op::Save))
       return {rewrite_.state};
-    if (llvm::is_contained({"_Exit", "_Resume", "_Join"}, name) ||
-        llvm::any_of(at.operands, std::logical_not()))
+    if (is(op, Op::Exit, Op::Resume, Op::Join) || llvm::any_of(at.operands, std::logical_not()))
       return {};
     if (isa<spool::CastOp>(op))
       return at.operands;
-    if (isa<spool::TruthOp>(op) || name == "_Continue")
+    if (isa<spool::TruthOp>(op) || is(op, Op::Continue))
       return {Item::tensor(at.b.valueOf(verdict(at)))};
     if (isa<spool::BranchOp>(op))
       return {Item::tensor(at.b.valueOf(at.scalar(0)))};
-    if (name == "_Assume")
+    if (is(op, Op::Assume))
       return {assume(at)};
-    if (name == "_Trips")
+    if (is(op, Op::Trips))
       return countTrips(at), Items();
 
-    Rule rule = ruleFor(name);
+    Rule rule = ruleFor(op);
     Outcome outcome = rule ? forEachHandle(at, rule) : std::nullopt;
     Items results = outcome ? std::move(*outcome) : passThrough(at);
     followElements(at, results);
@@ -147,7 +144,7 @@ private:
       holds = holds && size > 0;
     if (input.rank() == 0)
       holds = {&at.b, at.b.convert(input.data, at.b.getI1Type())};
-    if (tfName(at.op) != "_Continue" || endsByItself(at.op->getParentOp()))
+    if (!is(at.op, Op::Continue) || endsByItself(at.op->getParentOp()))
       return holds;
     if (!knowledge_.hasQuestions)
       return holds && at.succeeded();
@@ -269,13 +266,9 @@ void clean(func::FuncOp main) {
 
 Bufferizer::Bufferizer(OwningOpRef<ModuleOp> module, Signature signature, ShapeOracle oracle)
     : module_(std::move(module)), signature_(std::move(signature)), oracle_(std::move(oracle)) {
-  lift(*module_);
-  auto main = module_->lookupSymbol<func::FuncOp>("main");
+  func::FuncOp main = lift(*module_);
   setArgumentTypes(main, signature_.arguments);
-  clean(main);
-  inferShapes(main);
-  joinBroadcastGradients(main);
-  clean(main);
+  prepare(main, Backend::Xla);
   streams_ = numberStreams(main);
   addMarkers(main);
 }

@@ -67,7 +67,7 @@ List::List(Type dtype, const Partial& declared, const Int& length, int64_t capac
   if (isa<tf::ResourceType>(dtype))
     refuse("it keeps resources in a list");
   // What a variant's type says of its contents varies from op to op.
-  if (isa<tf::VariantType>(dtype))
+  if (tf::dtypeOf(dtype) == runtime::DType::Variant)
     this->dtype = tf::VariantType::get(dtype.getContext(), {});
   declare(declared);
 }

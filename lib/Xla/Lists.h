@@ -62,6 +62,8 @@ public:
   /// Gives the slot.
   Item pop(Step& at);
 
+  /// The declared shape, or that of the items where they are all `identical`.
+  Partial shapeOfItems(Step& at, bool identical);
   /// Checks that the item has the list's dtype and declared shape.
   void checkItem(Step& at, const Item& item) const;
   void checkDType(Step& at, mlir::Type other) const;
@@ -69,6 +71,12 @@ public:
 private:
   void reserve(Step& at, const Int& length);
 };
+
+inline constexpr llvm::StringLiteral
+    kWrittenTwice = "Could not write to a slot of the array because it has already been written to",
+    kNotIdentical = "The array's elements must have identical shapes",
+    kUnsetRead = "Trying to read an unset element, but the element shape is not fully defined",
+    kNoElements = "There are no elements, and the element shape is not fully defined";
 
 inline Item setSlot(Item item) { return Item::of(Item::Maybe, Int(1), {std::move(item)}); }
 inline Item unsetSlot() { return Item::of(Item::Maybe, Int(0)); }

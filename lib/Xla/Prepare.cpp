@@ -1,11 +1,10 @@
 #include "Prepare.h"
+#include "tensorspool/Analysis/Loops.h"
 
 #include "tensorspool/Analysis/Ops.h"
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
-#include "tensorspool/Transforms/Loops.h"
 
-#include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/IR/IRMapping.h>
 
 using namespace mlir;
@@ -15,85 +14,28 @@ namespace {
 
 Type stateType(MLIRContext* context) { return RankedTensorType::get({}, tf::VariantType::get(context, {})); }
 
-Value withoutCasts(Value value) {
-  while (auto cast = value.getDefiningOp<spool::CastOp>())
-    value = cast.getInput();
-  return value;
-}
-
-/// A part of a loop's condition that holds one of its variables below or above a limit.
-struct Limit {
-  unsigned variable;
-  Value limit;
-  bool isUpper;
-};
-
-/// Adds the limits that hold when the verdict does. Returns whether they are all that it asks.
-bool findLimits(scf::WhileOp loop, Value verdict, SmallVectorImpl<Limit>& limits, DenseSet<Value>& seen) {
-  // The first visit has had its say.
-  if (!seen.insert(withoutCasts(verdict)).second)
-    return true;
-  Operation* op = withoutCasts(verdict).getDefiningOp();
-  if (isa_and_present<spool::TruthOp>(op))
-    return findLimits(loop, op->getOperand(0), limits, seen);
-  if (tfName(op) == "LogicalAnd") {
-    bool left = findLimits(loop, op->getOperand(0), limits, seen);
-    return findLimits(loop, op->getOperand(1), limits, seen) && left;
-  }
-  // Python's `and` is traced as `b if a else a`.
-  if (auto branch = dyn_cast_if_present<scf::IfOp>(op)) {
-    unsigned index = cast<OpResult>(withoutCasts(verdict)).getResultNumber();
-    auto truth = branch.getCondition().getDefiningOp<spool::TruthOp>();
-    if (truth && withoutCasts(branch.elseYield().getOperand(index)) == withoutCasts(truth.getInput()))
-      findLimits(loop, truth.getInput(), limits, seen);
-    return false;
-  }
-  if (tfName(op) != "Less" && tfName(op) != "Greater")
-    return false;
-  auto variable = dyn_cast<BlockArgument>(withoutCasts(op->getOperand(0)));
-  Value limit = withoutCasts(op->getOperand(1));
-  auto counter = RankedTensorType::get({}, IntegerType::get(op->getContext(), 32));
-  if (!variable || variable.getOwner() != loop.getBeforeBody() || variable.getType() != counter ||
-      limit.getType() != counter)
-    return false;
-  if (loop->isAncestor(limit.getParentBlock()->getParentOp())) {
-    if (!constantOf(limit))
-      return false;
-    limit.getDefiningOp()->moveBefore(loop);
-  }
-  limits.push_back({variable.getArgNumber(), limit, tfName(op) == "Less"});
-  return true;
-}
-
-/// What each step adds to a variable; 0 unless that is a constant.
-int64_t strideOf(scf::WhileOp loop, unsigned variable) {
-  Operation* next = withoutCasts(loop.getYieldOp().getOperand(variable)).getDefiningOp();
-  if (!llvm::is_contained({"AddV2", "Add", "Sub"}, tfName(next)) ||
-      withoutCasts(next->getOperand(0)) != loop.getAfterArguments()[variable])
-    return 0;
-  std::optional<Integers> step = constantIntegers(next->getOperand(1));
-  return step && step->size() == 1 ? (tfName(next) == "Sub" ? -step->front() : step->front()) : 0;
-}
-
 void markLimits(scf::WhileOp loop) {
-  SmallVector<Limit> limits;
-  DenseSet<Value> seen;
-  bool counts = findLimits(loop, loop.getConditionOp().getCondition(), limits, seen);
+  Limits found = limitsOf(loop);
+  auto limits = llvm::filter_to_vector(
+      found.each, [](const Limits::Limit& each) { return dtypeOf(each.limit) == runtime::DType::Int32; });
+  bool counts = found.areAll && limits.size() == found.each.size();
   SmallVector<Value> ends;
   SmallVector<int64_t> strides;
   for (auto [variable, limit, isUpper] : limits) {
     int64_t stride = strides.emplace_back(strideOf(loop, variable));
     counts &= isUpper ? stride > 0 : stride < 0;
     ends.append({loop.getInits()[variable], limit});
+    if (!loop.isDefinedOutsideOfLoop(limit))
+      limit.getDefiningOp()->moveBefore(loop);
   }
   OpBuilder builder(loop);
   if (counts)
-    createTf(builder, loop.getLoc(), "_Trips", {}, ends,
+    createTf(builder, loop.getLoc(), Op::Trips, {}, ends,
              builder.getNamedAttr("strides", builder.getI64ArrayAttr(strides)));
   builder.setInsertionPointToStart(loop.getAfterBody());
   for (auto [variable, limit, isUpper] : limits) {
     Value counter = loop.getAfterArguments()[variable];
-    Operation* assume = createTf(builder, loop.getLoc(), "_Assume", counter.getType(), {counter, limit},
+    Operation* assume = createTf(builder, loop.getLoc(), Op::Assume, counter.getType(), {counter, limit},
                                  builder.getNamedAttr("upper", builder.getBoolAttr(isUpper)));
     counter.replaceAllUsesExcept(assume->getResult(0), assume);
     builder.setInsertionPoint(assume);
@@ -103,10 +45,7 @@ void markLimits(scf::WhileOp loop) {
 /// Whether the op can neither fail nor touch the state.
 bool isHarmless(Operation& op) {
   return isa<spool::CastOp, spool::TruthOp>(op) ||
-         (llvm::is_contained({"Const", "Less", "LessEqual", "Greater", "GreaterEqual", "Equal", "NotEqual",
-                              "LogicalAnd", "LogicalOr", "LogicalNot", "AddV2", "Sub", "Mul", "Abs"},
-                             tfName(&op)) &&
-          shapeOf(op.getResult(0)).rank() == 0);
+         (is(&op, Op::Const, Trait::Cheap) && shapeOf(op.getResult(0)).rank() == 0);
 }
 
 Value verdictOf(scf::WhileOp loop) {
@@ -129,7 +68,7 @@ void rotate(scf::WhileOp loop) {
   Value first = cloneCondition(builder, loop, loop.getInits());
   builder.setInsertionPoint(loop.getYieldOp());
   Value next = cloneCondition(builder, loop, loop.getYieldOp().getOperands());
-  loop = withVariable(loop, first.getType());
+  loop = spool::withVariable(loop, first.getType());
   loop.getInitsMutable().append(first);
   loop.getYieldOp().getResultsMutable().append(next);
   Operation* truth = loop.getConditionOp().getCondition().getDefiningOp();
@@ -145,8 +84,8 @@ bool waitsForOthers(scf::WhileOp loop) {
   // Each with whether only logic lies between it and the verdict.
   llvm::SetVector<std::pair<Value, int>> sources;
   auto follow = [&](Value value, bool isFlag) {
-    if (!loop.isDefinedOutsideOfLoop(withoutCasts(value)))
-      sources.insert({withoutCasts(value), isFlag});
+    if (!loop.isDefinedOutsideOfLoop(uncast(value)))
+      sources.insert({uncast(value), isFlag});
   };
   follow(verdictOf(loop), true);
   for (size_t index = 0; index < sources.size(); ++index) {
@@ -156,25 +95,22 @@ bool waitsForOthers(scf::WhileOp loop) {
       if (!isFlag || variable.getOwner()->getParentOp() != loop)
         return false;
       follow(loop.getYieldOp().getOperand(variable.getArgNumber()), true);
-    } else if (tfName(op) == "ReadVariableOp" &&
-               loop.isDefinedOutsideOfLoop(withoutCasts(op->getOperand(0)))) {
-      polled.insert(withoutCasts(op->getOperand(0)));
+    } else if (is(op, Op::ReadVariableOp) && loop.isDefinedOutsideOfLoop(uncast(op->getOperand(0)))) {
+      polled.insert(uncast(op->getOperand(0)));
     } else if (isa<scf::WhileOp>(op) || effectOf(op) != Effect::None) {
       return false;
     } else {
       for (Value operand : op->getOperands())
-        follow(operand, isFlag && (tfName(op).empty() || tfName(op).starts_with("Logical")));
-      for (Region& region : op->getRegions())
-        follow(region.front().getTerminator()->getOperand(cast<OpResult>(value).getResultNumber()), isFlag);
+        follow(operand, isFlag && (tfName(op).empty() || is(op, Trait::Logic)));
+      for (Value yielded : carriedInto(op, cast<OpResult>(value).getResultNumber()))
+        follow(yielded, isFlag);
     }
   }
   auto changesOne = [&](Operation* op) {
-    bool changes = effectOf(op) == Effect::ChangesState && llvm::any_of(op->getOperands(), [&](Value handle) {
-                     return polled.contains(withoutCasts(handle));
-                   });
-    return changes ? WalkResult::interrupt() : WalkResult::advance();
+    return effectOf(op) == Effect::ChangesState &&
+           llvm::any_of(op->getOperands(), [&](Value handle) { return polled.contains(uncast(handle)); });
   };
-  return !polled.empty() && !loop.walk(changesOne).wasInterrupted();
+  return !polled.empty() && !anyOp(*loop, changesOne);
 }
 
 void simplifyCondition(scf::WhileOp loop) {
@@ -188,10 +124,10 @@ void simplifyCondition(scf::WhileOp loop) {
   markLimits(loop);
   if (waitsForOthers(loop)) {
     builder.setInsertionPoint(loop);
-    createTf(builder, loop.getLoc(), "_Waits", {}, {},
+    createTf(builder, loop.getLoc(), Op::Waits, {}, {},
              builder.getNamedAttr("starts", builder.getBoolAttr(true)));
     builder.setInsertionPointToStart(loop.getAfterBody());
-    createTf(builder, loop.getLoc(), "_Waits", {}, {});
+    createTf(builder, loop.getLoc(), Op::Waits, {}, {});
   }
   if (!llvm::all_of(loop.getBeforeBody()->without_terminator(), isHarmless))
     rotate(loop);
@@ -201,16 +137,16 @@ void joinOperands(Operation* op, int64_t place, bool isBackEdge = false) {
   OpBuilder builder(op);
   SmallVector<Type> types(op->getOperandTypes());
   types.push_back(stateType(op->getContext()));
-  op->setOperands(createTf(builder, op->getLoc(), "_Join", types, op->getOperands(),
+  op->setOperands(createTf(builder, op->getLoc(), Op::Join, types, op->getOperands(),
                            {builder.getNamedAttr("place", builder.getI64IntegerAttr(place)),
                             builder.getNamedAttr("back", builder.getBoolAttr(isBackEdge))})
                       ->getResults());
 }
 
-void resumeAt(OpBuilder builder, Value state) { createTf(builder, state.getLoc(), "_Resume", {}, state); }
+void resumeAt(OpBuilder builder, Value state) { createTf(builder, state.getLoc(), Op::Resume, {}, state); }
 
 Operation* markLoop(scf::WhileOp loop, int64_t place) {
-  loop = withVariable(loop, stateType(loop.getContext()));
+  loop = spool::withVariable(loop, stateType(loop.getContext()));
   joinOperands(loop, place);
   joinOperands(loop.getYieldOp(), place, /*isBackEdge=*/true);
   for (Block* block : {loop.getBeforeBody(), loop.getAfterBody()})
@@ -219,19 +155,19 @@ Operation* markLoop(scf::WhileOp loop, int64_t place) {
   OpBuilder builder(truth);
   Value verdict = truth->getOperand(0);
   truth->setOperand(0,
-                    createTf(builder, loop.getLoc(), "_Continue", verdict.getType(), verdict)->getResult(0));
+                    createTf(builder, loop.getLoc(), Op::Continue, verdict.getType(), verdict)->getResult(0));
   return loop;
 }
 
 Operation* markBranches(Operation* op, int64_t place) {
   Type type = stateType(op->getContext());
   OpBuilder builder(op);
-  Value before = createTf(builder, op->getLoc(), "_Save", type, {})->getResult(0);
+  Value before = createTf(builder, op->getLoc(), Op::Save, type, {})->getResult(0);
   for (Region& region : op->getRegions()) {
     resumeAt(OpBuilder::atBlockBegin(&region.front()), before);
     joinOperands(region.front().getTerminator(), place);
   }
-  return withResult(op, type);
+  return spool::withResult(op, type);
 }
 
 void markBlock(Block& block, int64_t& places) {
@@ -249,21 +185,6 @@ void markBlock(Block& block, int64_t& places) {
 }
 
 } // namespace
-
-void joinBroadcastGradients(func::FuncOp function) {
-  function.walk([](Operation* reshape) {
-    Operation* sum =
-        tfName(reshape) == "Reshape" ? producer(withoutCasts(reshape->getOperand(0)), "Sum") : nullptr;
-    Value axes = sum ? withoutCasts(sum->getOperand(1)) : Value();
-    Operation* finder = axes ? producer(axes, "BroadcastGradientArgs") : nullptr;
-    if (!finder || withoutCasts(finder->getOperand(cast<OpResult>(axes).getResultNumber())) !=
-                       withoutCasts(reshape->getOperand(1)))
-      return;
-    OpBuilder builder(reshape);
-    reshape->replaceAllUsesWith(createTf(builder, reshape->getLoc(), "_SumToShape", reshape->getResultTypes(),
-                                         {sum->getOperand(0), reshape->getOperand(1)}));
-  });
-}
 
 std::vector<std::string> numberStreams(func::FuncOp function) {
   std::vector<std::string> names;
@@ -285,12 +206,12 @@ void addMarkers(func::FuncOp function) {
   markBlock(body, places);
 
   auto builder = OpBuilder::atBlockBegin(&body);
-  Operation* enter = createTf(builder, function.getLoc(), "_Enter", function.getArgumentTypes(), {});
+  Operation* enter = createTf(builder, function.getLoc(), Op::Enter, function.getArgumentTypes(), {});
   for (auto [argument, value] : llvm::zip(body.getArguments(), enter->getResults()))
     argument.replaceAllUsesWith(value);
   body.eraseArguments(0, body.getNumArguments());
   builder.setInsertionPoint(body.getTerminator());
-  createTf(builder, function.getLoc(), "_Exit", {}, body.getTerminator()->getOperands());
+  createTf(builder, function.getLoc(), Op::Exit, {}, body.getTerminator()->getOperands());
   body.getTerminator()->setOperands({});
   function.setType(builder.getFunctionType({}, {}));
 

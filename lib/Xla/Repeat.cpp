@@ -2,21 +2,16 @@
 
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
 
-#include <mlir/Dialect/SCF/IR/SCF.h>
-
 using namespace mlir;
 
 namespace tensorspool::xla {
 
 SmallVector<Value> repeatWhile(Builder& b, ValueRange start, function_ref<Bool(ValueRange)> goesOn,
                                function_ref<SmallVector<Value>(ValueRange)> step) {
-  auto loop = scf::WhileOp::create(b, start.getTypes(), start, nullptr, nullptr);
-  OpBuilder::InsertionGuard guard(b);
-  b.setInsertionPointToStart(loop.getBeforeBody());
-  Value verdict = b.valueOf(goesOn(loop.getBeforeArguments()));
-  scf::ConditionOp::create(b, spool::TruthOp::create(b, b.getI1Type(), verdict), loop.getBeforeArguments());
-  b.setInsertionPointToStart(loop.getAfterBody());
+  scf::WhileOp loop = spool::createLoop(b, b.getLoc(), start,
+                                        [&](ValueRange variables) { return b.valueOf(goesOn(variables)); });
   scf::YieldOp::create(b, step(loop.getAfterArguments()));
+  b.setInsertionPointAfter(loop);
   return loop.getResults();
 }
 

@@ -15,22 +15,16 @@ namespace {
 /// into.
 constexpr int64_t kLongestSum = 1024, kRun = 256;
 
-bool isAnyOf(Operation* op, StringRef names) {
-  return llvm::is_contained(llvm::split(names, ' '), tfName(op));
-}
-
 /// XLA sees through these.
 bool onlyMoves(Operation* op) {
-  return op->getNumRegions() > 0 || op->hasTrait<OpTrait::IsTerminator>() ||
-         isAnyOf(op, "Reshape ExpandDims Squeeze BroadcastTo Fill Transpose Slice StridedSlice Pack Unpack "
-                     "ConcatV2 Split SplitV Tile Neg");
+  return op->getNumRegions() > 0 || op->hasTrait<OpTrait::IsTerminator>() || is(op, Trait::Moves, Op::Neg);
 }
 
-bool reaches(Value value, StringRef names, int depth = 4) {
+bool reaches(Value value, auto wanted, int depth = 4) {
   return llvm::any_of(value.getUsers(), [&](Operation* user) {
-    return isAnyOf(user, names) ||
+    return is(user, wanted) ||
            (onlyMoves(user) && (depth == 0 || llvm::any_of(user->getResults(), [&](Value next) {
-                                  return reaches(next, names, depth - 1);
+                                  return reaches(next, wanted, depth - 1);
                                 })));
   });
 }
@@ -49,28 +43,26 @@ bool isPowerOfTwo(Value value) {
 }
 
 bool mustHide(Operation* op) {
-  constexpr StringLiteral kSums = "Add AddV2 AddN Sub BiasAdd SquaredDifference Sum Cumsum Mean";
-  constexpr StringLiteral kPowers =
-      "Mul Div RealDiv DivNoNan FloorDiv Reciprocal Log Log1p Pow Sqrt Rsqrt Square Xlogy";
   Value result = op->getResult(0);
   auto hasConstant = [](Operation* each) {
     return llvm::any_of(each->getOperands(), [](Value operand) { return isConstant(operand); });
   };
   // Two constants in a row are merged.
-  auto meetsConstant = [&](StringRef names) {
+  auto meetsConstant = [&](auto... wanted) {
     return hasConstant(op) && llvm::any_of(result.getUsers(), [&](Operation* user) {
-             return isAnyOf(user, names) && hasConstant(user);
+             return is(user, wanted...) && hasConstant(user);
            });
   };
-  if (isAnyOf(op, "Mul Square SquaredDifference"))
-    return (reaches(result, kSums) && llvm::none_of(op->getOperands(), isPowerOfTwo)) ||
-           meetsConstant("Mul") || (op->getOperand(0) == op->getOperands().back() && reaches(result, "Sqrt"));
-  if (isAnyOf(op, "Exp Sqrt Rsqrt Pow RealDiv Div Reciprocal"))
-    return reaches(result, kPowers);
+  if (is(op, Trait::Multiplies))
+    return (reaches(result, Trait::Adds) && llvm::none_of(op->getOperands(), isPowerOfTwo)) ||
+           meetsConstant(Op::Mul) ||
+           (op->getOperand(0) == op->getOperands().back() && reaches(result, Op::Sqrt));
+  if (is(op, Trait::GivesPower))
+    return reaches(result, Trait::TakesPower);
   // A product with a mask becomes a select, which loses NaN.
-  if (tfName(op) == "Cast")
-    return dtypeOf(op->getOperand(0)) == runtime::DType::Bool && reaches(result, "Mul");
-  return isAnyOf(op, "Add AddV2 Sub") && meetsConstant("Add AddV2 Sub");
+  if (is(op, Op::Cast))
+    return dtypeOf(op->getOperand(0)) == runtime::DType::Bool && reaches(result, Op::Mul);
+  return is(op, Op::AddV2, Op::Sub) && meetsConstant(Op::AddV2, Op::Sub);
 }
 
 Value hiddenDivisor(Builder& b, Value dividend, Value divisor) {
@@ -89,7 +81,7 @@ Value sumInRuns(Builder& b, Operation* op) {
       return {};
     count *= dimsOf(terms)[axes.emplace_back(*axis)];
   }
-  if (axes.empty() || (tfName(op) == "Sum" && count <= kLongestSum))
+  if (axes.empty() || (is(op, Op::Sum) && count <= kLongestSum))
     return {};
   Type wide = dtype.isF64() ? dtype : b.getF32Type();
   terms = b.convert(terms, wide);
@@ -107,7 +99,7 @@ Value sumInRuns(Builder& b, Operation* op) {
       left = left / size * runs;
     }
   Value sum = b.reshape(b.reduce("Sum", terms, axes), dimsOf(op->getResult(0)));
-  if (tfName(op) == "Mean")
+  if (is(op, Op::Mean))
     sum = b.apply("RealDiv", {sum, hiddenDivisor(b, sum, b.number(count, wide))});
   return b.convert(sum, dtype);
 }
@@ -132,10 +124,10 @@ void keepRounding(func::FuncOp function) {
   }
   for (Operation* op : llvm::concat<Operation*>(ops, hidden)) {
     Builder b(op);
-    if (isAnyOf(op, "RealDiv Div DivNoNan FloorDiv TruncateDiv") && !isPowerOfTwo(op->getOperand(1)) &&
+    if (is(op, Trait::Divides) && !isPowerOfTwo(op->getOperand(1)) &&
         (isConstant(op->getOperand(1)) || op->getOperand(1).getType() != op->getResult(0).getType()))
       op->setOperand(1, hiddenDivisor(b, op->getOperand(0), op->getOperand(1)));
-    else if (Value sum = isAnyOf(op, "Sum Mean") ? sumInRuns(b, op) : Value())
+    else if (Value sum = is(op, Op::Sum, Op::Mean) ? sumInRuns(b, op) : Value())
       op->getResult(0).replaceAllUsesWith(sum);
   }
 }

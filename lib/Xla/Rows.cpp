@@ -1,6 +1,5 @@
 // From slots to tensors and back.
 #include "Lists.h"
-#include "tensorspool/Dialect/TF/TFDialect.h"
 
 #include <numeric>
 
@@ -77,15 +76,15 @@ Item readSlot(Step& at, const Item& slot, Type dtype, const Partial& shape, cons
   Builder& b = at.b;
   Bool isSet = equal(slot.number(0), 1);
   Item item = slot.part(0);
-  if (isa<tf::VariantType>(dtype))
+  if (tf::dtypeOf(dtype) == runtime::DType::Variant)
     at.refuseUnless(isSet, "it reads an unset slot of a list of lists");
-  if (isSet.is(true) || isa<tf::VariantType>(dtype))
+  if (isSet.is(true) || tf::dtypeOf(dtype) == runtime::DType::Variant)
     return item;
 
   Slots none{{}, 1, 0};
   Completion completion(at, others ? *others : none, shape);
   Bool hasShape = shape.isFull() || (completion.isKnown() && completion.agree());
-  at.check(isSet || hasShape, "Trying to read an unset element, but the element shape is not fully defined");
+  at.check(isSet || hasShape, kUnsetRead);
   if (hasShape.is(false))
     return item;
   SmallVector<Int> sizes = completion.sizes();
@@ -95,12 +94,20 @@ Item readSlot(Step& at, const Item& slot, Type dtype, const Partial& shape, cons
   return choose(b, isSet, item, Item::tensor(b.blank(completion.bounds(at, shape), dtype), sizes));
 }
 
+Partial List::shapeOfItems(Step& at, bool identical) {
+  if (!identical || !slots().part(0))
+    return declared();
+  Completion completion(at, all(), declared());
+  at.check(completion.isKnown(), kUnknownShape);
+  return {std::ssize(completion.axes), completion.sizes()};
+}
+
 Bool fitsAll(Step& at, const Slots& slots, const Partial& shape) {
   return Completion(at, slots, shape).agree();
 }
 
 Item stackSlots(Step& at, const Slots& slots, Type dtype, const Partial& shape) {
-  if (isa<tf::VariantType>(dtype))
+  if (tf::dtypeOf(dtype) == runtime::DType::Variant)
     refuse("it makes a tensor of lists");
   Completion completion(at, slots, shape);
   at.check(completion.isKnown(), kUnknownShape);

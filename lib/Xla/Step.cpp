@@ -152,8 +152,7 @@ int64_t Step::bound(const Int& given, int64_t least, bool isList) {
   Site key = loop ? Site(intAttribute(loop, "_site"), isList ? kCapacityQuestion : kBoundQuestion)
                   : Site(site(), question);
   // A list that grows at every step of a loop will likely need a slot for each.
-  bool growsEachStep = isList && loop == op->getParentOp() &&
-                       llvm::is_contained({"TensorListPushBack", "TensorListSetItem"}, tfName(op));
+  bool growsEachStep = isList && loop == op->getParentOp() && is(op, Trait::Stores);
   Int trips = growsEachStep ? rewrite.trips.lookup(key.first) : 0;
   int64_t guess = kFirstGuess;
   for (const Int& padded : llvm::make_second_range(rewrite.sizes))

@@ -15,3 +15,4 @@ package = Path(globals()["lit_config"].params.get("package", root / "python/tens
 tools = [package / "_bin", "/usr/lib/llvm-22/bin", config.environment["PATH"]]
 config.environment["PATH"] = os.pathsep.join(map(str, tools))
 config.environment |= {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
+config.environment["TENSORSPOOL_VERIFY"] = "1"

@@ -1,4 +1,7 @@
-"""Runs every Python block of the README and the manual. The blocks of one page share their names."""
+"""Runs every Python block of the README and the manual. The blocks of one page share their names.
+
+An excerpt of IR must be found, line by line, in the page's `stages`.
+"""
 
 import pathlib
 import re
@@ -8,6 +11,7 @@ import pytest
 
 ROOT = pathlib.Path(__file__).parents[2]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+EXCERPT = re.compile(r"^```(?:mlir|llvm)\n(?://|;) (\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [
     page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if BLOCK.search(page.read_text())
 ]
@@ -18,4 +22,9 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     script = tmp_path / f"{page.stem}_examples.py"  # AutoGraph reads source files.
     script.write_text("\n".join(BLOCK.findall(page.read_text())))
-    runpy.run_path(str(script))
+    names = runpy.run_path(str(script))
+    for stage, excerpt in EXCERPT.findall(page.read_text()):
+        lines = iter(names["stages"][stage].splitlines())
+        for shown in excerpt.splitlines():
+            pattern = re.compile(".*".join(map(re.escape, shown.strip().split("..."))))
+            assert any(pattern.fullmatch(line.strip()) for line in lines), f"{stage} has no line {shown}"

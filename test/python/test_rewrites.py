@@ -20,7 +20,7 @@ def test_input_rows_are_multiplied_ahead(backwards, batch):
         return state
 
     args = normal(0, 131, batch, 30), normal(1, 30, 70) / 5
-    assert "_MatMulOfRow" in optimised(cell, *args, tf.constant(0))
+    assert "spool.mat_mul_of_row" in optimised(cell, *args, tf.constant(0))
     for stop in (0, 50, 131):
         check(cell, *args, tf.constant(stop), tolerance=1e-4)
 
@@ -135,7 +135,7 @@ def test_the_tapes_of_an_inner_loop_become_one(bounded):
     x, weights = normal(0, 2, 5), normal(1, 5, 5)
     for counts in ([2, 0, 5, 1], [0, 0, 0, 0]):
         check(gradient, x, weights, tf.constant(counts), tolerance=1e-4)
-    assert "variant<tensor<!tf_type.variant" not in optimised(gradient, x, weights, tf.constant(counts))
+    assert "list<tensor<!" not in optimised(gradient, x, weights, tf.constant(counts))
 
 
 def test_three_nested_loops_and_a_second_derivative():

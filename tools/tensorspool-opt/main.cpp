@@ -1,4 +1,4 @@
-#include "tensorspool/Driver/Pipeline.h"
+#include "tensorspool/Driver/Compile.h"
 #include "tensorspool/Opt/Opt.h"
 
 #include <llvm/Support/InitLLVM.h>

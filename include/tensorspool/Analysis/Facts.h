@@ -11,7 +11,7 @@
 
 namespace tensorspool {
 
-class Cells;
+class Handles;
 struct Contents;
 
 struct Fact {
@@ -50,6 +50,7 @@ struct Contents {
   Fact declaredShape;                             ///< The tensor that TensorListElementShape gives.
   bool mayBeUnset = false;
   int64_t length = -1;
+  bool isList = false; ///< Where that is proven.
 };
 
 /// The type that says as much of the fact as a type can.
@@ -70,7 +71,7 @@ private:
   bool widen(mlir::Value value, const Fact& fact);
 
   llvm::DenseMap<mlir::Value, std::unique_ptr<Fact>> facts_;
-  std::shared_ptr<Cells> cells_;
+  std::shared_ptr<Handles> handles_;
   /// Ops with an operand whose fact has changed, and the ops around them.
   llvm::DenseSet<mlir::Operation*> stale_;
   /// Ops that seem to fail whenever they run, such as a read from a list that is never written.

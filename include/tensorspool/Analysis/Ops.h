@@ -1,4 +1,4 @@
-// What can be told about a TensorFlow op from the op alone.
+// What can be told about an op from its traits, its attributes and its operands.
 #pragma once
 
 #include "tensorspool/Dialect/TF/RuntimeValues.h"
@@ -9,13 +9,35 @@ namespace tensorspool {
 
 using Integers = llvm::SmallVector<int64_t, 4>;
 
-/// "MatMul"; empty for null, and for an op of another dialect.
-llvm::StringRef tfName(mlir::Operation* op);
-/// The op that computes the value, if it is the TensorFlow op of that name.
-mlir::Operation* producer(mlir::Value value, llvm::StringRef name);
-mlir::Operation* createTf(mlir::OpBuilder& builder, mlir::Location location, llvm::StringRef name,
-                          mlir::TypeRange results, mlir::ValueRange operands,
-                          llvm::ArrayRef<mlir::NamedAttribute> attributes = {});
+/// Unit attributes of a list op that stands for one on an array of TensorFlow 1. See Spool/ListOps.td.
+inline constexpr llvm::StringLiteral kArrayRules = "spool.array", kIdenticalShapes = "spool.identical";
+
+/// The op that computes the value, if it is that one.
+mlir::Operation* producer(mlir::Value value, Op op);
+mlir::Value uncast(mlir::Value value);
+/// The values that a use is on the other side of the edge of a loop or a branch. Empty for any other use.
+llvm::SmallVector<mlir::Value, 3> carriedTo(mlir::OpOperand& use);
+/// The values that become a result of a loop or a branch. Empty for any other op.
+llvm::SmallVector<mlir::Value, 2> carriedInto(mlir::Operation* op, unsigned result);
+
+/// Of the ops in a region, or of an op and those in it.
+template <class Root>
+bool anyOp(Root& root, llvm::function_ref<bool(mlir::Operation*)> holds) {
+  auto visit = [&](mlir::Operation* op) { return mlir::WalkResult(llvm::failure(holds(op))); };
+  return root.walk(visit).wasInterrupted();
+}
+template <class... Wanted>
+llvm::SmallVector<mlir::Operation*> opsIn(mlir::Operation* root, Wanted... wanted) {
+  llvm::SmallVector<mlir::Operation*> found;
+  root->walk([&](mlir::Operation* op) {
+    if (is(op, wanted...))
+      found.push_back(op);
+  });
+  return found;
+}
+
+mlir::Operation* createTf(mlir::OpBuilder& builder, mlir::Location location, Op op, mlir::TypeRange results,
+                          mlir::ValueRange operands, llvm::ArrayRef<mlir::NamedAttribute> attributes = {});
 mlir::Value createConstant(mlir::OpBuilder& builder, mlir::Location location, const runtime::Tensor& value);
 
 bool boolAttribute(mlir::Operation* op, llvm::StringRef name, bool otherwise = false);
@@ -27,6 +49,11 @@ inline runtime::Shape shapeOf(mlir::Value value) {
   return tf::shapeOf(mlir::cast<mlir::TensorType>(value.getType()));
 }
 inline runtime::DType dtypeOf(mlir::Value value) { return tf::dtypeOf(value.getType()); }
+inline bool isHandle(mlir::Value value) { return dtypeOf(value) == runtime::DType::Resource; }
+/// What an op that makes a collection declares of its items.
+runtime::DType itemDType(mlir::Operation* maker);
+/// What an op reads from the slots of an array or a stack, or writes to them. Null for other ops.
+mlir::Value accessedValue(mlir::Operation* op);
 /// What the type of a list says of its elements; null where it says nothing.
 mlir::TensorType elementsOf(mlir::Value list);
 /// Null unless the value is a constant.
@@ -37,6 +64,14 @@ std::optional<int> normalAxis(int64_t axis, int rank);
 
 /// Null unless the runtime has a kernel that covers this op.
 const runtime::Kernel* kernelFor(mlir::Operation* op);
+/// Whether the op is left to TensorFlow.
+bool runsOnHost(mlir::Operation* op);
+
+/// The results of a stateless op on these operands, computed at compile time. Nothing if the op has an effect
+/// or no kernel, or if it fails, which `failed` is told.
+std::optional<std::vector<runtime::Tensor>>
+runKernel(mlir::Operation* op, llvm::MutableArrayRef<runtime::Tensor> operands,
+          llvm::function_ref<void(const runtime::Error&)> failed = {});
 
 enum class Effect {
   None,         ///< The results depend on the operands alone. The op may still fail.
@@ -45,10 +80,5 @@ enum class Effect {
 };
 /// Of the op itself, whatever its regions hold.
 Effect effectOf(mlir::Operation* op);
-
-/// Whether each element of the result depends on the same element of the broadcast operands.
-bool isElementwise(llvm::StringRef name);
-/// Whether the op returns a changed version of its first operand, in place if it holds the only reference.
-bool updatesFirstOperand(mlir::Operation* op);
 
 } // namespace tensorspool

@@ -8,6 +8,7 @@
 
 namespace tensorspool {
 
+void registerDialects(mlir::DialectRegistry& registry);
 /// A context with our dialects loaded.
 std::unique_ptr<mlir::MLIRContext> makeContext();
 

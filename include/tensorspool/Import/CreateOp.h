@@ -11,7 +11,9 @@ namespace tensorspool::importer {
 inline mlir::Operation* createOp(mlir::OpBuilder& builder, mlir::Location location, llvm::StringRef op,
                                  mlir::ValueRange operands, mlir::TypeRange types,
                                  llvm::ArrayRef<mlir::NamedAttribute> attributes) {
-  return builder.create(location, builder.getStringAttr("tf." + op), operands, types, attributes);
+  return builder.create(location,
+                        builder.getStringAttr(op.starts_with('_') ? liftedName(op) : "tf." + op.str()),
+                        operands, types, attributes);
 }
 
 inline mlir::Value createConstant(mlir::OpBuilder& builder, mlir::Location location,

@@ -1,15 +1,28 @@
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
 
+#include "tensorspool/Dialect/TF/TFDialect.h"
+
+#include <llvm/ADT/TypeSwitch.h>
+#include <mlir/IR/DialectImplementation.h>
+
 #include "tensorspool/Dialect/Spool/SpoolDialect.cpp.inc"
+#define GET_TYPEDEF_CLASSES
+#include "tensorspool/Dialect/Spool/SpoolTypes.cpp.inc"
 #define GET_OP_CLASSES
-#include "tensorspool/Dialect/Spool/SpoolOps.cpp.inc"
+#include "tensorspool/Dialect/Spool/ControlOps.cpp.inc"
+#define GET_OP_CLASSES
+#include "tensorspool/Dialect/Spool/KernelOps.h.inc"
+#define GET_OP_CLASSES
+#include "tensorspool/Dialect/Spool/KernelOps.cpp.inc"
 
 namespace tensorspool::spool {
 
-void SpoolDialect::initialize() { addOperations<CastOp, TruthOp, BranchOp>(); }
-
-mlir::Value castTo(mlir::OpBuilder& builder, mlir::Value value, mlir::Type type) {
-  return value.getType() == type ? value : CastOp::create(builder, value.getLoc(), type, value);
+void SpoolDialect::initialize() {
+  addTypes<ListType>();
+  addOperations<CastOp, TruthOp, BranchOp,
+#define GET_OP_LIST
+#include "tensorspool/Dialect/Spool/KernelOps.cpp.inc"
+                >();
 }
 
 } // namespace tensorspool::spool

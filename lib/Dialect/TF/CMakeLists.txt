@@ -7,4 +7,11 @@ foreach(kind IN ITEMS h cpp)
   tensorspool_tablegen(${folder}/TFDialect.td ${folder}/TFTypes.${kind}.inc -gen-typedef-${part} -typedefs-dialect=tf_type)
   tensorspool_tablegen(${folder}/TFDialect.td ${folder}/TFAttributes.${kind}.inc -gen-attrdef-${part} -attrdefs-dialect=tf_type)
 endforeach()
-tensorspool_library(tensorspool_tf tensorspool_runtime)
+
+# Headers see only the names in the table, so that changing a trait recompiles one file.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS Ops.def)
+file(STRINGS Ops.def names REGEX "^(OP|OWN)\\(")
+list(TRANSFORM names REPLACE "^[A-Z]+\\(([A-Za-z0-9]+),.*" "\\1,")
+list(JOIN names "\n" names)
+file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/include/${folder}/OpNames.inc" CONTENT "${names}\n")
+tensorspool_library(tensorspool_tf tensorspool_runtime tensorspool_spool)

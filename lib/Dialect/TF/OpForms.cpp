@@ -1,7 +1,5 @@
 #include "tensorspool/Dialect/TF/OpForms.h"
 
-#include <llvm/ADT/StringMap.h>
-#include <llvm/ADT/StringSwitch.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/Builders.h>
 
@@ -10,82 +8,19 @@ using namespace mlir;
 namespace tensorspool::tf {
 namespace {
 
-constexpr int kAny = -1;
-
-struct OpForm {
-  int operands, results;
-  StringRef properties; ///< Separated by spaces.
-};
-
-const OpForm* formOf(Operation* op) {
-  static const llvm::StringMap<OpForm> forms = {
-      {"Const", {0, 1, "value"}},
-      {"Identity", {1, 1}},
-      {"IdentityN", {kAny, kAny}},
-      {"StopGradient", {1, 1}},
-      {"AddN", {kAny, 1}},
-      {"ZerosLike", {1, 1}},
-      {"TensorScatterUpdate", {3, 1, "bad_indices_policy"}},
-      {"While", {kAny, kAny, "body cond is_stateless parallel_iterations shape_invariant"}},
-      {"If", {kAny, kAny, "else_branch is_stateless then_branch"}},
-      {"Case", {kAny, kAny, "branches is_stateless"}},
-      {"WhileRegion", {kAny, kAny, "is_stateless parallel_iterations shape_invariant"}},
-      {"IfRegion", {1, kAny, "_else_func_name _then_func_name is_stateless"}},
-      {"CaseRegion", {1, kAny, "is_stateless"}},
-      {"PartitionedCall", {kAny, kAny, "config config_proto executor_type f"}},
-      {"StatefulPartitionedCall", {kAny, kAny, "config config_proto executor_type f"}},
-      {"LegacyCall", {kAny, kAny, "_disable_call_shape_inference f"}},
-      {"TensorArrayV3",
-       {1, 2,
-        "clear_after_read dtype dynamic_size element_shape identical_element_shapes tensor_array_name"}},
-      {"TensorArrayReadV3", {3, 1}},
-      {"TensorArrayWriteV3", {4, 1}},
-      {"TensorArrayGatherV3", {3, 1, "element_shape"}},
-      {"TensorArrayScatterV3", {4, 1}},
-      {"TensorArrayConcatV3", {2, 2, "element_shape_except0"}},
-      {"TensorArraySplitV3", {4, 1}},
-      {"TensorArraySizeV3", {2, 1}},
-      {"TensorArrayGradV3", {2, 2, "source"}},
-      {"TensorArrayGradWithShape", {3, 2, "source"}},
-      {"TensorArrayCloseV3", {1, 0}},
-      {"StackV2", {1, 1, "elem_type stack_name"}},
-      {"StackPushV2", {2, 1, "swap_memory"}},
-      {"StackPopV2", {1, 1}},
-      {"StackCloseV2", {1, 0}},
-      {"EmptyTensorList", {2, 1}},
-      {"TensorListReserve", {2, 1}},
-      {"TensorListFromTensor", {2, 1}},
-      {"TensorListPushBack", {2, 1}},
-      {"TensorListPopBack", {2, 2}},
-      {"TensorListGetItem", {3, 1}},
-      {"TensorListSetItem", {3, 1, "resize_if_index_out_of_bounds"}},
-      {"TensorListLength", {1, 1}},
-      {"TensorListElementShape", {1, 1}},
-      {"TensorListResize", {2, 1}},
-      {"TensorListStack", {2, 1, "num_elements"}},
-      {"TensorListGather", {3, 1}},
-      {"TensorListScatter", {3, 1}},
-      {"TensorListScatterV2", {4, 1}},
-      {"TensorListScatterIntoExistingList", {3, 1}},
-      {"TensorListConcat", {1, 2}},
-      {"TensorListConcatV2", {3, 2}},
-      {"TensorListConcatLists", {2, 1}},
-      {"TensorListSplit", {3, 1}},
-  };
-  auto found = forms.find(nameOf(op));
-  return found == forms.end() ? nullptr : &found->second;
-}
+constexpr int kAny = OpTraits::kAny;
 
 /// The attributes that name the callees; the one of a `Case` is an array.
 SmallVector<StringRef, 2> calleeAttributes(Operation* op) {
   if (isa<func::CallOp>(op))
     return {"callee"};
-  return llvm::StringSwitch<SmallVector<StringRef, 2>>(nameOf(op))
-      .Cases({"While", "StatelessWhile"}, {"cond", "body"})
-      .Cases({"If", "StatelessIf"}, {"then_branch", "else_branch"})
-      .Cases({"Case", "StatelessCase"}, {"branches"})
-      .Cases({"PartitionedCall", "StatefulPartitionedCall", "LegacyCall"}, {"f"})
-      .Default({});
+  if (is(op, Op::While))
+    return {"cond", "body"};
+  if (is(op, Op::If))
+    return {"then_branch", "else_branch"};
+  if (is(op, Op::Case, Op::PartitionedCall, Op::StatefulPartitionedCall, Op::LegacyCall))
+    return {is(op, Op::Case) ? "branches" : "f"};
+  return {};
 }
 
 LogicalResult expectCount(Operation* op, StringRef what, size_t found, size_t expected) {
@@ -117,16 +52,15 @@ LogicalResult verifyCallees(Operation* op, const FunctionalOp& form, const Symbo
 }
 
 LogicalResult verifyRegions(Operation* op) {
-  StringRef name = nameOf(op);
-  bool loop = name == "WhileRegion";
-  size_t regions = loop || name == "IfRegion" ? 2
-                   : name == "CaseRegion"     ? std::max(op->getNumRegions(), 1U)
-                                              : 0;
+  bool loop = is(op, Op::WhileRegion);
+  size_t regions = loop || is(op, Op::IfRegion) ? 2
+                   : is(op, Op::CaseRegion)     ? std::max(op->getNumRegions(), 1U)
+                                                : 0;
   if (failed(expectCount(op, "regions", op->getNumRegions(), regions)) ||
       (loop && failed(expectCount(op, "results", op->getNumResults(), op->getNumOperands()))))
     return failure();
   for (Region& region : op->getRegions()) {
-    if (!region.hasOneBlock() || region.front().empty() || nameOf(&region.front().back()) != "Yield")
+    if (!region.hasOneBlock() || region.front().empty() || !is(&region.front().back(), Op::Yield))
       return op->emitOpError("expects each region to be one block that ends in 'tf.Yield'");
     size_t yielded = region.front().back().getNumOperands(), expected = op->getNumResults();
     // A condition may hand the loop's values on, after its verdict.
@@ -148,9 +82,9 @@ LogicalResult verifyOp(Operation* op, const SymbolTable& symbols) {
         return op->emitOpError("uses operand #") << operand.getOperandNumber() << " before its definition";
     }
 
-  const OpForm* form = formOf(op);
+  const std::optional<OpTraits::Syntax>& syntax = traitsOf(op).syntax;
   std::optional<FunctionalOp> functional = asFunctional(op);
-  if (nameOf(op).empty() || (!form && !functional))
+  if (tfName(op).empty() || (!syntax && !functional))
     return success();
   if (!llvm::all_of(op->getOperandTypes(), llvm::IsaPred<TensorType>) ||
       !llvm::all_of(op->getResultTypes(), llvm::IsaPred<TensorType>))
@@ -159,36 +93,30 @@ LogicalResult verifyOp(Operation* op, const SymbolTable& symbols) {
     return failure();
   if (functional)
     return verifyCallees(op, *functional, symbols);
-  if ((form->operands != kAny && failed(expectCount(op, "operands", op->getNumOperands(), form->operands))) ||
-      (form->results != kAny && failed(expectCount(op, "results", op->getNumResults(), form->results))))
+  if ((syntax->operands != kAny &&
+       failed(expectCount(op, "operands", op->getNumOperands(), syntax->operands))) ||
+      (syntax->results != kAny && failed(expectCount(op, "results", op->getNumResults(), syntax->results))))
     return failure();
   if (forwardsOperands(op))
     return expectCount(op, "results", op->getNumResults(), op->getNumOperands());
-  if (nameOf(op) == "AddN" && op->getNumOperands() == 0)
+  if (is(op, Op::AddN) && op->getNumOperands() == 0)
     return op->emitOpError("needs at least one operand");
-  if (nameOf(op) == "Const" && !op->getAttrOfType<ElementsAttr>("value"))
+  if (is(op, Op::Const) && !op->getAttrOfType<ElementsAttr>("value"))
     return op->emitOpError("needs a tensor as its 'value'");
   return success();
 }
 
 } // namespace
 
-StringRef nameOf(Operation* op) {
-  StringRef name = op->getName().getStringRef();
-  return name.consume_front("tf.") ? name : "";
-}
-
-bool forwardsOperands(Operation* op) {
-  return llvm::is_contained({"Identity", "IdentityN", "StopGradient"}, nameOf(op));
-}
+bool forwardsOperands(Operation* op) { return is(op, Trait::Forwards) && traitsOf(op).syntax; }
 
 std::optional<FunctionalOp> asFunctional(Operation* op) {
   SmallVector<StringRef, 2> names = calleeAttributes(op);
   if (names.empty())
     return std::nullopt;
   using enum FunctionalOp::Kind;
-  FunctionalOp form{names[0] == "cond" ? Loop : names[0].contains("branch") ? Branch : Call};
-  if (names[0] != "branches")
+  FunctionalOp form{is(op, Op::While) ? Loop : is(op, Op::If, Op::Case) ? Branch : Call};
+  if (!is(op, Op::Case))
     for (StringRef name : names)
       form.callees.push_back(op->getAttrOfType<FlatSymbolRefAttr>(name));
   else if (auto branches = op->getAttrOfType<ArrayAttr>("branches"))
@@ -199,15 +127,15 @@ std::optional<FunctionalOp> asFunctional(Operation* op) {
 
 void setCallees(Operation* op, ArrayRef<FlatSymbolRefAttr> callees) {
   SmallVector<StringRef, 2> names = calleeAttributes(op);
-  if (names[0] == "branches")
+  if (is(op, Op::Case))
     return op->setAttr("branches", Builder(op).getArrayAttr(llvm::to_vector_of<Attribute>(callees)));
   for (auto [name, callee] : llvm::zip(names, callees))
     op->setAttr(name, callee);
 }
 
 bool isProperty(Operation* op, StringRef attribute) {
-  const OpForm* form = formOf(op);
-  return form && llvm::is_contained(llvm::split(form->properties, ' '), attribute);
+  const std::optional<OpTraits::Syntax>& syntax = traitsOf(op).syntax;
+  return syntax && llvm::is_contained(llvm::split(syntax->properties, ' '), attribute);
 }
 
 LogicalResult verifyOpForms(ModuleOp module) {

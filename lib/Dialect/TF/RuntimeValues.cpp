@@ -1,5 +1,6 @@
 #include "tensorspool/Dialect/TF/RuntimeValues.h"
 
+#include "tensorspool/Dialect/Spool/SpoolDialect.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 
 #include <llvm/ADT/TypeSwitch.h>
@@ -81,7 +82,7 @@ DType dtypeOf(Type type) {
       })
       .Case([](StringType) { return String; })
       .Case([](ResourceType) { return Resource; })
-      .Case([](VariantType) { return Variant; })
+      .Case<VariantType, spool::ListType>([](Type) { return Variant; })
       .Default(Invalid);
 }
 
@@ -114,6 +115,15 @@ Type elementType(MLIRContext* context, DType dtype) {
   default:
     return {};
   }
+}
+
+TensorType heldType(Type type) {
+  return TypeSwitch<Type, TensorType>(getElementTypeOrSelf(type))
+      .Case([](spool::ListType list) { return list.getItem(); })
+      .Case<VariantType, ResourceType>([](auto handle) {
+        return handle.getSubtypes().size() == 1 ? handle.getSubtypes()[0] : TensorType();
+      })
+      .Default(TensorType());
 }
 
 Shape shapeOf(TensorType type) { return type.hasRank() ? partialShape(type.getShape()) : Shape::unranked(); }
@@ -180,7 +190,7 @@ runtime::Origin originOf(Location location) {
 
 runtime::Site siteOf(Operation* op) {
   runtime::Site site{.origin = originOf(op->getLoc())};
-  site.origin.op = op->getName().stripDialect().str();
+  site.origin.op = tfName(op).str();
   for (NamedAttribute attribute : op->getAttrs())
     if (isa<UnitAttr>(attribute.getValue()))
       site.attributes.set(attribute.getName().str(), {true});

@@ -31,7 +31,7 @@ bool isWorthFusing(Emitter& emitter, const Array& result) {
     return false;
   mlir::Operation* user = *op->user_begin();
   return known(result.dims[result.innerAxis()]) >= kShortestFusedRow &&
-         (isElementwise(tfName(user)) || tfName(user) == "AddN");
+         is(user, Family::Elementwise, Op::AddN);
 }
 
 /// Whether the first and the last lane lie in an array that they may be outside of.

@@ -22,8 +22,8 @@ int64_t keptBytes(mlir::Type type, bool inLoop) {
 /// Registers cannot be indexed, so each such read would first store them all.
 bool isIndexedIn(mlir::Operation* loop, Value value) {
   return llvm::any_of(value.getUsers(), [&](mlir::Operation* user) {
-    return llvm::is_contained({"StridedSlice", "Slice", "GatherV2", "GatherNd"}, tfName(user)) &&
-           loop->isAncestor(user) && user->getOperand(0) == value && !constantOf(user->getOperand(1));
+    return is(user, Trait::Indexes) && loop->isAncestor(user) && user->getOperand(0) == value &&
+           !constantOf(user->getOperand(1));
   });
 }
 
@@ -136,14 +136,6 @@ void Emitter::arrive(const Meeting& meeting, mlir::ValueRange values) {
     frame.cells.claim(*slot, keptBytes(value.getType(), frame.loopDepth > 0));
     bind(value, frame.inSlot(*slot, dtypeOf(value), shapeOf(value)));
   }
-}
-
-mlir::Operation* Emitter::loopInvariantTo(Value value) {
-  mlir::Operation* outermost = nullptr;
-  for (auto loop = op->getParentOfType<scf::WhileOp>(); loop && loop.isDefinedOutsideOfLoop(value);
-       loop = loop->getParentOfType<scf::WhileOp>())
-    outermost = loop;
-  return outermost;
 }
 
 Cell Emitter::slotFor(mlir::Operation* loop) { return loopSlots_[loop].emplace_back(image_.slotCount++); }

@@ -5,7 +5,6 @@
 #include "tensorspool/Native/Marks.h"
 
 #include <llvm/Support/SaveAndRestore.h>
-#include <mlir/Dialect/SCF/IR/SCF.h>
 
 namespace tensorspool::native {
 
@@ -40,7 +39,7 @@ InlineForm inlineFormOf(Operation* op) {
 
 /// Most inline forms need the rank of each operand, and dtypes that generated code computes with.
 bool hasPlainOperands(Operation* op) {
-  if (tfName(op).contains("TensorList") || llvm::is_contained({"Shape", "Size", "Assert"}, tfName(op)))
+  if (is(op, Family::List, Op::Shape, Op::Size, Op::Assert))
     return true;
   return llvm::all_of(op->getOperands(),
                       [](Value value) { return isInline(dtypeOf(value)) && shapeOf(value).hasRank(); }) &&
@@ -65,7 +64,7 @@ llvm::Constant* constantElement(Code& code, mlir::DenseElementsAttr elements, in
 /// The last op of the elementwise chain that an op begins, whose loop will do the work of them all.
 Operation* endOfChain(Operation* op, runtime::Shape shape) {
   auto fuses = [&](Operation* link) {
-    return isElementwise(tfName(link)) && inlineFormOf(link) && link->getBlock() == op->getBlock() &&
+    return is(link, Family::Elementwise) && inlineFormOf(link) && link->getBlock() == op->getBlock() &&
            shapeOf(link->getResult(0)) == shape;
   };
   for (int length = 0; length < kMergedCost && fuses(op) && op->hasOneUse() && fuses(*op->user_begin());
@@ -79,7 +78,7 @@ Operation* endOfChain(Operation* op, runtime::Shape shape) {
 int dearestRecipeFor(Value value) {
   llvm::SmallPtrSet<Operation*, 4> readers, loops;
   for (Operation* user : value.getUsers())
-    if (!llvm::is_contained({"Shape", "Size", "ZerosLike", "OnesLike"}, tfName(user))) {
+    if (!is(user, Trait::ReadsOnlyShape)) {
       readers.insert(user);
       loops.insert(endOfChain(user, shapeOf(value)));
     }
@@ -138,8 +137,8 @@ bool Emitter::needsSlot(int result) {
   return !code.fitsRegisters(dtypeOf(value), shapeOf(value)) &&
          llvm::any_of(value.getUses(), [&](mlir::OpOperand& use) {
            Operation* user = use.getOwner();
-           return !inlineFormOf(user) || (updatesFirstOperand(user) && use.getOperandNumber() == 0) ||
-                  (tfName(user) == "TensorListPushBack" && size >= kLargeItemBytes);
+           return !inlineFormOf(user) || (is(user, Trait::UpdatesFirst) && use.getOperandNumber() == 0) ||
+                  (is(user, Op::TensorListPushBack) && size >= kLargeItemBytes);
          });
 }
 
@@ -165,8 +164,7 @@ bool Emitter::define(Array array, int result) {
   else if (array.form == Array::Lazy && array.cost > dearestRecipeFor(value))
     array = frame.copyOf(array, needsSlot(result));
   else if (!small && !array.whole && (!array.isContiguous() || array.owner == runtime::kNoOwner) &&
-           llvm::any_of(value.getUsers(),
-                        [](Operation* user) { return tfName(user) == "TensorListFromTensor"; }))
+           llvm::any_of(value.getUsers(), [](Operation* user) { return is(user, Op::TensorListFromTensor); }))
     array = frame.copyOf(array, true);
   bind(value, std::move(array));
   return true;
@@ -260,7 +258,7 @@ std::vector<Passed> Emitter::passedOperands() {
 }
 
 void Emitter::callKernel() {
-  if (updatesFirstOperand(op) && op->getNumOperands() > 0)
+  if (is(op, Trait::UpdatesFirst) && op->getNumOperands() > 0)
     detachReaders(op->getOperand(0));
   auto slots = llvm::map_to_vector(op->getResults(), [&](Value) { return frame.cells.newSlot(); });
   frame.callKernel(op, passedOperands(), slots);

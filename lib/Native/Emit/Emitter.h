@@ -2,6 +2,7 @@
 
 #include "Frame.h"
 #include "tensorspool/Analysis/LastUses.h"
+#include "tensorspool/Analysis/Loops.h"
 #include "tensorspool/Native/Emit.h"
 
 namespace tensorspool::native {
@@ -54,7 +55,7 @@ public:
   bool isSpareFor(mlir::Value value, mlir::Operation* user) const;
   std::vector<Passed> passedOperands();
   /// The outermost loop around the op during which the value stays the same; null if there is none.
-  mlir::Operation* loopInvariantTo(mlir::Value value);
+  mlir::Operation* loopInvariantTo(mlir::Value value) { return tensorspool::loopInvariantTo(value, op); }
   /// A slot that is empty when that loop starts, and keeps what it is given until the loop ends.
   Cell slotFor(mlir::Operation* loop);
   /// Such a slot for terms that are added by the time the loop ends, if the operand is a loop's running sum

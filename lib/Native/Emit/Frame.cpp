@@ -186,7 +186,7 @@ int64_t Frame::siteIndex(mlir::Operation* op) {
   auto [entry, added] = sites_.try_emplace(op, image_.sites.size());
   if (added) {
     runtime::Site& site = image_.sites.emplace_back(tf::siteOf(op));
-    site.onHost = !tfName(op).empty() && !kernelFor(op);
+    site.onHost = runsOnHost(op);
     if (tfName(op).empty())
       site.origin.op = mlir::isa<spool::CastOp>(op)    ? "_Cast"
                        : mlir::isa<spool::TruthOp>(op) ? "_Truth"

@@ -1,7 +1,6 @@
 // A loop whose steps do not depend on each other is a function of a range of them. Each thread runs it with a
 // frame of its own, which starts as a copy of the caller's. Small steps also run side by side, in lanes.
 #include "Emitter.h"
-#include "tensorspool/Analysis/Counters.h"
 #include "tensorspool/Native/Lanes.h"
 
 #include <llvm/Support/SaveAndRestore.h>
@@ -21,12 +20,12 @@ bool isList(const Array& array) { return array.dtype == DType::Variant; }
 /// Whether generated code updates the variable where it lies.
 bool staysInPlace(mlir::scf::WhileOp loop, unsigned variable) {
   Value next = loop.getYieldOp().getOperand(variable);
-  if (Operation* append = producer(next, "_TensorListAppendRows"))
+  if (Operation* append = producer(next, Op::TensorListAppendRows))
     return isInline(dtypeOf(append->getOperand(1))) && shapeOf(append->getOperand(1)).rank() > 0 &&
            elementsOf(next) && elementsOf(next).hasStaticShape();
   runtime::Shape shape = shapeOf(loop.getResult(variable));
   return isInline(dtypeOf(next)) && shape.rank() > 0 && !(shape.isFull() && shape.size() <= kLoadedAtOnce) &&
-         producer(next, "TensorScatterUpdate");
+         producer(next, Op::TensorScatterUpdate);
 }
 
 /// A part whose items are groups of `lanes` steps. Where the lanes give up, the scalar code does that group.

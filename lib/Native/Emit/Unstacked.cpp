@@ -20,10 +20,9 @@ bool admitsRows(Value elementShape, const runtime::Shape& tensor) {
 
 /// Whether the op can fail by its index alone, and gives what is known of the tensor.
 bool isPlainUse(Operation* user, DType dtype, const runtime::Shape& tensor) {
-  llvm::StringRef name = tfName(user);
-  if (name != "TensorListGetItem" && name != "TensorListStack")
-    return name == "TensorListLength";
-  bool stacks = name == "TensorListStack";
+  bool stacks = is(user, Op::TensorListStack);
+  if (!stacks && !is(user, Op::TensorListGetItem))
+    return is(user, Op::TensorListLength);
   runtime::Shape given = stacks ? tensor : tensor.from(1), proven = shapeOf(user->getResult(0));
   if (dtypeOf(user->getResult(0)) != dtype || !admitsRows(user->getOperands().back(), tensor) ||
       !proven.hasRank() || !compatible(given, proven) || merge(given, proven) != given)
@@ -64,9 +63,9 @@ bool useUnstacked(Emitter& emitter) {
   Array tensor = emitter.in(0);
   if (tensor.dtype == DType::Variant)
     return false;
-  if (tfName(emitter.op) == "TensorListStack")
+  if (is(emitter.op, Op::TensorListStack))
     return emitter.define(tensor);
-  if (tfName(emitter.op) == "TensorListLength")
+  if (is(emitter.op, Op::TensorListLength))
     return emitter.define({.form = Array::Registers,
                            .dtype = DType::Int32,
                            .chunks = {code.CreateTrunc(tensor.dims[0], code.getInt32Ty())}});

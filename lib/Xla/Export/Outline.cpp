@@ -27,8 +27,8 @@ class Outliner {
 public:
   Outliner(ModuleOp module, StringRef prefix) : symbols_(module), prefix_(prefix) {}
 
-  void outline(Operation* op, StringRef name) {
-    bool isLoop = name == "While";
+  void outline(Operation* op) {
+    bool isLoop = isa<scf::WhileOp>(op) || is(op, Op::WhileRegion);
     SmallVector<Value> operands(op->getOperands());
     if (!isLoop)
       operands[0] = takeSelector(op->getOpOperand(0));
@@ -57,9 +57,11 @@ public:
     if (isLoop)
       llvm::append_range(types, ValueRange(captures).getTypes());
     OpBuilder builder(op);
-    Operation* functional =
-        createTf(builder, op->getLoc(), (tfName(op).empty() ? "Stateless" + name : Twine(name)).str(), types,
-                 operands);
+    Op kind = isLoop ? Op::While : isa<scf::IfOp>(op) || is(op, Op::IfRegion) ? Op::If : Op::Case;
+    Operation* functional = builder.create(
+        op->getLoc(),
+        builder.getStringAttr((is(op, Trait::HasRegions) ? "tf." : "tf.Stateless") + traitsOf(kind).name),
+        operands, types);
     tf::setCallees(functional, callees);
     op->replaceAllUsesWith(functional->getResults().take_front(op->getNumResults()));
     op->erase();
@@ -96,17 +98,14 @@ private:
 } // namespace
 
 void outlineRegions(ModuleOp module, StringRef prefix) {
-  SmallVector<std::pair<Operation*, StringRef>> innerFirst;
+  SmallVector<Operation*> innerFirst;
   module.walk([&](Operation* op) {
-    StringRef name = tfName(op);
-    if (isa<scf::WhileOp, scf::IfOp, scf::IndexSwitchOp>(op))
-      innerFirst.emplace_back(op, isa<scf::WhileOp>(op) ? "While" : isa<scf::IfOp>(op) ? "If" : "Case");
-    else if (name.consume_back("Region") && llvm::is_contained({"While", "If", "Case"}, name))
-      innerFirst.emplace_back(op, name);
+    if (isa<scf::WhileOp, scf::IfOp, scf::IndexSwitchOp>(op) || is(op, Trait::HasRegions))
+      innerFirst.push_back(op);
   });
   Outliner outliner(module, prefix);
-  for (auto [op, name] : innerFirst)
-    outliner.outline(op, name);
+  for (Operation* op : innerFirst)
+    outliner.outline(op);
 }
 
 } // namespace tensorspool::xla

@@ -40,52 +40,22 @@ double sizeOf(Value value) { return shapeOf(value).size(); }
 
 /// Nothing for an op that XLA may turn into a sort, a scatter or a library call, which a kernel cannot hold.
 std::optional<double> workOf(Operation* op) {
-  StringRef name = tfName(op);
-  if (isa<func::ReturnOp>(op) || llvm::is_contained({"Const", "Reshape", "ExpandDims", "Squeeze",
-                                                     "StatelessWhile", "StatelessIf", "StatelessCase"},
-                                                    name))
+  switch (isa<func::ReturnOp>(op) ? Cost::Free : traitsOf(op).cost) {
+  case Cost::Free:
     return 0;
-  if (name == "XlaDynamicUpdateSlice")
-    return sizeOf(op->getOperand(1));
-  if (isElementwise(name) || llvm::is_contained({"AddN",
-                                                 "BiasAdd",
-                                                 "Bitcast",
-                                                 "BroadcastTo",
-                                                 "Cast",
-                                                 "ClipByValue",
-                                                 "ConcatV2",
-                                                 "Fill",
-                                                 "GatherV2",
-                                                 "MatrixBandPart",
-                                                 "OneHot",
-                                                 "OnesLike",
-                                                 "Pack",
-                                                 "Pad",
-                                                 "Range",
-                                                 "ReverseV2",
-                                                 "Select",
-                                                 "SelectV2",
-                                                 "Slice",
-                                                 "Split",
-                                                 "SplitV",
-                                                 "StridedSlice",
-                                                 "StridedSliceGrad",
-                                                 "Tile",
-                                                 "Transpose",
-                                                 "ConjugateTranspose",
-                                                 "Unpack",
-                                                 "ZerosLike"},
-                                                name))
+  case Cost::Result:
     return *llvm::max_element(llvm::map_to_vector(op->getResults(), sizeOf));
-  if (llvm::is_contained({"All", "Any", "ArgMax", "ArgMin", "Cumsum", "LogSoftmax", "Max", "Mean", "Min",
-                          "Prod", "Softmax", "Sum"},
-                         name))
+  case Cost::Operand:
     return sizeOf(op->getOperand(0));
-  if (llvm::is_contained({"MatMul", "BatchMatMulV2", "MatrixTriangularSolve"}, name))
+  case Cost::Update:
+    return sizeOf(op->getOperand(1));
+  case Cost::Product:
     return std::sqrt(sizeOf(op->getOperand(0)) * sizeOf(op->getOperand(1)) * sizeOf(op->getResult(0)));
-  if (name == "Cholesky")
+  case Cost::Cubic:
     return std::pow(sizeOf(op->getOperand(0)), 1.5);
-  return std::nullopt;
+  default:
+    return std::nullopt;
+  }
 }
 
 class Wrapper {
@@ -94,7 +64,7 @@ public:
 
   void wrapLoopsIn(func::FuncOp function) {
     for (Operation& op : llvm::make_early_inc_range(function.front())) {
-      if (tfName(&op) == "StatelessWhile" && fitsOneKernel(&op))
+      if (is(&op, Op::While) && fitsOneKernel(&op))
         wrap(&op);
       else
         llvm::for_each(calleesOf(&op), [&](func::FuncOp callee) { wrapLoopsIn(callee); });

@@ -87,16 +87,14 @@ Item written(Resource& array, const Item& old, const Item& incoming, ArrayRef<in
     at.check(!array.list.dtype.isInteger(1), "A gradient array cannot add booleans");
     return withReadFlag(array.b, sumItems(at, old, incoming, lead), old.number(1), lead);
   }
-  at.check(!(picked && equal(old.number(0), 1)),
-           "Could not write to a slot of the array because it has already been written to");
+  at.check(!(picked && equal(old.number(0), 1)), kWrittenTwice);
   return choose(array.b, picked, incoming, old, lead);
 }
 
 void checkItem(Resource& array, const Item& item) {
   array.list.checkItem(array.at, item);
   if (array.flag(Identical).is(true))
-    array.at.check(fitsAll(array.at, array.list.all(), Partial::of(item)),
-                   "The array's elements must have identical shapes");
+    array.at.check(fitsAll(array.at, array.list.all(), Partial::of(item)), kNotIdentical);
 }
 
 Outcome write(Step& at) {
@@ -136,8 +134,7 @@ Outcome scatter(Step& at) {
     incoming.parts[0].data = b.segments("UnsortedSegmentSum", b.fit(tensor.data, 0, indices.bound),
                                         select(indices.active(b), indices.values, -1), list.capacity());
   else
-    at.check(timesNamed(b, indices, list.capacity()) <= 1,
-             "Could not write to a slot of the array because it has already been written to");
+    at.check(timesNamed(b, indices, list.capacity()) <= 1, kWrittenTwice);
   list.slots() = written(array, list.slots(), incoming, list.bounds);
   return array.storeAndFlow();
 }
@@ -153,7 +150,7 @@ Outcome split(Step& at) {
   at.check(!pieces.active(b) || list.declared().fits(Partial::of(pieces.maybe.part(0))),
            "Tried to store an item whose shape is incompatible with the element shape");
   if (array.flag(Identical).is(true))
-    at.check(fitsAll(at, pieces, {}), "The array's elements must have identical shapes");
+    at.check(fitsAll(at, pieces, {}), kNotIdentical);
   makeRoom(array, 0, false, pieces.count, array.flag(Grows));
   Item fitted = mapLeaves(b, pieces.maybe, [&](Value leaf) { return b.fit(leaf, 0, list.capacity()); });
   Item incoming = choose(b, b.below(pieces.count, list.capacity()), fitted, unsetSlot(), list.bounds);
@@ -188,24 +185,12 @@ void readMany(Resource& array, const Int& times) {
   list.checkDType(at, at.resultType());
   Slots all = list.all();
   at.check(!array.flag(Clears) || times + select(wasRead(all.maybe), 1, 0) <= 1, kCleared);
-  at.check(times <= 0 || all.isSet() || list.declared().isFull() || array.flag(Identical),
-           "Trying to read an unset element, but the element shape is not fully defined");
+  at.check(times <= 0 || all.isSet() || list.declared().isFull() || array.flag(Identical), kUnsetRead);
   list.slots() = withReadFlag(at.b, list.slots(), select(times > 0, 1, all.maybe.number(1)), list.bounds);
   array.store();
 }
 
-/// The array's shape, which its first write fixes if its elements are identical.
-Partial shapeOf(Resource& array) {
-  const Item& rows = array.list.slots().part(0);
-  if (!array.flag(Identical).is(true) || !rows || !rows.isStatic())
-    return array.list.declared();
-  Slots all = array.list.all();
-  array.at.check(array.list.declared().isFull() || any(all.active(array.b) && all.isSet()),
-                 "The element shape is not fully defined");
-  return Partial::of(rows);
-}
-
-constexpr StringLiteral kNoElements = "There are no elements, and the element shape is not fully defined";
+Partial shapeOf(Resource& array) { return array.list.shapeOfItems(array.at, array.flag(Identical).is(true)); }
 
 Outcome gather(Step& at) {
   Resource array(at);

@@ -71,7 +71,7 @@ Outcome scatterIntoNewList(Step& at) {
   Partial shape = Partial::input(at, 2);
   Indices indices(at, 1);
   Int length = at.operands.size() > 3 ? at.scalar(3) : -1;
-  at.check(length >= -1, "num_elements must be at least -1, but got {}", length);
+  at.check(length >= (at.op->hasAttr(kArrayRules) ? 0 : -1), "A list cannot have {} elements", length);
   at.check(tensor.rank() > 0, "Tensor must be at least a vector, but saw a scalar");
   checkRows(at, tensor, shape);
   List list = reservedList(at, tensor.dtype, shape, select(length < 0, indices.end(at.b), length.within(0)));
@@ -90,6 +90,10 @@ Outcome setItem(Step& at) {
   } else {
     at.checkIndices(index, true, list.length(), "a list");
   }
+  if (at.op->hasAttr(kArrayRules))
+    at.check(!equal(list.slot(at.b, index).number(0), 1), kWrittenTwice);
+  if (at.op->hasAttr(kIdenticalShapes))
+    at.check(fitsAll(at, list.all(), Partial::of(at.operands.back())), kNotIdentical);
   list.setSlot(at.b, index, setSlot(at.operands.back()));
   return give(list);
 }
@@ -190,7 +194,8 @@ void addListRules(Rules& rules) {
     Int index = at.scalar(1);
     at.checkIndices(index, true, list.length(), "a list");
     Slots all = list.all();
-    return give(readOne(at, list, list.slot(at.b, index), 2, &all));
+    bool isOnItsOwn = at.op->hasAttr(kArrayRules) && !at.op->hasAttr(kIdenticalShapes);
+    return give(readOne(at, list, list.slot(at.b, index), 2, isOnItsOwn ? nullptr : &all));
   };
   rules["TensorListStack"] = [](Step& at) {
     List list = listIn(at);
@@ -211,7 +216,14 @@ void addListRules(Rules& rules) {
     Indices indices(at, 1);
     at.checkIndices(indices.values, indices.active(at.b), list.length(), "a list");
     Slots picked = list.slotsAt(at.b, indices.values, std::max<int64_t>(indices.bound, 1), indices.count);
-    return give(stackSlots(at, picked, at.resultType(), shapeForRead(at, list, 2, at.resultType())));
+    list.declare(shapeForRead(at, list, 2, at.resultType()));
+    bool identical = at.op->hasAttr(kIdenticalShapes);
+    if (at.op->hasAttr(kArrayRules)) {
+      at.check(indices.count > 0 || Partial::input(at, 2).isFull(), kNoElements, 0,
+               runtime::Code::Unimplemented);
+      at.check(!picked.active(at.b) || picked.isSet() || list.declared().isFull() || identical, kUnsetRead);
+    }
+    return give(stackSlots(at, picked, at.resultType(), list.shapeOfItems(at, identical)));
   };
   rules["TensorListConcatV2"] = [](Step& at) -> Outcome {
     List list = listIn(at);

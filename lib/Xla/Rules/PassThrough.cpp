@@ -4,7 +4,6 @@
 #include "tensorspool/Analysis/Failures.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 #include "tensorspool/Xla/ExportGraph.h"
-#include "tensorspool/runtime/FlushDenormals.h"
 
 #include <mlir/IR/IRMapping.h>
 
@@ -15,33 +14,6 @@ namespace {
 
 constexpr int64_t kMostFolded = 1024;
 
-/// As bits, the operands whose values decide the shapes of the results, or that XLA needs as constants.
-unsigned shapeOperands(StringRef name) {
-  static const llvm::StringMap<unsigned> table = [] {
-    llvm::StringMap<unsigned> all;
-    auto add = [&](unsigned bits, StringRef names) {
-      for (StringRef name : llvm::split(names, ' '))
-        all[name] = bits;
-    };
-    add(0b1, "Split Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput AvgPoolGrad "
-             "InvertPermutation Empty");
-    add(0b10,
-        "Tile Pad PadV2 MirrorPad MirrorPadGrad OneHot TopKV2 ReverseV2 Transpose ConjugateTranspose Reshape "
-        "BroadcastTo ExpandDims Sum Mean Prod Max Min All Any ArgMax ArgMin EuclideanNorm Cumsum Cumprod "
-        "CumulativeLogsumexp Conv2DBackpropFilter Conv3DBackpropFilterV2 DepthwiseConv2dNativeBackpropFilter "
-        "ResizeBilinear ResizeNearestNeighbor RFFT RFFT2D IRFFT IRFFT2D MatrixDiagPartV3 Bincount "
-        "DenseBincount SparseToDense");
-    add(0b100, "ScatterNd UnsortedSegmentSum UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd "
-               "GatherV2 Roll");
-    add(0b110, "SplitV SpaceToBatchND BatchToSpaceND Slice");
-    add(0b1110, "StridedSlice TensorStridedSliceUpdate MatrixDiagV3");
-    add(0b1111, "StridedSliceGrad");
-    add(~0U, "Range BroadcastArgs BroadcastGradientArgs ConcatOffset ListDiff");
-    return all;
-  }();
-  return name.starts_with("StatelessRandom") ? 0b1 : table.lookup(name);
-}
-
 Operation* copyOp(Step& at, ValueRange data, TypeRange types) {
   NamedAttrList attributes;
   for (NamedAttribute attribute : at.op->getAttrs())
@@ -50,29 +22,21 @@ Operation* copyOp(Step& at, ValueRange data, TypeRange types) {
   return at.b.op(tfName(at.op), types, data, attributes);
 }
 
-/// The results of the step's op on constants; empty where it has no kernel or fails. Unlike runKernel(), this
-/// keeps the kernel's error for the run, as XLA might give a value instead.
+/// The results of the step's op on constants; empty where it has no kernel or fails. This keeps
+/// the kernel's error for the run, as XLA might give a value instead.
 SmallVector<DenseElementsAttr> evaluate(Step& at, ArrayRef<DenseElementsAttr> constants) {
   auto isSmall = [](DenseElementsAttr constant) { return constant && constant.size() <= kMostFolded; };
-  const runtime::Kernel* kernel = llvm::all_of(constants, isSmall) ? kernelFor(at.op) : nullptr;
-  if (!kernel || constants.empty())
+  if (constants.empty() || !llvm::all_of(constants, isSmall))
     return {};
   auto inputs = llvm::map_to_vector<2>(constants, tf::toTensor);
-  SmallVector<runtime::Tensor*> pointers(llvm::make_pointer_range(inputs));
-  std::vector<runtime::Tensor> outputs(at.op->getNumResults());
-  runtime::Site site = tf::siteOf(at.op);
-  runtime::KernelCall call(site, pointers, 0, outputs);
-  try {
-    runtime::FlushDenormals flush;
-    kernel->run(call);
-  } catch (const runtime::Error& error) {
+  auto outputs = runKernel(at.op, inputs, [&](const runtime::Error& error) {
     at.check(error.code != runtime::Code::InvalidArgument ||
                  StringRef(error.message).starts_with("The attribute"),
              error.message);
-    return {};
-  }
+  });
   return llvm::map_to_vector(
-      outputs, [&](const runtime::Tensor& tensor) { return tf::toAttribute(at.b.getContext(), tensor); });
+      outputs.value_or(std::vector<runtime::Tensor>()),
+      [&](const runtime::Tensor& tensor) { return tf::toAttribute(at.b.getContext(), tensor); });
 }
 
 /// Only integers and booleans are folded: shapes depend on them, and their results are exact.
@@ -212,10 +176,9 @@ Items passThrough(Step& at, bool trustsTypes) {
     refuse("XLA has no tensors of lists, strings or other objects");
 
   SmallVector<Value> data;
-  unsigned decisive = shapeOperands(tfName(op));
+
   at.forEach(at.operands.size(), [&](size_t index) {
-    bool isShape = (decisive >> std::min<size_t>(index, 31) & 1) ||
-                   (tfName(op) == "ConcatV2" && index + 1 == at.operands.size());
+    bool isShape = isSizeOperand(op->getOpOperand(index));
     data.push_back((isShape ? at.pinValue(at.in(index)) : at.pinShape(at.in(index))).data);
   });
   Operation* copy = copyOp(at, data, op->getResultTypes());
@@ -243,15 +206,14 @@ void followElements(Step& at, Items& results) {
   static const llvm::StringMap<Apply> arithmetic = {
       {"AddV2", operator+ },
        {"Add", operator+ }, {"Sub", operator- }, {"Mul", operator* }, {"Minimum", min}, {"Maximum", max}};
-  StringRef name = tfName(at.op);
-  if (Apply apply = arithmetic.lookup(name))
+  if (Apply apply = arithmetic.lookup(tfName(at.op)))
     followArithmetic(at, results[0], apply);
-  else if (name == "Pack" || name == "ConcatV2")
-    followMoves(at, results, at.operands.size() - (name == "ConcatV2"));
-  else if (llvm::is_contained(
-               {"Unpack", "StridedSlice", "Slice", "GatherV2", "Reshape", "ExpandDims", "Squeeze"}, name))
+  else if (is(at.op, Op::Pack, Op::ConcatV2))
+    followMoves(at, results, at.operands.size() - is(at.op, Op::ConcatV2));
+  else if (is(at.op, Op::Unpack, Op::StridedSlice, Op::Slice, Op::GatherV2, Op::Reshape, Op::ExpandDims,
+              Op::Squeeze))
     followMoves(at, results, 1);
-  else if (name == "Cast" &&
+  else if (is(at.op, Op::Cast) &&
            (at.in(0).dtype.isInteger(32) || llvm::none_of(at.in(0).elements, [](const Int& element) {
               return element.low == INT32_MIN || element.high == INT32_MAX;
             })))

@@ -4,8 +4,8 @@
 #include "tensorflow/KernelCache.h"
 #include "tensorspool/Analysis/Ops.h"
 #include "tensorspool/Driver/Notes.h"
-#include "tensorspool/Driver/Pipeline.h"
 #include "tensorspool/Proto/Tensors.h"
+#include "tensorspool/Transforms/Transforms.h"
 #include "tensorspool/Xla/Bufferize.h"
 #include "tensorspool/Xla/ExportGraph.h"
 
@@ -110,25 +110,19 @@ nb::list listsOf(const Source& source) {
   std::unique_ptr<mlir::MLIRContext> context = makeContext();
   mlir::OwningOpRef<mlir::ModuleOp> module = source.import(*context);
   nb::list lists;
-  prepare(*module).walk([&](mlir::Operation* op) {
-    if (!llvm::is_contained({"EmptyTensorList", "TensorListReserve", "TensorListFromTensor",
-                             "TensorListScatter", "TensorListScatterV2", "TensorListSplit", "TensorArrayV3",
-                             "StackV2"},
-                            tfName(op)))
-      return;
+  mlir::func::FuncOp main = lift(*module);
+  prepare(main, Backend::Native);
+  for (mlir::Operation* op : opsIn(main, Trait::MakesCollection)) {
     runtime::Site site = tf::siteOf(op);
-    const runtime::Attributes& attributes = site.attributes;
-    auto dtype = attributes.getOr(
-        "element_dtype", attributes.getOr("dtype", attributes.getOr("elem_type", runtime::DType::Invalid)));
     // A list learns the shape of its elements from the writes that follow.
     mlir::TensorType elements = elementsOf(op->getResult(0));
     for (mlir::Operation* user : op->getUsers())
       if (!elements && user->getNumResults() == 1)
         elements = elementsOf(user->getResult(0));
     lists.append(nb::make_tuple(nb::make_tuple(site.origin.op, site.origin.node, site.origin.function),
-                                std::string(nameOf(dtype)),
+                                std::string(nameOf(itemDType(op))),
                                 elements ? toDims(tf::shapeOf(elements)) : Dims()));
-  });
+  }
   return lists;
 }
 

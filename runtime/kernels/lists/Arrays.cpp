@@ -59,15 +59,6 @@ void size(KernelCall& call) { call.setOutput(0, integerScalar(DType::Int32, arra
 
 void close(KernelCall& call) { arrayOf(call).close(); }
 
-/// The result of joining no items, of which only `shape` is known.
-Tensor noRows(DType dtype, const Shape& shape) {
-  if (!shape.isFull())
-    fail(Code::Unimplemented, "Tensor array has size zero, but element shape ", shape,
-         " is not fully defined. Currently only static shapes are supported when packing zero-size "
-         "TensorArrays.");
-  return Tensor(dtype, Shape{0}.append(shape));
-}
-
 void gather(KernelCall& call) {
   TensorArray& array = arrayOf(call, call.outputType(0));
   const auto& expected = call.attribute<Shape>("element_shape");

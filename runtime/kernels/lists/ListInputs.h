@@ -26,4 +26,13 @@ inline Shape mergedWithSetSlots(const List& list, Shape shape) {
   return shape;
 }
 
+/// Whether the list stands for an array of TensorFlow 1, and so has its stricter rules.
+inline bool isArray(const KernelCall& call) { return call.attributes().getOr("spool.array", false); }
+
+/// The shape of such an array's elements, which its first write fixes if they are identical.
+inline Shape shapeOfArray(const KernelCall& call, const List& list) {
+  int64_t first = call.attributes().getOr("spool.identical", false) ? list.nextSet(0) : list.length();
+  return first < list.length() ? list.shapeAt(first) : list.declaredShape();
+}
+
 } // namespace tensorspool::runtime

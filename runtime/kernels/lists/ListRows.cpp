@@ -1,6 +1,7 @@
 // Ops that turn many slots of a list into one tensor, and back.
 #include "Families.h"
 #include "ListInputs.h"
+#include "TensorArray.h"
 #include "common/Copy.h"
 
 namespace tensorspool::runtime {
@@ -37,10 +38,31 @@ void stack(KernelCall& call) {
     copySlot(list, index, size, rows, index * size);
 }
 
+/// Whether the indices are 0, 1, ..., length - 1, so that the rows can become the list as they are.
+bool namesEverySlotInOrder(const Integers& indices, int64_t length) {
+  for (int64_t row = 0; row < indices.size(); ++row)
+    if (indices[row] != row)
+      return false;
+  return indices.size() == length;
+}
+
 void gather(KernelCall& call) {
   const List& list = listOf(call, call.outputType(0));
   Integers indices(call.input(1));
   Shape shape = elementShapeOf(list, call.input(2));
+  if (isArray(call)) {
+    requireRank(call.input(1), 1, "indices");
+    if (indices.size() == 0) {
+      call.setOutput(0, noRows(list.dtype(), partialShapeIn(call.input(2))));
+      return;
+    }
+    shape = mergeOrFail(shape, shapeOfArray(call, list));
+    for (int64_t row = 0; row < indices.size(); ++row) {
+      requireSlotToRead(indices[row] < list.length(), indices[row], list.length());
+      if (!list.isSet(indices[row]))
+        requireShapeOfZeros(indices[row], shape);
+    }
+  }
   require(shape.isFull() || indices.size() > 0,
           "Tried to gather 0-elements from a list with non-fully-defined shape: ", shape);
   bool readsSlots = !list.declaredShape().isFull() || shape.size() > 0;
@@ -53,6 +75,10 @@ void gather(KernelCall& call) {
   }
   require(shape.isFull(),
           "Tried to gather uninitialized tensors from a list with non-fully-defined element_shape: ", shape);
+  if (list.denseShape() == shape && namesEverySlotInOrder(indices, list.length())) {
+    call.setOutput(0, list.denseRows());
+    return;
+  }
   Tensor& rows = call.output(0, Shape{indices.size()}.append(shape));
   int64_t size = shape.size();
   for (int64_t row = 0; size > 0 && row < indices.size(); ++row)
@@ -84,14 +110,6 @@ int64_t lengthFor(const Integers& indices, const Tensor& rows) {
   return length;
 }
 
-/// Whether the indices are 0, 1, ..., length - 1, so that the rows can become the list as they are.
-bool namesEverySlotInOrder(const Integers& indices, int64_t length) {
-  for (int64_t row = 0; row < indices.size(); ++row)
-    if (indices[row] != row)
-      return false;
-  return indices.size() == length;
-}
-
 void scatterRows(List& list, const Integers& indices, const Tensor& rows) {
   Shape shape = rows.shape().from(1);
   int64_t size = shape.size();
@@ -104,6 +122,7 @@ void scatter(KernelCall& call) {
   Integers indices(call.input(1));
   Shape declared = partialShapeIn(call.input(2));
   int64_t wanted = call.inputCount() > 3 ? scalarIn(call.input(3), "num_elements") : -1;
+  require(wanted >= 0 || !isArray(call), "Size should be >= 0.");
   require(wanted >= -1, "TensorListScatter expects num_elements >= -1, found: ", wanted);
   requireRowsFit(rows, declared);
   int64_t length = lengthFor(indices, rows);

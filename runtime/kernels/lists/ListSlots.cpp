@@ -2,6 +2,7 @@
 #include "../../tapes/Tape.h"
 #include "Families.h"
 #include "ListInputs.h"
+#include "TensorArray.h"
 #include "common/Copy.h"
 
 namespace tensorspool::runtime {
@@ -114,6 +115,11 @@ void popBack(KernelCall& call) {
 void getItem(KernelCall& call) {
   const List& list = listOf(call, call.outputType(0));
   int64_t index = onlyIntegerIn(call.input(1), "index");
+  if (isArray(call)) {
+    requireSlotToRead(scalarIn(call.input(1), "TensorArray index") < list.length(), index, list.length());
+    if (!list.isSet(index))
+      requireShapeOfZeros(index, shapeOfArray(call, list));
+  }
   require(isIndexInto(index, list.length()), "Trying to access element ", index, " in a list with ",
           list.length(), " elements.");
   if (list.isSet(index)) {
@@ -135,11 +141,18 @@ void getItem(KernelCall& call) {
 void setItem(KernelCall& call) {
   const Tensor& item = call.input(2);
   const List& old = listOf(call, item.dtype());
+  bool resizes = call.attributes().getOr("resize_if_index_out_of_bounds", false);
+  if (isArray(call)) {
+    int64_t index = scalarIn(call.input(1), "TensorArray index");
+    requireSlotToWrite(index < old.length() || resizes, index, old.length());
+    requireItemFits(index, item.shape(), shapeOfArray(call, old));
+    requireUnwritten(index >= old.length() || !old.isSet(index), index);
+  }
   require(compatible(old.declaredShape(), item.shape()),
           "Tried to set a tensor with incompatible shape at a list index. Item element shape: ", item.shape(),
           " list shape: ", old.declaredShape());
   int64_t index = onlyIntegerIn(call.input(1), "index");
-  bool grows = index >= old.length() && call.attributes().getOr("resize_if_index_out_of_bounds", false);
+  bool grows = index >= old.length() && resizes;
   require(grows || isIndexInto(index, old.length()), "Trying to modify element ", index, " in a list with ",
           old.length(), " elements.");
   Ref<List> list = takeList(call.take(0));

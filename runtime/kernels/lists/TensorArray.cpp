@@ -5,6 +5,40 @@
 
 namespace tensorspool::runtime {
 
+void requireSlotToRead(bool exists, int64_t index, int64_t size) {
+  require(index >= 0 && exists, "Tried to read from index ", index, " but array size is: ", size);
+}
+
+void requireSlotToWrite(bool exists, int64_t index, int64_t size) {
+  require(index >= 0 && exists, "Tried to write to index ", index,
+          " but array is not resizeable and size is: ", size);
+}
+
+void requireItemFits(int64_t index, const Shape& item, const Shape& elementShape) {
+  require(compatible(elementShape, item), "Could not write to TensorArray index ", index,
+          " because the value shape is ", item,
+          " which is incompatible with the TensorArray's inferred element shape: ", elementShape,
+          " (consider setting infer_shape=False).");
+}
+
+void requireUnwritten(bool isUnwritten, int64_t index) {
+  require(isUnwritten, "Could not write to TensorArray index ", index,
+          " because it has already been written to.");
+}
+
+void requireShapeOfZeros(int64_t index, const Shape& elementShape) {
+  require(elementShape.isFull(), "Could not read from TensorArray index ", index,
+          ", which was never written, and the element shape is not fully defined: ", elementShape);
+}
+
+Tensor noRows(DType dtype, const Shape& shape) {
+  if (!shape.isFull())
+    fail(Code::Unimplemented, "Tensor array has size zero, but element shape ", shape,
+         " is not fully defined. Currently only static shapes are supported when packing zero-size "
+         "TensorArrays.");
+  return Tensor(dtype, Shape{0}.append(shape));
+}
+
 void TensorArray::requireOpen() const { require(!isClosed_, "TensorArray has already been closed."); }
 
 int64_t TensorArray::size() const {
@@ -22,8 +56,7 @@ void TensorArray::refineElementShape(const Shape& shape) {
 }
 
 void TensorArray::write(int64_t index, Tensor value) {
-  require(index >= 0 && (index < size() || grows()), "Tried to write to index ", index,
-          " but array is not resizeable and size is: ", size());
+  requireSlotToWrite(index < size() || grows(), index, size());
   if (index >= size())
     slots_.resize(index + 1);
   auto requireBecause = [&](bool condition, const auto&... reason) {
@@ -31,14 +64,12 @@ void TensorArray::write(int64_t index, Tensor value) {
   };
   requireBecause(value.dtype() == dtype(), "the value dtype is ", value.dtype(), " but TensorArray dtype is ",
                  dtype(), ".");
-  requireBecause(compatible(options_.elementShape, value.shape()), "the value shape is ", value.shape(),
-                 " which is incompatible with the TensorArray's inferred element shape: ",
-                 options_.elementShape, " (consider setting infer_shape=False).");
+  requireItemFits(index, value.shape(), options_.elementShape);
   if (options_.hasIdenticalShapes)
     options_.elementShape = value.shape();
   Slot& slot = slots_[index];
   requireBecause(!slot.isRead, "it has already been read.");
-  requireBecause(!slot.isWritten || options_.isGradient, "it has already been written to.");
+  requireUnwritten(!slot.isWritten || options_.isGradient, index);
   requireBecause(!slot.isWritten || slot.shape == value.shape(), "the existing shape is ", slot.shape,
                  " but the new input shape is ", value.shape(), ".");
   if (slot.value.hasValue()) {
@@ -54,11 +85,9 @@ void TensorArray::write(int64_t index, Tensor value) {
 }
 
 Tensor TensorArray::read(int64_t index) {
-  require(index >= 0 && (index < size() || options_.isGradient), "Tried to read from index ", index,
-          " but array size is: ", size());
+  requireSlotToRead(index < size() || options_.isGradient, index, size());
   if (index >= size() || !slots_[index].isWritten) {
-    require(options_.elementShape.isFull(), "Could not read from TensorArray index ", index,
-            ", which was never written, and the element shape is not fully defined: ", options_.elementShape);
+    requireShapeOfZeros(index, options_.elementShape);
     Slot zeros{.shape = options_.elementShape, .isWritten = true};
     if (index >= size())
       slots_.resize(index + 1, zeros);

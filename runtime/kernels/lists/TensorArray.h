@@ -6,6 +6,15 @@
 
 namespace tensorspool::runtime {
 
+/// The rules that an array shares with a list that stands for one, in TensorFlow's words.
+void requireSlotToRead(bool exists, int64_t index, int64_t size);
+void requireSlotToWrite(bool exists, int64_t index, int64_t size);
+void requireItemFits(int64_t index, const Shape& item, const Shape& elementShape);
+void requireUnwritten(bool isUnwritten, int64_t index);
+void requireShapeOfZeros(int64_t index, const Shape& elementShape);
+/// The result of joining no items, of which only `shape` is known.
+Tensor noRows(DType dtype, const Shape& shape);
+
 /// What the handle of a TensorArrayV3 points to: a mutable array whose slots are written once and may be
 /// cleared by a read. Writes to the slots of a gradient array add up instead.
 class TensorArray final : public Object {

@@ -1,48 +1,32 @@
+include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/OpBase.td"
-include "mlir/Interfaces/SideEffectInterfaces.td"
 
 def Spool_Dialect : Dialect {
   let name = "spool";
   let cppNamespace = "::tensorspool::spool";
-  let summary = "What joins TensorFlow's ops to structured control flow";
+  let summary = "Lists, and all else that a lifted program has and TensorFlow's graphs do not";
   let description = [{
-    After lifting, a program is one function of `tf` ops inside `scf.while`, `scf.if` and `scf.index_switch`.
-    An `scf.while` always forwards its arguments unchanged from the condition to the body, so a loop variable
-    has one position and one type throughout.
-
-    A list is a scalar variant tensor. Its subtype, as in `tensor<!tf_type.variant<tensor<?x3xf32>>>`, is what
-    every element that was ever set is proven to be. It says nothing of how the list is stored.
+    After lifting, a program is one function of `tf` and `spool` ops inside `scf.while`, `scf.if` and
+    `scf.index_switch`. An `scf.while` always forwards its arguments unchanged from the condition to the body, so
+    a loop variable has one position and one type throughout.
   }];
+  let useDefaultTypePrinterParser = 1;
+  // Kernels are told an op's attributes, whichever dialect it is of.
+  let usePropertiesForAttributes = 0;
 }
 
-class Spool_Op<string mnemonic> : Op<Spool_Dialect, mnemonic, [NoMemoryEffect]>;
-
-def Spool_CastOp : Spool_Op<"cast"> {
-  let summary = "The same value under another static shape";
+def Spool_ListType : TypeDef<Spool_Dialect, "List"> {
+  let mnemonic = "list";
+  let summary = "A sequence of slots, each of which is unset or holds a tensor";
   let description = [{
-    Costs nothing. Fails if the value does not have the shape of the result.
-  }];
-  let arguments = (ins AnyTensor:$input);
-  let results = (outs AnyTensor:$result);
-  let assemblyFormat = "$input attr-dict `:` type($input) `to` type($result)";
-}
+    Every item that was ever set is proven to be an `item`, as in `tensor<!spool.list<tensor<?x3xf32>>>`. The
+    type says nothing of how the list is stored. As TensorFlow has tensors of lists, it is an element type, and
+    one list is a scalar. Until its items are known, a list is a `!tf_type.variant`.
 
-def Spool_TruthOp : Spool_Op<"truth"> {
-  let summary = "Whether TensorFlow takes a condition as true";
-  let description = [{
-    A scalar is true unless it is zero or the empty string. Any other tensor is true unless it is empty.
+    A list is a value: an op that changes one gives a new version, and the old one stays readable. The change
+    is made in place unless the old version is still needed. It also has a dtype, and a declared shape, which
+    may be partial and which every item must fit.
   }];
-  let arguments = (ins AnyTensor:$input);
-  let results = (outs I1:$result);
-  let assemblyFormat = "$input attr-dict `:` type($input)";
-}
-
-def Spool_BranchOp : Spool_Op<"branch"> {
-  let summary = "The branch that a `Case` is asked for";
-  let description = [{
-    Fails unless the input is a scalar.
-  }];
-  let arguments = (ins AnyTensor:$input);
-  let results = (outs Index:$result);
-  let assemblyFormat = "$input attr-dict `:` type($input)";
+  let parameters = (ins "::mlir::TensorType":$item);
+  let assemblyFormat = "`<` $item `>`";
 }

@@ -1,13 +1,12 @@
 // The forms of the control-flow and collection ops: what they take, give and call.
 #pragma once
 
+#include "tensorspool/Dialect/TF/Traits.h"
+
 #include <mlir/IR/BuiltinOps.h>
 #include <optional>
 
 namespace tensorspool::tf {
-
-/// "While" for a `"tf.While"`, and empty for an op of another dialect.
-llvm::StringRef nameOf(mlir::Operation* op);
 
 /// Whether result i of the op is its operand i.
 bool forwardsOperands(mlir::Operation* op);

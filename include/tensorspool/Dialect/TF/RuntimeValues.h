@@ -1,6 +1,7 @@
 // Conversions between the IR's types, attributes and locations, and the runtime's.
 #pragma once
 
+#include "tensorspool/Dialect/TF/Traits.h"
 #include "tensorspool/runtime/Program.h"
 
 #include <mlir/IR/BuiltinAttributes.h>
@@ -13,6 +14,9 @@ namespace tensorspool::tf {
 runtime::DType dtypeOf(mlir::Type type);
 /// Null for a dtype that the runtime lacks.
 mlir::Type elementType(mlir::MLIRContext* context, runtime::DType dtype);
+
+/// What the type of a list, an optional or a variable says of what that holds; null where it says nothing.
+mlir::TensorType heldType(mlir::Type type);
 
 /// Partial where the type is.
 runtime::Shape shapeOf(mlir::TensorType type);

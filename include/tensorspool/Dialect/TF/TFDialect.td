@@ -5,8 +5,8 @@ def TF_Dialect : Dialect {
   let cppNamespace = "::tensorspool::tf";
   let summary = "TensorFlow's ops, under their own names and with their own attributes";
   let description = [{
-    The dialect is open: any `"tf.Name"` is an op, in generic form. What an op means is a row in the tables of
-    whoever handles it.
+    The dialect is open: any `"tf.Name"` is an op, in generic form. What passes know of an op is its row in
+    lib/Dialect/TF/Ops.def.
   }];
   let dependentDialects = ["TFTypeDialect"];
 }

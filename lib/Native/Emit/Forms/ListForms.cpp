@@ -13,7 +13,7 @@ namespace {
 
 /// A new list's type says nothing of its elements until it has been written to.
 mlir::TensorType elementTypeFor(mlir::Operation* op) {
-  bool writes = llvm::is_contained({"TensorListSetItem", "TensorListPushBack"}, tfName(op));
+  bool writes = is(op, Trait::Stores);
   return elementsOf(writes ? op->getResult(0) : op->getOperand(0));
 }
 
@@ -105,7 +105,7 @@ private:
 bool write(Emitter& emitter) {
   Code& code = emitter.code;
   mlir::Operation* op = emitter.op;
-  bool pushes = tfName(op) == "TensorListPushBack";
+  bool pushes = is(op, Op::TensorListPushBack);
   int operand = pushes ? 1 : 2;
   if (!holdsItemsLike(emitter, op->getOperand(operand)) || (!pushes && emitter.in(1).rank() != 0))
     return false;
@@ -124,6 +124,8 @@ bool write(Emitter& emitter) {
   access.require(code.CreateICmpULT(
       index, grows ? room : code.CreateBinaryIntrinsic(llvm::Intrinsic::umin, room, length)));
   access.require(sameDims(code, access.denseDims(), item.dims));
+  if (op->hasAttr(kArrayRules))
+    access.require(code.CreateNot(access.isSet(index)));
   if (Ir next = code.add(index, code.index(1)); grows)
     access.setLength(pushes ? next : code.CreateBinaryIntrinsic(llvm::Intrinsic::umax, length, next));
   code.CreateStore(code.getInt8(1), access.flagAt(index));
@@ -137,7 +139,7 @@ bool write(Emitter& emitter) {
     return Dims{access.renewCursor("after_write", pushes ? code.index(-1) : index)};
   };
   place.data = access.orElse({access.elementAt(index, item.dtype, item.dims)}, [&] {
-    if (pushes || item.size())
+    if (pushes || item.size() || op->hasAttr(kArrayRules))
       return byKernel();
     // Items of unknown shape are often uneven, and then every write comes this way.
     Access uneven(emitter, list.owner);
@@ -191,7 +193,7 @@ bool read(Emitter& emitter) {
   Code& code = emitter.code;
   Frame& frame = emitter.frame;
   mlir::Operation* op = emitter.op;
-  bool pops = tfName(op) == "TensorListPopBack";
+  bool pops = is(op, Op::TensorListPopBack);
   mlir::Value result = op->getResults().back();
   if (!holdsItemsLike(emitter, result) || (!pops && emitter.in(1).rank() != 0))
     return false;

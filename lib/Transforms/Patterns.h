@@ -1,0 +1,39 @@
+// What passes have in common.
+#pragma once
+
+#include "tensorspool/Analysis/Loops.h"
+#include "tensorspool/Analysis/Ops.h"
+#include "tensorspool/Dialect/Spool/SpoolDialect.h"
+#include "tensorspool/Transforms/Transforms.h"
+
+namespace tensorspool {
+
+/// What markPolls() says of the reads of variables, as unit attributes. A loop may be waiting for this one.
+inline constexpr llvm::StringLiteral kPolls = "_polls";
+/// The read has to be made at each step, as another thread's update may matter.
+inline constexpr llvm::StringLiteral kEachStep = "_each_step";
+
+/// Casts are needed only where a value enters a loop or leaves a region, so a pass strips them, works on
+/// plain values, and puts them back.
+class WithoutCasts {
+public:
+  explicit WithoutCasts(mlir::func::FuncOp function);
+  WithoutCasts(const WithoutCasts&) = delete;
+  ~WithoutCasts();
+
+private:
+  mlir::func::FuncOp function_;
+};
+
+/// A local rewrite. It may erase its root, and leaves what else becomes dead to removeDeadCode().
+struct Pattern {
+  Op root;
+  void (*rewrite)(mlir::Operation*);
+};
+/// Tries the patterns once on each op, in order and without casts.
+void applyPatterns(mlir::func::FuncOp function, llvm::ArrayRef<Pattern> patterns);
+
+/// The sum, if the op is the `Reshape(Sum(g, axes), shape)` that is the gradient of a broadcast from `shape`.
+mlir::Operation* sumOverBroadcast(mlir::Operation* reshape);
+
+} // namespace tensorspool

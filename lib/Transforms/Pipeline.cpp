@@ -1,0 +1,42 @@
+// The order of the passes, for both back ends.
+#include "tensorspool/Transforms/Transforms.h"
+#include "tensorspool/runtime/Error.h"
+
+#include <mlir/IR/Verifier.h>
+
+namespace tensorspool {
+
+using namespace mlir;
+
+void prepare(func::FuncOp function, Backend backend, function_ref<void(StringRef)> observe) {
+  static const bool verifies = std::getenv("TENSORSPOOL_VERIFY") != nullptr;
+  auto run = [&](ArrayRef<void (*)(func::FuncOp)> passes, StringRef stage = "") {
+    for (auto pass : passes) {
+      pass(function);
+      if (verifies && failed(verify(function)))
+        runtime::fail(runtime::Code::Internal, "A pass of tensorspool left invalid IR");
+    }
+    if (observe && !stage.empty())
+      observe(stage);
+  };
+  run({simplify});
+  // A read that a loop waits for must be marked before it is taken for dead. XLA's loops cannot wait.
+  if (backend == Backend::Native)
+    run({markPolls});
+  // Most of a loop's gradient is dead, so that goes before anything is worked out about it.
+  run({removeDeadCode, liftArrays}, "lifted");
+  run({inferShapes});
+
+  if (backend == Backend::Xla)
+    return run({joinBroadcastGradients, simplify, removeDeadCode, simplify, removeDeadCode});
+  run({hoistInvariants, simplify, removeDeadCode}, "inferred");
+  run({foldZeroTapes, removeDeadCode, hollowTapes, shortenTapes, removeDeadCode, fuseUpdates,
+       gatherFromOneRead, fixBroadcastGradients, unwrapRaggedRows, removeDeadCode, joinUnevenItems,
+       removeDeadCode, inferShapes},
+      "rewritten");
+  run({hoistInvariants, widenWeights, hoistInvariants, orientFactors, simplify, multiplyRowsAhead,
+       removeDeadCode, findIndependentSteps, readBeforeUpdating},
+      "optimised");
+}
+
+} // namespace tensorspool
