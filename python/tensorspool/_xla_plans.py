@@ -13,10 +13,9 @@ from tensorflow.core.framework import function_pb2, graph_pb2
 from tensorflow.core.function.polymorphism.function_type import FunctionType
 from tensorflow.python.eager import context
 from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
-from tensorflow.python.framework import func_graph, function_def_to_graph
+from tensorflow.python.framework import func_graph
 
 from . import _core
-from ._export import dimensions
 from ._places import Origin
 from ._xla_values import Argument, Result
 
@@ -46,22 +45,6 @@ def cached(cache: dict[Any, T], key: Any, make: Callable[[], T]) -> T:
     if len(cache) > _MOST_KEPT:
         del cache[next(iter(cache))]
     return value
-
-
-@functools.lru_cache(maxsize=1024)
-def _infer_shapes(graph: bytes, shapes: tuple[tuple[int, ...], ...]) -> list[list[int] | None]:
-    (function,) = graph_pb2.GraphDef.FromString(graph).library.function
-    try:
-        traced = function_def_to_graph.function_def_to_graph(
-            function, input_shapes=list(map(tf.TensorShape, shapes))
-        )
-    except ValueError:
-        return []
-    return [dimensions(output.shape) for output in traced.outputs]
-
-
-def _oracle(graph: bytes, shapes: list[list[int]]) -> list[list[int] | None]:
-    return _infer_shapes(graph, tuple(map(tuple, shapes)))
 
 
 class _Registered(AtomicFunction):
@@ -127,7 +110,7 @@ class Specialization:
         capacity: int | None,
         whole_loops: bool,
     ) -> None:
-        self._rewriter = _core.XlaRewriter(program, arguments, [token == "1" for token in tokens], _oracle)
+        self._rewriter = _core.XlaRewriter(program, arguments, [token == "1" for token in tokens])
         self._capacity = capacity
         self._plans: dict[tuple[str, bool], Plan] = {}
         #: Whether to ask XLA for one kernel per loop. That ends when it first declines.

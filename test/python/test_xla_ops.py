@@ -359,3 +359,10 @@ def test_reshapes_and_gradients_with_several_padded_axes():
     ours, x = xla(slope), normal(0, 4, 5)
     for sizes in [3, 2, 3], [4, 5, 1], [1, 1, 1]:
         assert_same(ours(x, tf.constant(sizes)), tf.function(slope)(x, tf.constant(sizes)), 1e-4)
+
+
+def test_tensorflow_gives_the_shapes_that_no_rule_does():
+    def fn(x):
+        return tf.nn.space_to_depth(x, 2), tf.linalg.diag(tf.reshape(x, [-1]))
+
+    check(fn, tf.reshape(tf.range(16.0), [1, 4, 4, 1]), backend="xla", input_signature=[tf.TensorSpec(None)])

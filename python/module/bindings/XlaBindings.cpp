@@ -1,6 +1,7 @@
 // Rewriting a traced function for XLA. `_xla.py` runs what comes of it.
 #include "Module.h"
 #include "Source.h"
+#include "tensorflow/InferShapes.h"
 #include "tensorflow/KernelCache.h"
 #include "tensorspool/Analysis/Ops.h"
 #include "tensorspool/Driver/Notes.h"
@@ -30,17 +31,6 @@ using ArgumentFields = std::tuple<int, int, Dims, Dims, bool, int64_t, std::vect
 Shape toShape(const Dims& dims) { return dims ? Shape(*dims) : Shape::unranked(); }
 Dims toDims(const Shape& shape) {
   return shape.hasRank() ? Dims(std::in_place, shape.begin(), shape.end()) : std::nullopt;
-}
-
-ShapeOracle oracleOf(nb::callable ask) {
-  return [ask = std::move(ask)](const std::string& graph, const std::vector<Shape>& arguments) {
-    std::vector<Dims> given;
-    llvm::transform(arguments, std::back_inserter(given), toDims);
-    std::vector<Shape> shapes;
-    llvm::transform(nb::cast<std::vector<Dims>>(ask(nb::bytes(graph.data(), graph.size()), given)),
-                    std::back_inserter(shapes), toShape);
-    return shapes;
-  };
 }
 
 Signature signatureOf(const std::vector<ArgumentFields>& arguments, std::vector<bool> sealed) {
@@ -82,10 +72,9 @@ nb::list questionsOf(const Plan& plan) {
 
 class Rewriter {
 public:
-  Rewriter(const Source& source, const std::vector<ArgumentFields>& arguments, std::vector<bool> sealed,
-           nb::callable oracle)
+  Rewriter(const Source& source, const std::vector<ArgumentFields>& arguments, std::vector<bool> sealed)
       : bufferizer_(source.import(*context_), signatureOf(arguments, std::move(sealed)),
-                    oracleOf(std::move(oracle))) {}
+                    python::inferShapes) {}
 
   Plan plan(const Search& search, const std::string& name, bool wholeLoops) const {
     Bufferized program = bufferizer_.bufferize(search.guesses());
@@ -166,7 +155,7 @@ const Bindings bindings([](nb::module_& module) {
         search.learn(plan.program, header);
       });
   nb::class_<Rewriter>(module, "XlaRewriter")
-      .def(nb::init<const Source&, const std::vector<ArgumentFields>&, std::vector<bool>, nb::callable>())
+      .def(nb::init<const Source&, const std::vector<ArgumentFields>&, std::vector<bool>>())
       .def("plan", &Rewriter::plan)
       .def("identity", &Rewriter::identity);
   module.def("find_note", findNote).def("keep_note", keepNote).def("kernel_generation", kernelGeneration);

@@ -16,8 +16,10 @@ struct TF_Buffer {
   size_t length;
 };
 struct TF_Graph;
+struct TF_ImportGraphDefOptions;
 struct TF_KernelBuilder;
 struct TF_OpDefinitionBuilder;
+struct TF_Operation;
 struct TF_OpKernelConstruction;
 struct TF_OpKernelContext;
 struct TF_ShapeInferenceContext;
@@ -26,6 +28,10 @@ struct TF_Tensor;
 struct TFE_Context;
 struct TFE_Op;
 struct TFE_TensorHandle;
+struct TF_Output {
+  TF_Operation* operation;
+  int index;
+};
 struct TF_TString {
   alignas(8) char opaque[24];
 };

@@ -11,6 +11,7 @@ namespace tensorspool::python {
 struct Deleter {
   void operator()(TF_Buffer* buffer) const { TF_DeleteBuffer(buffer); }
   void operator()(TF_Graph* graph) const { TF_DeleteGraph(graph); }
+  void operator()(TF_ImportGraphDefOptions* options) const { TF_DeleteImportGraphDefOptions(options); }
   void operator()(TF_Status* status) const { TF_DeleteStatus(status); }
   void operator()(TF_Tensor* tensor) const { TF_DeleteTensor(tensor); }
   void operator()(TFE_TensorHandle* handle) const { TFE_DeleteTensorHandle(handle); }
