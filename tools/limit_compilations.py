@@ -11,7 +11,7 @@ import runpy
 import sys
 from typing import Any
 
-from tensorspool import _xla
+from tensorspool._tensorflow import _xla
 
 
 def main() -> None:

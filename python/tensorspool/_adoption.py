@@ -6,11 +6,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from . import _concrete, _core, _datasets, _hooks, _profile
-from ._adopted import Adopted, Codes, Quiet, reason_for, refusal_of
+from . import _core, _profile
 from ._enable import Options
-from ._hooks import AtomicFunction, Tensors
-from ._survey import survey
+from ._tensorflow import _concrete, _datasets, _hooks
+from ._tensorflow._adopted import Adopted, Codes, Quiet, reason_for, refusal_of
+from ._tensorflow._hooks import AtomicFunction, Tensors
+from ._tensorflow._survey import survey
 
 
 class Adoption:

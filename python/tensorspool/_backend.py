@@ -7,8 +7,8 @@ from typing import NamedTuple, Protocol
 import tensorflow as tf
 
 from . import _core
-from ._export import Elements, Source
-from ._places import Origin
+from ._tensorflow._export import Elements, Source
+from ._tensorflow._places import Origin
 
 
 class ArrayFacts(NamedTuple):
@@ -63,6 +63,6 @@ class Executable(Protocol):
 
 def compile_source(source: Source, backend: str) -> Executable:
     try:
-        return importlib.import_module(f"._{backend}", __package__).Executable(source)
+        return importlib.import_module(f"._tensorflow._{backend}", __package__).Executable(source)
     except _core.Error as error:
         raise source.places.translate_refusal(error) from None

@@ -9,7 +9,7 @@ from . import _versions
 from ._settings import checked_limit
 
 if TYPE_CHECKING:
-    from ._function import Function
+    from ._tensorflow._function import Function
 
 Backend = Literal["native", "xla"]
 
@@ -63,7 +63,7 @@ def function(
         return tf.function(fn, **options)
 
     _versions.check(tf.__version__)
-    from ._function import decorate
     from ._settings import Settings
+    from ._tensorflow._function import decorate
 
     return decorate(fn, Settings(backend, bool(fallback), compiler_options), options)

@@ -12,7 +12,7 @@ from . import _core
 from ._errors import is_made_up
 
 if TYPE_CHECKING:
-    from ._export import Source
+    from ._tensorflow._export import Source
 
 #: By Stopwatch::Kind.
 _KINDS = "", "generic kernel", "fallback"

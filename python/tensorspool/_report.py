@@ -8,9 +8,9 @@ import textwrap
 from . import _backend
 from ._backend import ArrayFacts, Facts, TapeFacts
 from ._errors import UnsupportedError
-from ._export import Source
-from ._places import Origin
-from ._program import Program
+from ._tensorflow._export import Source
+from ._tensorflow._places import Origin
+from ._tensorflow._program import Program
 
 _STORAGE = {
     "none": "not stored",

@@ -14,8 +14,9 @@ from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicF
 from tensorflow.python.framework import config
 
 import tensorspool
-from tensorspool import _adopted, _core, _native
+from tensorspool import _core
 from tensorspool._core import Race
+from tensorspool._tensorflow import _adopted, _native
 
 pytestmark = pytest.mark.filterwarnings("error:tensorspool")
 

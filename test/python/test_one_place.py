@@ -1,4 +1,4 @@
-"""The compiler keeps each fact about an op, and each pass, in one place."""
+"""Each fact about an op, each pass, and all use of TensorFlow's private API have one place."""
 
 import pathlib
 import re
@@ -89,3 +89,10 @@ def test_a_pass_has_one_name_for_its_flag_its_file_and_its_test():
         flag = re.sub("[A-Z]", lambda letter: "-" + letter[0].lower(), name)
         assert f" {name}(" in (ROOT / f"lib/Transforms/{name[0].upper()}{name[1:]}.cpp").read_text()
         assert f" -spool-{flag} " in (ROOT / f"test/lit/passes/{flag}.mlir").read_text()
+
+
+def test_one_subpackage_imports_the_private_modules_of_tensorflow():
+    package = ROOT / "python/tensorspool"
+    private = re.compile(r"^\s*(from|import) tensorflow\.|\btf\.__internal__", re.M)
+    folders = {path.parent for path in package.rglob("*.py") if private.search(path.read_text())}
+    assert folders == {package / "_tensorflow"}

@@ -8,7 +8,7 @@ import tensorflow as tf
 from comparing import assert_same, compiled, normal
 from tensorflow.python.eager import context
 
-from tensorspool import _xla
+from tensorspool._tensorflow import _xla
 
 xla = functools.partial(compiled, backend="xla")
 ops = tf.raw_ops

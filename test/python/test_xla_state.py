@@ -9,7 +9,7 @@ import tensorflow as tf
 from comparing import assert_same, check_program, compiled, normal
 
 import tensorspool
-from tensorspool import _xla
+from tensorspool._tensorflow import _xla
 
 xla = functools.partial(compiled, backend="xla")
 

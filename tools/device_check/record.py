@@ -18,7 +18,8 @@ import tensorflow as tf
 from tensorflow.python.eager import record
 
 import tensorspool
-from tensorspool import _exported, _xla_export
+from tensorspool import _exported
+from tensorspool._tensorflow import _xla_export
 
 HERE = pathlib.Path(__file__).resolve().parent
 BENCHMARKS = HERE.parents[1] / "benchmarks"

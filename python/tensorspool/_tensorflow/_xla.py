@@ -12,9 +12,10 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context, record
 
-from . import _core, _library, _xla_values
-from ._backend import ArrayFacts, Facts
-from ._errors import UnsupportedError
+from .. import _core
+from .._backend import ArrayFacts, Facts
+from .._errors import UnsupportedError
+from . import _library, _xla_values
 from ._export import Source
 from ._xla_buckets import Buckets
 from ._xla_plans import CheckKind, Plan, Specialization, cached

@@ -7,9 +7,10 @@ import tensorflow as tf
 from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
 from tensorflow.python.eager.polymorphic_function.concrete_function import ConcreteFunction
 
-from . import _core, _tracing
+from .. import _core
+from .._settings import Settings
+from . import _tracing
 from ._export import Source, export
-from ._settings import Settings
 
 _WHOLE = -1
 _LIMIT = "gradient_memory"

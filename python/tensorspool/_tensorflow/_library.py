@@ -7,7 +7,7 @@ import tensorflow as tf
 from tensorflow.python.eager import context
 from tensorflow.python.framework import ops
 
-from . import _core, _threads
+from .. import _core, _threads
 
 _core.attach(
     os.path.join(os.path.dirname(tf.__file__), "python", "lib_pywrap_tensorflow_common.so"), ops.EagerTensor

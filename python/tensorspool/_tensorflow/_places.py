@@ -13,8 +13,8 @@ from typing import NamedTuple
 import tensorflow as tf
 from tensorflow.python.framework import errors_impl
 
-from . import _core
-from ._errors import UnsupportedError, is_made_up
+from .. import _core
+from .._errors import UnsupportedError, is_made_up
 
 #: The op, the node's name and the name of its function.
 Origin = tuple[str, str, str]
@@ -22,7 +22,7 @@ Origin = tuple[str, str, str]
 #: Where an origin's function has several callers, this adds "function/node" of each call that led there.
 _CALLED_BY = " called by "
 
-_MACHINERY = tuple(os.path.dirname(file) + os.sep for file in (tf.__file__, __file__))
+_MACHINERY = tuple(os.path.dirname(file) + os.sep for file in (tf.__file__, os.path.dirname(__file__)))
 _STANDARD_LIBRARY = pathlib.Path(sysconfig.get_path("stdlib"))
 
 

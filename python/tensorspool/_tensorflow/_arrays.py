@@ -14,10 +14,11 @@ from tensorflow.python.eager import record
 from tensorflow.python.framework import composite_tensor
 from tensorflow.python.ops import gradients_util, handle_data_util, list_ops, tensor_array_ops
 
-from . import _core, _library
+from .. import _core
+from .._settings import Settings
+from . import _library
 from ._export import dimensions
 from ._places import Places
-from ._settings import Settings
 
 
 class ArraySpec(tf.TypeSpec):

@@ -15,7 +15,7 @@ from tensorflow.python.eager import context
 from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
 from tensorflow.python.framework import func_graph
 
-from . import _core
+from .. import _core
 from ._places import Origin
 from ._xla_values import Argument, Result
 

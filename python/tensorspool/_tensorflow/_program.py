@@ -14,10 +14,11 @@ from tensorflow.python.framework import ops
 from tensorflow.python.ops import control_flow_util, handle_data_util
 from tensorflow.python.saved_model import save_context
 
-from . import _backend, _core, _embedding, _native, _portable, _tapes, _tracing, _xla_graph
-from ._errors import UnsupportedError
+from .. import _backend, _core
+from .._errors import UnsupportedError
+from .._settings import Settings
+from . import _embedding, _native, _portable, _tapes, _tracing, _xla_graph
 from ._export import Elements, Source, export
-from ._settings import Settings
 
 
 class Program(AtomicFunction):

@@ -9,7 +9,7 @@ from tensorflow.python.eager.polymorphic_function.concrete_function import Concr
 from tensorflow.python.framework import ops
 from tensorflow.python.ops import handle_data_util
 
-from . import _core
+from .. import _core
 from ._hooks import Tensors
 
 

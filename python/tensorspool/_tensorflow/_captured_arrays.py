@@ -14,8 +14,8 @@ import tensorflow as tf
 from tensorflow.python.ops import tensor_array_ops
 from tensorflow.python.saved_model import save_context
 
+from .._settings import Settings
 from . import _arrays, _tracing
-from ._settings import Settings
 
 _FIELD = "_implementation"
 _lock = threading.Lock()

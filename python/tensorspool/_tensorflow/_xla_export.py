@@ -15,8 +15,9 @@ from tensorflow.python.eager.polymorphic_function import function_type_utils
 from tensorflow.python.framework import ops
 from tensorflow.python.util import nest
 
-from . import _arrays, _core, _exported, _xla, _xla_values
-from ._errors import UnsupportedError
+from .. import _core, _exported
+from .._errors import UnsupportedError
+from . import _arrays, _xla, _xla_values
 from ._xla_plans import CheckKind, Plan
 from ._xla_values import Argument, ArgumentKind, ResultKind
 

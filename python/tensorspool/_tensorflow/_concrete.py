@@ -11,9 +11,9 @@ from typing import Any
 from tensorflow.python.eager.polymorphic_function import concrete_function as tf_concrete
 from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
 
+from .._settings import Settings
 from . import _arrays, _tapes, _tracing
 from ._program import Program
-from ._settings import Settings
 
 #: Deriving a gradient changes the trace, and those of the functions that it calls.
 _deriving = threading.RLock()

@@ -16,8 +16,9 @@ from tensorflow.python.framework import ops
 from tensorflow.python.ops import control_flow_util
 from tensorflow.python.saved_model import save_context
 
-from . import _core, _embedding, _xla, _xla_values
-from ._errors import UnsupportedError
+from .. import _core
+from .._errors import UnsupportedError
+from . import _embedding, _xla, _xla_values
 from ._xla_plans import CheckKind, Plan
 from ._xla_values import Argument, ArgumentKind, ResultKind
 

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.ops import gen_array_ops, gen_list_ops, gen_optional_ops, gen_resource_variable_ops
 
-from . import _core
+from .. import _core
 
 Dims = tuple[int, ...]
 

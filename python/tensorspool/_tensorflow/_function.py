@@ -12,9 +12,10 @@ from tensorflow.python.eager.polymorphic_function import polymorphic_function, t
 from tensorflow.python.framework import ops
 from tensorflow.python.util import tf_decorator, traceback_utils
 
-from . import _arrays, _captured_arrays, _concrete, _core, _list_gradients, _shortcuts, _tracing
-from ._report import Report, explain
-from ._settings import Settings
+from .. import _core
+from .._report import Report, explain
+from .._settings import Settings
+from . import _arrays, _captured_arrays, _concrete, _list_gradients, _shortcuts, _tracing
 
 _MAX_SHORTCUTS = 1024
 _TRACES_BEFORE_WARNING = 5

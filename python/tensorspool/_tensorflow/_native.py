@@ -6,8 +6,9 @@ import tensorflow as tf
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tensorflow.python.framework import ops
 
-from . import _core, _library, _portable, _profile
-from ._backend import ArrayFacts, Facts, TapeFacts
+from .. import _core, _profile
+from .._backend import ArrayFacts, Facts, TapeFacts
+from . import _library, _portable
 from ._export import Source
 
 #: The ops that `emit` makes: a stateless one and a stateful one.

@@ -19,10 +19,11 @@ from tensorflow.python.framework import composite_tensor, ops
 from tensorflow.python.ops import resource_variable_ops
 from tensorflow.python.profiler import trace
 
-from . import _arrays, _core
+from .. import _core
+from .._settings import Settings
+from . import _arrays
 from ._concrete import ConcreteFunction
 from ._export import dimensions
-from ._settings import Settings
 
 Tensors = list[tf.Tensor]
 #: What tells traces apart in a value, and a structure of its tensors.

@@ -8,13 +8,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from . import _core, _hooks, _portable, _profile
-from ._core import Race
-from ._enable import Options
+from .. import _core, _profile
+from .._core import Race
+from .._enable import Options
+from .._settings import Settings
+from . import _hooks, _portable
 from ._export import dimensions
 from ._hooks import AtomicFunction, Tensors
 from ._program import Program
-from ._settings import Settings
 from ._survey import Survey, survey
 
 #: An op left to TensorFlow costs about as much as this many cost in its own executor.
