@@ -2,6 +2,7 @@
 // converted and packed once for all its steps.
 #include "Patterns.h"
 #include "TfBuilder.h"
+#include "tensorspool/runtime/Gemm.h"
 
 namespace tensorspool {
 
@@ -12,9 +13,27 @@ namespace {
 
 /// Larger weights come from main memory at each step, and are best left at half the size.
 constexpr int64_t kMostWeights = 1 << 20;
+/// As floats, so many stay in the second-level cache.
+constexpr int64_t kMostCached = 1 << 18;
+
+/// A few rows are multiplied as fast as the weights arrive, and the kernel widens those as it reads them.
+bool waitsForWeights(Operation* op) {
+  runtime::Shape rows = shapeOf(op->getOperand(0));
+  Operation* loop = loopInvariantTo(op->getOperand(1), op);
+  if (!loop || !rows.isFull() || rows.rank() < 2 || boolAttribute(op, "transpose_b") ||
+      boolAttribute(op, "adj_y") || rows.slice(0, rows.rank() - 1).size() > runtime::kNarrowRows)
+    return false;
+  int64_t weights = 0;
+  loop->walk([&](Operation* each) {
+    if (is(each, Op::MatMul, Op::BatchMatMulV2) && shapeOf(each->getOperand(1)).isFull())
+      weights += shapeOf(each->getOperand(1)).size();
+  });
+  return weights > kMostCached;
+}
 
 bool isWorthWidening(Operation* op) {
-  if (op->hasAttr("Tout")) // With that, the factors and the result each have a dtype of their own.
+  // With Tout, the factors and the result each have a dtype of their own.
+  if (op->hasAttr("Tout") || waitsForWeights(op))
     return false;
   return llvm::any_of(op->getOperands(), [&](Value factor) {
     return (dtypeOf(factor) == DType::Float16 || dtypeOf(factor) == DType::BFloat16) &&

@@ -381,6 +381,50 @@ Value convergeFully(Builder& b, Operation* op) {
   return {};
 }
 
+/// XLA's time and memory for a transpose beside a reshape grow exponentially with its rank. So axes that stay
+/// neighbours become one, and if many are left, the program works out each element's place itself.
+Value transposeFewAxes(Builder& b, Operation* op) {
+  constexpr int kMostAxes = 6;
+  Value input = op->getOperand(0);
+  Dims dims = dimsOf(input);
+  Integers order = constantIntegers(op->getOperand(1)).value_or(Integers());
+  int64_t size = llvm::product_of(dims);
+  if (dims.size() <= kMostAxes || size == 0 || size > INT32_MAX ||
+      !std::ranges::is_permutation(order, llvm::to_vector(llvm::seq<int64_t>(dims.size()))))
+    return {};
+  struct Run {
+    int64_t length, stride;
+  };
+  SmallVector<Run> runs; // In the order of the result.
+  for (int64_t axis : order) {
+    int64_t stride = llvm::product_of(ArrayRef(dims).drop_front(axis + 1));
+    if (!runs.empty() && runs.back().stride == stride * dims[axis])
+      runs.back() = {runs.back().length * dims[axis], stride};
+    else if (dims[axis] > 1)
+      runs.push_back({dims[axis], stride});
+  }
+  Value moved;
+  if (runs.size() <= kMostAxes) {
+    Dims merged(runs.size());
+    SmallVector<Int> sources;
+    for (const Run& run : runs)
+      merged[sources.emplace_back(llvm::count_if(runs, [&](Run other) { return other.stride > run.stride; }))
+                 .low] = run.length;
+    moved = runs.size() < 2 ? input
+                            : b.shaped("Transpose", llvm::map_to_vector(runs, std::mem_fn(&Run::length)),
+                                       elementType(input), {b.reshape(input, merged), b.pack(sources)});
+  } else {
+    Int rest = b.iota(size), source = 0;
+    for (const Run& run : llvm::reverse(runs)) {
+      Int outer = rest / run.length;
+      source = source + (rest - outer * run.length).within(0, run.length - 1) * run.stride;
+      rest = outer;
+    }
+    moved = b.take(b.reshape(input, {size}), 0, source, {size});
+  }
+  return b.reshape(moved, dimsOf(op->getResult(0)));
+}
+
 } // namespace
 
 void amendOps(func::FuncOp function) {
@@ -422,6 +466,7 @@ void amendOps(func::FuncOp function) {
                                                         {"Igamma", incompleteGamma},
                                                         {"Igammac", incompleteGamma},
                                                         {"ApproximateEqual", includeTolerance},
+                                                        {"Transpose", transposeFewAxes},
                                                         {"Svd", convergeFully},
                                                         {"SelfAdjointEigV2", convergeFully}};
   function.walk([](Operation* op) {

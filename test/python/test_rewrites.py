@@ -335,3 +335,15 @@ def test_a_weights_gradient_is_multiplied_for_many_steps_at_once(steps, batch):
     function = compiled(slope, input_signature=signature)
     assert_same(function(frames, mix), tf.function(slope, input_signature=signature)(frames, mix), 1e-4)
     assert "multiply_later" in function.explain(frames, mix).stages["llvm"]
+
+
+@pytest.mark.parametrize(("rows", "is_widened"), [(2, False), (8, True)])
+def test_large_half_weights_stay_narrow_for_a_few_rows(rows, is_widened):
+    def settle(x, weights):
+        for _ in tf.range(3):
+            x = tf.tanh(x @ weights)
+        return tf.cast(x, tf.float32)
+
+    x, weights = (tf.cast(each, tf.bfloat16) for each in (normal(0, rows, 640), normal(1, 640, 640) / 25))
+    assert_same(compiled(settle)(x, weights), tf.function(settle)(x, weights), 5e-2)
+    assert ("640x640xf32" in optimised(settle, x, weights)) == is_widened

@@ -366,3 +366,19 @@ def test_tensorflow_gives_the_shapes_that_no_rule_does():
         return tf.nn.space_to_depth(x, 2), tf.linalg.diag(tf.reshape(x, [-1]))
 
     check(fn, tf.reshape(tf.range(16.0), [1, 4, 4, 1]), backend="xla", input_signature=[tf.TensorSpec(None)])
+
+
+@pytest.mark.parametrize(
+    "order", [[*range(1, 12), 0], [*range(11, -1, -1)], [4, 5, 0, 1, 2, 9, 10, 11, 3, 6, 7, 8], [*range(12)]]
+)
+def test_a_transpose_of_many_axes_in_a_loop_compiles(order):
+    """XLA alone takes all of a machine's memory for it."""
+    shape = [2, 2, 1, 2, 3, 2, 2, 2, 2, 2, 2, 2]
+
+    def shuffle(x, steps):
+        for _ in tf.range(steps):
+            x = tf.reshape(tf.transpose(tf.reshape(x, shape), order), [-1, 2]) @ [[0.0, 1], [2, 0]]
+        return x
+
+    x, steps = normal(0, 1536, 2), tf.constant(3)
+    assert_same(xla(shuffle)(x, steps), tf.function(shuffle)(x, steps))

@@ -145,9 +145,7 @@ std::optional<Cell> Emitter::backlogFor(mlir::OpOperand& sum) {
   auto loop = mlir::dyn_cast<scf::WhileOp>(add->getParentOp());
   auto variable = mlir::dyn_cast<mlir::BlockArgument>(sum.get());
   if (!loop || !variable || variable.getOwner() != loop.getAfterBody() || !is(add, Op::AddN) ||
-      !variable.hasOneUse() || !add->hasOneUse() ||
-      !loop.getBeforeArguments()[variable.getArgNumber()].hasOneUse() ||
-      loop.getYieldOp().getOperand(variable.getArgNumber()) != add->getResult(0))
+      onlyUpdate(loop, variable.getArgNumber()) != add)
     return std::nullopt;
   return backlogs_[loop.getResult(variable.getArgNumber())] = slotFor(loop);
 }

@@ -122,7 +122,6 @@ Outcome keyAndCounter(Step& at) {
 }
 
 Value integers(Step& at, Philox& philox, ArrayRef<Value> words) {
-  Builder& b = at.b;
   Value bits = words.size() == 2 ? philox.joined(words[0], words[1]) : words[0];
   if (tfName(at.op).contains("FullInt"))
     return bits;
