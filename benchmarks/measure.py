@@ -18,10 +18,10 @@ class Timing:
 
 def bind(mode: str, name: str, scale: float) -> Callable | None:
     """The program, wrapped for the mode, with its inputs. None if it is not written for that mode."""
-    import programs
+    import catalogue
     import tensorflow as tf
 
-    program = programs.PROGRAMS[name]
+    program = catalogue.PROGRAMS[name]
     inputs = program.inputs(scale)
     if mode == "jax":
         import jax
@@ -72,13 +72,13 @@ def measure(mode: str, name: str, scale: float, seconds: float) -> Timing:
 
 
 def measure_all(modes: list[str], names: list[str], scale: float, seconds: float) -> dict[tuple, Timing]:
-    import programs
+    import catalogue
     import tensorflow as tf
 
     tf.get_logger().setLevel("ERROR")  # Wrapping one function many times draws warnings about retracing.
     # So that no mode pays for filling AutoGraph's cache, or for its own start-up.
     for name in names:
-        program = programs.PROGRAMS[name]
+        program = catalogue.PROGRAMS[name]
         tf.function(program.function).get_concrete_function(*map(tf.constant, program.inputs(scale).values()))
     for mode in modes:
         timed(bind(mode, "moving_score", 0))

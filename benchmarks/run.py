@@ -61,7 +61,7 @@ def main() -> None:
     options = parser.parse_args()
 
     os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", CUDA_VISIBLE_DEVICES="", JAX_PLATFORMS="cpu")
-    from programs import PROGRAMS
+    from catalogue import PROGRAMS
 
     chosen = {name: p for name, p in PROGRAMS.items() if any(word in name for word in options.k.split(","))}
     if not chosen:

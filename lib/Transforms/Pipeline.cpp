@@ -34,8 +34,8 @@ void prepare(func::FuncOp function, Backend backend, function_ref<void(StringRef
        gatherFromOneRead, fixBroadcastGradients, unwrapRaggedRows, removeDeadCode, joinUnevenItems,
        removeDeadCode, inferShapes},
       "rewritten");
-  run({hoistInvariants, widenWeights, hoistInvariants, orientFactors, simplify, multiplyRowsAhead,
-       removeDeadCode, findIndependentSteps, readBeforeUpdating},
+  run({splitMergedBatches, removeDeadCode, hoistInvariants, widenWeights, hoistInvariants, orientFactors,
+       simplify, multiplyRowsAhead, removeDeadCode, findIndependentSteps, readBeforeUpdating},
       "optimised");
 }
 

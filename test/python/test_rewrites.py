@@ -347,3 +347,30 @@ def test_large_half_weights_stay_narrow_for_a_few_rows(rows, is_widened):
     x, weights = (tf.cast(each, tf.bfloat16) for each in (normal(0, rows, 640), normal(1, 640, 640) / 25))
     assert_same(compiled(settle)(x, weights), tf.function(settle)(x, weights), 5e-2)
     assert ("640x640xf32" in optimised(settle, x, weights)) == is_widened
+
+
+@pytest.mark.parametrize("dtype", [tf.float32, tf.bfloat16])
+def test_heads_that_share_keys_read_them_in_place(dtype):
+    def attend(queries, keys):
+        shared = tf.repeat(keys, 3, axis=2)
+        scores = queries @ tf.transpose(shared, [0, 2, 3, 1])
+        mixed = tf.matmul(tf.transpose(shared, [0, 2, 1, 3]), scores, adjoint_a=True, adjoint_b=True)
+        return tf.cast(mixed, tf.float32), tf.cast(tf.repeat(queries[:1], 2, 0) @ mixed, tf.float32)
+
+    queries, keys = tf.cast(normal(0, 2, 12, 1, 32), dtype), tf.cast(normal(1, 2, 50, 4, 32) / 16, dtype)
+    assert_same(compiled(attend)(queries, keys), attend(queries, keys), 1e-4 if dtype == tf.float32 else 0.1)
+    assert "2x50x12x32x" not in optimised(attend, queries, keys)
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+@pytest.mark.parametrize("spread", [(1, 1, 1), (1, 5, 1), (4, 5, 37)])
+def test_take_along_axis_reads_in_place(axis, spread):
+    def take(x, places):
+        return tf.experimental.numpy.take_along_axis(x, places, axis) + 1
+
+    shape = [3 if each == axis else size for each, size in enumerate(spread)]
+    x, places = normal(0, 4, 5, 37), tf.constant(np.random.default_rng(0).integers(0, 4, shape))
+    assert_same(compiled(take)(x, places), take(x, places), 0)
+    assert "batch_dims = 2" in optimised(take, x, places)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="is not in"):
+        compiled(take)(x, places + 37)

@@ -13,7 +13,7 @@ constexpr int64_t kMostUpdates = 4;
 constexpr int64_t kMostReads = 16;
 /// Longer rows miss the cache, which the kernel hides better.
 constexpr int64_t kLongestSearched = 4096;
-constexpr int kSearchCost = 40;
+constexpr int kSearchCost = 40, kShortRecipe = 4;
 
 Ir allBelow(Emitter& emitter, const Array& indices, Ir limit) {
   Code& code = emitter.code;
@@ -51,23 +51,34 @@ bool gather(Emitter& emitter) {
     return emitter.define(rowOf(emitter, input, axis, position));
   }
   input = reusable(emitter, input);
-  indices = reusable(emitter, indices);
+  // Where each index is read once, and once more for its check, a short recipe needs no memory.
+  bool isReadOnce = batch == axis && axis + 1 == input.rank() && indices.cost <= kShortRecipe;
+  indices = isReadOnce ? addressable(emitter, indices) : reusable(emitter, indices);
   emitter.check(code.either(isEmpty, allBelow(emitter, indices, input.dims[axis])));
   Dims dims = others;
   dims.insert(dims.begin() + axis, indices.dims.begin() + batch, indices.dims.end());
   int end = axis + indices.rank() - batch;
-  auto read = [&code, input, indices, batch, axis, end](const Index& at) {
-    Index source = at, place{.at = Dims(at.at.begin(), at.at.begin() + batch)};
-    place.at.append(at.at.begin() + axis, at.at.begin() + end);
-    source.at.erase(source.at.begin() + axis, source.at.begin() + end);
-    source.at.insert(source.at.begin() + axis, code.toIndex(code.element(indices, place), indices.dtype));
-    source.axis -= at.axis >= end ? end - axis - 1 : 0;
-    return code.element(input, source);
+  auto placeOf = [batch, axis, end](const Index& at) {
+    Index place = at.isVector() && at.axis < batch ? at : at.scalar();
+    place.at.erase(place.at.begin() + end, place.at.end());
+    place.at.erase(place.at.begin() + batch, place.at.begin() + axis);
+    return place;
   };
-  return emitter.define(
-      lazy(input.dtype, dims, {input, indices}, 2, [&code, read, batch, axis, end](const Index& at) {
-        return at.axis < batch || (at.axis >= axis && at.axis < end) ? code.perLane(at, read) : read(at);
-      }));
+  auto readAt = [&code, input, dtype = indices.dtype, axis, end](Index at, Ir index) {
+    at.at.erase(at.at.begin() + axis, at.at.begin() + end);
+    at.at.insert(at.at.begin() + axis, code.toIndex(index, dtype));
+    at.axis -= at.axis >= end ? end - axis - 1 : 0;
+    return code.element(input, at);
+  };
+  auto recipe = [&code, indices, placeOf, readAt, axis, end](const Index& at) {
+    // Indices that are broadcast along the vector name one vector.
+    if (at.axis < axis || at.axis >= end)
+      if (Ir index = code.element(indices, placeOf(at)); Code::lanesOf(index) == 1)
+        return readAt(at, index);
+    return code.perLane(at,
+                        [&](const Index& one) { return readAt(one, code.element(indices, placeOf(one))); });
+  };
+  return emitter.define(lazy(input.dtype, dims, {input, indices}, 2, recipe));
 }
 
 /// Probes as std::lower_bound or std::upper_bound does, which shows if a row is not sorted.
