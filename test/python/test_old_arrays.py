@@ -6,6 +6,8 @@ import pytest
 import tensorflow as tf
 from comparing import assert_same, compiled
 
+from tensorspool import _core
+
 raw = tf.raw_ops
 
 
@@ -86,3 +88,31 @@ def test_reads_in_a_loop_of_what_was_scattered(backend, grows):
 
     rows = [[1.0, 2.0], [3.0, 5.0]]
     check_calls(fn, backend, [(rows, *rest) for rest in itertools.product([2, 3, 1, -1], [0, 1], [2, 3])])
+
+
+def test_the_steps_of_a_recurrence_allocate_nothing():
+    @compiled
+    def recur(rows):
+        count = tf.shape(rows)[0]
+        (inputs, unstacked), (outputs, flow) = (raw.TensorArrayV3(size=count, dtype=tf.float32) for _ in "io")
+        unstacked = raw.TensorArrayScatterV3(
+            handle=inputs, indices=tf.range(count), value=rows, flow_in=unstacked
+        )
+        state = tf.zeros([40])
+        for i in tf.range(count):
+            row = raw.TensorArrayReadV3(handle=inputs, index=i, flow_in=unstacked, dtype=tf.float32)
+            state = tf.tanh(state + tf.ensure_shape(row, [40]))
+            flow = raw.TensorArrayWriteV3(handle=outputs, index=i, value=state, flow_in=flow)
+        return raw.TensorArrayGatherV3(
+            handle=outputs, indices=tf.range(count), flow_in=flow, dtype=tf.float32
+        )
+
+    def allocations(steps):
+        rows = tf.ones([steps, 40])
+        function = recur.get_concrete_function(tf.TensorSpec([None, 40]))
+        function(rows)
+        before = _core.counters()["allocations"]
+        assert function(rows).shape == (steps, 40)
+        return _core.counters()["allocations"] - before
+
+    assert 0 < allocations(5000) <= allocations(500)
