@@ -42,12 +42,36 @@ void fillByShape(Operation* zerosLike) {
   zerosLike->erase();
 }
 
+/// Whether the op is a loop's push of a large item that cannot fail, on a list of that loop's own.
+bool isPlainPush(Operation* op) {
+  constexpr int64_t kLargeItem = 1024;
+  auto loop = dyn_cast<scf::WhileOp>(op->getParentOp());
+  auto list = is(op, Op::TensorListPushBack) ? dyn_cast<BlockArgument>(op->getOperand(0)) : BlockArgument();
+  if (!loop || !list || list.getOwner() != loop.getAfterBody() || onlyUpdate(loop, list.getArgNumber()) != op)
+    return false;
+  Operation* empty = producer(loop.getInits()[list.getArgNumber()], Op::EmptyTensorList);
+  runtime::Shape item = shapeOf(op->getOperand(1));
+  return empty && item.isFull() && item.size() >= kLargeItem && holdsNumbers(op->getResult(0)) &&
+         constantIntegers(empty->getOperand(0)) == Integers(item.begin(), item.end()) &&
+         constantIntegers(empty->getOperand(1)) == Integers{-1};
+}
+
+/// For a tape whose items nothing reads.
+void countInstead(Operation* push) {
+  TfBuilder builder(push);
+  Value list = push->getOperand(0), length = builder.make(Op::TensorListLength, DType::Int32, list);
+  builder.replace(push, Op::TensorListResize,
+                  {list, builder.make(Op::AddV2, DType::Int32, {length, builder.integer(1)})});
+  push->erase();
+}
+
 } // namespace
 
 void hollowTapes(func::FuncOp function) {
   WithoutCasts plain(function);
   Demands demands(function);
   DenseMap<Value, Value> hollowed;
+  SmallVector<Operation*> unread;
   function.walk([&](Operation* op) {
     if (!op->getParentOfType<scf::WhileOp>())
       return;
@@ -56,6 +80,8 @@ void hollowTapes(func::FuncOp function) {
         op->setAttr(kHollow, UnitAttr::get(op->getContext()));
       return fillByShape(op);
     }
+    if (isPlainPush(op) && demands[op->getResult(0)] == 0)
+      return unread.push_back(op);
     OpOperand* stored = storedOperand(op);
     if (!stored || !holdsNumbers(stored->get()) || demands[op->getResult(0)] >> 1 != 0)
       return;
@@ -64,6 +90,7 @@ void hollowTapes(func::FuncOp function) {
       hollow = hollowCopy(stored->get(), op);
     stored->set(hollow);
   });
+  llvm::for_each(unread, countInstead);
 }
 
 } // namespace tensorspool

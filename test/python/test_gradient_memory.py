@@ -283,3 +283,21 @@ def test_explain_gives_a_steps_bytes_by_line():
         r" +800 bytes from .*wide = .*\n +400 bytes from .*x = tf.exp",
         report,
     )
+
+
+@pytest.mark.parametrize("width", [[1024], [None]], ids=str)
+def test_inner_tapes_that_the_gradient_ignores_are_not_made_again(width):
+    stiffness = tf.Variable(normal(1, 1024))
+
+    def nested(x):
+        y = speed = x
+        for _ in tf.range(20):
+            for _ in tf.range(40):
+                speed += 0.01 * (stiffness * tf.tanh(tf.roll(y, 1, 0) - y) - y)
+                y += 0.01 * speed
+        return y
+
+    x, jit = normal(0, 1024), functools.partial(limited, input_signature=[tf.TensorSpec(width)])
+    found, _, held = measured(outside(jit, nested), x)
+    assert_same(found, outside(compiled, nested)(x))
+    assert held < 1.5 * LIMIT

@@ -1,4 +1,5 @@
 // The zeros and sums that gradients are made of, for numbers and for whatever a variant holds.
+#include "../../tapes/Tape.h"
 #include "Arithmetic.h"
 #include "Families.h"
 #include "common/Inputs.h"
@@ -145,9 +146,12 @@ void zerosLikeKernel(KernelCall& call) {
     if (belongsToHost(input))
       return call.runOnHost();
     require(input.rank() == 0, "ZerosLike non-scalar Tensor with dtype=DT_VARIANT is not supported.");
-    if (const auto* list = objectAs<List>(firstObjectIn(input));
+    // A checkpointed tape knows its length without running its steps again.
+    const auto* tape = objectAs<Tape>(firstObjectIn(input));
+    if (const List* list = tape ? tape->part() : objectAs<List>(firstObjectIn(input));
         list && !holdsObjects(list->dtype()) && call.attributes().getOr("spool.hollow", false)) {
-      call.setOutput(0, handleOf(make<List>(list->dtype(), list->declaredShape(), list->length())));
+      call.setOutput(0, handleOf(make<List>(list->dtype(), list->declaredShape(),
+                                            tape ? tape->length() : list->length())));
       return;
     }
   }

@@ -22,7 +22,8 @@ void reserve(KernelCall& call) {
 }
 
 void length(KernelCall& call) {
-  call.setOutput(0, integerScalar(DType::Int32, listIn(call.input(0)).length()));
+  const auto* tape = objectAs<Tape>(firstObjectIn(call.input(0)));
+  call.setOutput(0, integerScalar(DType::Int32, tape ? tape->length() : listIn(call.input(0)).length()));
 }
 
 void elementShape(KernelCall& call) {
