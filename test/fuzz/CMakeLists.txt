@@ -3,6 +3,8 @@ set(flags -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize=vptr -fno-sa
 file(GLOB sources CONFIGURE_DEPENDS ../../lib/Import/*.cpp ../../lib/Model/*.cpp ../../lib/Proto/*.cpp)
 add_library(fuzzed_code STATIC ${sources} ../../lib/Driver/CodeCache.cpp)
 target_compile_options(fuzzed_code PUBLIC ${flags})
+# Most of a run is spent in MLIR, so optimising would only lengthen the build.
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
 # The symbols of archives are hidden, so the sanitizers come as a shared library, which must be the first.
 set(runtimes "${LLVM_LIBRARY_DIR}/clang/22/lib/linux")
 target_link_options(fuzzed_code PUBLIC -fsanitize=address,undefined -shared-libsan "LINKER:-rpath,${runtimes}")

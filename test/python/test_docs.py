@@ -9,6 +9,8 @@ import runpy
 
 import pytest
 
+import tensorspool
+
 ROOT = pathlib.Path(__file__).parents[2]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 EXCERPT = re.compile(r"^```(?:mlir|llvm)\n(?://|;) (\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -18,7 +20,8 @@ PAGES = [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, request):
+    request.addfinalizer(tensorspool.disable)
     monkeypatch.chdir(tmp_path)
     script = tmp_path / f"{page.stem}_examples.py"  # AutoGraph reads source files.
     script.write_text("\n".join(BLOCK.findall(page.read_text())))
