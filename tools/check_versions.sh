@@ -22,7 +22,7 @@ for python in ${PYTHON_VERSIONS:-own}; do
     [[ $python != own ]] || interpreter=.venv/bin/python
     install() { .venv/bin/python -m pip --python "$environment/bin/python" install --quiet --no-compile "$@"; }
     [[ -x $environment/bin/python ]] || "$interpreter" -m venv --without-pip "$environment"
-    install "tensorflow-cpu==$tensorflow.*" pytest
+    install "tensorflow==$tensorflow.*" pytest
     if [[ $python != own ]]; then
       install --force-reinstall --no-deps dist/*.whl nanobind-backend
       options=(-o pythonpath=)

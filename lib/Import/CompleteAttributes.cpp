@@ -5,6 +5,8 @@
 #include "tensorspool/Dialect/TF/RuntimeValues.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 
+#include <mlir/IR/Builders.h>
+
 using namespace mlir;
 
 namespace tensorspool {

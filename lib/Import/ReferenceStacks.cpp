@@ -2,6 +2,7 @@
 #include "tensorspool/Dialect/TF/TFDialect.h"
 
 #include <llvm/ADT/SetVector.h>
+#include <mlir/IR/Builders.h>
 
 namespace tensorspool::importer {
 

@@ -1,17 +1,15 @@
 """Connects the extension module to the TensorFlow of this process."""
 
 import builtins
-import os
 
-import tensorflow as tf
+from tensorflow.python import _pywrap_tfe
 from tensorflow.python.eager import context
 from tensorflow.python.framework import ops
 
 from .. import _core, _threads
 
-_core.attach(
-    os.path.join(os.path.dirname(tf.__file__), "python", "lib_pywrap_tensorflow_common.so"), ops.EagerTensor
-)
+# The libraries that hold the C API differ between builds of TensorFlow, but this module needs them all.
+_core.attach(_pywrap_tfe.__file__, ops.EagerTensor)
 if hasattr(builtins, "get_ipython"):  # Then TensorFlow sends what `tf.print` prints to the notebook.
     _core.let_tensorflow_print()
 

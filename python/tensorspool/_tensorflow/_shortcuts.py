@@ -31,6 +31,8 @@ Expansion = tuple[Hashable, Any]
 
 _LITERALS = int | float | str | bytes | None
 _no_tape = pywrap_tfe.TFE_Py_TapeSetIsEmpty
+# TensorFlow 2.19 has a flag in place of the function.
+_is_profiling = trace.enabled if callable(trace.enabled) else lambda: trace.enabled
 
 
 def is_plain_eager_call() -> bool:
@@ -38,7 +40,7 @@ def is_plain_eager_call() -> bool:
     return (
         context.executing_eagerly()
         and _no_tape()
-        and not trace.enabled()  # The long way shows in tf.profiler.
+        and not _is_profiling()  # The long way shows in tf.profiler.
         and not eager_function_run.RUN_FUNCTIONS_EAGERLY
         and not ops.get_default_graph()._distribution_strategy_stack
     )
