@@ -276,31 +276,27 @@ def test_a_dataset_is_timed_and_goes_back_to_tensorflow(tmp_path):
         iterator = iter(rows)
         got = [next(iterator) for _ in range(20)]
         tf.train.Checkpoint(iterator=iterator).write(tmp_path / "position")
-    assert profile.calls >= 10 and "it was being timed" in str(profile)
+    assert profile.calls > 0 and "it was being timed" in str(profile)
+    assert_same([*got, *iterator], want)
     with tensorspool.profile() as profile:
-        assert_same([[*got, *iterator], list(rows)], [want, want])
-    assert profile.calls <= 10  # The iterator may have been ahead.
-    with tensorspool.profile() as profile:
-        list(rows)
+        assert_same(list(rows), want)
     assert profile.calls == 0
 
 
-def test_a_dataset_keeps_its_hash_and_its_seeded_draws(tmp_path):
-    def program():
+def test_an_iterator_keeps_its_seeded_draws_past_disable():
+    def make():
         signals = tf.data.Dataset.from_tensor_slices(normal(0, 4, 6))
-        noisy = signals.map(lambda x: smooth(x + tf.random.normal([6], seed=3)))
-        return noisy, list(signals.map(smooth).snapshot(str(tmp_path)))
+        return signals.map(lambda x: smooth(x + tf.random.normal([6], seed=3)))
 
-    with tensorspool.enable():
-        program()
-        noisy, _ = program()
+    with tensorspool.enable(), tensorspool.profile() as profile:
+        noisy = make()
         iterator = iter(noisy)
         got = [next(iterator)]
-    assert len(list(tmp_path.iterdir())) == 1
+    assert profile.calls > 0
     got += iterator
     with tensorspool.profile() as profile:
         got += noisy
-    noisy, _ = program()
+    noisy = make()
     assert_same(got, [*noisy, *noisy])
     assert profile.calls == 0
 

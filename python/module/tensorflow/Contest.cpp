@@ -25,6 +25,8 @@ struct Contest {
   /// Each side has its own generator, so the one that begins an iterator's sequence must go on with it.
   bool drawsSeeded = false;
   bool hasEnded = false;
+  /// When the first compiled call ended. Those that began before it shared its cold start.
+  std::optional<int64_t> warmSince;
   /// By the order of magnitude of the arguments.
   std::map<int64_t, Race> races;
 };
@@ -97,6 +99,10 @@ void endLap(void* state, TF_OpKernelContext* context) try {
   const auto* parts = static_cast<const int64_t*>(TF_TensorData(inputs[0].get()));
   double seconds = 1e-9 * static_cast<double>(nanoseconds() - parts[kStart]);
   std::scoped_lock lock(contests.mutex);
+  if (!contest->warmSince)
+    contest->warmSince = nanoseconds();
+  if (parts[kStart] < *contest->warmSince)
+    return;
   Race& race = contest->races[parts[kMagnitude]];
   parts[kIsCompiled] ? race.addCompiled(seconds) : race.addPlain(seconds);
 } catch (const std::exception&) {

@@ -13,12 +13,36 @@ from .. import _core
 from ._hooks import Tensors
 
 
+def _types_of(tensors: Tensors) -> AttrValue:
+    return AttrValue(list=AttrValue.ListValue(type=[tensor.dtype.as_datatype_enum for tensor in tensors]))
+
+
 def _emit(
     op: str, contest: str, fixed: Tensors, listed: Tensors, dtypes: Sequence[tf.DType]
 ) -> list[tf.Tensor]:
-    types = AttrValue.ListValue(type=[tensor.dtype.as_datatype_enum for tensor in listed])
-    attributes = {"T": AttrValue(list=types), "_contest": AttrValue(s=contest.encode())}
+    attributes = {"T": _types_of(listed), "_contest": AttrValue(s=contest.encode())}
     return ops.get_default_graph().create_op(op, [*fixed, *listed], dtypes, attrs=attributes).outputs
+
+
+def _either(
+    condition: tf.Tensor, compiled: ConcreteFunction, plain: ConcreteFunction, args: Tensors
+) -> list[tf.Tensor]:
+    """`tf.cond` would wrap each in a function, and TensorFlow's hash of two such alike is not stable."""
+    graph = ops.get_default_graph()
+    branches = {"then_branch": compiled._inference_function.in_graph(), "else_branch": plain.inference_fn}
+    attributes = {"_lower_using_switch_merge": AttrValue(b=True)}
+    for name, branch in branches.items():
+        graph._add_function_recursive(branch)
+        attributes[name] = AttrValue(func={"name": branch.name})
+    inputs = [*args, *map(graph.capture, plain.captured_inputs)]
+    dtypes = [tensor.dtype for tensor in plain.outputs]
+    attributes |= {"Tin": _types_of(inputs), "Tout": _types_of(plain.outputs)}
+    op = (
+        "If"
+        if any(branch.cached_definition.signature.is_stateful for branch in branches.values())
+        else "StatelessIf"
+    )
+    return graph.create_op(op, [condition, *inputs], dtypes, attrs=attributes).outputs
 
 
 def contest_between(
@@ -32,14 +56,9 @@ def contest_between(
     def call(*args: tf.Tensor) -> Tensors:
         is_compiled, ticket = _emit("TensorspoolTurn", name, [], args, [tf.bool, tf.int64])
         is_compiled.set_shape([])
-        values = tf.cond(
-            is_compiled,
-            lambda: tf.nest.flatten(compiled._call_flat(list(args), compiled.captured_inputs)),
-            lambda: tf.nest.flatten(plain._call_flat(list(args), plain.captured_inputs)),
-        )
-        values = tf.nest.flatten(values)
+        values = _either(is_compiled, compiled, plain, args)
         results = _emit("TensorspoolLap", name, [ticket], values, [value.dtype for value in values])
-        for value, result in zip(values, results, strict=True):
+        for value, result in zip(plain.outputs, results, strict=True):
             result.set_shape(value.shape)
             handle_data_util.copy_handle_data(value, result)
         return results
