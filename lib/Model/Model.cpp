@@ -3,6 +3,9 @@
 #include "Setup.h"
 #include "tensorspool/Dialect/TF/RuntimeValues.h"
 
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/IR/TypeUtilities.h>
+
 namespace tensorspool {
 
 using namespace mlir;

@@ -2,6 +2,9 @@
 
 #include "tensorspool/Driver/Compile.h"
 
+#include <llvm/ADT/StringSet.h>
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+
 namespace tensorspool {
 
 using namespace mlir;
