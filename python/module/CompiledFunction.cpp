@@ -90,6 +90,7 @@ CompiledFunction::CompiledFunction(Build build) {
   instance_ = ++instances;
   latest_ = first_ = &builds_.emplace_back(std::move(build));
   habits_ = std::make_unique<VariableHabits[]>(first_->source->signature.feeds.size());
+  strings_ = std::make_unique<RepeatedStrings[]>(first_->source->signature.feeds.size());
 }
 
 std::shared_ptr<CompiledFunction> CompiledFunction::restarted() const {
@@ -119,6 +120,12 @@ std::vector<Tensor> CompiledFunction::call(std::vector<Owned<TF_Tensor>> inputs,
   std::vector<Tensor> arguments;
   arguments.reserve(inputs.size());
   for (size_t index = 0; index < inputs.size(); ++index) {
+    if (RepeatedStrings::suits(inputs[index].get())) {
+      auto strings = strings_[index].import(std::move(inputs[index]));
+      arguments.push_back(strings->copy);
+      fallback.remember(std::move(strings));
+      continue;
+    }
     ArgumentUse use = report().arguments[index];
     bool isVariable = (use == ArgumentUse::ReadVariable || use == ArgumentUse::WrittenVariable) &&
                       feeds[index].variable && TF_TensorType(inputs[index].get()) == DType::Resource;

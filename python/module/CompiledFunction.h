@@ -1,7 +1,7 @@
 #pragma once
 
 #include "Source.h"
-#include "tensorflow/Values.h"
+#include "tensorflow/RepeatedStrings.h"
 #include "tensorspool/runtime/VariableView.h"
 
 #include <deque>
@@ -38,7 +38,9 @@ private:
 
   const Build* first_;
   int64_t instance_;
-  std::unique_ptr<runtime::VariableHabits[]> habits_; ///< One for each argument.
+  /// One of these for each argument.
+  std::unique_ptr<runtime::VariableHabits[]> habits_;
+  std::unique_ptr<RepeatedStrings[]> strings_;
   mutable std::atomic<const Build*> latest_;
   mutable std::mutex mutex_;
   mutable std::deque<Build> builds_;

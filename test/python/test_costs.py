@@ -154,3 +154,16 @@ def test_a_repeated_eager_call_runs_few_python_functions():
     finally:
         sys.setprofile(None)
     assert len(calls) < 25, calls
+
+
+def test_strings_that_every_call_gets_are_copied_once():
+    def pick(words, rows):
+        return tf.gather(words, rows), tf.py_function(lambda all: all[-1], [words], tf.string)
+
+    function, rows = compiled(pick, fallback=True), tf.constant([1, 4999])
+    words, others = (tf.strings.as_string(tf.range(first, first + 5000)) for first in (0, 7))
+    for each in (words, words, words, others, words, words):
+        assert_same(function(each, rows), pick(each, rows))
+    _core.take_traffic()
+    function(words, rows)
+    assert _core.take_traffic()[0] < 5000

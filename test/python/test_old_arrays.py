@@ -90,6 +90,20 @@ def test_reads_in_a_loop_of_what_was_scattered(backend, grows):
     check_calls(fn, backend, [(rows, *rest) for rest in itertools.product([2, 3, 1, -1], [0, 1], [2, 3])])
 
 
+@pytest.mark.parametrize("size", [0, 2])
+def test_no_rows_may_have_any_shape(size):
+    def fn(count, width):
+        handle, flow = raw.TensorArrayV3(size=size, dtype=tf.float32, element_shape=[3])
+        flow = raw.TensorArrayScatterV3(
+            handle=handle, indices=tf.range(count), value=tf.ones([count, width]), flow_in=flow
+        )
+        return raw.TensorArrayGatherV3(
+            handle=handle, indices=tf.range(size), flow_in=flow, dtype=tf.float32, element_shape=[3]
+        )
+
+    check_calls(fn, "native", [(0, 4), (size, 3)])
+
+
 def test_the_steps_of_a_recurrence_allocate_nothing():
     @compiled
     def recur(rows):

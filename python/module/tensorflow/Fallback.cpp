@@ -114,6 +114,13 @@ Tensor Fallback::fetchOptional(const Site& site, const Tensor& iterator) {
   return Tensor::ofObject(DType::Variant, std::move(next));
 }
 
+void Fallback::addInput(EagerOp& op, const Tensor& input) const {
+  for (const auto& strings : strings_)
+    if (input.data() == strings->copy.data() && input.shape() == strings->copy.shape())
+      return static_cast<void>(op.input(strings->original.get()));
+  op.input(toTensorFlow(input));
+}
+
 void Fallback::run(const Site& site, std::span<const Tensor> inputs, std::span<Tensor> outputs) {
   auto isHandle = [](const Tensor& input) {
     return input.dtype() == DType::Resource || input.dtype() == DType::Variant;
@@ -133,7 +140,7 @@ void Fallback::run(const Site& site, std::span<const Tensor> inputs, std::span<T
   EagerOp op(called.c_str());
   op.onCpu();
   for (const Tensor& input : inputs)
-    op.input(toTensorFlow(input));
+    addInput(op, input);
   if (isOwnNode) {
     std::string node = std::to_string(instance_) + "/" + std::to_string(reinterpret_cast<uintptr_t>(&site));
     TFE_OpSetAttrString(op.get(), kNodeAttribute, node.data(), node.size());

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "Values.h"
+#include "RepeatedStrings.h"
 
 namespace tensorspool::python {
 
@@ -14,8 +14,13 @@ public:
       : instance_(instance), mayCompute_(mayCompute), copiedFromDevice_(copiedFromDevice) {}
   void run(const runtime::Site& site, std::span<const runtime::Tensor> inputs,
            std::span<runtime::Tensor> outputs) override;
+  /// An op that is given the copy then gets the original.
+  void remember(std::shared_ptr<const RepeatedStrings::Both> strings) {
+    strings_.push_back(std::move(strings));
+  }
 
 private:
+  void addInput(EagerOp& op, const runtime::Tensor& input) const;
   runtime::Tensor fetchOptional(const runtime::Site& site, const runtime::Tensor& iterator);
   void followLocks(const runtime::Site& site, std::span<const runtime::Tensor> inputs,
                    std::span<const runtime::Tensor> outputs);
@@ -25,6 +30,7 @@ private:
   bool* copiedFromDevice_;
   /// Of the critical sections that the call is in. After an error they outlast its last updates.
   std::vector<runtime::Ref<HeldTensor>> locks_;
+  std::vector<std::shared_ptr<const RepeatedStrings::Both>> strings_;
 };
 
 } // namespace tensorspool::python

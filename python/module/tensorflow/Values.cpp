@@ -10,15 +10,6 @@ using namespace runtime;
 
 namespace {
 
-Tensor importStrings(const TF_Tensor* tensor) {
-  Tensor strings(DType::String, shapeOf(tensor));
-  const auto* from = static_cast<const TF_TString*>(TF_TensorData(tensor));
-  for (int64_t index = 0, end = strings.size(); index < end; ++index)
-    strings.setObject(index, make<String>(std::string(TF_StringGetDataPointer(from + index),
-                                                      TF_StringGetSize(from + index))));
-  return strings;
-}
-
 /// TensorFlow never writes to the memory, and keeps `owner` until it is done with it.
 Owned<TF_Tensor> lend(DType dtype, const Shape& shape, void* data, size_t bytes, Ref<Object> owner) {
   auto release = [](void*, size_t, void* owner) { static_cast<Object*>(owner)->release(); };
@@ -61,6 +52,15 @@ Shape shapeOf(const TF_Tensor* tensor) {
   for (int axis = 0, rank = TF_NumDims(tensor); axis < rank; ++axis)
     shape.append(TF_Dim(tensor, axis));
   return shape;
+}
+
+Tensor importStrings(const TF_Tensor* tensor) {
+  Tensor strings(DType::String, shapeOf(tensor));
+  const auto* from = static_cast<const TF_TString*>(TF_TensorData(tensor));
+  for (int64_t index = 0, end = strings.size(); index < end; ++index)
+    strings.setObject(index, make<String>(std::string(TF_StringGetDataPointer(from + index),
+                                                      TF_StringGetSize(from + index))));
+  return strings;
 }
 
 Tensor fromTensorFlow(Owned<TF_Tensor> tensor) {

@@ -26,6 +26,7 @@ private:
 };
 
 runtime::Shape shapeOf(const TF_Tensor* tensor);
+runtime::Tensor importStrings(const TF_Tensor* tensor);
 runtime::Tensor fromTensorFlow(Owned<TF_Tensor> tensor);
 Exported toTensorFlow(const runtime::Tensor& tensor);
 /// The same, but a variant is wrapped in a token: see Tokens.h.

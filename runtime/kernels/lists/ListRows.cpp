@@ -124,12 +124,13 @@ void scatter(KernelCall& call) {
   int64_t wanted = call.inputCount() > 3 ? scalarIn(call.input(3), "num_elements") : -1;
   require(wanted >= 0 || !isArray(call), "Size should be >= 0.");
   require(wanted >= -1, "TensorListScatter expects num_elements >= -1, found: ", wanted);
-  requireRowsFit(rows, declared);
+  // An array looks at the shape of each row that it gets.
+  requireRowsFit(rows, isArray(call) && indices.size() == 0 ? Shape::unranked() : declared);
   int64_t length = lengthFor(indices, rows);
   require(wanted == -1 || length <= wanted, "TensorListScatter: Trying to scatter at index ", length - 1,
           " in list with size ", wanted);
   length = std::max(length, wanted);
-  if (namesEverySlotInOrder(indices, length)) {
+  if (namesEverySlotInOrder(indices, length) && compatible(declared, rows.shape().from(1))) {
     call.setOutput(0, handleOf(List::ofRows(call.take(0), declared)));
     return;
   }
