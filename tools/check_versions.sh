@@ -1,14 +1,15 @@
 #!/usr/bin/env bash
 # Runs a slice of the tests, which reach into TensorFlow's private modules, under other versions than those of .venv.
-# TENSORFLOW_VERSIONS and PYTHON_VERSIONS choose them, and --all takes every one. Other arguments go to pytest.
+# TENSORFLOW_VERSIONS and PYTHON_VERSIONS choose them, and --all takes every one. --brief runs fewer tests.
+# Other arguments go to pytest.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export PIP_DISABLE_PIP_VERSION_CHECK=1
-if [[ ${1:-} == --all ]]; then
-  TENSORFLOW_VERSIONS="2.19 2.20 2.21 2.22" PYTHON_VERSIONS="3.10 3.11 3.12 3.13"
-  shift
-fi
 tests=(test/python/test_{dataset_loops,enable,fallback,function,profile,tapes,tools,variables}.py)
+case ${1:-} in
+--all) TENSORFLOW_VERSIONS="2.19 2.20 2.21 2.22" PYTHON_VERSIONS="3.10 3.11 3.12 3.13" && shift ;;
+--brief) tests=(test/python/test_{enable,function,tools}.py) && shift ;;
+esac
 
 # The checkout's module serves one Python, so the others get the wheel.
 [[ -z ${PYTHON_VERSIONS:-} ]] || [[ -n $(find dist -name '*.whl' -newermt "$(git log -1 --format=%ci)" 2>/dev/null) ]] ||

@@ -68,7 +68,7 @@ private:
     const Message* function = library_.function(callee);
     if (!function || scope.depth >= kMaxNesting)
       return nullptr;
-    const NodeTable& table = functions_.try_emplace(callee, *function, library_).first->second;
+    const NodeTable& table = functions_.try_emplace(callee.str(), *function, library_).first->second;
     return &scopes_.emplace_back(table, callee, &scope, node.strings(NodeDef::input), scope.depth + 1);
   }
 
@@ -166,7 +166,7 @@ private:
 
   Library library_;
   NodeTable graph_;
-  llvm::StringMap<NodeTable> functions_;
+  std::map<std::string, NodeTable> functions_; ///< A StringMap would leak where a constructor throws.
   std::deque<Scope> scopes_;
   llvm::StringSet<> visited_;
   llvm::DenseMap<const char*, Tensor> constants_;
