@@ -23,7 +23,8 @@ GRAPH
 
 check() {
   "python$1" -m venv fresh
-  fresh/bin/pip install --quiet --no-compile "tensorflow==$2.*"
+  # TensorFlow 2.22 cannot be imported with the newest NumPy.
+  fresh/bin/pip install --quiet --no-compile "tensorflow==$2.*" "numpy<2.5"
   fresh/bin/pip freeze >before
   fresh/bin/pip install --quiet "$package"
   fresh/bin/pip install --quiet 'tensorspool[tensorflow]'
