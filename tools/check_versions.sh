@@ -23,7 +23,7 @@ for python in ${PYTHON_VERSIONS:-own}; do
     [[ $python != own ]] || interpreter=.venv/bin/python
     install() { .venv/bin/python -m pip --python "$environment/bin/python" install --quiet --no-compile "$@"; }
     [[ -x $environment/bin/python ]] || "$interpreter" -m venv --without-pip "$environment"
-    install "tensorflow==$tensorflow.*" pytest
+    install "tensorflow==$tensorflow.*" "numpy<2.5" pytest # TensorFlow cannot be imported with a later NumPy.
     if [[ $python != own ]]; then
       install --force-reinstall --no-deps dist/*.whl nanobind-backend
       options=(-o pythonpath=)
