@@ -38,7 +38,8 @@ std::string textOf(const Printable& printable) {
 
 /// The IR says all that the program does, so a key made of it cannot go stale.
 CodeCache cacheFor(const llvm::Module& module, const native::Machine& machine) {
-  std::string identity = TENSORSPOOL_VERSION " " LLVM_VERSION_STRING " " + machine.description();
+  // The revision goes up when a fault in the way from IR to machine code is mended.
+  std::string identity = TENSORSPOOL_VERSION " revision 2 " LLVM_VERSION_STRING " " + machine.description();
   llvm::raw_string_ostream stream(identity);
   llvm::WriteBitcodeToFile(module, stream);
   return CodeCache(identity);

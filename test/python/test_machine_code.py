@@ -4,6 +4,8 @@ import concurrent.futures
 import os
 import pathlib
 import platform
+import subprocess
+import sys
 
 import pytest
 import tensorflow as tf
@@ -107,3 +109,19 @@ def test_the_base_folder_counts_only_if_it_is_absolute(base, tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)
     run_afresh(2.0)
     assert [entry.parent for entry in tmp_path.rglob("llvmcache-*")] == [tmp_path / ".cache/tensorspool"]
+
+
+def test_a_narrow_store_of_one_lane_leaves_its_neighbours_alone():
+    script = """
+import tensorflow as tf, tensorspool
+
+def narrowed(x, a, b):
+    x = tf.reshape(x, [a, b, -1])
+    return [tf.cast(x, dtype) for dtype in (tf.bfloat16, tf.int32, tf.int16, tf.int8)]
+
+one = tf.constant(1)
+results = tensorspool.function(narrowed)(tf.constant(-15, tf.int64), one, one)
+assert [float(each[0, 0, 0]) for each in results] == [-15] * 4
+"""
+    environment = os.environ | {"TENSORSPOOL_GUARD_MEMORY": "1"}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)

@@ -1,5 +1,6 @@
 #include "tensorspool/Native/Machine.h"
 
+#include "MaskedStores.h"
 #include "RareCalls.h"
 #include "tensorspool/runtime/CpuFeatures.h"
 
@@ -150,6 +151,8 @@ void Machine::optimize(Module& module) {
 }
 
 std::string Machine::assemble(Module& module) {
+  if (target_->getTargetTriple().isX86() && target_->getMCSubtargetInfo()->checkFeatures("+avx512f"))
+    hideMasksOfNarrowStores(module);
   SmallString<0> object;
   raw_svector_ostream stream(object);
   legacy::PassManager passes;
