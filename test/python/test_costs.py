@@ -156,6 +156,7 @@ def test_a_repeated_eager_call_runs_few_python_functions():
     assert len(calls) < 25, calls
 
 
+@pytest.mark.filterwarnings("ignore:tensorspool leaves")
 def test_strings_that_every_call_gets_are_copied_once():
     def pick(words, rows):
         return tf.gather(words, rows), tf.py_function(lambda all: all[-1], [words], tf.string)

@@ -63,23 +63,31 @@ def growth(call, times):
     return resident_bytes() - before
 
 
-def test_a_million_calls_leave_memory_flat():
-    # In a process of its own, since whatever other tests have left running counts as growth.
-    script = """
+def succeed(count=5, index=2):
+    count, index = tf.constant(count), tf.constant(index)
+    return lambda: square_at(count, index)
+
+
+def fail():
+    call = succeed(500, 500)
+
+    def checked():
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            call()
+
+    return checked
+
+
+@pytest.mark.parametrize(
+    ("kind", "times"),
+    [(succeed, 1_000_000), (fail, 100_000 if "MEMORY_TEST_THOROUGH" in os.environ else 5000)],
+)
+def test_many_calls_leave_memory_flat(kind, times):
+    # In a process of its own, since Linux may fill in huge pages of other tests' memory at any time.
+    script = f"""
         import sys
         sys.path.insert(0, sys.argv[1])
-        from test_memory import growth, square_at, tf
-        count, index = tf.constant(5), tf.constant(2)
-        print(growth(lambda: square_at(count, index), 1_000_000))
+        from test_memory import growth, {kind.__name__}
+        print(growth({kind.__name__}(), {times}))
     """
     assert int(run_python(script, pathlib.Path(__file__).parent).stdout) < 2 << 20
-
-
-def test_failing_calls_leave_memory_flat():
-    count = tf.constant(500)
-
-    def fail():
-        with pytest.raises(tf.errors.InvalidArgumentError):
-            square_at(count, count)
-
-    assert growth(fail, 100_000 if "MEMORY_TEST_THOROUGH" in os.environ else 5000) < 2 << 20
