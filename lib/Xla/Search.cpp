@@ -9,6 +9,8 @@ namespace {
 /// first.
 constexpr int64_t kLargestLikelySize = 1 << 16;
 
+int64_t reportedIn(int64_t status) { return (std::abs(status) & UINT32_MAX) + INT32_MIN; }
+
 void raiseBound(Guesses& guesses, const Question& question, int64_t needed) {
   int64_t& bound = guesses.bounds[question.site];
   bound = std::max<int64_t>(
@@ -22,10 +24,16 @@ void setPin(Guesses& guesses, Site site, int64_t number) {
 
 } // namespace
 
+runtime::Error Check::error(int64_t status) const {
+  std::string text = message;
+  if (size_t place = text.find("{}"); place != std::string::npos)
+    text.replace(place, 2, std::to_string(reportedIn(status)));
+  return {code, text, origin};
+}
+
 void Search::learn(const Bufferized& program, llvm::ArrayRef<int64_t> header) {
-  int64_t status = std::abs(header.front());
-  const Check& check = program.checks.at((status >> 32) - 1);
-  int64_t reported = (status & UINT32_MAX) + INT32_MIN;
+  const Check& check = program.failedCheck(header.front());
+  int64_t reported = reportedIn(header.front());
 
   if (check.kind == Check::Bound) {
     for (const Question& question : program.questions)
@@ -45,10 +53,7 @@ void Search::learn(const Bufferized& program, llvm::ArrayRef<int64_t> header) {
         guesses_.pins.end());
     setPin(guesses_, check.site, reported);
   } else {
-    std::string message = check.message;
-    if (size_t place = message.find("{}"); place != std::string::npos)
-      message.replace(place, 2, std::to_string(reported));
-    throw runtime::Error(check.code, message, check.origin);
+    throw check.error(header.front());
   }
 
   certain_ = guesses_;
@@ -62,7 +67,7 @@ void Search::learn(const Bufferized& program, llvm::ArrayRef<int64_t> header) {
     else if (question.guess != answer - kPinOffset && !llvm::is_contained(learnt_, question.site))
       setPin(guesses_, question.site, answer - kPinOffset);
   }
-  if (certain_->bounds == guesses_.bounds && certain_->pins == guesses_.pins)
+  if (certain_ == guesses_)
     certain_.reset();
 }
 

@@ -61,21 +61,6 @@ Source expectingElements(Source source) {
 
 } // namespace
 
-std::shared_ptr<CompiledFunction> CompiledFunction::shared(const std::string& key, const Source& source) {
-  static std::mutex mutex;
-  static auto& live = *new std::map<std::string, std::weak_ptr<CompiledFunction>>;
-  std::unique_lock lock(mutex);
-  std::erase_if(live, [](const auto& entry) { return entry.second.expired(); });
-  std::shared_ptr<CompiledFunction> function = live[key].lock();
-  if (!function) {
-    lock.unlock();
-    function = std::make_shared<CompiledFunction>(source);
-    lock.lock();
-    live[key] = function;
-  }
-  return function;
-}
-
 CompiledFunction::Build CompiledFunction::compile(Source source) {
   std::unique_ptr<mlir::MLIRContext> context = makeContext();
   std::shared_ptr<Executable> executable = compileToMemory(*source.import(*context), source.options);
@@ -129,8 +114,7 @@ std::vector<Tensor> CompiledFunction::call(std::vector<Owned<TF_Tensor>> inputs,
     ArgumentUse use = report().arguments[index];
     bool isVariable = (use == ArgumentUse::ReadVariable || use == ArgumentUse::WrittenVariable) &&
                       feeds[index].variable && TF_TensorType(inputs[index].get()) == DType::Resource;
-    // Every copy of a variable's handle shares one buffer.
-    const void* identity = isVariable ? TF_TensorData(inputs[index].get()) : nullptr;
+    uint64_t identity = isVariable ? identityOf(inputs[index].get()) : 0;
     Tensor& argument = arguments.emplace_back(fromTensorFlow(std::move(inputs[index])));
     if (isVariable)
       argument = variables.add(std::move(argument), identity, *feeds[index].variable,

@@ -11,8 +11,6 @@ namespace tensorspool::python {
 /// A traced function as native code, which takes TensorFlow's tensors. Needs no GIL.
 class CompiledFunction {
 public:
-  /// Compiles the source, unless a function with this key is still in use.
-  static std::shared_ptr<CompiledFunction> shared(const std::string& key, const Source& source);
   explicit CompiledFunction(Source source);
   /// The same code, whose random ops start again from their seeds, as those of a new kernel of TensorFlow's
   /// do.

@@ -2,6 +2,7 @@
 
 #include "tensorspool/Driver/Compile.h"
 #include "tensorspool/runtime/Threads.h"
+#include "xla/Plan.h"
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
@@ -17,6 +18,7 @@ std::vector<void (*)(nb::module_&)>& definitions() {
 
 PyObject* errorType;
 PyObject* unsupportedOpsType;
+PyObject* refusalType;
 
 void setError(PyObject* type, const runtime::Error& error, std::span<const runtime::Origin> origins) {
   nb::list places;
@@ -31,6 +33,8 @@ void translateError(const std::exception_ptr& thrown, void*) {
     std::rethrow_exception(thrown);
   } catch (const UnsupportedOps& error) {
     setError(unsupportedOpsType, error, error.ops);
+  } catch (const Refusal& error) {
+    setError(refusalType, error, {&error.origin, 1});
   } catch (const runtime::Error& error) {
     setError(errorType, error, {&error.origin, 1});
   }
@@ -61,6 +65,8 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   errorType = PyErr_NewException("tensorspool._core.Error", nullptr, nullptr);
   unsupportedOpsType = PyErr_NewException("tensorspool._core.UnsupportedOps", errorType, nullptr);
+  refusalType = PyErr_NewException("tensorspool._core.XlaRefusal", errorType, nullptr);
+  module.attr("XlaRefusal") = nb::handle(refusalType);
   module.attr("Error") = nb::handle(errorType);
   module.attr("UnsupportedOps") = nb::handle(unsupportedOpsType);
   nb::register_exception_translator(translateError);

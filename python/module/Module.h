@@ -11,7 +11,7 @@ namespace nb = nanobind;
 /// A constant of this type, at namespace scope, has its function called when the module is imported.
 ///
 /// A runtime::Error that leaves a binding becomes `_core.Error(code, message, origins)`, where an origin is
-/// `(op, node, function)`. UnsupportedOps becomes `_core.UnsupportedOps`, with the same arguments.
+/// `(op, node, function)`. Its subclasses become `_core.UnsupportedOps` and `_core.XlaRefusal`.
 struct Bindings {
   explicit Bindings(void (*define)(nb::module_&));
 };

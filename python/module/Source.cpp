@@ -44,10 +44,12 @@ Source::Source(std::string graph, std::string ops, std::string_view interface)
   json::Value value = llvm::expectedToOptional(json::parse(interface)).value_or(nullptr);
   json::Path::Root root;
   json::ObjectMapper fields(value, root);
-  runtime::require(fields && fields.map("feeds", signature.feeds) &&
-                       fields.map("fetches", signature.fetches) && fields.map("targets", signature.targets) &&
-                       fields.map("elements", elements) && fields.map("options", options),
-                   "The program was made by another version of tensorspool");
+  runtime::require(
+      fields && fields.map("feeds", signature.feeds) && fields.map("fetches", signature.fetches) &&
+          fields.map("targets", signature.targets) && fields.map("elements", elements) &&
+          fields.map("options", options) &&
+          json::ObjectMapper(*value.getAsObject()->get("options"), root).mapOptional("capacity", capacity),
+      "The program was made by another version of tensorspool");
 }
 
 mlir::OwningOpRef<mlir::ModuleOp> Source::import(mlir::MLIRContext& context) const {

@@ -17,6 +17,8 @@ struct Source {
   /// What each feed is expected to hold. Only a back end that checks this may put it in the signature.
   std::vector<std::vector<runtime::TensorType>> elements;
   CompileOptions options;
+  /// For the XLA back end, the first guess at the capacity of a list.
+  std::optional<int64_t> capacity;
 };
 
 } // namespace tensorspool::python

@@ -33,7 +33,7 @@ bool mayUseVariables(const Site& site, std::span<const Tensor> inputs) {
 
 } // namespace
 
-Tensor SharedVariables::add(Tensor handle, const void* identity, const TensorType& type, bool mayBeWritten,
+Tensor SharedVariables::add(Tensor handle, uint64_t identity, const TensorType& type, bool mayBeWritten,
                             VariableHabits& habits) {
   auto known = std::ranges::find(views_, identity, &VariableView::identity_);
   VariableView& view = known != views_.end()
@@ -46,7 +46,7 @@ Tensor SharedVariables::add(Tensor handle, const void* identity, const TensorTyp
 }
 
 void SharedVariables::takeTurn(const std::atomic<bool>& interrupt) {
-  std::vector<const void*> written;
+  std::vector<uint64_t> written;
   for (const VariableView& view : views_)
     if (view.mayBeWritten_)
       written.push_back(view.identity_);

@@ -14,7 +14,7 @@ namespace {
 struct Turns {
   std::mutex mutex;
   std::condition_variable givenUp;
-  std::unordered_set<const void*> held;
+  std::unordered_set<uint64_t> held;
 };
 
 /// A forked child has none of the threads that held turns.
@@ -28,11 +28,11 @@ Turns& turns() {
 
 } // namespace
 
-void Turn::take(std::vector<const void*> variables, const std::atomic<bool>& interrupt) {
+void Turn::take(std::vector<uint64_t> variables, const std::atomic<bool>& interrupt) {
   if (variables.empty())
     return;
   std::unique_lock guard(turns().mutex);
-  while (std::ranges::any_of(variables, [](const void* each) { return turns().held.contains(each); })) {
+  while (std::ranges::any_of(variables, [](uint64_t each) { return turns().held.contains(each); })) {
     if (interrupt)
       fail(Code::Cancelled, "Interrupted while waiting for another call that updates the same variable");
     turns().givenUp.wait_for(guard, std::chrono::milliseconds(50));
@@ -45,7 +45,7 @@ void Turn::giveUp() {
   if (variables_.empty())
     return;
   std::scoped_lock guard(turns().mutex);
-  for (const void* each : variables_)
+  for (uint64_t each : variables_)
     turns().held.erase(each);
   variables_.clear();
   turns().givenUp.notify_all();

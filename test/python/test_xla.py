@@ -26,9 +26,9 @@ def check_calls(fn, *calls, tolerance=1e-5):
 def runs_of(function, *args):
     """Calls the function, and counts how often XLA ran for that."""
     executable = function.get_concrete_function(*args)._inference_function.executable()
-    before = executable.runs
+    before = executable.function.runs
     function(*args)
-    return executable.runs - before
+    return executable.function.runs - before
 
 
 def collatz(n):

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from comparing import assert_same, check_program, compiled, line_of, normal, run_python
+from tensorflow.python.ops.handle_data_util import get_handle_data, set_handle_data
+from tensorflow.python.ops.resource_variable_ops import BaseResourceVariable
 
 import tensorspool
 
@@ -31,7 +33,7 @@ def test_a_graph_needs_no_python_at_any_length():
         np.testing.assert_array_equal(outer(tf.constant(limit)), np.arange(limit) ** 2 + 1)
     found = ops_of(outer, tf.constant(5))
     assert "XlaDynamicUpdateSlice" in found and "EagerPyFunc" not in found
-    assert inner.get_concrete_function(tf.constant(5))._inference_function.executable().runs == 0
+    assert inner.get_concrete_function(tf.constant(5))._inference_function.executable().function.runs == 0
 
 
 def test_an_overflow_repeats_no_effect_and_an_error_has_none():
@@ -60,13 +62,101 @@ def test_a_variable_that_is_passed_and_captured_in_a_graph():
     check_program(program, backend="xla")
 
 
-@pytest.mark.parametrize("shape", [[8], [None]], ids=["static", "callback"])
+@pytest.mark.parametrize("shape", [[8], [None]], ids=["static", "unknown"])
 def test_each_place_that_calls_has_the_same_seeded_stream(shape):
     noisy = xla(lambda x: x + tf.random.uniform([8], seed=7))
     outer = tf.function(lambda x, y: (noisy(x), noisy(y)), input_signature=[tf.TensorSpec(shape)] * 2)
     first, second = outer(tf.zeros(8), tf.zeros(8)), outer(tf.zeros(8), tf.zeros(8))
     assert_same(*first, 0)
     assert not np.array_equal(first[0], second[0])
+
+
+def test_seeded_draws_for_unknown_shapes_are_tensorflows():
+    def program(jit):
+        tf.random.set_seed(3)
+        noisy = jit(lambda x: x + tf.random.uniform(tf.shape(x), seed=7))
+        outer = tf.function(lambda x: noisy(x), input_signature=[tf.TensorSpec([None])])
+        return [outer(tf.zeros(8)) for _ in range(3)]
+
+    check_program(program, backend="xla")
+
+
+def unknown_length(jit):
+    total = tf.Variable(0.0)
+
+    @jit
+    def running(x, at):
+        total.assign_add(tf.reduce_sum(x))
+        return tf.scan(lambda level, row: tf.tanh(level + row), x)[at]
+
+    def step(x, at):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            value = running(x, at)
+        return value, tape.gradient(value, x), total.read_value()
+
+    return tf.function(step, input_signature=[tf.TensorSpec([None]), tf.TensorSpec([], tf.int32)])
+
+
+def test_a_call_that_needs_the_compiler_is_one_op_of_ours():
+    ours, plain = unknown_length(xla), unknown_length(tf.function)
+    for length in 3, 5, 7, 9:
+        assert_same(ours(normal(0, length), 2), plain(normal(0, length), 2))
+    found = ops_of(ours)
+    assert "TensorspoolXlaCall" in found and "EagerPyFunc" not in found
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"(?s)slice index 4.*tf\.scan"):
+        ours(normal(0, 3), 4)
+
+
+def test_that_op_says_what_xla_refuses():
+    inner = xla(lambda x: tf.math.segment_sum(x, tf.range(tf.size(x))))
+    with pytest.raises(tf.errors.UnimplementedError, match=r"(?s)XLA cannot run.*segment_sum"):
+        tf.function(lambda x: inner(x), input_signature=[tf.TensorSpec([None])])(tf.ones(3))
+
+
+def test_that_op_runs_in_another_process_on_one_thread(tmp_path):
+    inner = xla(lambda x: count_to(tf.size(x)))
+    graph = (
+        tf.function(lambda x: tf.identity(inner(x), "y")).get_concrete_function(tf.TensorSpec([None])).graph
+    )
+    (tmp_path / "graph").write_bytes(graph.as_graph_def().SerializeToString())
+    script = """
+        import pathlib, sys
+        import numpy as np, tensorflow as tf, tensorspool
+        tensorspool.function(lambda: None)
+        tf.config.threading.set_inter_op_parallelism_threads(1)
+        with tf.Graph().as_default():
+            tf.import_graph_def(tf.compat.v1.GraphDef.FromString(pathlib.Path(sys.argv[1]).read_bytes()), name="")
+            with tf.compat.v1.Session() as session:
+                print(session.run("y:0", {"x:0": np.ones(100)})[-1])
+    """
+    assert run_python(script, tmp_path / "graph").stdout.strip() == str(99 * 99)
+
+
+@pytest.mark.parametrize("backend", ["native", "xla"])
+def test_two_handles_of_one_variable(backend):
+    def program(jit):
+        handles = [
+            tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=[], shared_name=f"twice in {backend}")
+            for _ in "ab"
+        ]
+        tf.raw_ops.AssignVariableOp(resource=handles[0], value=1.0)
+        one, other = (
+            BaseResourceVariable(shape=[], dtype=tf.float32, handle=handle, handle_name="v")
+            for handle in handles
+        )
+        for handle in handles:
+            set_handle_data(handle, get_handle_data(tf.Variable(0.0).handle))
+
+        @jit
+        def update():
+            with tf.control_dependencies([one.assign(other + 1.0)]):
+                with tf.control_dependencies([other.assign(other * 10.0)]):
+                    return one + 0.0
+
+        return update(), one.numpy()
+
+    check_program(program, backend=backend)
 
 
 def test_vectorized_map():

@@ -18,8 +18,7 @@ STEPS = tf.constant(3)
 def whole_loops(function, *args):
     """How many loops were wrapped in the last run of each of the function's specializations."""
     executable = function.get_concrete_function(*args)._inference_function.executable()
-    plans = [special.latest[1] for special in executable._specializations.values()]
-    return [plan.rewritten.graph.count(b"xla_cpu_small_call") for plan in plans]
+    return [plan.graph.count(b"xla_cpu_small_call") for plan in reversed(executable.function.latest_plans())]
 
 
 def check_loops(fn, *args, wrapped=1, tolerance=1e-5):
@@ -165,14 +164,17 @@ def test_a_scope_for_another_device_is_not_a_cpu():
         assert not _xla.runs_on_cpu()
 
 
-def test_a_wrapped_loop_that_xla_rejects_runs_in_its_plain_form(monkeypatch):
-    add = context.Context.add_function_def
-
-    def add_spoiled(self, function):
-        for node in function.node_def:
+def test_a_wrapped_loop_that_xla_rejects_runs_in_its_plain_form():
+    function, x = xla(decay), normal(0, 4)
+    executable = function.get_concrete_function(x, STEPS)._inference_function.executable()
+    arguments = [(0, tensor.dtype.as_datatype_enum, tuple(tensor.shape)) for tensor in (x, STEPS)]
+    plan = executable.function.specialization(arguments, True).latest()
+    for definition in tf.compat.v1.GraphDef.FromString(plan.graph).library.function:
+        for node in definition.node_def:
             if node.op == "XlaCallModule":
                 node.attr["module"].s = b"not StableHLO"
-        add(self, function)
-
-    monkeypatch.setattr(context.Context, "add_function_def", add_spoiled)
-    check_loops(decay, normal(0, 4), STEPS, wrapped=0)
+        context.context().remove_function(definition.signature.name)
+        context.context().add_function_def(definition)
+    assert whole_loops(function, x, STEPS) == [1]
+    assert_same(function(x, STEPS), tf.function(decay)(x, STEPS))
+    assert whole_loops(function, x, STEPS) == [0]

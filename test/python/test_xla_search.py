@@ -18,7 +18,7 @@ def compilations(fn, calls, **options):
     ours, plain = xla(fn, **options), tf.function(fn, **options)
     for arguments in calls:
         assert_same(ours(*arguments), plain(*arguments), 1e-4)
-    return ours.get_concrete_function(*calls[0])._inference_function.executable().compilations
+    return ours.get_concrete_function(*calls[0])._inference_function.executable().function.compilations
 
 
 def halves(x):
@@ -44,6 +44,12 @@ def test_a_very_long_array():
         return out.stack()
 
     assert compilations(count, [(tf.constant(50_000),)]) == 3
+
+
+def test_a_limit_on_compilations_makes_a_call_fail(monkeypatch):
+    monkeypatch.setenv("TENSORSPOOL_MOST_COMPILATIONS", "1")
+    with pytest.raises(tf.errors.InternalError, match="was compiled 2 times"):
+        xla(halves)(tf.constant(9.0))
 
 
 def test_a_loop_that_would_never_end_on_lost_elements():

@@ -9,18 +9,22 @@ import tensorflow as tf
 from comparing import assert_same, check_program, compiled, normal
 
 import tensorspool
-from tensorspool._tensorflow import _xla
 
 xla = functools.partial(compiled, backend="xla")
 
 
-def meanwhile(monkeypatch, act):
-    """Acts as another thread might, after a call has read its variables and before it stores them."""
-    execute = _xla.Executable._execute
-    monkeypatch.setattr(_xla.Executable, "_execute", lambda *args: (act(), execute(*args))[1])
+def call_beside(act, function, *args):
+    """Another thread acts once a first call has read its variables, while XLA compiles it."""
+    compiled = function.get_concrete_function(*args)._inference_function.executable().function
+    with ThreadPoolExecutor(1) as pool:
+        call = pool.submit(function, *args)
+        while compiled.runs == 0 and not call.done():
+            pass
+        act()
+        call.result()
 
 
-def test_updates_by_others_during_a_call_are_kept(monkeypatch):
+def test_updates_by_others_during_a_call_are_kept():
     count, level, table = tf.Variable(0), tf.Variable([0.0, 0.0]), tf.Variable([0.0, 0.0, 0.0])
 
     @xla
@@ -30,10 +34,10 @@ def test_updates_by_others_during_a_call_are_kept(monkeypatch):
             level.assign_sub([0.5, 0.0])
         table.scatter_nd_update([[0]], [7.0])
 
-    meanwhile(
-        monkeypatch, lambda: (count.assign_add(100), level.assign_add([8.0, 8.0]), table[2].assign(9.0))
-    )
-    work(tf.constant(3))
+    def update():
+        count.assign_add(100), level.assign_add([8.0, 8.0]), table[2].assign(9.0)
+
+    call_beside(update, work, tf.constant(3))
     assert_same([count, level, table], [tf.constant(103), tf.constant([6.5, 8]), tf.constant([7.0, 0, 9])], 0)
 
 

@@ -57,7 +57,8 @@ private:
 class Call {
 public:
   explicit Call(Owner& owner, bool takesTurn = false)
-      : variables_(owner), handle_(variables_.add(owner.handle, &owner, owner.type, true, owner.habits)) {
+      : variables_(owner), handle_(variables_.add(owner.handle, reinterpret_cast<uintptr_t>(&owner),
+                                                  owner.type, true, owner.habits)) {
     if (takesTurn)
       variables_.takeTurn(std::atomic(false));
   }

@@ -25,6 +25,7 @@ struct Guesses {
   std::vector<std::pair<Site, int64_t>> pins;
   /// The first guess at the capacity of a list, in place of our own.
   std::optional<int64_t> capacity;
+  bool operator==(const Guesses&) const = default;
 };
 
 /// A way in which a run can fail.
@@ -34,6 +35,7 @@ struct Check {
   std::string message; ///< `{}` stands for the number that the run reports.
   runtime::Origin origin;
   Site site;
+  runtime::Error error(int64_t status) const;
 };
 
 /// A guess that a run reports on, whether or not it is the first to fail.
@@ -65,6 +67,8 @@ struct Argument {
   /// Of a sealed value. A padded tensor has two numbers for each axis: which of the call's sizes is its own,
   /// or -1 if it has no padding, and the least that this size can be.
   std::vector<int64_t> form;
+  auto fields() const { return std::tie(kind, type.dtype, type.shape, declared, dense, number, form); }
+  bool operator==(const Argument& other) const { return fields() == other.fields(); }
 };
 
 struct Result {
@@ -104,6 +108,7 @@ struct Bufferized {
   bool draws = false;
   /// A name for each random op that has a seed of its own, which is the same for any arguments.
   std::vector<std::string> streams;
+  const Check& failedCheck(int64_t status) const { return checks.at((std::abs(status) >> 32) - 1); }
 };
 
 /// Gives the shapes of the results of a GraphDef's one function, for an op that our own analysis lacks.

@@ -146,8 +146,9 @@ std::string exportGraph(ModuleOp module, StringRef name, bool wholeLoops) {
       Writer out(library, FunctionDefLibrary::function);
       bool isMain = function.getName() == "main";
       writeFunction(out, function, isMain ? name : function.getName());
-      if (isMain)
-        writeAttribute(out, FunctionDef::attr, "_XlaMustCompile", BoolAttr::get(module.getContext(), true));
+      for (StringRef mark : {"_XlaMustCompile", "_noinline"})
+        if (isMain)
+          writeAttribute(out, FunctionDef::attr, mark, BoolAttr::get(module.getContext(), true));
     }
   });
 }

@@ -1,6 +1,7 @@
 // Compiling a traced function and calling it eagerly.
 #include "CompiledFunction.h"
 #include "Dims.h"
+#include "Shared.h"
 #include "WithoutGil.h"
 #include "tensorflow/Contest.h"
 #include "tensorflow/EagerTensors.h"
@@ -58,7 +59,7 @@ public:
   Function(const std::string& key, const nb::bytes& graph, const nb::bytes& ops,
            const std::string& interface) {
     Source source({graph.c_str(), graph.size()}, {ops.c_str(), ops.size()}, interface);
-    runWithoutGil([&](const auto&) { compiled_ = CompiledFunction::shared(key, source); });
+    runWithoutGil([&](const auto&) { compiled_ = sharedByKey<CompiledFunction>(key, source); });
   }
 
   nb::list run(const nb::list& arguments, const std::string& tokens) {
@@ -111,6 +112,14 @@ private:
 
 void attach(const std::string& library, nb::handle tensorType) {
   loadCApi(library);
+  startEagerContext = [] {
+    nb::gil_scoped_acquire gil;
+    try {
+      nb::module_::import_("tensorspool._tensorflow._library").attr("follow_tensorflow")();
+    } catch (const nb::python_error& error) {
+      fail(Code::Internal, error.what());
+    }
+  };
   registerGraphOps();
   registerContestOps();
   registerKernelWatch();

@@ -18,11 +18,13 @@ void loadCApi(const std::string& path) {
   };
 #define FUNCTION(result, name, ...) name = reinterpret_cast<decltype(name)>(find(#name));
 #include "CApi.def"
-  // They take C types only, and their names spell those out, so another signature cannot match.
+  // The names of these spell out their types, so another signature cannot match.
   EagerTensor_Handle =
       reinterpret_cast<decltype(EagerTensor_Handle)>(find("_Z18EagerTensor_HandlePK7_object"));
   EagerTensorFromHandle = reinterpret_cast<decltype(EagerTensorFromHandle)>(
       find("_Z21EagerTensorFromHandleP16TFE_TensorHandleb"));
+  serializeResourceHandle = reinterpret_cast<decltype(serializeResourceHandle)>(
+      find("_ZNK10tensorflow14ResourceHandle17SerializeAsStringB5cxx11Ev"));
 }
 
 } // namespace tensorspool::python

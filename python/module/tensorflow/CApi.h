@@ -32,6 +32,10 @@ struct TF_Output {
   TF_Operation* operation;
   int index;
 };
+struct TF_StringView {
+  const char* data;
+  size_t length;
+};
 struct TF_TString {
   alignas(8) char opaque[24];
 };
@@ -44,9 +48,13 @@ enum class TF_AttrType : int { String, Int, Float, Bool, Type, Shape, Tensor, Pl
 /// These two wrap and unwrap Python's eager tensors. The second takes the handle over.
 inline TFE_TensorHandle* (*EagerTensor_Handle)(const PyObject*);
 inline PyObject* (*EagerTensorFromHandle)(TFE_TensorHandle*, bool isPacked);
+/// The ResourceHandleProto of an element of a resource tensor.
+inline std::string (*serializeResourceHandle)(const void*);
 
 /// The context in which Python's TensorFlow runs ops.
 inline TFE_Context* eagerContext;
+/// Has Python set it. That takes the GIL.
+inline void (*startEagerContext)();
 
 /// Finds the functions in the loaded library at `path` or in those it needs. Throws runtime::Error.
 void loadCApi(const std::string& path);

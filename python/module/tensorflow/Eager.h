@@ -19,6 +19,8 @@ struct Deleter {
 };
 template <class T>
 using Owned = std::unique_ptr<T, Deleter>;
+/// A tensor on any device.
+using Handle = std::shared_ptr<TFE_TensorHandle>;
 
 class Status {
 public:
@@ -33,6 +35,7 @@ private:
 /// The handle's tensor in this process's memory. Sets `*copiedFromDevice` if it lives on an accelerator.
 Owned<TF_Tensor> resolve(TFE_TensorHandle* handle, const Status& status, bool* copiedFromDevice = nullptr);
 Owned<TFE_TensorHandle> newHandle(TF_Tensor* tensor, const Status& status);
+Owned<TFE_TensorHandle> shareHandle(TFE_TensorHandle* handle);
 
 class EagerOp {
 public:
@@ -40,10 +43,14 @@ public:
   TFE_Op* get() const { return op_.get(); }
   const Status& status() const { return status_; }
 
-  /// An op that takes a resource runs where that lives, whatever this says.
-  EagerOp& onCpu();
+  /// An op that takes a resource runs where that lives, whatever this says. Empty lets TensorFlow choose.
+  EagerOp& on(const std::string& device);
+  EagerOp& onCpu() { return on("/device:CPU:0"); }
+  EagerOp& input(TFE_TensorHandle* handle);
   EagerOp& input(TF_Tensor* tensor);
   EagerOp& type(const char* attribute, TF_DataType dtype);
+  std::vector<Handle> execute(int outputCount);
+  /// The same, with the outputs in this process's memory.
   std::vector<Owned<TF_Tensor>> run(int outputCount, bool* copiedFromDevice = nullptr);
   Owned<TF_Tensor> result() { return std::move(run(1)[0]); }
 

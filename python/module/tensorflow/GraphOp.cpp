@@ -3,6 +3,8 @@
 #include "CompiledFunction.h"
 #include "Interrupts.h"
 #include "OpKernels.h"
+#include "Shared.h"
+#include "xla/XlaFunction.h"
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/JSON.h>
@@ -13,11 +15,49 @@ using namespace runtime;
 
 namespace {
 
-/// Of the op's attributes, which `_native.py` writes. Another process may have made the op.
+/// Of the op's attributes, which `_call_op.py` writes. Another process may have made the op.
 constexpr std::string_view kFormat = "tensorspool call 1";
 
-struct GraphKernel {
+struct NativeCall {
+  NativeCall(const std::string& key, const Source& source)
+      : function(sharedByKey<CompiledFunction>(key, source)->restarted()) {}
+
+  void run(TF_OpKernelContext* context, const std::string& tokens, const std::atomic<bool>& interrupt) const {
+    std::vector<Tensor> results = function->call(inputsOf(context), interrupt);
+    for (auto [index, result] : llvm::enumerate(results))
+      setOutput(context, index, (tokens.at(index) == '1' ? toTensorFlowOrToken : toTensorFlow)(result));
+  }
+
   std::shared_ptr<CompiledFunction> function;
+};
+
+struct XlaCall {
+  XlaCall(const std::string& key, const Source& source) : function(sharedByKey<XlaFunction>(key, source)) {}
+
+  void run(TF_OpKernelContext* context, const std::string& tokens, const std::atomic<bool>& interrupt) try {
+    Status status;
+    std::vector<Handle> inputs;
+    for (const Owned<TF_Tensor>& input : inputsOf(context))
+      inputs.emplace_back(newHandle(input.get(), status));
+    // The eager context may know this process by another job and task.
+    TF_StringView name = TF_GetDeviceName(context);
+    llvm::StringRef device = llvm::StringRef(name.data, name.length).rsplit('/').second;
+    std::vector<Handle> results = function->call(std::move(inputs), "/" + device.str(),
+                                                 {tokens, device.contains("CPU:"), streams, interrupt});
+    for (auto [index, result] : llvm::enumerate(results))
+      setOutput(context, index, resolve(result.get(), status).get());
+  } catch (Refusal& refusal) {
+    refusal.message.insert(0, "XLA cannot run an op, because ");
+    throw;
+  }
+
+  std::shared_ptr<XlaFunction> function;
+  Streams streams;
+};
+
+template <class Call>
+struct GraphKernel {
+  Call call;
   /// JSON: each node's op and where the user wrote it, by "function/node".
   std::string places;
   /// A character per result: '1' where a token may stand for it.
@@ -37,48 +77,53 @@ std::string placeOf(const Origin& origin, const std::string& places) {
   return text;
 }
 
+template <class Call>
 void* create(TF_OpKernelConstruction* construction) try {
   auto get = [&](const char* name) { return attribute(construction, name); };
   if (std::string format = get("format"); format != kFormat)
     fail(Code::FailedPrecondition, "This op was made by another version of tensorspool. Its format is '",
          format, "', and this version reads '", kFormat,
          "'. Install one version everywhere, and trace again.");
-  // TensorFlow's hash of a graph skips such a name, so a script may be moved or edited.
-  std::string places = optionalAttribute(construction, "_places");
-  Source source(get("graph"), get("ops"), get("interface"));
-  return new GraphKernel{CompiledFunction::shared(get("key"), source)->restarted(), std::move(places),
-                         get("tokens")};
+  if (!eagerContext) // The graph is another process's.
+    startEagerContext();
+  // TensorFlow's hash of a graph skips a name such as "_places", so a script may be moved or edited.
+  return new GraphKernel<Call>{Call(get("key"), Source(get("graph"), get("ops"), get("interface"))),
+                               optionalAttribute(construction, "_places"), get("tokens")};
 } catch (const std::exception&) {
   TF_OpKernelConstruction_Failure(construction, currentFailure());
   return nullptr;
 }
 
+template <class Call>
 void compute(void* state, TF_OpKernelContext* context) {
-  const auto& kernel = *static_cast<GraphKernel*>(state);
+  auto& kernel = *static_cast<GraphKernel<Call>*>(state);
   try {
     Interruptible running(AtCtrlC::StopUnlessNearlyDone);
-    std::vector<Tensor> results = kernel.function->call(inputsOf(context), running.flag());
-    for (int index = 0; index < std::ssize(results); ++index) {
-      auto convert = kernel.tokens.at(index) == '1' ? toTensorFlowOrToken : toTensorFlow;
-      setOutput(context, index, convert(results[index]));
-    }
+    kernel.call.run(context, kernel.tokens, running.flag());
   } catch (const std::exception&) {
     TF_OpKernelContext_Failure(
         context, currentFailure([&](const Origin& origin) { return placeOf(origin, kernel.places); }));
   }
 }
 
+template <class Call>
+void registerCall(const char* name, bool isStateful) {
+  registerOp({name,
+              {"args: Tin"},
+              {"results: Tout"},
+              {"Tin: list(type) >= 0", "Tout: list(type) >= 0", "key: string", "graph: string", "ops: string",
+               "interface: string", "format: string", "tokens: string"},
+              isStateful,
+              /*runsAnywhere=*/std::is_same_v<Call, XlaCall>},
+             create<Call>, compute<Call>, [](void* state) { delete static_cast<GraphKernel<Call>*>(state); });
+}
+
 } // namespace
 
 void registerGraphOps() {
-  for (bool isStateful : {false, true})
-    registerOp({isStateful ? "StatefulTensorspoolCall" : "TensorspoolCall",
-                {"args: Tin"},
-                {"results: Tout"},
-                {"Tin: list(type) >= 0", "Tout: list(type) >= 0", "key: string", "graph: string",
-                 "ops: string", "interface: string", "format: string", "tokens: string"},
-                isStateful},
-               create, compute, [](void* state) { delete static_cast<GraphKernel*>(state); });
+  registerCall<NativeCall>("TensorspoolCall", /*isStateful=*/false);
+  registerCall<NativeCall>("StatefulTensorspoolCall", /*isStateful=*/true);
+  registerCall<XlaCall>("TensorspoolXlaCall", /*isStateful=*/true);
 }
 
 } // namespace tensorspool::python

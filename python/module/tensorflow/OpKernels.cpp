@@ -22,6 +22,14 @@ void registerOp(const OpDefinition& definition, void* (*create)(TF_OpKernelConst
   TF_RegisterKernelBuilder(definition.name,
                            TF_NewKernelBuilder(definition.name, "CPU", create, compute, destroy), status);
   status.check();
+  if (!definition.runsAnywhere)
+    return;
+  TF_KernelBuilder* kernel = TF_NewKernelBuilder(definition.name, "DEFAULT", create, compute, destroy);
+  for (const auto* arguments : {&definition.inputs, &definition.outputs})
+    for (std::string_view argument : *arguments)
+      TF_KernelBuilder_HostMemory(kernel, std::string(argument.substr(0, argument.find(':'))).c_str());
+  TF_RegisterKernelBuilder(definition.name, kernel, status);
+  status.check();
 }
 
 std::string attribute(TF_OpKernelConstruction* construction, const char* name) {

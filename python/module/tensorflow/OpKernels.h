@@ -1,4 +1,4 @@
-// Giving TensorFlow an op with a kernel for the CPU. These throw runtime::Error, and need no GIL.
+// Giving TensorFlow an op with a kernel. These throw runtime::Error, and need no GIL.
 #pragma once
 
 #include "Values.h"
@@ -11,6 +11,8 @@ struct OpDefinition {
   const char* name;
   std::vector<const char*> inputs, outputs, attributes;
   bool isStateful = false;
+  /// Whether it may be placed on an accelerator too. Its kernel still sees its tensors on the host.
+  bool runsAnywhere = false;
 };
 
 void registerOp(const OpDefinition& definition, void* (*create)(TF_OpKernelConstruction*),

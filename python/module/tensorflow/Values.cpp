@@ -4,6 +4,9 @@
 #include "Variants.h"
 #include "tensorspool/Proto/Tensors.h"
 
+#include <llvm/ADT/Hashing.h>
+#include <llvm/ADT/StringRef.h>
+
 namespace tensorspool::python {
 
 using namespace runtime;
@@ -52,6 +55,17 @@ Shape shapeOf(const TF_Tensor* tensor) {
   for (int axis = 0, rank = TF_NumDims(tensor); axis < rank; ++axis)
     shape.append(TF_Dim(tensor, axis));
   return shape;
+}
+
+uint64_t identityOf(const TF_Tensor* resource) {
+  if (TF_NumDims(resource) != 0)
+    fail(Code::Unimplemented, "A tensor of several resource handles is not supported");
+  std::string bytes = serializeResourceHandle(TF_TensorData(resource));
+  proto::Message handle(bytes);
+  namespace fields = proto::ResourceHandleProto;
+  return llvm::hash_combine(llvm::StringRef(handle.bytes(fields::device)),
+                            llvm::StringRef(handle.bytes(fields::container)),
+                            llvm::StringRef(handle.bytes(fields::name)));
 }
 
 Tensor importStrings(const TF_Tensor* tensor) {

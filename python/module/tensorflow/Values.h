@@ -26,6 +26,8 @@ private:
 };
 
 runtime::Shape shapeOf(const TF_Tensor* tensor);
+/// Equal for all handles of one resource, whether or not they are copies of each other.
+uint64_t identityOf(const TF_Tensor* resource);
 runtime::Tensor importStrings(const TF_Tensor* tensor);
 runtime::Tensor fromTensorFlow(Owned<TF_Tensor> tensor);
 Exported toTensorFlow(const runtime::Tensor& tensor);

@@ -20,8 +20,8 @@ from tensorflow.python.ops import handle_data_util
 from tensorflow.python.ops.parallel_for import pfor
 from tensorflow.python.saved_model import save_context
 
+from . import _call_op
 from ._export import Source
-from ._native import GRAPH_OPS
 
 Emit = Callable[[list[tf.Tensor]], list[tf.Tensor]]
 #: Warns that TensorFlow runs the function, for this reason, or raises if it may not.
@@ -86,7 +86,7 @@ def embed(
         graph.control_outputs.extend(order.ops_which_must_run)
         read_only = effects.get_read_only_resource_input_indices_graph(plain.graph)
         for operation in graph.get_operations():
-            if operation.type in GRAPH_OPS:
+            if operation.type in _call_op.NAMES:
                 ops.set_int_list_attr(operation, effects.READ_ONLY_RESOURCE_INPUTS_ATTR, read_only)
         body = atomic_function.from_func_graph(graph.name, graph, {}, plain.function_type)
     _let_callers_be_frozen()
@@ -164,5 +164,5 @@ def _fetched(function: Embedded, outputs: list[Any]) -> list[Any]:
     return [output for index, output in enumerate(outputs) if index not in function.source.passed_through]
 
 
-for _op in GRAPH_OPS:
+for _op in _call_op.NAMES:
     pfor.RegisterPFor(_op)(_vectorize)

@@ -3,18 +3,11 @@
 import warnings
 
 import tensorflow as tf
-from tensorflow.core.framework.attr_value_pb2 import AttrValue
-from tensorflow.python.framework import ops
 
 from .. import _core, _profile
 from .._backend import ArrayFacts, Facts, TapeFacts
-from . import _library, _portable
+from . import _call_op, _library, _portable
 from ._export import Source
-
-#: The ops that `emit` makes: a stateless one and a stateful one.
-GRAPH_OPS = "TensorspoolCall", "StatefulTensorspoolCall"
-#: Of their attributes. GraphOp.cpp refuses any other.
-_FORMAT = "tensorspool call 1"
 
 
 def warn_of_copies(name: str) -> None:
@@ -48,19 +41,6 @@ class Executable:
         return results
 
     def emit(self, inputs: list[tf.Tensor], tokens: str) -> list[tf.Tensor]:
-        source = self._source
-        texts = {
-            "format": _FORMAT,
-            "key": self._key,
-            "interface": source.interface(),
-            "_places": source.places.table(),
-            "tokens": tokens,
-        }
-        attributes = {name: AttrValue(s=text.encode()) for name, text in texts.items()}
-        attributes |= {"graph": AttrValue(s=source.graph), "ops": AttrValue(s=source.ops)}
-        for name, tensors in ("Tin", inputs), ("Tout", source.fetch_specs):
-            dtypes = [tensor.dtype.as_datatype_enum for tensor in tensors]
-            attributes[name] = AttrValue(list=AttrValue.ListValue(type=dtypes))
-        dtypes = [spec.dtype for spec in source.fetch_specs]
-        op = GRAPH_OPS[source.is_stateful or not self.has_varying_arguments]
-        return ops.get_default_graph().create_op(op, inputs, dtypes, attrs=attributes).outputs
+        is_stateful = self._source.is_stateful or not self.has_varying_arguments
+        op = _call_op.STATEFUL if is_stateful else _call_op.STATELESS
+        return _call_op.emit(op, self._source, self._key, inputs, tokens)

@@ -17,9 +17,8 @@ from tensorflow.python.util import nest
 
 from .. import _core, _exported
 from .._errors import UnsupportedError
-from . import _arrays, _xla, _xla_values
-from ._xla_plans import CheckKind, Plan
-from ._xla_values import Argument, ArgumentKind, ResultKind
+from . import _arrays, _xla
+from ._xla_plans import ArgumentKind, CheckKind, Plan, ResultKind
 
 if TYPE_CHECKING:
     from ._function import Function
@@ -42,14 +41,19 @@ def export(function: "Function", path: str | os.PathLike[str], args: Any, kwargs
     inputs = [*(tensor for _, tensor in given), *concrete.captured_inputs]
     try:
         executable = _xla.Executable(source)
-        arguments, tensors = _xla_values.flatten(inputs, source.feeds)
-        plan = _plan(executable, arguments, tensors if has_values else None)
+        with executable.wording_refusals():
+            special, arguments = executable.function.specialize_for_export(inputs, has_values)
+            plan = Plan(special.roomier(source.options.get("capacity", 0)) or special.latest())
+            if plan.has_pins and not has_values:
+                origins = [check.origin for check in plan.checks if check.kind == CheckKind.PIN]
+                reason = "it needs a size that depends on values. Export with tensors, not specs"
+                raise executable.refusal(reason, origins)
+            tensors = [tensor for _, held in arguments for tensor in held]
+            program = portable(plan.lowered(tensors, "stablehlo_serialized"))
     except _core.Error as error:
         raise source.places.translate(error) from None
-    seeds = [tf.TensorSpec([1 + len(plan.streams)], tf.int64)] * plan.draws
-    program = portable(executable.compiling(plan.lowered, tensors + seeds, "stablehlo_serialized"))
 
-    operands, first_operands = _operands([name for name, _ in given], arguments, tensors)
+    operands, first_operands = _operands([name for name, _ in given], arguments)
     stored = [
         tensor.numpy().tobytes()
         for tensor, each in zip(tensors, operands, strict=True)
@@ -86,9 +90,9 @@ def export(function: "Function", path: str | os.PathLike[str], args: Any, kwargs
         "stablehlo": STABLEHLO_VERSION,
         "operands": operands,
         "draws": plan.draws,
-        "streams": len(plan.streams),
+        "streams": plan.streams,
         "results": results,
-        "questions": [CheckKind(kind).name.lower() for kind, _, _ in plan.rewritten.questions],
+        "questions": [kind.name.lower() for kind in plan.questions],
         "checks": [
             {
                 "kind": CheckKind(check.kind).name.lower(),
@@ -140,46 +144,22 @@ def _output_names(concrete: Any, count: int) -> list[str]:
     return names if len(set(names)) == count else [f"output_{index}" for index in range(count)]
 
 
-def _plan(
-    executable: _xla.Executable, arguments: tuple[Argument, ...], example: list[tf.Tensor] | None
-) -> Plan:
-    """One whose guesses hold for the example."""
-    source = executable.source
-    special = executable.specialize(arguments, "0" * len(source.fetches), whole_loops=False, recalls=False)
-    search, plan = special.latest
-    if example is not None and (plan.bounds or plan.has_pins):
-        search, plan, _, _ = executable.settle(special, example, lambda plan: [0] * (1 + len(plan.streams)))
-    elif plan.has_pins:
-        origins = [check.origin for check in plan.checks if check.kind == CheckKind.PIN]
-        raise executable.refusal(
-            "it needs a size that depends on values. Export with tensors, not specs", origins
-        )
-    return executable.roomier(special, search, source.options.get("capacity", 0)) or plan
-
-
 def _operands(
-    names: list[str], arguments: tuple[Argument, ...], tensors: list[tf.Tensor]
+    names: list[str], arguments: list[tuple[int, list[tf.Tensor]]]
 ) -> tuple[list[dict[str, Any]], list[int]]:
     """Describes the tensors, and says where those of each argument start."""
     operands: list[dict[str, Any]] = []
     starts = []
-    for index, argument in enumerate(arguments):
+    for index, (kind, tensors) in enumerate(arguments):
         starts.append(len(operands))
-        entry = {"kind": "variable" if argument.kind == ArgumentKind.VARIABLE else "constant"}
-        if index < len(names) and argument.kind == ArgumentKind.TENSOR:
+        entry = {"kind": "variable" if kind == ArgumentKind.VARIABLE else "constant"}
+        if index < len(names) and kind == ArgumentKind.TENSOR:
             entry = {"kind": "input", "name": names[index]}
-        elif argument.kind == ArgumentKind.SEALED or (
-            index < len(names) and argument.kind == ArgumentKind.LIST
-        ):
+        elif kind == ArgumentKind.SEALED or (index < len(names) and kind == ArgumentKind.LIST):
             raise UnsupportedError(
                 "An exported program cannot take an array. Pass its stack(), and unstack it inside."
             )
-        count = {
-            ArgumentKind.ALIAS: 0,
-            ArgumentKind.FOREIGN: 0,
-            ArgumentKind.LIST: 3 if argument.shape else 1,
-        }
-        for tensor in tensors[len(operands) :][: count.get(ArgumentKind(argument.kind), 1)]:
+        for tensor in tensors:
             operands.append(
                 entry | {"dtype": np.dtype(tensor.dtype.as_numpy_dtype).name, "shape": tensor.shape.as_list()}
             )

@@ -6,9 +6,11 @@ plain trace.
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework import function_pb2
 from tensorflow.python.eager.polymorphic_function import atomic_function
@@ -18,9 +20,8 @@ from tensorflow.python.saved_model import save_context
 
 from .. import _core
 from .._errors import UnsupportedError
-from . import _embedding, _xla, _xla_values
-from ._xla_plans import CheckKind, Plan
-from ._xla_values import Argument, ArgumentKind, ResultKind
+from . import _embedding, _xla
+from ._xla_plans import Argument, ArgumentKind, CheckKind, Plan, Result, ResultKind
 
 if TYPE_CHECKING:
     from ._program import Program
@@ -39,17 +40,17 @@ class Obstacle(Exception):
 class _Standalone(_embedding.Embedded):
     """The runtime gets `body`, and a saved model gets `portable()`.
 
-    What walks the graph in Python, as vectorization does, sees `callback`, whose one op is opaque.
+    What walks the graph in Python, as vectorization does, sees `opaque`, which is one op.
     """
 
     def __init__(
         self,
         body: _embedding.Embedded,
-        callback: _embedding.Embedded,
+        opaque: _embedding.Embedded,
         portable: Callable[[], _embedding.Embedded],
     ) -> None:
         super().__init__(body, body.plain, body.source, body.gradient, body.give_up)
-        self._cached_graph, self._parts, self._portable = callback._cached_graph, (body, callback), portable
+        self._cached_graph, self._parts, self._portable = opaque._cached_graph, (body, opaque), portable
 
     @property
     def children(self) -> list[atomic_function.AtomicFunction]:
@@ -127,12 +128,13 @@ class _Maker:
         return _Standalone(body, body, lambda: body)
 
     def standalone(self) -> atomic_function.AtomicFunction:
-        callback = self._embed(emit=functools.partial(self._executable.emit, tokens=self._tokens))
+        tokens = "0" * len(self._source.fetches)
+        opaque = self._embed(emit=functools.partial(self._executable.emit, tokens=tokens))
         if save_context.in_save_context():
-            return _Standalone(self._portable, callback, lambda: self._portable)
+            return _Standalone(self._portable, opaque, lambda: self._portable)
         plans = self._checked(self._plans(_xla.runs_on_cpu(), _CAPACITIES))
         return _Standalone(
-            self._embed(emit=functools.partial(self._emit, plans)), callback, lambda: self._portable
+            self._embed(emit=functools.partial(self._emit, plans)), opaque, lambda: self._portable
         )
 
     @functools.cached_property
@@ -147,10 +149,6 @@ class _Maker:
 
         return self._embed(emit=emit)
 
-    @property
-    def _tokens(self) -> str:
-        return "0" * len(self._source.fetches)
-
     @functools.cached_property
     def _arguments(self) -> tuple[Argument, ...]:
         arguments = []
@@ -158,8 +156,8 @@ class _Maker:
             dtype, shape = (feed["variable"] or feed["type"]).values()
             if dtype == tf.variant.as_datatype_enum:
                 raise Obstacle("it takes an array, or what a gradient has kept")
-            if not _xla_values.is_numeric(tf.as_dtype(dtype)):
-                arguments.append(_xla_values.FOREIGN)
+            if not _is_numeric(tf.as_dtype(dtype)):
+                arguments.append(Argument(ArgumentKind.FOREIGN))
             elif shape is None or -1 in shape:
                 raise Obstacle("the shape of an argument is not known")
             else:
@@ -169,26 +167,22 @@ class _Maker:
 
     def _plans(self, whole_loops: bool, capacities: int, first: int = _FIRST_CAPACITY) -> list[Plan]:
         executable = self._executable
-        if not all(_xla_values.is_numeric(spec.dtype) for spec in self._source.fetch_specs):
+        if not all(_is_numeric(spec.dtype) for spec in self._source.fetch_specs):
             raise Obstacle("it returns an array, or keeps one for a gradient")
         try:
-            special = executable.specialization(self._arguments, self._tokens, whole_loops)
-            search, plan = special.latest
-            least = self._source.options.get("capacity", first)
-            plans = [
-                executable.roomier(special, search, 0 if "capacity" in self._source.options else least)
-                or plan
-            ]
-            while plans[-1].bounds and len(plans) < capacities:
-                least = _GROWTH * max(plans[-1].bounds.values())
-                if not (larger := executable.roomier(special, search, least)):
-                    break
-                plans.append(larger)
+            with executable.wording_refusals():
+                special = executable.function.specialization(self._arguments, whole_loops)
+                least = 0 if "capacity" in self._source.options else first
+                plans = [Plan(special.roomier(least) or special.latest())]
+                while plans[-1].bounds and len(plans) < capacities:
+                    if not (larger := special.roomier(_GROWTH * max(plans[-1].bounds))):
+                        break
+                    plans.append(Plan(larger))
         except UnsupportedError as error:
             raise Obstacle(str(error)) from None
         except _core.Error as error:
             raise Obstacle(error.args[1]) from None
-        changed = [result.argument for result in plan.results if result.kind >= ResultKind.INCREMENT]
+        changed = [result.argument for result in plans[0].results if result.kind >= ResultKind.INCREMENT]
         given = range(len(self._plain.function_type.flat_inputs))
         for index in changed:
             alike = [other for other, each in enumerate(self._arguments) if each == self._arguments[index]]
@@ -203,12 +197,12 @@ class _Maker:
             raise Obstacle("an op needs a size that depends on values")
         if plan.draws and plan.bounds:
             raise Obstacle("the plain trace would draw again after an overflow, which favours short results")
-        if executable.uses_generator:
+        if executable.function.uses_generator:
             raise Obstacle("calls must take turns with a tf.random.Generator")
         specs = [tf.TensorSpec(each.shape, each.dtype) for each in self._arguments if each.shape is not None]
-        specs += [tf.TensorSpec([1 + len(plan.streams)], tf.int64)] * plan.draws
         try:
-            executable.compiling(plan.lowered, specs, "optimized_hlo" if plan.has_kernels else "hlo")
+            with executable.wording_refusals():
+                plan.lowered(specs, "optimized_hlo" if plan.has_kernels else "hlo")
         except UnsupportedError as error:
             if not plan.has_kernels:
                 raise Obstacle(str(error)) from None
@@ -224,7 +218,7 @@ class _Maker:
             if argument.kind != ArgumentKind.FOREIGN
         ]
         if plans[0].draws:
-            starts = [_xla.stream_start()] * len(plans[0].streams) if plans[0].streams else []
+            starts = [_stream_start()] * plans[0].streams if plans[0].streams else []
             tensors.append(tf.stack([tf.random.uniform([], 0, tf.int64.max, tf.int64), *starts]))
 
         def plain() -> list[tf.Tensor]:
@@ -244,7 +238,7 @@ class _Maker:
             ]
 
             def succeed() -> list[tf.Tensor]:
-                return _xla_values.unflatten(results, outputs, tf.unstack(tf.cast(header, tf.int32)), inputs)
+                return _finish(results, outputs, tf.unstack(tf.cast(header, tf.int32)), inputs)
 
             def fail() -> list[tf.Tensor]:
                 with tf.control_dependencies([self._raise_if_error(plan, header[0])]):
@@ -272,9 +266,45 @@ class _Maker:
         return tf.raw_ops.Assert(condition=tf.equal(before + after, ""), data=[before + number + after])
 
 
+def _is_numeric(dtype: tf.DType) -> bool:
+    return dtype not in (tf.string, tf.variant, tf.resource)
+
+
+def _stream_start() -> tf.Tensor:
+    """As with TensorFlow's own seeded ops, each place that calls the function goes through the same numbers."""
+    return tf.raw_ops.RandomUniformInt(
+        shape=tf.constant([], tf.int32), minval=np.int64(0), maxval=np.int64(2**62), seed=1, seed2=1
+    )
+
+
+def _finish(
+    results: Sequence[Result], outputs: list[tf.Tensor], header: list[tf.Tensor], inputs: list[tf.Tensor]
+) -> list[tf.Tensor]:
+    """`Operands::finish` as ops of a graph, for results that are tensors or variables."""
+    values, outputs_left, numbers_left = [], iter(outputs[1:]), iter(header[1:])
+    for result in results:
+        own = list(itertools.islice(outputs_left, result.outputs))
+        numbers = list(itertools.islice(numbers_left, result.numbers))
+        if result.kind == ResultKind.INCREMENT:
+            for increment in own:
+                tf.raw_ops.AssignAddVariableOp(resource=inputs[result.argument], value=increment)
+        elif result.kind == ResultKind.PATCH:
+            places = tf.where(own[1])
+            updates = tf.gather_nd(own[0], places)
+            tf.raw_ops.ResourceScatterNdUpdate(ref=inputs[result.argument], indices=places, updates=updates)
+        else:
+            value = tf.slice(own[0], [0] * len(numbers), numbers) if numbers else own[0]
+            if result.kind == ResultKind.TENSOR:
+                values.append(value)
+            else:
+                tf.raw_ops.AssignVariableOp(resource=inputs[result.argument], value=value)
+    return values
+
+
 def _call(plan: Plan, tensors: list[tf.Tensor]) -> list[tf.Tensor]:
-    ops.get_default_graph()._add_function_recursive(plan.function)
-    definition = plan.function.cached_definition
+    function = plan.function()
+    ops.get_default_graph()._add_function_recursive(function)
+    definition = function.cached_definition
     types = [output.type for output in definition.signature.output_arg]
     call = atomic_function.partitioned_call_op(
         plan.name, tensors, False, types, xla_compile_attr=definition.attr["_XlaMustCompile"]

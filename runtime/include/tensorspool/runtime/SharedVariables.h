@@ -14,7 +14,7 @@ public:
   explicit SharedVariables(Host& host) : host_(host) {}
 
   /// The argument to pass for the host's handle. Handles of one `identity` share a view.
-  Tensor add(Tensor handle, const void* identity, const TensorType& type, bool mayBeWritten,
+  Tensor add(Tensor handle, uint64_t identity, const TensorType& type, bool mayBeWritten,
              VariableHabits& habits);
   /// Waits until no other call updates those that this one may. The turn ends early if the call has to wait
   /// for another thread.

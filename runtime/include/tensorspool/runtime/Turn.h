@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 #include <vector>
 
 namespace tensorspool::runtime {
@@ -13,12 +14,12 @@ public:
   ~Turn() { giveUp(); }
 
   /// Takes all at once, so that two calls cannot each hold a part. Throws Cancelled once `interrupt` is true.
-  void take(std::vector<const void*> variables, const std::atomic<bool>& interrupt);
+  void take(std::vector<uint64_t> variables, const std::atomic<bool>& interrupt);
   void giveUp();
   bool isHeld() const { return !variables_.empty(); }
 
 private:
-  std::vector<const void*> variables_;
+  std::vector<uint64_t> variables_;
 };
 
 } // namespace tensorspool::runtime

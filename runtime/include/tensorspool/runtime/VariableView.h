@@ -94,7 +94,7 @@ private:
   Shape declared_;
   VariableHabits& habits_;
   Ref<Variable> local_ = make<Variable>();
-  const void* identity_ = nullptr;
+  uint64_t identity_ = 0;
   bool mayBeWritten_ = false;
 
   bool isLoaded_ = false;
