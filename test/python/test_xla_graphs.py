@@ -126,7 +126,8 @@ def test_that_op_runs_in_another_process_on_one_thread(tmp_path):
         tensorspool.function(lambda: None)
         tf.config.threading.set_inter_op_parallelism_threads(1)
         with tf.Graph().as_default():
-            tf.import_graph_def(tf.compat.v1.GraphDef.FromString(pathlib.Path(sys.argv[1]).read_bytes()), name="")
+            graph = tf.compat.v1.GraphDef.FromString(pathlib.Path(sys.argv[1]).read_bytes())
+            tf.import_graph_def(graph, name="")
             with tf.compat.v1.Session() as session:
                 print(session.run("y:0", {"x:0": np.ones(100)})[-1])
     """
@@ -150,9 +151,11 @@ def test_two_handles_of_one_variable(backend):
 
         @jit
         def update():
-            with tf.control_dependencies([one.assign(other + 1.0)]):
-                with tf.control_dependencies([other.assign(other * 10.0)]):
-                    return one + 0.0
+            with (
+                tf.control_dependencies([one.assign(other + 1.0)]),
+                tf.control_dependencies([other.assign(other * 10.0)]),
+            ):
+                return one + 0.0
 
         return update(), one.numpy()
 

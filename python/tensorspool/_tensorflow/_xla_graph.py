@@ -271,7 +271,7 @@ def _is_numeric(dtype: tf.DType) -> bool:
 
 
 def _stream_start() -> tf.Tensor:
-    """As with TensorFlow's own seeded ops, each place that calls the function goes through the same numbers."""
+    """As with TensorFlow's own seeded ops, each place that calls the function gets the same numbers."""
     return tf.raw_ops.RandomUniformInt(
         shape=tf.constant([], tf.int32), minval=np.int64(0), maxval=np.int64(2**62), seed=1, seed2=1
     )
