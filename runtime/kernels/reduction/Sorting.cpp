@@ -9,9 +9,9 @@ namespace tensorspool::runtime {
 namespace {
 
 /// An element of a row, whose place in any type's order is an unsigned key.
+template <class Key>
 struct Ranked {
-  uint64_t key;
-  int64_t index;
+  Key key, index;
 
   /// Greater elements come first, and equal ones stay in order.
   bool operator<(const Ranked& other) const {
@@ -19,29 +19,37 @@ struct Ranked {
   }
 };
 
-/// NaN, to which TensorFlow gives no steady place, is below every number.
 template <class T>
-uint64_t keyOf(T value) {
-  constexpr uint64_t kSign = uint64_t{1} << 63;
+using KeyFor = std::conditional_t<sizeof(T) <= 4, uint32_t, uint64_t>;
+
+/// NaN, to which TensorFlow gives no steady place, is below every number.
+template <class T, class Key = KeyFor<T>>
+Ranked<Key> ranked(T value, int64_t index) {
+  constexpr Key kSign = Key{1} << (8 * sizeof(Key) - 1);
+  Key key;
   if constexpr (std::is_floating_point_v<T>) {
-    auto bits = std::bit_cast<uint64_t>(static_cast<double>(value) + 0.0);
-    return std::isnan(value) ? 0 : bits & kSign ? ~bits : bits | kSign;
+    auto bits = std::bit_cast<Key>(value + T(0));
+    key = std::isnan(value) ? 0 : bits & kSign ? ~bits : bits | kSign;
   } else {
-    return std::is_signed_v<T> ? static_cast<uint64_t>(value) ^ kSign : value;
+    key = std::is_signed_v<T> ? static_cast<Key>(value) ^ kSign : value;
   }
+  return {key, static_cast<Key>(index)};
 }
 
 /// Sorts by the three leading digits in which the keys differ, and then whatever those leave equal.
-void sortByDigits(std::span<Ranked> row) {
+template <class Ranked>
+void sortByDigits(std::span<Ranked> row, bool isInOrderOfIndex) {
   constexpr int kDigits = 3;
-  auto [least, most] = std::ranges::minmax(row, {}, &Ranked::key);
-  int bits = row.size() < 4096 ? 8 : 11;
-  int skipped = std::max(0, static_cast<int>(std::bit_width(most.key - least.key)) - kDigits * bits);
-  auto leading = [=, top = most.key](const Ranked& item) { return (top - item.key) >> skipped; };
+  auto least = row[0].key, top = least;
+  for (const Ranked& item : row)
+    least = std::min(least, item.key), top = std::max(top, item.key);
+  int bits = row.size() < 2048 ? 8 : 11;
+  int skipped = std::max(0, static_cast<int>(std::bit_width(top - least)) - kDigits * bits);
+  auto leading = [=](const Ranked& item) { return (top - item.key) >> skipped; };
   auto digitOf = [=](const Ranked& item, int digit) {
     return leading(item) >> digit * bits & ((1 << bits) - 1);
   };
-  Tensor spare(DType::Int64, {std::ssize(row), 2}),
+  Tensor spare(DType::UInt8, {std::ssize(row), sizeof(Ranked)}),
       tallies = Tensor::zeros(DType::Int64, {kDigits, 1 << bits});
   auto* places = tallies.data<int64_t>();
   for (const Ranked& item : row)
@@ -54,6 +62,8 @@ void sortByDigits(std::span<Ranked> row) {
       to[places[digitOf(item, digit)]++] = item;
   }
   std::ranges::copy(from, row.begin());
+  if (skipped == 0 && isInOrderOfIndex)
+    return;
   for (auto begin = row.begin(), end = begin; begin != row.end(); begin = end) {
     end = std::find_if(begin + 1, row.end(),
                        [&](const Ranked& item) { return leading(item) != leading(*begin); });
@@ -62,27 +72,28 @@ void sortByDigits(std::span<Ranked> row) {
   }
 }
 
+template <class Ranked>
 void sortGreatest(std::span<Ranked> row, int64_t count) {
   constexpr int64_t kMany = 100;
   if (count >= kMany && count > std::ssize(row) / 4)
-    return sortByDigits(row);
+    return sortByDigits(row, true);
   std::nth_element(row.begin(), row.begin() + count, row.end());
-  count >= kMany ? sortByDigits(row.first(count)) : std::sort(row.begin(), row.begin() + count);
+  count >= kMany ? sortByDigits(row.first(count), false) : std::sort(row.begin(), row.begin() + count);
 }
 
 /// Leaves the `count` greatest elements, in order, at the start of `ranks`.
-template <class T>
+template <class T, class Ranked>
 void rankGreatest(const T* row, int64_t length, int64_t count, Ranked* ranks) {
   constexpr int64_t kFew = 32; // So few are kept in order as they are met. Most elements then fail one test.
   int64_t first = count <= kFew ? count : length;
   for (int64_t index = 0; index < first; ++index)
-    ranks[index] = {keyOf(row[index]), index};
-  sortGreatest({ranks, static_cast<size_t>(first)}, count);
+    ranks[index] = ranked(row[index], index);
+  sortGreatest(std::span(ranks, first), count);
   T least = row[ranks[count - 1].index];
   for (int64_t index = first; index < length; ++index) {
     if (row[index] <= least || std::isnan(row[index]))
       continue;
-    Ranked next{keyOf(row[index]), index};
+    Ranked next = ranked(row[index], index);
     int64_t place = count - 1;
     for (; place > 0 && next < ranks[place - 1]; --place)
       ranks[place] = ranks[place - 1];
@@ -95,14 +106,17 @@ void rankGreatest(const T* row, int64_t length, int64_t count, Ranked* ranks) {
 template <class Use>
 void forEachRanking(const Tensor& input, int64_t count, const Use& use) {
   int64_t length = input.dim(input.rank() - 1);
+  if (count > 0 && input.size() > 0 && length > UINT32_MAX)
+    fail(Code::Unimplemented, "A row of ", length, " elements is too long to rank");
   if (count > 0)
     dispatch<kWideReals>(input.dtype(), [&]<class T>() {
+      using Rank = Ranked<KeyFor<T>>;
       parallelFor(input.size() / length, 2 * length + 50 * count, [&](int64_t begin, int64_t end) {
-        Tensor ranks(DType::Int64, {length, 2});
+        Tensor ranks(DType::UInt8, {length, sizeof(Rank)});
         for (int64_t index = begin; index < end; ++index) {
           const T* row = input.data<T>() + index * length;
-          rankGreatest(row, length, count, ranks.data<Ranked>());
-          use(index, row, ranks.data<Ranked>());
+          rankGreatest(row, length, count, ranks.data<Rank>());
+          use(index, row, ranks.data<Rank>());
         }
       });
     });
@@ -118,7 +132,7 @@ void topK(KernelCall& call) {
   require(input.dim(last) >= k, "input must have at least k columns. Had ", input.dim(last), ", needed ", k);
   Shape shape = input.shape().slice(0, last).append(k);
   Tensor &values = call.output(0, shape), indices(DType::Int64, shape);
-  forEachRanking(input, k, [&]<class T>(int64_t index, const T* row, const Ranked* ranks) {
+  forEachRanking(input, k, [&]<class T>(int64_t index, const T* row, const auto* ranks) {
     for (int64_t place = 0; place < k; ++place) {
       numbers<T>(values)[index * k + place] = row[ranks[place].index];
       indices.data<int64_t>()[index * k + place] = ranks[place].index;
@@ -136,7 +150,7 @@ void nthElement(KernelCall& call) {
   require(length > n, "Input must have last dimension > n = ", n);
   int64_t place = call.attribute<bool>("reverse") ? n : length - 1 - n;
   Tensor& values = call.output(0, input.shape().slice(0, input.rank() - 1));
-  forEachRanking(input, place + 1, [&]<class T>(int64_t index, const T* row, const Ranked* ranks) {
+  forEachRanking(input, place + 1, [&]<class T>(int64_t index, const T* row, const auto* ranks) {
     numbers<T>(values)[index] = row[ranks[place].index];
   });
 }
