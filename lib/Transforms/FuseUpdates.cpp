@@ -40,18 +40,29 @@ Value addToSlot(TfBuilder& builder, Value sum, Operation* write) {
                       write->getAttrs());
 }
 
-Value addUpdate(TfBuilder& builder, Value sum, Operation* update) {
+Value addSegments(TfBuilder& builder, Value sum, Operation* term) {
+  SmallVector<Value> operands;
+  std::string steps;
+  for (; !is(term, Op::UnsortedSegmentSum); term = term->getOperand(0).getDefiningOp()) {
+    steps.insert(0, is(term, Op::Transpose) ? "t" : "r");
+    operands.insert(operands.begin(), term->getOperand(1));
+  }
+  operands.insert(operands.begin(), {sum, term->getOperand(0), term->getOperand(1), term->getOperand(2)});
+  return builder.make(Op::AddSegments, dtypeOf(sum), operands, {{"steps", builder.getStringAttr(steps)}});
+}
 
+Value addUpdate(TfBuilder& builder, Value sum, Operation* update) {
+  if (is(update, Op::UnsortedSegmentSum, Op::Reshape, Op::Transpose))
+    return addSegments(builder, sum, update);
   if (is(update, Op::StridedSliceGrad))
     return addToSlice(builder, sum, update);
   if (is(update, Op::TensorListSetItem))
     return addToSlot(builder, sum, update);
   SmallVector<Value> operands{sum};
   llvm::append_range(operands, update->getOperands());
-  Op fused = is(update, Op::ScatterNd)            ? Op::AddScattered
-             : is(update, Op::UnsortedSegmentSum) ? Op::AddSegments
-             : is(update, Op::Pad)                ? Op::AddPadded
-                                                  : Op::AddToSlots;
+  Op fused = is(update, Op::ScatterNd) ? Op::AddScattered
+             : is(update, Op::Pad)     ? Op::AddPadded
+                                       : Op::AddToSlots;
   return builder.make(fused, dtypeOf(sum), operands, update->getAttrs());
 }
 
@@ -103,7 +114,6 @@ struct Absorbed {
 
 /// TensorFlow may still ask a term for its shape, which is the term's first operand or the shape of that.
 void answerShapes(Operation* term) {
-
   for (Operation* user : llvm::to_vector(term->getUsers())) {
     if (!is(user, Op::Shape))
       continue;

@@ -115,9 +115,12 @@ Operation* sparseUpdate(Value value) {
                    !boolAttribute(op, "resize_if_index_out_of_bounds")
                ? op
                : nullptr;
-  // Halves must not be rounded at each row.
-  if (is(op, Op::UnsortedSegmentSum, Op::ScatterNd))
-    return isLarge(value) && sizeOf(dtypeOf(value)) >= 4 ? op : nullptr;
+  if (is(op, Op::Reshape, Op::Transpose)) // The gradient of a gather along another axis, or in batches.
+    return is(sparseUpdate(op->getOperand(0)), Op::UnsortedSegmentSum, Op::Reshape, Op::Transpose) ? op
+                                                                                                   : nullptr;
+  // A scatter would round halves at each row.
+  if (is(op, Op::UnsortedSegmentSum) || (is(op, Op::ScatterNd) && sizeOf(dtypeOf(value)) >= 4))
+    return isLarge(value) ? op : nullptr;
   return is(op, Op::StridedSliceGrad) || (is(op, Op::Pad) && isLarge(value)) ? op : nullptr;
 }
 

@@ -242,8 +242,9 @@ class Tiles {
 #pragma clang loop unroll(disable)
       for (int64_t p = 0; p < k; ++p) {
         const Narrow* row = b + p * bRow + j;
-        unrolled<(Vectors * kLanes * sizeof(Narrow) + 63) / 64>(
-            [&](int line) { __builtin_prefetch(row + k * bRow + line * 64 / sizeof(Narrow), 0, 2); });
+        constexpr int kPerLine = 64 / sizeof(Narrow);
+        unrolled<(Vectors * kLanes + kPerLine - 1) / kPerLine>(
+            [&](int line) { __builtin_prefetch(row + k * bRow + line * kPerLine, 0, 2); });
         unrolled<Vectors>([&](int v) {
           Vector wide = loadWidened(row + v * kLanes);
           unrolled<Rows>([&](int i) { sums[i][v] += a.data[i * a.rowStride + p * a.columnStride] * wide; });

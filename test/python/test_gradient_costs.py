@@ -69,6 +69,19 @@ def gathers_and_slices_beside_continue(x):
 
 
 @loop
+def gathers_along_other_axes_and_in_batches(x):
+    batched = tf.transpose(tf.reshape(x, [-1, 4, WIDTH // 4]), [1, 0, 2])
+    columns, state = tf.transpose(x), tf.zeros_like(x[0])
+    for i in tf.range(tf.shape(x)[0]):
+        if i % 3 != 0:
+            state += tf.reshape(tf.gather(batched, i, axis=1), [WIDTH])
+        own = tf.gather(batched, tf.stack([i, i // 2, i // 3, i]), batch_dims=1)
+        state += tf.reshape(own, [WIDTH]) * tf.reduce_sum(tf.gather(columns, [i, i // 2], axis=-1), 1)
+        state = tf.tanh(state)
+    return state
+
+
+@loop
 def windows_in_a_branch(x):
     state = tf.zeros_like(x[0])
     for i in tf.range(tf.shape(x)[0] - 2):
@@ -173,6 +186,17 @@ def test_the_same_for_static_shapes():
 @pytest.mark.parametrize("fn", [write_before_break, array_gathers_and_scatters])
 def test_the_same_for_second_derivatives(fn):
     check_growth(fn, second_order)
+
+
+def test_the_same_for_gathers_of_16_bit_floats():
+    def gathers(x):
+        halves, total = tf.cast(x, tf.bfloat16), tf.zeros_like(x[0])
+        for i in tf.range(tf.shape(x)[0]):
+            if i % 2 == 0:
+                total += tf.reduce_sum(tf.cast(tf.gather(halves, [i, i + 1, i]), tf.float32), 0)
+        return tf.sqrt(tf.abs(total))
+
+    check_growth(gathers, inside)
 
 
 def test_a_sum_that_skips_zeros_still_refuses_another_shape():

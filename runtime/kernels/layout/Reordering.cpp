@@ -1,5 +1,6 @@
 // Ops that permute or repeat the elements of a tensor.
 #include "Families.h"
+#include "Layouts.h"
 #include "common/Copy.h"
 #include "common/Inputs.h"
 #include "elementwise/Arithmetic.h"
@@ -7,25 +8,12 @@
 namespace tensorspool::runtime {
 namespace {
 
-Shape orderIn(const KernelCall& call) {
-  const Tensor& input = call.input(0);
-  Shape order = vectorIn(call.input(1), "perm");
-  require(order.rank() == input.rank(), "transpose expects a vector of size ", input.rank(),
-          ". But input(1) is a vector of size ", order.rank());
-  uint32_t seen = 0;
-  for (int axis = 0; axis < order.rank(); ++axis) {
-    order[axis] = axisWithin(order[axis], input.rank(), "each axis of perm");
-    seen |= 1U << order[axis];
-  }
-  for (int axis = 0; axis < order.rank(); ++axis)
-    require(seen >> axis & 1, axis, " is missing from ", order, ".");
-  return order;
+void transpose(KernelCall& call) {
+  call.setOutput(0, transposed(call.input(0), orderIn(call.input(1), call.input(0).rank())));
 }
 
-void transpose(KernelCall& call) { call.setOutput(0, transposed(call.input(0), orderIn(call))); }
-
 void conjugateTranspose(KernelCall& call) {
-  call.setOutput(0, conjugated(transposed(call.input(0), orderIn(call))));
+  call.setOutput(0, conjugated(transposed(call.input(0), orderIn(call.input(1), call.input(0).rank()))));
 }
 
 void invertPermutation(KernelCall& call) {

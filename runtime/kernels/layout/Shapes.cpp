@@ -1,5 +1,6 @@
 // Ops that report a shape, compute with shapes, or give the same elements another shape.
 #include "Families.h"
+#include "Layouts.h"
 #include "common/Copy.h"
 #include "common/Inputs.h"
 
@@ -19,36 +20,7 @@ void forwardAs(KernelCall& call, const Shape& shape) { call.setOutput(0, call.ta
 
 void forward(KernelCall& call) { call.setOutput(0, call.take(0)); }
 
-void reshape(KernelCall& call) {
-  const Tensor &input = call.input(0), &sizes = call.input(1);
-  Shape shape = sizes.rank() == 0 ? Shape{sizes.integer()} : vectorIn(sizes, "sizes input");
-  int unknown = -1;
-  int64_t product = 1;
-  bool hasZero = false;
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    require(shape[axis] >= -1, "Size ", axis, " must be non-negative, not ", shape[axis]);
-    if (shape[axis] == -1) {
-      require(unknown == -1, "Only one input size may be -1, not both ", unknown, " and ", axis);
-      unknown = axis;
-    } else if (shape[axis] == 0) {
-      hasZero = true;
-    } else {
-      product = multiplyDims(product, shape[axis]);
-    }
-  }
-  if (unknown != -1) {
-    // Zeros on both sides cancel, and the other dimensions decide.
-    int64_t count = 1;
-    for (int64_t dim : input.shape())
-      count = multiplyDims(count, dim == 0 && hasZero ? 1 : dim);
-    require(count % product == 0 || (hasZero && input.size() == 0), "Input to reshape is a tensor with ",
-            count, " values, but the requested shape requires a multiple of ", product);
-    shape[unknown] = count / product;
-  }
-  require(shape.size() == input.size(), "Input to reshape is a tensor with ", input.size(),
-          " values, but the requested shape has ", shape.size());
-  forwardAs(call, shape);
-}
+void reshape(KernelCall& call) { forwardAs(call, reshaped(call.input(0).shape(), call.input(1))); }
 
 void expandDims(KernelCall& call) {
   const Shape& shape = call.input(0).shape();

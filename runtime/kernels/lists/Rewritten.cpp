@@ -1,9 +1,14 @@
 // Ops that TensorFlow lacks, which the compiler's transforms put in place of its own.
 #include "Families.h"
 #include "ListInputs.h"
+#include "common/Copy.h"
+#include "common/Dispatch.h"
 #include "elementwise/Arithmetic.h"
 #include "indexing/Update.h"
+#include "layout/Layouts.h"
 
+#include <numeric>
+#include <unordered_map>
 #include <unordered_set>
 
 namespace tensorspool::runtime {
@@ -58,26 +63,83 @@ void addScattered(KernelCall& call) {
   findKernel("TensorScatterAdd")->run(call);
 }
 
-/// The first input plus the UnsortedSegmentSum of the others, in place.
+/// Where the elements of a tensor end up after some reshapes and transposes.
+struct Rearrangement {
+  void transpose(const Shape& order) {
+    Shape moved, strides = shape;
+    for (int64_t axis : order)
+      moved.append(shape[axis]);
+    int unmoved = order.rank();
+    while (unmoved > 0 && order[unmoved - 1] == unmoved - 1)
+      --unmoved;
+    for (int axis = 0; axis < order.rank(); ++axis)
+      strides[order[axis]] = moved.from(axis + 1).size();
+    run = std::gcd(run, shape.from(unmoved).size());
+    moves.emplace_back(std::exchange(shape, moved), strides);
+  }
+
+  int64_t placeOf(int64_t element) const {
+    for (const auto& [dims, strides] : moves) {
+      int64_t rest = std::exchange(element, 0);
+      for (int axis = dims.rank() - 1; axis >= 0; rest /= dims[axis--])
+        element += rest % dims[axis] * strides[axis];
+    }
+    return element;
+  }
+
+  Shape shape;
+  /// So many elements, from each multiple of this, stay side by side.
+  int64_t run;
+  /// The shape before each transpose, and the stride that each of its axes gets.
+  std::vector<std::pair<Shape, Shape>> moves;
+};
+
+/// Adds up the rows of equal id, so that a sum of 16-bit floats is rounded only once for each.
+void mergeRepeats(std::vector<int64_t>& ids, Tensor& rows, int64_t size) {
+  std::unordered_map<int64_t, int64_t> places;
+  Tensor wide = convert(rows, DType::Float32),
+         merged = Tensor::zeros(DType::Float32, {std::ssize(ids), size});
+  RowUpdate add(Update::Add, DType::Float32, size);
+  for (int64_t at = 0; at < std::ssize(ids); ++at) {
+    auto [first, isNew] = places.try_emplace(ids[at], at);
+    add(merged.data(), first->second, wide.data(), at);
+    ids[at] = isNew ? ids[at] : -1;
+  }
+  rows = convert(std::move(merged), rows.dtype());
+}
+
+/// The first input plus the UnsortedSegmentSum of the next three, rearranged as the rest say, in place.
 void addSegments(KernelCall& call) {
-  const Tensor& rows = call.input(1);
+  const Tensor& given = call.input(1);
+  Tensor rows(given.dtype(), given.shape(), {}, given.data()); // Borrowed, where a copy might allocate.
   const Shape& positions = call.input(2).shape();
   int64_t count = scalarIn(call.input(3), "num_segments");
   requireType(rows, call.input(0).dtype(), "data");
   require(positions.rank() <= rows.rank() && rows.shape().slice(0, positions.rank()) == positions,
           "data.shape = ", rows.shape(), " does not start with segment_ids.shape = ", positions);
   Shape row = rows.shape().from(positions.rank());
-  requireSameShape(call.input(0).shape(), Shape{count}.append(row));
-  Integers ids(call.input(2));
-  RowUpdate add(Update::Add, rows.dtype(), row.size());
+  require(count >= 0, "Input num_segments == ", count, " must not be negative.");
+  int64_t size = row.size();
+  Rearrangement term{Shape{count}.append(row), size};
+  for (int index = 4; index < call.inputCount(); ++index)
+    if (call.attribute<std::string>("steps").at(index - 4) == 't')
+      term.transpose(orderIn(call.input(index), term.shape.rank()));
+    else
+      term.shape = reshaped(term.shape, call.input(index));
+  requireSameShape(call.input(0).shape(), term.shape);
+  std::vector<int64_t> ids = call.input(2).integers();
+  if (contains(kHalves, rows.dtype()) && ids.size() > 1)
+    mergeRepeats(ids, rows, size);
+  int64_t run = term.run;
+  RowUpdate add(Update::Add, rows.dtype(), run);
   Tensor& sum = call.setOutput(0, call.take(0));
   sum.makeWritable();
-  for (int64_t at = 0; rows.size() > 0 && at < ids.size(); ++at) {
+  for (int64_t at = 0; rows.size() > 0 && at < std::ssize(ids); ++at) {
     if (ids[at] >= count)
       fail(Code::InvalidArgument, "segment_ids", positionIn(positions, at), " = ", ids[at],
            " is out of range [0, ", count, ")");
-    if (ids[at] >= 0)
-      add(sum.data(), ids[at], rows.data(), at);
+    for (int64_t first = 0; ids[at] >= 0 && first < size; first += run)
+      add(sum.data(), term.placeOf(ids[at] * size + first) / run, rows.data(), (at * size + first) / run);
   }
 }
 

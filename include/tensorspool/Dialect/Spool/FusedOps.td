@@ -7,8 +7,14 @@ def Spool_AddScatteredOp : Spool_KernelOp<"add_scattered",
 }
 
 def Spool_AddSegmentsOp : Spool_KernelOp<"add_segments",
-    (ins AnyTensor:$sum, AnyTensor:$rows, Spool_Integers:$ids, Spool_Integers:$count), (outs AnyTensor:$next)> {
-  let summary = "`sum` plus the `UnsortedSegmentSum` of the other operands, at the cost of the rows";
+    (ins AnyTensor:$sum, AnyTensor:$rows, Spool_Integers:$ids, Spool_Integers:$count,
+     Variadic<Spool_Integers>:$layouts),
+    (outs AnyTensor:$next)> {
+  let summary = "`sum` plus the `UnsortedSegmentSum` of the next three operands, at the cost of the rows";
+  let description = [{
+    The term is first given each of the `layouts` in turn: by `Transpose` where the string attribute `steps`
+    has a "t", and by `Reshape` where it has an "r".
+  }];
 }
 
 def Spool_AddPaddedOp : Spool_KernelOp<"add_padded",
