@@ -16,16 +16,6 @@ constexpr int64_t kMostIntegers = 32;
 /// A loop can nest a list in itself without end.
 constexpr int kDeepestNesting = 8;
 
-Shape commonShape(const Shape& a, const Shape& b) {
-  if (a.rank() != b.rank())
-    return Shape::unranked();
-  Shape shape = a;
-  for (int axis = 0; axis < a.rank(); ++axis)
-    if (a[axis] != b[axis])
-      shape[axis] = -1;
-  return shape;
-}
-
 bool sameValue(const Tensor& a, const Tensor& b) {
   if (a.dtype() != b.dtype() || a.shape() != b.shape())
     return false;
@@ -35,6 +25,16 @@ bool sameValue(const Tensor& a, const Tensor& b) {
 int nesting(const Fact& fact) { return fact.contents ? 1 + nesting(fact.contents->item) : 0; }
 
 } // namespace
+
+Shape commonShape(const Shape& a, const Shape& b) {
+  if (a.rank() != b.rank())
+    return Shape::unranked();
+  Shape shape = a;
+  for (int axis = 0; axis < a.rank(); ++axis)
+    if (a[axis] != b[axis])
+      shape[axis] = -1;
+  return shape;
+}
 
 Fact Fact::ofShape(const Shape& shape) { return {.reached = true, .shape = shape}; }
 

@@ -28,7 +28,7 @@ Fact readFact(const Inference& at, const Fact& item) {
     return Fact::ofShape(joined({elementCount(at.shape(1))}, item.shape));
   if (!is(at.op, Op::TensorArrayConcatV3))
     return item;
-  Shape row = tf::siteOf(at.op).attributes.getOr("element_shape_except0", Shape::unranked());
+  Shape row = shapeAttribute(at.op, "element_shape_except0");
   return Fact::ofShape(row.isFull() ? joined({-1}, row) : withFirstUnknown(item.shape));
 }
 
@@ -40,11 +40,8 @@ Handles::Handles(func::FuncOp function) {
 }
 
 void Handles::add(Operation* creator) {
-  auto declaredBy = [](Operation* op) {
-    return tf::siteOf(op).attributes.getOr("element_shape", Shape::unranked());
-  };
   // An unset slot reads as zeros, once the array and its gathers have declared a whole shape.
-  std::optional<Shape> declared = declaredBy(creator);
+  std::optional<Shape> declared = shapeAttribute(creator, "element_shape");
   Held held;
   SmallVector<Operation*> ops{creator};
   for (SmallVector<Value> handles{creator->getResult(0)}; !handles.empty();) {
@@ -60,7 +57,7 @@ void Handles::add(Operation* creator) {
       else if (!item && !is(user, Op::StackCloseV2, Op::TensorArrayCloseV3))
         return;
       if (declared && is(user, Op::TensorArrayGatherV3))
-        declared = merge(*declared, declaredBy(user));
+        declared = merge(*declared, shapeAttribute(user, "element_shape"));
     }
   }
   if (!declared || declared->isFull())

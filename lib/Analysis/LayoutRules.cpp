@@ -1,7 +1,6 @@
 // Ops that move elements. Shapes are computed with these, so they also follow the elements of short vectors.
 #include "Rules.h"
 #include "tensorspool/Analysis/Slicing.h"
-#include "tensorspool/Dialect/TF/TFDialect.h"
 
 namespace tensorspool {
 
@@ -263,13 +262,6 @@ void oneHot(Inference& at) {
     at.give(inserted(at.shape(0), *axis, std::max<int64_t>(at.integer(1).value_or(-1), -1)));
 }
 
-Shape shapeAttribute(Inference& at) {
-  auto shape = at.op->getAttrOfType<tf::ShapeAttr>("shape");
-  if (!shape || shape.getUnranked())
-    return Shape::unranked();
-  return tf::shapeOf(mlir::RankedTensorType::get(shape.getDims(), mlir::NoneType::get(shape.getContext())));
-}
-
 } // namespace
 
 void addLayoutRules(Rules& rules) {
@@ -306,7 +298,7 @@ void addLayoutRules(Rules& rules) {
   rules["OneHot"] = oneHot;
   rules["BroadcastTo"] = [](Inference& at) { at.give(at.shapeIn(1)); };
   rules["ScatterNd"] = [](Inference& at) { at.give(at.shapeIn(2)); };
-  rules["EnsureShape"] = [](Inference& at) { at.give(refined(at.shape(0), shapeAttribute(at))); };
+  rules["EnsureShape"] = [](Inference& at) { at.give(refined(at.shape(0), shapeAttribute(at.op, "shape"))); };
   rules["ConcatOffset"] = [](Inference& at) { llvm::fill(at.out, Fact::ofShape(at.shape(1))); };
 }
 

@@ -121,20 +121,16 @@ void inferVariantSum(Inference& at) {
   Fact sum;
   for (const Fact* operand : at.operands)
     sum = sum.join(operand->shapeOnly());
-  // The declared shapes are merged, which the join describes only if it keeps the rank of each.
-  if (sum.contents && llvm::any_of(at.operands, [&](const Fact* operand) {
-        return operand->contents->declaredShape.shape != sum.contents->declaredShape.shape;
-      })) {
-    Contents contents = *sum.contents;
-    contents.declaredShape = Fact::unknown();
-    sum = Fact::holding(std::move(contents));
-  }
-  if (sum.contents && at.op->hasAttr(kHollow)) {
-    Contents contents = *sum.contents;
-    contents.mayBeUnset = true;
-    sum = Fact::holding(std::move(contents));
-  }
   at.out[0] = sum;
+  if (!sum.contents)
+    return;
+  Contents contents = *sum.contents;
+  // The declared shapes are merged, which the join describes only if it keeps the rank of each.
+  for (const Fact* operand : at.operands)
+    if (operand->contents->declaredShape.shape != sum.contents->declaredShape.shape)
+      contents.declaredShape = Fact::unknown();
+  contents.mayBeUnset |= at.op->hasAttr(kHollow);
+  at.out[0] = Fact::holding(std::move(contents));
 }
 
 void addListRules(Rules& rules) {

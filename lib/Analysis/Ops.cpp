@@ -35,6 +35,27 @@ SmallVector<Value, 2> carriedInto(Operation* op, unsigned result) {
                                 [&](Region& region) { return region.front().back().getOperand(result); });
 }
 
+SmallVector<Operation*> opsWhere(Operation* root, function_ref<bool(Operation*)> holds) {
+  SmallVector<Operation*> found;
+  root->walk([&](Operation* op) {
+    if (holds(op))
+      found.push_back(op);
+  });
+  return found;
+}
+
+llvm::SetVector<Operation*> functionsReachedFrom(Operation* function, SymbolTable& symbols) {
+  llvm::SetVector<Operation*> functions(llvm::from_range, ArrayRef(function));
+  for (size_t next = 0; next < functions.size(); ++next)
+    functions[next]->walk([&](Operation* op) {
+      op->getAttrDictionary().walk([&](FlatSymbolRefAttr name) {
+        if (Operation* callee = symbols.lookup(name.getAttr()))
+          functions.insert(callee);
+      });
+    });
+  return functions;
+}
+
 Operation* createTf(OpBuilder& builder, Location location, Op op, TypeRange results, ValueRange operands,
                     ArrayRef<NamedAttribute> attributes) {
   return builder.create(location, builder.getStringAttr(liftedName(traitsOf(op).name)), operands, results,
@@ -72,6 +93,10 @@ Integers intsAttribute(Operation* op, StringRef name) {
   return values;
 }
 
+runtime::Shape shapeAttribute(Operation* op, StringRef name) {
+  return tf::siteOf(op).attributes.getOr(name, runtime::Shape::unranked());
+}
+
 runtime::DType itemDType(Operation* maker) {
   auto declared = maker->getAttrOfType<TypeAttr>(is(maker, Family::List)  ? "element_dtype"
                                                  : is(maker, Op::StackV2) ? "elem_type"
@@ -96,10 +121,7 @@ std::optional<Integers> constantIntegers(Value value) {
   DenseElementsAttr elements = constantOf(value);
   if (!elements || !runtime::isSigned(dtypeOf(value)))
     return std::nullopt;
-  Integers values;
-  for (const APInt& number : elements.getValues<APInt>())
-    values.push_back(number.getSExtValue());
-  return values;
+  return llvm::map_to_vector<4>(elements.getValues<APInt>(), std::mem_fn(&APInt::getSExtValue));
 }
 
 std::optional<int> normalAxis(int64_t axis, int rank) {

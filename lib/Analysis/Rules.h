@@ -42,7 +42,5 @@ runtime::Shape broadcastShapes(const runtime::Shape& a, const runtime::Shape& b)
 runtime::Shape refined(const runtime::Shape& a, const runtime::Shape& b);
 /// The dimensions of one shape and then of the other.
 runtime::Shape joined(const runtime::Shape& a, const runtime::Shape& b);
-/// The product, or -1 where it is unknown or too large.
-int64_t elementCount(const runtime::Shape& shape);
 
 } // namespace tensorspool

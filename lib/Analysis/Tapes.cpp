@@ -64,14 +64,8 @@ int64_t gradientMemoryOf(Operation* op) {
 }
 
 std::optional<int64_t> staticBytes(Value value) {
-  runtime::Shape shape = shapeOf(value);
-  if (!shape.isFull() || holdsObjects(dtypeOf(value)))
-    return std::nullopt;
-  int64_t bytes = sizeOf(dtypeOf(value));
-  for (int64_t dim : shape)
-    if (llvm::MulOverflow(bytes, dim, bytes))
-      return std::nullopt;
-  return bytes;
+  int64_t bytes = elementCount({elementCount(shapeOf(value)), sizeOf(dtypeOf(value))});
+  return bytes < 0 || holdsObjects(dtypeOf(value)) ? std::nullopt : std::optional(bytes);
 }
 
 SmallVector<LoopTape> tapesOf(scf::WhileOp loop) {

@@ -47,8 +47,7 @@ std::optional<SmallVector<int64_t>> constantIntegers(Value value) {
   if (!elements || elements.size() > kLongestConstant ||
       !(elements.getElementType().isInteger(32) || elements.getElementType().isInteger(64)))
     return std::nullopt;
-  return llvm::to_vector(
-      llvm::map_range(elements, [](const APInt& number) { return number.getSExtValue(); }));
+  return llvm::map_to_vector(elements, std::mem_fn(&APInt::getSExtValue));
 }
 
 std::optional<int64_t> constantInteger(Value value) {

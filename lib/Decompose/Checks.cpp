@@ -62,8 +62,6 @@ void ElementShape::learn(Attribute shape) {
     learn(known.getDims());
 }
 
-void ElementShape::learnFromHandle(Value handle) { learn(subtypeOf(handle)); }
-
 RankedTensorType ElementShape::type(Type dtype) const {
   bool known = shape_ && ShapedType::isStaticShape(*shape_) && dtype && TensorType::isValidElementType(dtype);
   return known ? RankedTensorType::get(*shape_, dtype) : nullptr;

@@ -23,8 +23,6 @@ public:
   void learnFromRows(mlir::TensorType rows);
   /// From a tf::ShapeAttr; anything else says nothing.
   void learn(mlir::Attribute shape);
-  /// From the subtype of a handle.
-  void learnFromHandle(mlir::Value handle);
   /// Null unless every dimension is known.
   mlir::RankedTensorType type(mlir::Type dtype) const;
 

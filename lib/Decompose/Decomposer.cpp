@@ -1,5 +1,6 @@
 #include "tensorspool/Decompose/Decomposer.h"
 
+#include "Checks.h"
 #include "FunctionVersions.h"
 #include "HandleUses.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
@@ -77,6 +78,13 @@ void Decomposer::replace(Value old, Value replacement) {
 LogicalResult Decomposer::retire(Operation* op) {
   retired_.push_back(op);
   return success();
+}
+
+LogicalResult Decomposer::giveTensor(Operation* op, Value tensor, unsigned result) {
+  if (failed(checkFits(op, op->getResult(result).getType(), tensor.getType())))
+    return failure();
+  replace(op->getResult(result), tensor);
+  return result + 1 == op->getNumResults() ? retire(op) : success();
 }
 
 Decomposer::Signature Decomposer::signatureOf(ValueRange values) const {

@@ -66,13 +66,9 @@ private:
 
 } // namespace
 
-SmallVector<Operation*> usersOf(Value handle) {
-  return usersOf(handle, handle.getParentRegion()->getParentOp());
-}
-
 SmallVector<Operation*> usersOf(Value handle, Operation* within) {
   UserSearch search(handle);
-  search.search(within);
+  search.search(within ? within : handle.getParentRegion()->getParentOp());
   return std::move(search.users);
 }
 

@@ -8,9 +8,7 @@ namespace tensorspool::decompose {
 inline constexpr size_t kDeepestCall = 256;
 
 /// The ops that have the handle as their first operand, in program order. The handle is followed through
-/// identities, into callees and out of them.
-llvm::SmallVector<mlir::Operation*> usersOf(mlir::Value handle);
-/// The same, but only those in the callees and regions of one op.
-llvm::SmallVector<mlir::Operation*> usersOf(mlir::Value handle, mlir::Operation* within);
+/// identities, into callees and out of them. With `within`, only those in the callees and regions of that op.
+llvm::SmallVector<mlir::Operation*> usersOf(mlir::Value handle, mlir::Operation* within = nullptr);
 
 } // namespace tensorspool::decompose

@@ -40,10 +40,7 @@ private:
       element = b.element(buffer, size);
     }
     b.assign(sizeVariable, size);
-    if (failed(checkFits(op, op->getResult(0).getType(), element.getType())))
-      return failure();
-    replace(op->getResult(0), element);
-    return retire(op);
+    return giveTensor(op, element);
   }
 
   LogicalResult create(Operation* op, BufferBuilder& b) {

@@ -70,7 +70,7 @@ ElementShape elementShapeOf(Operation* array) {
         shape.learn(withRows(joined, lengths->front()));
     }
   }
-  shape.learnFromHandle(array->getResult(0));
+  shape.learn(subtypeOf(array->getResult(0)));
   return shape;
 }
 
@@ -147,13 +147,6 @@ private:
     if (!array.gradient(source))
       array.addGradient(source, zeroedVariable(b, array.buffer()));
     return array.gradient(source);
-  }
-
-  LogicalResult giveTensor(Operation* op, Value tensor, unsigned result = 0) {
-    if (failed(checkFits(op, op->getResult(result).getType(), tensor.getType())))
-      return failure();
-    replace(op->getResult(result), tensor);
-    return result + 1 == op->getNumResults() ? retire(op) : success();
   }
 
   /// The flow only orders ops, which the variable now does, so it passes through.

@@ -76,17 +76,9 @@ private:
     return retire(op);
   }
 
-  LogicalResult giveTensor(Operation* op, Value tensor) {
-    Value result = op->getResults().back();
-    if (failed(checkFits(op, result.getType(), tensor.getType())))
-      return failure();
-    replace(result, tensor);
-    return retire(op);
-  }
-
   LogicalResult create(Operation* op, BufferBuilder& b, bool fixed) {
     ElementShape shape;
-    shape.learnFromHandle(op->getResult(0));
+    shape.learn(subtypeOf(op->getResult(0)));
     TensorType shapeType = typeOf(op->getOperand(0));
     if (auto dims = constantIntegers(op->getOperand(0));
         dims && shapeType.hasRank() && shapeType.getRank() == 1)
@@ -129,7 +121,7 @@ private:
     Value buffer = b.value("Identity", list.buffer.getType(), list.buffer);
     Value size = b.value("Sub", list.size.getType(), {list.size, b.vector({1})});
     define(op->getResult(0), {{buffer, size}, b.getBoolAttr(false)});
-    return giveTensor(op, b.element(buffer, size));
+    return giveTensor(op, b.element(buffer, size), 1);
   }
 
   LogicalResult get(Operation* op, BufferBuilder& b, List list) {

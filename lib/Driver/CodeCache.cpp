@@ -1,5 +1,6 @@
 // An entry is one file: the format's name and version, a checksum of its key and code, and the code.
 #include "CodeCache.h"
+#include "tensorspool/Driver/Notes.h"
 
 #include <llvm/ADT/ScopeExit.h>
 #include <llvm/ADT/StringExtras.h>
@@ -112,6 +113,14 @@ void CodeCache::keep(StringRef object) const {
                        .Expiration = std::chrono::days(90),
                        .MaxSizePercentageOfAvailableSpace = 0,
                        .MaxSizeBytes = kMostBytes});
+}
+
+std::optional<std::string> findNote(const std::string& subject) {
+  return CodeCache("note " + subject).find();
+}
+
+void keepNote(const std::string& subject, const std::string& text) {
+  CodeCache("note " + subject).keep(text);
 }
 
 } // namespace tensorspool

@@ -84,10 +84,8 @@ void describe(func::FuncOp function, CompileReport& report) {
     report.arguments.push_back(useOf(argument));
   for (Value result : function.front().getTerminator()->getOperands())
     report.resultElements.push_back(elementTypes(result.getType()));
-  function.walk([&](Operation* op) {
-    if (runsOnHost(op))
-      report.hostOps.push_back(tf::siteOf(op).origin);
-  });
+  for (Operation* op : opsWhere(function, runsOnHost))
+    report.hostOps.push_back(tf::siteOf(op).origin);
   DenseSet<Operation*> pushes; // An outer loop's tape may run through inner ones.
   function.walk<WalkOrder::PreOrder>([&](scf::WhileOp loop) { describeTapes(loop, pushes, report); });
   for (const ArrayUse& array : findArrays(function)) {

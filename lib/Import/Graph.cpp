@@ -22,7 +22,7 @@ namespace {
 constexpr int64_t kLastVersionWithoutScalarPlaceholders = 21;
 
 std::vector<Message> shapeList(Message owner, uint32_t field, std::string_view name) {
-  return owner.lookUp(field, name).value_or(Message()).message(AttrValue::list).messages(ListValue::shape);
+  return owner.entry(field, name).message(AttrValue::list).messages(ListValue::shape);
 }
 
 /// A handle's recorded shape may be its variable's, or the [2] of TensorFlow's own arrays and stacks.
@@ -77,7 +77,7 @@ public:
     }
     for (auto [node, definition] :
          llvm::zip(llvm::drop_begin(graph_.nodes, graph_.argumentCount), definitions))
-      located(node, [&] { connect(node, definition); });
+      graph_.located(node, [&] { connect(node, definition); });
     for (StringRef result : results)
       graph_.results.push_back(resolve(result));
     markChecked();
@@ -104,15 +104,6 @@ private:
     }
   }
 
-  void located(const Node& node, function_ref<void()> action) const {
-    try {
-      action();
-    } catch (runtime::Error& error) {
-      error.origin = graph_.originOf(node);
-      throw;
-    }
-  }
-
   runtime::TensorType declaredType(const TensorName& name, int64_t version) {
     Message definition = table_.node(name.node);
     Node node = decode(definition);
@@ -130,7 +121,7 @@ private:
 
   Node decode(Message definition) {
     Node node{.name = definition.bytes(NodeDef::name), .op = definition.bytes(NodeDef::op)};
-    located(node, [&] {
+    graph_.located(node, [&] {
       node.signature = library_.signature(node.op);
       if (!node.signature)
         fail(Code::Unimplemented, "The op '", std::string_view(node.op), "' is not one of TensorFlow's");

@@ -37,6 +37,17 @@ struct Graph {
     return {node.op.str(), node.name.str(), function.str()};
   }
 
+  /// Calls `action`, and gives the node as the origin of any error that has none yet.
+  template <class Action>
+  auto located(const Node& node, Action action) const {
+    try {
+      return action();
+    } catch (runtime::Error& error) {
+      if (error.origin.op.empty())
+        error.origin = originOf(node);
+      throw;
+    }
+  }
   /// Throws an error that is located at the node.
   template <class... Parts>
   [[noreturn]] void fail(const Node& node, runtime::Code code, const Parts&... parts) const {

@@ -78,7 +78,7 @@ OpSignature decodeSignature(Message opDef) {
 }
 
 StringRef textAttribute(Message function, std::string_view name) {
-  return function.lookUp(proto::FunctionDef::attr, name).value_or(Message()).bytes(proto::AttrValue::s);
+  return function.entry(proto::FunctionDef::attr, name).bytes(proto::AttrValue::s);
 }
 
 /// Empty for the two halves of a gradient, whose arguments differ from one implementation to the next.

@@ -24,6 +24,12 @@ struct OpSignature {
     std::optional<std::string> defaultValue; ///< A serialized AttrValue.
   };
 
+  bool takesList(const Argument& argument) const {
+    return llvm::any_of(attributes, [&](const Attribute& attribute) {
+      return attribute.name == argument.typeAttribute && attribute.kind == "list(type)";
+    });
+  }
+
   std::vector<Argument> inputs, outputs;
   std::vector<Attribute> attributes;
   bool stateful = false;

@@ -2,7 +2,6 @@
 
 #include "Frames.h"
 #include "References.h"
-#include "Schedule.h"
 #include "tensorspool/Analysis/Failures.h"
 #include "tensorspool/Dialect/TF/OpForms.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
@@ -12,14 +11,6 @@ namespace tensorspool::importer {
 
 using namespace mlir;
 using runtime::Code;
-
-namespace {
-
-bool sameDTypes(TypeRange a, TypeRange b) {
-  return llvm::equal(a, b, [](Type x, Type y) { return tf::dtypeOf(x) == tf::dtypeOf(y); });
-}
-
-} // namespace
 
 func::FuncOp ModuleBuilder::addGraph(Graph graph, StringRef name) {
   MLIRContext* context = module_.getContext();
@@ -66,7 +57,7 @@ ValueRange ModuleBuilder::addNode(OpBuilder& builder, const Graph& graph, const 
     attributes.assign({builder.getNamedAttr("T", node.attributes.get("dtype"))});
     op = "Identity";
   }
-  try {
+  return graph.located(node, [&] {
     OperationState state(tf::locationOf(builder.getContext(), graph.originOf(node)), ("tf." + op).str());
     for (NamedAttribute attribute : attributes)
       state.addAttribute(attribute.getName(), importCallees(attribute.getValue()));
@@ -77,11 +68,7 @@ ValueRange ModuleBuilder::addNode(OpBuilder& builder, const Graph& graph, const 
     Operation* created = builder.create(state);
     checkCallees(created);
     return created->getResults();
-  } catch (runtime::Error& error) {
-    if (error.origin.op.empty())
-      error.origin = graph.originOf(node);
-    throw;
-  }
+  });
 }
 
 Attribute ModuleBuilder::importCallees(Attribute attribute) {
@@ -125,8 +112,8 @@ void ModuleBuilder::checkCallees(Operation* op) {
     StringRef name = callee ? callee.getValue() : "";
     func::FuncOp function = symbols_.lookup(name);
     runtime::require(
-        function && sameDTypes(function.getArgumentTypes(), arguments) &&
-            (form->givesResults(index) ? sameDTypes(function.getResultTypes(), op->getResultTypes())
+        function && tf::sameDTypes(function.getArgumentTypes(), arguments) &&
+            (form->givesResults(index) ? tf::sameDTypes(function.getResultTypes(), op->getResultTypes())
                                        : function.getNumResults() == 1),
         "The function '", name.str(), "' does not have the inputs and outputs that its caller expects");
   }

@@ -60,9 +60,7 @@ std::optional<ResourceName> resourceMadeBy(Message node, std::string_view functi
   StringRef op = node.bytes(NodeDef::op);
   if (!llvm::is_contained({"VarHandleOp", "VariableV2", "Variable"}, op) && !op.contains("HashTable"))
     return std::nullopt;
-  auto attribute = [&](std::string_view name) {
-    return node.lookUp(NodeDef::attr, name).value_or(Message());
-  };
+  auto attribute = [&](std::string_view name) { return node.entry(NodeDef::attr, name); };
   return resourceName(attribute("container").bytes(AttrValue::s),
                       attribute("shared_name").bytes(AttrValue::s),
                       attribute("use_node_name_sharing").integer(AttrValue::b),

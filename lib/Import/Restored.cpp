@@ -18,14 +18,10 @@ using runtime::Tensor;
 
 namespace {
 
-Message attributeOf(Message node, std::string_view name) {
-  return node.lookUp(NodeDef::attr, name).value_or(Message());
-}
-
 std::string_view calleeOf(Message node) {
   std::string_view op = node.bytes(NodeDef::op);
   return op.ends_with("PartitionedCall")
-             ? attributeOf(node, "f").message(AttrValue::func).bytes(NameAttrList::name)
+             ? node.entry(NodeDef::attr, "f").message(AttrValue::func).bytes(NameAttrList::name)
              : op;
 }
 
@@ -85,9 +81,7 @@ private:
     Message function = *library_.function(name);
     std::vector<Message> outputs = function.message(FunctionDef::signature).messages(OpDef::output_arg);
     runtime::require(output < std::ssize(outputs), "The function '", name.str(), "' has no output ", output);
-    return function.lookUp(FunctionDef::ret, outputs[output].bytes(ArgDef::name))
-        .value_or(Message())
-        .serialized();
+    return function.entry(FunctionDef::ret, outputs[output].bytes(ArgDef::name)).serialized();
   }
 
   Source inputOf(const Source& user, size_t index) {
@@ -126,7 +120,7 @@ private:
       return {};
     Tensor& value = constants_[input.node.serialized().data()];
     if (!value.hasValue())
-      value = decodeFullTensor(attributeOf(input.node, "value").message(AttrValue::tensor));
+      value = decodeFullTensor(input.node.entry(NodeDef::attr, "value").message(AttrValue::tensor));
     return value;
   }
 

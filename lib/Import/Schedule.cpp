@@ -2,8 +2,6 @@
 // known to hold. When no unit is left for the present place, an If is opened for the earliest one that waits.
 // The two sides of one tf.cond so end up in one If, and a later use of their values, as by a gradient, in
 // another.
-#include "Schedule.h"
-
 #include "Frames.h"
 #include "Nest.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"

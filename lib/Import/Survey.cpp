@@ -15,7 +15,7 @@ using llvm::StringRef;
 namespace {
 
 bool mustCompile(Message owner, uint32_t attributes) {
-  return owner.lookUp(attributes, "_XlaMustCompile").value_or(Message()).integer(AttrValue::b);
+  return owner.entry(attributes, "_XlaMustCompile").integer(AttrValue::b);
 }
 
 /// Visits all but the calls. A function is visited twice if XLA compiles only some of its calls.

@@ -38,11 +38,7 @@ std::vector<Endpoint> named(const SavedGraph& saved, const std::vector<std::stri
 
 /// The candidates that the outputs need, and the placeholders that they need beyond those.
 std::vector<Endpoint> neededInputs(const SavedGraph& saved, const Interface& interface) {
-  GraphSignature signature;
-  for (const Endpoint& input : interface.inputs)
-    signature.feeds.push_back({input.tensor});
-  for (const Endpoint& output : interface.outputs)
-    signature.fetches.push_back(output.tensor);
+  GraphSignature signature = interface.signature();
   std::vector<Endpoint> inputs;
   for (size_t index : neededFeeds(saved.graphDef(), signature))
     inputs.push_back(interface.inputs[index]);
@@ -53,6 +49,15 @@ std::vector<Endpoint> neededInputs(const SavedGraph& saved, const Interface& int
 }
 
 } // namespace
+
+GraphSignature Interface::signature() const {
+  GraphSignature signature{.targets = targets};
+  for (const Endpoint& input : inputs)
+    signature.feeds.push_back({input.tensor, input.type});
+  for (const Endpoint& output : outputs)
+    signature.fetches.push_back(output.tensor);
+  return signature;
+}
 
 Interface chooseInterface(const SavedGraph& saved, const ModelOptions& options) {
   Interface interface;

@@ -1,9 +1,8 @@
 #include "tensorspool/Model/Model.h"
 
 #include "Setup.h"
-#include "tensorspool/Dialect/TF/RuntimeValues.h"
+#include "tensorspool/Analysis/Facts.h"
 
-#include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/TypeUtilities.h>
 
 namespace tensorspool {
@@ -20,16 +19,6 @@ func::FuncOp mainOf(ModuleOp module) { return module.lookupSymbol<func::FuncOp>(
 
 runtime::TensorType typeOf(Type type) { return {tf::dtypeOf(type), tf::shapeOf(cast<TensorType>(type))}; }
 
-/// The least partial shape that describes both.
-Shape join(Shape a, const Shape& b) {
-  if (a.rank() != b.rank())
-    return Shape::unranked();
-  for (int axis = 0; axis < a.rank(); ++axis)
-    if (a[axis] != b[axis])
-      a[axis] = -1;
-  return a;
-}
-
 void checkCrossesBoundary(const Endpoint& endpoint) {
   using enum runtime::DType;
   if (endpoint.type.dtype == Variant || endpoint.type.dtype == Resource)
@@ -41,11 +30,7 @@ void checkCrossesBoundary(const Endpoint& endpoint) {
 
 Model::Model(SavedGraph& saved, Interface interface)
     : interface_(std::move(interface)), context_(makeContext()) {
-  GraphSignature signature{.targets = interface_.targets};
-  for (const Endpoint& input : interface_.inputs)
-    signature.feeds.push_back({input.tensor, input.type});
-  for (const Endpoint& output : interface_.outputs)
-    signature.fetches.push_back(output.tensor);
+  GraphSignature signature = interface_.signature();
 
   std::vector<Origin> doubtful;
   module_ = importSaved(*context_, saved, signature, /*readsAssets=*/false, doubtful);
@@ -66,10 +51,8 @@ Model::~Model() = default;
 
 std::vector<Origin> Model::loops() const {
   std::vector<Origin> loops;
-  module_.get().walk([&](Operation* op) {
-    if (op->getName().getStringRef().ends_with("While"))
-      loops.push_back(tf::originOf(op->getLoc()));
-  });
+  for (Operation* op : opsIn(*module_, Op::While))
+    loops.push_back(tf::originOf(op->getLoc()));
   return loops;
 }
 
@@ -110,7 +93,7 @@ const runtime::Program& Model::compileFor(std::span<const Tensor> inputs,
     return *program;
   std::vector<Shape> shapes;
   for (auto [index, input] : llvm::enumerate(inputs))
-    shapes.push_back(shapesSeen_.empty() ? input.shape() : join(shapesSeen_[index], input.shape()));
+    shapes.push_back(shapesSeen_.empty() ? input.shape() : commonShape(shapesSeen_[index], input.shape()));
   std::atomic<const Compiled*>& link = compiled_.empty() ? firstCompiled_ : compiled_.back().next;
   link = &compiled_.emplace_back(compileToMemory(*specialise(shapes), {}));
   shapesSeen_ = std::move(shapes);

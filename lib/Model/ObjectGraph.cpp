@@ -13,10 +13,7 @@ std::vector<Message> nodesOf(Message metaGraph) {
 }
 
 std::string_view calleeOf(Message node) {
-  return node.lookUp(NodeDef::attr, "f")
-      .value_or(Message())
-      .message(AttrValue::func)
-      .bytes(NameAttrList::name);
+  return node.entry(NodeDef::attr, "f").message(AttrValue::func).bytes(NameAttrList::name);
 }
 
 Message objectAt(const std::vector<Message>& objects, uint64_t id) {

@@ -142,13 +142,13 @@ Interface SavedGraph::signature(const std::string& name) const {
 }
 
 Message SavedGraph::collection(std::string_view name) const {
-  return metaGraph_.lookUp(MetaGraphDef::collection_def, name).value_or(Message());
+  return metaGraph_.entry(MetaGraphDef::collection_def, name);
 }
 
 std::vector<std::string> SavedGraph::initOps() const {
-  if (auto signature = metaGraph_.lookUp(MetaGraphDef::signature_def, kInitSignature))
-    if (auto output = signature->lookUp(SignatureDef::outputs, kInitSignature))
-      return {std::string(output->bytes(TensorInfo::name))};
+  if (auto output = metaGraph_.entry(MetaGraphDef::signature_def, kInitSignature)
+                        .lookUp(SignatureDef::outputs, kInitSignature))
+    return {std::string(output->bytes(TensorInfo::name))};
   // Whoever restores a checkpoint, or imports a frozen graph, goes on to fill its tables.
   for (const char* name : {"saved_model_main_op", "legacy_init_op", isSavedModel_ ? "" : "table_initializer"})
     if (auto nodes = collection(name).message(CollectionDef::node_list).strings(NodeList::value);

@@ -1,6 +1,5 @@
 #include "Tables.h"
 
-#include "tensorspool/Dialect/TF/OpForms.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 #include "tensorspool/Import/CreateOp.h"
 

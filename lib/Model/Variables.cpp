@@ -1,5 +1,6 @@
 #include "Variables.h"
 
+#include "tensorspool/Analysis/Ops.h"
 #include "tensorspool/Dialect/TF/OpForms.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 #include "tensorspool/Import/CreateOp.h"
@@ -7,8 +8,6 @@
 #include <llvm/ADT/EquivalenceClasses.h>
 #include <llvm/ADT/MapVector.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
-#include <mlir/IR/Builders.h>
-#include <mlir/IR/TypeUtilities.h>
 
 namespace tensorspool {
 
@@ -17,8 +16,6 @@ using runtime::Code;
 using runtime::Tensor;
 
 namespace {
-
-bool isHandle(Value value) { return tf::dtypeOf(value.getType()) == runtime::DType::Resource; }
 
 /// Each op that only reads a variable, and the op that does the same to a value.
 constexpr std::pair<StringRef, StringRef> kReaders[] = {{"ReadVariableOp", "Identity"},

@@ -5,7 +5,7 @@
 #include "Programs.h"
 #include "tensorspool/Analysis/Arrays.h"
 #include "tensorspool/Driver/Compile.h"
-#include "tensorspool/Import/VerifySignatures.h"
+#include "tensorspool/Import/Signatures.h"
 #include "tensorspool/Opt/Opt.h"
 #include "tensorspool/Transforms/Transforms.h"
 

@@ -3,9 +3,9 @@
 #include "tensorspool/Analysis/Ops.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 #include "tensorspool/Driver/Compile.h"
-#include "tensorspool/Import/CompleteAttributes.h"
+#include "tensorspool/Import/Signatures.h"
 #include "tensorspool/Xla/Bufferize.h"
-#include "tensorspool/Xla/Functional.h"
+#include "tensorspool/Xla/ExportGraph.h"
 
 #include <llvm/ADT/StringExtras.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
@@ -19,9 +19,7 @@ namespace {
 using runtime::require;
 
 SmallVector<Operation*> opsOf(ModuleOp module) {
-  SmallVector<Operation*> ops;
-  module.walk([&](Operation* op) { ops.push_back(op); });
-  return ops;
+  return opsWhere(module, [](Operation*) { return true; });
 }
 
 /// A copy of the module as the importer would have made it. A node is named for its op's number in the

@@ -1,7 +1,6 @@
 #include "tensorspool/Dialect/TF/OpForms.h"
 #include "tensorspool/Opt/Opt.h"
 
-#include <mlir/IR/Builders.h>
 #include <mlir/Pass/Pass.h>
 
 using namespace mlir;

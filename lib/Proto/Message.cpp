@@ -99,10 +99,7 @@ std::vector<Message> Message::messages(uint32_t field) const {
 
 std::vector<uint64_t> Message::numbers(uint32_t field, Encoding encoding) const {
   std::vector<uint64_t> values;
-  auto append = [&](auto packed) {
-    for (uint64_t value : packed)
-      values.push_back(value);
-  };
+  auto append = [&](auto packed) { values.insert(values.end(), packed.begin(), packed.end()); };
   scan(bytes_, field, [&](pbf_reader& reader) {
     if (reader.wire_type() != pbf_wire_type::length_delimited)
       return values.push_back(readNumber(reader));

@@ -9,7 +9,6 @@
 // - While `repeats`, each op with an effect is skipped, and its results come from the runtime's journal.
 // - While `skipsOutputs`, an array that the loop only writes to keeps its length and nothing else.
 #include "Patterns.h"
-#include "TfBuilder.h"
 #include "tensorspool/Analysis/Arrays.h"
 #include "tensorspool/Analysis/Demands.h"
 #include "tensorspool/Analysis/Tapes.h"
@@ -177,13 +176,9 @@ public:
   }
 
   func::FuncOp outline(int64_t limit, int64_t& keys) {
-    SmallVector<Operation*> effects;
-    loop_.walk([&](Operation* op) {
-      if (isUnrepeatable(op))
-        effects.push_back(op);
-      if (effectOf(op) != Effect::None)
-        keepOnOneThread(op);
-    });
+    SmallVector<Operation*> effects = opsWhere(loop_, isUnrepeatable);
+    for (Operation* op : opsWhere(loop_, [](Operation* op) { return effectOf(op) != Effect::None; }))
+      keepOnOneThread(op);
     int64_t firstKey = keys;
     for (Operation* op : effects)
       skipEffect(steps_.getArgument(1), op, keys);

@@ -2,7 +2,6 @@
 // tensors that are made before the loop, so that threads and the lanes of vectors can fill their rows in any
 // order.
 #include "Patterns.h"
-#include "TfBuilder.h"
 
 namespace tensorspool {
 

@@ -1,7 +1,6 @@
 // The gradient of a broadcast is Reshape(Sum(g, axes), shape), with axes that BroadcastGradientArgs finds at
 // run time. They can be told now, except where a dimension that is unknown turns out to be 1.
 #include "Patterns.h"
-#include "TfBuilder.h"
 
 #include <mlir/IR/IRMapping.h>
 

@@ -3,7 +3,6 @@
 // are made where they are read, so that the tape goes and a sum can skip them.
 #include "Patterns.h"
 #include "SparseTerms.h"
-#include "TfBuilder.h"
 #include "tensorspool/Analysis/Demands.h"
 
 namespace tensorspool {

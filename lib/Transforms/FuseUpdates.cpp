@@ -8,7 +8,6 @@
 //     sum + (loop s = zeros: s + term)         becomes    loop s = sum: s + term
 #include "Patterns.h"
 #include "SparseTerms.h"
-#include "TfBuilder.h"
 
 namespace tensorspool {
 
@@ -246,11 +245,8 @@ bool isSum(Operation* op) {
 
 void fuseUpdates(func::FuncOp function) {
   WithoutCasts plain(function);
-  SmallVector<Operation*> sums;
-  function.walk([&](Operation* op) {
-    if (isSum(op) && op->getParentOfType<scf::WhileOp>())
-      sums.push_back(op);
-  });
+  auto sums =
+      opsWhere(function, [](Operation* op) { return isSum(op) && op->getParentOfType<scf::WhileOp>(); });
   // Outer sums first, while the inner ones that they go into still look like sums.
   Absorbed absorbed;
   for (Operation* op : llvm::reverse(sums)) {

@@ -1,7 +1,6 @@
 // XLA needs the axes of a sum as constants, and those of a broadcast's gradient depend on sizes. So the whole
 // gradient becomes one op, whose rule knows which sizes are padded.
 #include "Patterns.h"
-#include "TfBuilder.h"
 
 namespace tensorspool {
 

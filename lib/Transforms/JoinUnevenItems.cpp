@@ -1,7 +1,6 @@
 // A loop writes an item of any length at each step, and the items are joined afterwards. That takes memory
 // for each item, and a copy. Here each step appends its rows to one dense list, and notes how many they are.
 #include "Patterns.h"
-#include "TfBuilder.h"
 
 namespace tensorspool {
 

@@ -8,8 +8,6 @@
 #include <llvm/Support/SaveAndRestore.h>
 #include <mlir/IR/IRMapping.h>
 
-#include <numeric>
-
 namespace tensorspool {
 
 using namespace mlir;
@@ -26,7 +24,7 @@ using Values = SmallVector<Value>;
 }
 
 void requireMatch(Operation* op, TypeRange expected, TypeRange found) {
-  if (!llvm::equal(expected, found, [](Type a, Type b) { return tf::dtypeOf(a) == tf::dtypeOf(b); }))
+  if (!tf::sameDTypes(expected, found))
     refuse(op, runtime::Code::InvalidArgument,
            "The function that " + tfName(op) + " names does not take or return the types that it should");
 }
@@ -223,8 +221,7 @@ private:
     if (!branches || branches.empty())
       refuse(op, runtime::Code::InvalidArgument, "Case needs at least one branch");
     // The last branch also serves every index that is out of range.
-    Integers cases(branches.size() - 1);
-    std::iota(cases.begin(), cases.end(), 0);
+    auto cases = llvm::to_vector(llvm::seq<int64_t>(branches.size() - 1));
     auto choice = scf::IndexSwitchOp::create(
         builder_, op->getLoc(), shapeless(op->getResultTypes()),
         spool::BranchOp::create(builder_, op->getLoc(), builder_.getIndexType(), operands[0]), cases,
@@ -269,18 +266,6 @@ private:
   int64_t opCount_ = 0;
 };
 
-/// Ops that are left to TensorFlow may name functions, which may name others.
-void keepNamedFunctions(func::FuncOp function, SymbolTable& symbols, DenseSet<Operation*>& kept) {
-  SmallVector<Operation*> pending{function};
-  kept.insert(function);
-  while (!pending.empty())
-    if (auto uses = SymbolTable::getSymbolUses(&pending.pop_back_val()->getRegion(0)))
-      for (const SymbolTable::SymbolUse& use : *uses)
-        if (Operation* named = symbols.lookup(use.getSymbolRef().getRootReference());
-            named && kept.insert(named).second)
-          pending.push_back(named);
-}
-
 } // namespace
 
 func::FuncOp liftedMain(ModuleOp module) {
@@ -305,8 +290,8 @@ func::FuncOp lift(ModuleOp module) {
   func::FuncOp main = mainOf(module);
   Lifter(module).liftInto(main);
   SymbolTable symbols(module);
-  DenseSet<Operation*> kept;
-  keepNamedFunctions(main, symbols, kept);
+  // Ops that are left to TensorFlow may name functions.
+  llvm::SetVector<Operation*> kept = functionsReachedFrom(main, symbols);
   for (auto function : llvm::make_early_inc_range(module.getOps<func::FuncOp>()))
     if (!kept.contains(function))
       function.erase();

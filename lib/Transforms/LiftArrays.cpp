@@ -9,7 +9,6 @@
 // What stays a handle: an array with a gradient, or that is split, concatenated or closed; a stack with a
 // limit.
 #include "Patterns.h"
-#include "TfBuilder.h"
 #include "tensorspool/Analysis/Failures.h"
 
 namespace tensorspool {
@@ -107,7 +106,7 @@ private:
   Type listType() { return TfBuilder(maker_).anyShape(DType::Variant); }
 
   static Value shapeOperand(TfBuilder& builder, Operation* op) {
-    auto shape = tf::siteOf(op).attributes.getOr("element_shape", runtime::Shape::unranked());
+    runtime::Shape shape = shapeAttribute(op, "element_shape");
     return shape.hasRank() ? builder.integers(Integers(shape.begin(), shape.end()), DType::Int64)
                            : builder.integer(-1);
   }

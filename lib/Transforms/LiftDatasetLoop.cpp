@@ -50,6 +50,9 @@ struct Stage {
   Values state, captured;
 
   ValueRange element() { return function.getArguments().drop_front(state.size()).drop_back(captured.size()); }
+  bool keepsItsState() {
+    return tf::sameDTypes(ValueRange(state).getTypes(), function.getResultTypes().take_front(state.size()));
+  }
 
   Values run(InlineCall call, ValueRange now, ValueRange element) const {
     return call(op, name,
@@ -70,18 +73,11 @@ std::optional<Stage> stageOf(Operation* op, ValueRange operands, StringRef attri
 
 /// TensorFlow starts such draws again from their seeds each time that it begins the loop.
 bool drawsWithSeeds(func::FuncOp function, SymbolTable& symbols) {
-  llvm::SetVector<Operation*> functions;
-  functions.insert(function);
-  bool found = false;
-  for (size_t next = 0; next < functions.size(); ++next)
-    functions[next]->walk([&](Operation* op) {
-      found |= op->hasAttr(tf::kStateful) && (intAttribute(op, "seed") || intAttribute(op, "seed2"));
-      op->getAttrDictionary().walk([&](FlatSymbolRefAttr name) {
-        if (Operation* callee = symbols.lookup(name.getAttr()))
-          functions.insert(callee);
-      });
-    });
-  return found;
+  auto draws = [](Operation* op) {
+    return op->hasAttr(tf::kStateful) && (intAttribute(op, "seed") || intAttribute(op, "seed2"));
+  };
+  return llvm::any_of(functionsReachedFrom(function, symbols),
+                      [&](Operation* each) { return anyOp(*each, draws); });
 }
 
 /// An element may hold datasets and other objects that cannot leave TensorFlow.
@@ -213,18 +209,14 @@ private:
   Value iterator_;
 };
 
-bool keepsItsState(Stage& stage) {
-  return llvm::all_of(llvm::zip(stage.state, stage.function.getResultTypes()),
-                      [](auto pair) { return dtypeOf(std::get<0>(pair)) == tf::dtypeOf(std::get<1>(pair)); });
-}
-
 } // namespace
 
 std::optional<Values> liftDatasetLoop(OpBuilder& builder, Operation* reduce, ValueRange operands,
                                       SymbolTable& symbols, InlineCall call) {
   auto usable = [&](Operation* op, ValueRange inputs, StringRef attribute) {
     std::optional<Stage> stage = stageOf(op, inputs, attribute, symbols);
-    return stage && keepsItsState(*stage) && !drawsWithSeeds(stage->function, symbols) ? stage : std::nullopt;
+    return stage && stage->keepsItsState() && !drawsWithSeeds(stage->function, symbols) ? stage
+                                                                                        : std::nullopt;
   };
   std::optional<Stage> last = usable(reduce, operands, "f");
   if (!last || last->function.getNumResults() != last->state.size())

@@ -51,11 +51,7 @@ DenseSet<Operation*> sourcesOf(SmallVector<Value> pending, scf::WhileOp loop,
 }
 
 void markPollsOf(scf::WhileOp loop) {
-  SmallVector<Operation*> reads;
-  loop->walk([&](Operation* op) {
-    if (readsVariable(op))
-      reads.push_back(op);
-  });
+  SmallVector<Operation*> reads = opsWhere(loop, readsVariable);
   if (reads.empty())
     return;
 

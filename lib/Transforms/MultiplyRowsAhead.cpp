@@ -2,7 +2,6 @@
 // takes longer than the arithmetic. Told where the row came from, the runtime multiplies the next few dozen
 // at once.
 #include "Patterns.h"
-#include "TfBuilder.h"
 
 namespace tensorspool {
 

@@ -1,7 +1,6 @@
 // A small product is quickest when its vectors run along the rows of b, or down the columns of a if b is one
 // column. A factor that lies the other way and stays the same during a loop is transposed once, before it.
 #include "Patterns.h"
-#include "TfBuilder.h"
 
 #include <mlir/IR/TypeUtilities.h>
 

@@ -1,6 +1,7 @@
 // What passes have in common.
 #pragma once
 
+#include "TfBuilder.h"
 #include "tensorspool/Analysis/Loops.h"
 #include "tensorspool/Analysis/Ops.h"
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"

@@ -11,13 +11,10 @@ namespace {
 class Needs {
 public:
   explicit Needs(func::FuncOp function) {
-    SmallVector<Operation*> roots{function.front().getTerminator()};
-    function.walk([&](Operation* op) {
-      // To wait is an effect too.
-      if (effectOf(op) == Effect::ChangesState || op->hasAttr(kPolls))
-        roots.push_back(op);
-    });
-    add(roots);
+    need(function.front().getTerminator());
+    // To wait is an effect too.
+    add(opsWhere(function,
+                 [](Operation* op) { return effectOf(op) == Effect::ChangesState || op->hasAttr(kPolls); }));
   }
 
   void add(ArrayRef<Operation*> roots) {
@@ -66,19 +63,12 @@ private:
 /// Adds the unneeded ops that TensorFlow would run and that may raise an error. Only those that nothing reads
 /// stay marked, so that a rewrite can still replace the others.
 void keepChecks(func::FuncOp function, Needs& needed) {
-  SmallVector<Operation*> marked, checks;
-  function.walk([&](Operation* op) {
-    if (op->removeAttr(kChecked) && !needed(op))
-      marked.push_back(op);
-  });
+  auto marked = opsWhere(function, [&](Operation* op) { return op->removeAttr(kChecked) && !needed(op); });
   if (marked.empty())
     return;
   Needs run = needed;
   run.add(marked);
-  function.walk([&](Operation* op) {
-    if (run(op) && !needed(op) && makesCheck(op))
-      checks.push_back(op);
-  });
+  auto checks = opsWhere(function, [&](Operation* op) { return run(op) && !needed(op) && makesCheck(op); });
   for (Operation* op : llvm::reverse(checks))
     if (!needed(op)) {
       op->setAttr(kChecked, UnitAttr::get(op->getContext()));

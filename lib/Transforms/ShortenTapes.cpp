@@ -8,7 +8,6 @@
 // - An inner loop makes a new tape each time it runs, which goes on a tape of tapes. If the backward inner
 //   loop takes as many steps as the forward one did, one flat tape holds the same values in the same order.
 #include "Patterns.h"
-#include "TfBuilder.h"
 #include "tensorspool/Analysis/Tapes.h"
 
 #include <mlir/IR/IRMapping.h>
@@ -286,7 +285,7 @@ private:
 void shortenTapes(func::FuncOp function) {
   WithoutCasts plain(function);
   function.walk([](scf::WhileOp forward) {
-    llvm::MapVector<Operation*, std::optional<Recomputer>> recomputers;
+    llvm::MapVector<Operation*, Recomputer> recomputers;
     for (Value list : forward.getResults()) {
       std::optional<Thread> filler = fillerOf(list), drainer = drainerOf(list);
       if (!filler || !drainer || !cannotOverflow(*filler) ||
@@ -303,14 +302,11 @@ void shortenTapes(func::FuncOp function) {
         if (!unwrap(*filler, *drainer))
           flatten(*filler, *drainer);
       } else if (drainer->loop.isDefinedOutsideOfLoop(drainer->op->getOperand(1))) {
-        std::optional<Recomputer>& recomputer = recomputers[drainer->loop];
-        if (!recomputer)
-          recomputer.emplace(forward, drainer->loop);
-        recomputer->add(item, drainer->op);
+        recomputers.try_emplace(drainer->loop, forward, drainer->loop).first->second.add(item, drainer->op);
       }
     }
     for (auto& [backward, recomputer] : recomputers)
-      recomputer->dropCheapTapes();
+      recomputer.dropCheapTapes();
   });
 }
 

@@ -1,7 +1,6 @@
 #include "SparseTerms.h"
 
 #include "tensorspool/Analysis/Demands.h"
-#include "tensorspool/Analysis/Ops.h"
 
 #include <mlir/Dialect/SCF/IR/SCF.h>
 

@@ -1,7 +1,6 @@
 // A reshape that merges the axes of a broadcast or a transpose has to copy it. Where they are the batch axes
 // of a product or a gather, that op takes them as they are.
 #include "Patterns.h"
-#include "TfBuilder.h"
 
 namespace tensorspool {
 

@@ -2,7 +2,6 @@
 // out. Here a row that comes in is a slice of the flat values, and the rows that go out are a list of plain
 // tensors.
 #include "Patterns.h"
-#include "TfBuilder.h"
 #include "tensorspool/Analysis/Arrays.h"
 
 namespace tensorspool {

@@ -1,7 +1,6 @@
 // A product of 16-bit floats is a float32 product that is rounded once. Written so, a loop's weights are
 // converted and packed once for all its steps.
 #include "Patterns.h"
-#include "TfBuilder.h"
 #include "tensorspool/runtime/Gemm.h"
 
 namespace tensorspool {

@@ -1,4 +1,4 @@
-#include "Amend.h"
+#include "Passes.h"
 
 #include "Builder.h"
 #include "tensorspool/Analysis/Ops.h"
@@ -16,11 +16,10 @@ using Amendment = Value (*)(Builder&, Operation*);
 
 Type elementType(Value tensor) { return typeOf(tensor).getElementType(); }
 
-Value real(Builder& b, FloatType type, const APFloat& number) {
-  return b.constant(DenseElementsAttr::get(RankedTensorType::get({}, type), number));
+Value worstFinite(Builder& b, Value like, bool negative) {
+  auto type = cast<FloatType>(elementType(like));
+  return b.number(APFloat::getLargest(type.getFloatSemantics(), negative).convertToDouble(), type);
 }
-
-Value nan(Builder& b, FloatType type) { return real(b, type, APFloat::getNaN(type.getFloatSemantics())); }
 
 /// The op on another first operand, with a result of another dtype.
 Value cloneOn(Builder& b, Operation* op, Value operand, Type dtype) {
@@ -32,8 +31,6 @@ Value cloneOn(Builder& b, Operation* op, Value operand, Type dtype) {
 
 /// XLA's minimum and maximum may drop a NaN.
 Value keepNan(Builder& b, Operation* op) {
-  if (!isa<FloatType>(elementType(op->getResult(0))))
-    return {};
   Value result = b.clone(*op)->getResult(0);
   for (Value operand : op->getOperands())
     result = b.choose(b.test("IsNan", operand), operand, result);
@@ -44,8 +41,6 @@ Value keepNan(Builder& b, Operation* op) {
 Value rectify(Builder& b, Operation* op) {
   Value input = op->getOperand(0);
   Type dtype = elementType(input);
-  if (!isa<FloatType>(dtype))
-    return {};
   Value zero = b.number(0, dtype), six = b.number(6, dtype),
         result = b.choose(b.test("LessEqual", {input, zero}), zero, input);
   return tfName(op) == "Relu6" ? b.choose(b.test("Greater", {input, six}), six, result) : result;
@@ -54,8 +49,6 @@ Value rectify(Builder& b, Operation* op) {
 /// Where the first operand is a zero, Sign gives 0, and the others give that zero.
 Value signOfZero(Builder& b, Operation* op) {
   Value input = op->getOperand(0), zero = b.blank({}, elementType(input));
-  if (!isa<FloatType>(elementType(input)))
-    return {};
   return b.choose(b.test("Equal", {input, zero}), tfName(op) == "Sign" ? zero : input,
                   b.clone(*op)->getResult(0));
 }
@@ -83,23 +76,17 @@ Value normalQuantile(Builder& b, Operation* op) {
 }
 
 Value keepNanInReduction(Builder& b, Operation* op) {
-  auto type = dyn_cast<FloatType>(elementType(op->getResult(0)));
-  if (!type)
-    return {};
   Value hasNan = b.shaped("Any", dimsOf(op->getResult(0)), b.getI1Type(),
                           {b.test("IsNan", op->getOperand(0)).value, op->getOperand(1)},
                           b.getNamedAttr("keep_dims", b.getBoolAttr(boolAttribute(op, "keep_dims"))));
-  return b.choose({&b, hasNan}, nan(b, type), b.clone(*op)->getResult(0));
+  return b.choose({&b, hasNan}, b.number(NAN, elementType(op->getResult(0))), b.clone(*op)->getResult(0));
 }
 
 /// In TensorFlow an element wins only by beating the worst finite number, which a NaN does not.
 Value passOverNan(Builder& b, Operation* op) {
   Value input = op->getOperand(0);
-  auto type = dyn_cast<FloatType>(elementType(input));
-  if (!type)
-    return {};
   bool isMax = tfName(op) == "ArgMax";
-  Value worst = real(b, type, APFloat::getLargest(type.getFloatSemantics(), /*Negative=*/isMax));
+  Value worst = worstFinite(b, input, /*negative=*/isMax);
   return cloneOn(b, op, b.choose(b.test(isMax ? "Greater" : "Less", {input, worst}), input, worst),
                  elementType(op->getResult(0)));
 }
@@ -153,12 +140,10 @@ Value raiseInSteps(Builder& b, Operation* op) {
 /// last.
 Value tieZeros(Builder& b, Operation* op) {
   Value input = op->getOperand(0), values = op->getResult(0);
-  if (!isa<FloatType>(elementType(input)) || typeOf(values).getNumElements() == 0)
+  if (typeOf(values).getNumElements() == 0)
     return {};
   Value zero = b.blank({}, elementType(input));
-  auto type = cast<FloatType>(elementType(input));
-  op->setOperand(0, b.choose(b.test("IsNan", input),
-                             real(b, type, APFloat::getNaN(type.getFloatSemantics(), /*Negative=*/true)),
+  op->setOperand(0, b.choose(b.test("IsNan", input), b.number(-NAN, elementType(input)),
                              b.choose(b.test("Equal", {input, zero}), zero, input)));
   b.setInsertionPointAfter(op);
   int64_t last = typeOf(input).getRank() - 1;
@@ -175,11 +160,8 @@ Value spoilFactor(Builder& b, Operation* op) {
     return {};
   Value factor = b.clone(*op)->getResult(0);
   Bool isLower = widened(b.iota(dims.back()), 1) >= b.iota(dims.back());
-  dims[rank - 2] = dims[rank - 1] = 1;
-  Value failed = b.shaped("Any", dims, b.getI1Type(),
-                          {b.test("NotEqual", {factor, factor}).value, b.vector({rank - 2, rank - 1})},
-                          b.getNamedAttr("keep_dims", b.getBoolAttr(true)));
-  return b.choose(Bool(&b, failed) && isLower, b.convert(nan(b, b.getF32Type()), elementType(factor)),
+  Value failed = b.reduce("Any", b.test("NotEqual", {factor, factor}).value, {rank - 2, rank - 1});
+  return b.choose(Bool(&b, failed) && isLower, b.convert(b.number(NAN, b.getF32Type()), elementType(factor)),
                   factor);
 }
 
@@ -203,8 +185,6 @@ Value bisect(Builder& b, Operation* op) {
 }
 
 Value lastBucketForNan(Builder& b, Operation* op) {
-  if (!isa<FloatType>(elementType(op->getOperand(0))))
-    return {};
   return b.choose(b.test("IsNan", op->getOperand(0)),
                   b.scalar(op->getAttrOfType<ArrayAttr>("boundaries").size()), b.clone(*op)->getResult(0));
 }
@@ -224,11 +204,8 @@ Value guardInTopK(Builder& b, Operation* op) {
 
 /// A window starts from the least finite number, and NaN beats none.
 Value poolWithoutNan(Builder& b, Operation* op) {
-  Value input = op->getOperand(0);
-  if (auto type = dyn_cast<FloatType>(elementType(input))) {
-    Value least = real(b, type, APFloat::getLargest(type.getFloatSemantics(), /*Negative=*/true));
-    op->setOperand(0, b.choose(b.test("Greater", {input, least}), input, least));
-  }
+  Value input = op->getOperand(0), least = worstFinite(b, input, /*negative=*/true);
+  op->setOperand(0, b.choose(b.test("Greater", {input, least}), input, least));
   return {};
 }
 
@@ -236,8 +213,6 @@ Value poolWithoutNan(Builder& b, Operation* op) {
 Value rectifierGradient(Builder& b, Operation* op) {
   Value gradient = op->getOperand(0), input = op->getOperand(1);
   Type dtype = elementType(input);
-  if (!isa<FloatType>(dtype))
-    return {};
   Bool passes = b.test("Greater", {input, b.number(0, dtype)});
   if (tfName(op) == "Relu6Grad")
     passes = passes && b.test("Less", {input, b.number(6, dtype)});
@@ -308,7 +283,7 @@ Value incompleteGamma(Builder& b, Operation* op) {
 Value includeTolerance(Builder& b, Operation* op) {
   Type dtype = elementType(op->getOperand(0));
   auto tolerance = op->getAttrOfType<FloatAttr>("tolerance");
-  if (!isa<FloatType>(dtype) || !tolerance || dimsOf(op->getOperand(0)) != dimsOf(op->getOperand(1)))
+  if (!tolerance || dimsOf(op->getOperand(0)) != dimsOf(op->getOperand(1)))
     return {};
   return b
       .test("LessEqual", {b.apply("Abs", b.apply("Sub", op->getOperands())),
@@ -342,10 +317,10 @@ Value refineEigenvectors(Builder& b, Value lower, Value values, Value vectors) {
 Value convergeFully(Builder& b, Operation* op) {
   constexpr int64_t kMostSweeps = 60;
   Value input = op->getOperand(0);
-  auto dtype = dyn_cast<FloatType>(elementType(input));
+  auto dtype = cast<FloatType>(elementType(input));
   Dims dims = dimsOf(input);
   int64_t rank = std::ssize(dims);
-  if (!dtype || dtype.getWidth() < 32 || rank < 2 || llvm::is_contained(dims, 0))
+  if (dtype.getWidth() < 32 || rank < 2 || llvm::is_contained(dims, 0))
     return {};
   int64_t rows = dims[rank - 2], columns = dims[rank - 1];
   auto ofBatch = [&](ArrayRef<int64_t> last) {
@@ -425,50 +400,45 @@ Value transposeFewAxes(Builder& b, Operation* op) {
   return b.reshape(moved, dimsOf(op->getResult(0)));
 }
 
+/// Leaves an op on any other dtype as it is.
+template <Amendment amend>
+Value onFloats(Builder& b, Operation* op) {
+  return isa<FloatType>(elementType(op->getOperand(0))) ? amend(b, op) : Value();
+}
+
+llvm::StringMap<Amendment> allAmendments() {
+  llvm::StringMap<Amendment> all;
+  all["Maximum"] = all["Minimum"] = onFloats<keepNan>;
+  all["Relu"] = all["Relu6"] = onFloats<rectify>;
+  all["Ndtri"] = normalQuantile;
+  all["Sign"] = all["Xdivy"] = all["Xlogy"] = all["Xlog1py"] = onFloats<signOfZero>;
+  all["Max"] = all["Min"] = onFloats<keepNanInReduction>;
+  all["ArgMax"] = all["ArgMin"] = onFloats<passOverNan>;
+  all["ClipByValue"] = clip;
+  all["Mean"] = widenMean;
+  all["LeftShift"] = all["RightShift"] = clampShift;
+  all["Cholesky"] = spoilFactor;
+  all["Pow"] = raiseInSteps;
+  all["TopKV2"] = onFloats<tieZeros>;
+  all["LowerBound"] = all["UpperBound"] = bisect;
+  all["Bucketize"] = onFloats<lastBucketForNan>;
+  all["InTopKV2"] = guardInTopK;
+  all["MaxPool"] = all["MaxPoolV2"] = all["MaxPool3D"] = onFloats<poolWithoutNan>;
+  all["ReluGrad"] = all["Relu6Grad"] = onFloats<rectifierGradient>;
+  all["EluGrad"] = all["SeluGrad"] = exponentialGradient;
+  all["SqrtGrad"] = all["RsqrtGrad"] = all["ReciprocalGrad"] = keepZeroGradient;
+  all["Cast"] = convertAsTensorFlow;
+  all["Igamma"] = all["Igammac"] = incompleteGamma;
+  all["ApproximateEqual"] = onFloats<includeTolerance>;
+  all["Transpose"] = transposeFewAxes;
+  all["Svd"] = all["SelfAdjointEigV2"] = onFloats<convergeFully>;
+  return all;
+}
+
 } // namespace
 
 void amendOps(func::FuncOp function) {
-  static const llvm::StringMap<Amendment> amendments = {{"Maximum", keepNan},
-                                                        {"Minimum", keepNan},
-                                                        {"Relu", rectify},
-                                                        {"Relu6", rectify},
-                                                        {"Ndtri", normalQuantile},
-                                                        {"Sign", signOfZero},
-                                                        {"Xdivy", signOfZero},
-                                                        {"Xlogy", signOfZero},
-                                                        {"Xlog1py", signOfZero},
-                                                        {"Max", keepNanInReduction},
-                                                        {"Min", keepNanInReduction},
-                                                        {"ArgMax", passOverNan},
-                                                        {"ArgMin", passOverNan},
-                                                        {"ClipByValue", clip},
-                                                        {"Mean", widenMean},
-                                                        {"LeftShift", clampShift},
-                                                        {"RightShift", clampShift},
-                                                        {"Cholesky", spoilFactor},
-                                                        {"Pow", raiseInSteps},
-                                                        {"TopKV2", tieZeros},
-                                                        {"LowerBound", bisect},
-                                                        {"UpperBound", bisect},
-                                                        {"Bucketize", lastBucketForNan},
-                                                        {"InTopKV2", guardInTopK},
-                                                        {"MaxPool", poolWithoutNan},
-                                                        {"MaxPoolV2", poolWithoutNan},
-                                                        {"MaxPool3D", poolWithoutNan},
-                                                        {"ReluGrad", rectifierGradient},
-                                                        {"Relu6Grad", rectifierGradient},
-                                                        {"EluGrad", exponentialGradient},
-                                                        {"SeluGrad", exponentialGradient},
-                                                        {"SqrtGrad", keepZeroGradient},
-                                                        {"RsqrtGrad", keepZeroGradient},
-                                                        {"ReciprocalGrad", keepZeroGradient},
-                                                        {"Cast", convertAsTensorFlow},
-                                                        {"Igamma", incompleteGamma},
-                                                        {"Igammac", incompleteGamma},
-                                                        {"ApproximateEqual", includeTolerance},
-                                                        {"Transpose", transposeFewAxes},
-                                                        {"Svd", convergeFully},
-                                                        {"SelfAdjointEigV2", convergeFully}};
+  static const llvm::StringMap<Amendment> amendments = allAmendments();
   function.walk([](Operation* op) {
     Amendment amend = amendments.lookup(tfName(op));
     if (!amend)

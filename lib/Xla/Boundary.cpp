@@ -1,5 +1,4 @@
-#include "Boundary.h"
-
+// The arguments and results of the rewritten function, as Bufferize.h lays them out.
 #include "Lists.h"
 
 using namespace mlir;
@@ -201,8 +200,7 @@ private:
     SmallVector<Value> columns{b.valueOf(list.slots().number(0), {list.capacity()})};
     for (const Int& size : rows.numbers)
       columns.push_back(b.valueOf(size, {list.capacity()}));
-    outputs_.append({rows.data, b.shaped("Pack", {list.capacity(), std::ssize(columns)}, b.getI32Type(),
-                                         columns, b.getNamedAttr("axis", b.getI64IntegerAttr(1)))});
+    outputs_.append({rows.data, b.columns(columns)});
   }
 
   Step& at_;
@@ -215,7 +213,7 @@ private:
 } // namespace
 
 Items enterFunction(Step& at, ArrayRef<Argument> arguments) {
-  at.setCounter("status", at.b.number(0, at.b.getI64Type()));
+  at.setCounter("status", at.b.wide(0));
   Items items;
   for (auto [index, argument] : llvm::enumerate(arguments))
     items.push_back(enter(at, index, argument));

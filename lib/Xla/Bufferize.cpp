@@ -1,12 +1,10 @@
 // The rewrite is also the analysis. Each place where values meet (a loop variable, a branch result) has a
 // form, which starts as Unreached. A rewrite that finds a value that does not fit widens the form and is
 // thrown away. The first one that widens nothing is the program.
-#include "Amend.h"
-#include "Boundary.h"
-#include "Prepare.h"
+#include "Passes.h"
+#include "Step.h"
 #include "tensorspool/Decompose/Decomposer.h"
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
-#include "tensorspool/Dialect/TF/TFDialect.h"
 #include "tensorspool/Transforms/Transforms.h"
 
 using namespace mlir;
@@ -149,10 +147,8 @@ private:
     if (!knowledge_.hasQuestions)
       return holds && at.succeeded();
     Builder& b = at.b;
-    Type wide = b.getI64Type();
-    return holds &&
-           (at.succeeded() || (b.test("Less", {at.counter("status"), b.number(0, wide)}) &&
-                               b.test("Greater", {at.counter("spare"), b.number(-kSpareSteps, wide)})));
+    return holds && (at.succeeded() || (b.test("Less", {at.counter("status"), b.wide(0)}) &&
+                                        b.test("Greater", {at.counter("spare"), b.wide(-kSpareSteps)})));
   }
 
   /// XLA runs a loop faster if its condition is only a count.
@@ -163,10 +159,8 @@ private:
 
   void countStep(Step& at) {
     Builder& b = at.b;
-    Type wide = b.getI64Type();
-    at.setCounter("spare",
-                  b.add(at.counter("spare"),
-                        b.choose(at.succeeded(), b.number(kSpareStepsPerStep, wide), b.number(-1, wide))));
+    at.setCounter("spare", b.add(at.counter("spare"),
+                                 b.choose(at.succeeded(), b.wide(kSpareStepsPerStep), b.wide(-1))));
   }
 
   static Item assume(Step& at) {

@@ -1,5 +1,6 @@
 #include "Builder.h"
 
+#include "tensorspool/Dialect/Spool/SpoolDialect.h"
 #include "tensorspool/Dialect/TF/RuntimeValues.h"
 #include "tensorspool/Xla/Bufferize.h"
 
@@ -248,10 +249,15 @@ Value Builder::valueOf(const Bool& truth) {
 }
 
 Value Builder::pack(ArrayRef<Int> scalars) {
-  if (llvm::all_of(scalars, std::mem_fn(&Int::known)))
+  if (allKnown(scalars))
     return vector(llvm::map_to_vector(scalars, std::mem_fn(&Int::low)));
   return shaped("Pack", {std::ssize(scalars)}, getI32Type(),
                 llvm::map_to_vector(scalars, [&](const Int& number) { return valueOf(number); }));
+}
+
+Value Builder::columns(ValueRange vectors) {
+  return shaped("Pack", {dimsOf(vectors[0])[0], static_cast<int64_t>(vectors.size())},
+                typeOf(vectors[0]).getElementType(), vectors, getNamedAttr("axis", getI64IntegerAttr(1)));
 }
 
 Int Builder::toInt(Value tensor) {
@@ -262,9 +268,8 @@ Int Builder::toInt(Value tensor) {
       return {this, convert(tensor, getI32Type()), *low, *high};
   }
   if (Type dtype = typeOf(tensor).getElementType(); dtype.isInteger(64) || dtype.isUnsignedInteger(32)) {
-    auto wide = RankedTensorType::get({}, getI64Type());
-    tensor = elementwise("Maximum", getI64Type(), {convert(tensor, getI64Type()), splat(wide, INT32_MIN)});
-    tensor = elementwise("Minimum", getI64Type(), {tensor, splat(wide, INT32_MAX)});
+    tensor = elementwise("Maximum", getI64Type(), {convert(tensor, getI64Type()), wide(INT32_MIN)});
+    tensor = elementwise("Minimum", getI64Type(), {tensor, wide(INT32_MAX)});
   }
   return {this, convert(tensor, getI32Type())};
 }
@@ -299,6 +304,30 @@ Value Builder::segments(StringRef name, Value rows, const Int& segment, int64_t 
   Value ids = valueOf(select(segment < count, segment, -1), {dims[0]});
   dims[0] = count;
   return shaped(name, dims, typeOf(rows).getElementType(), {rows, ids, scalar(count)});
+}
+
+SmallVector<Value> repeatWhile(Builder& b, ValueRange start, function_ref<Bool(ValueRange)> goesOn,
+                               function_ref<SmallVector<Value>(ValueRange)> step) {
+  scf::WhileOp loop = spool::createLoop(b, b.getLoc(), start,
+                                        [&](ValueRange variables) { return b.valueOf(goesOn(variables)); });
+  scf::YieldOp::create(b, step(loop.getAfterArguments()));
+  b.setInsertionPointAfter(loop);
+  return loop.getResults();
+}
+
+SmallVector<Value> repeat(Builder& b, int64_t count, ValueRange start, LoopStep step) {
+  SmallVector<Value> first(start);
+  first.push_back(b.scalar(0));
+  SmallVector<Value> last = repeatWhile(
+      b, first, [&](ValueRange variables) { return Int(&b, variables.back()) < count; },
+      [&](ValueRange variables) {
+        Int counter(&b, variables.back());
+        SmallVector<Value> next = step(counter.within(0, count - 1), variables.drop_back());
+        next.push_back((counter + 1).value);
+        return next;
+      });
+  last.pop_back();
+  return last;
 }
 
 } // namespace tensorspool::xla

@@ -33,6 +33,8 @@ struct Int {
   int64_t low, high;
 };
 
+inline bool allKnown(ArrayRef<Int> numbers) { return llvm::all_of(numbers, std::mem_fn(&Int::known)); }
+
 struct Bool {
   Bool(bool constant) : constant(constant) {}
   Bool(Builder* builder, Value value) : builder(builder), value(value) {}
@@ -96,6 +98,7 @@ public:
   }
   /// A scalar of any dtype.
   Value number(double value, mlir::Type dtype);
+  Value wide(int64_t value) { return splat(mlir::RankedTensorType::get({}, getI64Type()), value); }
   /// The same floats, of which XLA cannot tell how they were computed. So it can neither fuse nor simplify
   /// across.
   Value opaque(Value tensor);
@@ -119,6 +122,12 @@ public:
     return number.known() ? number : number.with(valueOf(number, dims));
   }
   Value pack(ArrayRef<Int> scalars);
+  /// A matrix whose columns are these vectors.
+  Value columns(mlir::ValueRange vectors);
+  /// How often each of `count` places is among the `length` indices. Negative ones are left out.
+  Value histogram(const Int& indices, int64_t length, int64_t count) {
+    return segments("UnsortedSegmentSum", valueOf(1, {length}), indices, count);
+  }
   /// Saturates.
   Int toInt(Value tensor);
   Int iota(int64_t count);
@@ -133,5 +142,15 @@ public:
   /// An unsorted segment reduction of rows. A row whose segment is negative is left out.
   Value segments(StringRef name, Value rows, const Int& segment, int64_t count);
 };
+
+using LoopStep = llvm::function_ref<SmallVector<Value>(const Int& counter, mlir::ValueRange variables)>;
+
+/// Builds a loop, and gives its variables after the last step.
+SmallVector<Value> repeatWhile(Builder& b, mlir::ValueRange start,
+                               llvm::function_ref<Bool(mlir::ValueRange)> goesOn,
+                               llvm::function_ref<SmallVector<Value>(mlir::ValueRange)> step);
+
+/// Builds a loop of `count` steps, which must be positive, and gives its variables after the last.
+SmallVector<Value> repeat(Builder& b, int64_t count, mlir::ValueRange start, LoopStep step);
 
 } // namespace tensorspool::xla

@@ -151,7 +151,7 @@ SmallVector<Int> elementsOf(Builder& b, const Item& tensor) {
 
 Item tensorOf(Builder& b, ArrayRef<Int> elements, ArrayRef<int64_t> dims, Type dtype) {
   Value data;
-  if (llvm::all_of(elements, std::mem_fn(&Int::known))) {
+  if (allKnown(elements)) {
     auto numbers = llvm::map_to_vector(elements, [&](const Int& element) {
       return APInt(dtype.getIntOrFloatBitWidth(), element.low, /*isSigned=*/true);
     });

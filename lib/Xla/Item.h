@@ -35,7 +35,7 @@ struct Item {
 
   explicit operator bool() const { return kind != Unreached; }
   int rank() const { return bounds.size(); }
-  bool isStatic() const { return llvm::all_of(numbers, std::mem_fn(&Int::known)); }
+  bool isStatic() const { return allKnown(numbers); }
   /// Absent numbers are -1, and absent parts Unreached.
   Int number(size_t index) const { return index < numbers.size() ? numbers[index] : -1; }
   const Item& part(size_t index) const;

@@ -24,13 +24,6 @@ Partial Partial::input(Step& at, size_t index) {
   return {};
 }
 
-Partial Partial::attribute(Step& at, StringRef name) {
-  auto shape = at.op->getAttrOfType<tf::ShapeAttr>(name);
-  if (!shape || shape.getUnranked())
-    return {};
-  return of(tf::shapeOf(RankedTensorType::get(shape.getDims(), at.b.getI1Type())));
-}
-
 Bool Partial::isFull() const {
   Bool full = rank >= 0;
   for (auto [axis, size] : llvm::enumerate(dims))
@@ -121,6 +114,13 @@ void List::resize(Step& at, const Int& wanted) {
   length() = wanted;
 }
 
+void List::lengthenTo(Step& at, const Int& end) {
+  if ((end <= length()).is(true))
+    return;
+  resize(at, max(length(), end));
+  dirty() = 0;
+}
+
 void List::growTo(Step& at, const Int& index) {
   Int end = (min(index, INT32_MAX - 1) + 1).within(1);
   if (index.sameAs(length())) {
@@ -167,11 +167,7 @@ void List::checkItem(Step& at, const Item& item) const {
 }
 
 Indices::Indices(Step& at, size_t operand) {
-  Item tensor = at.in(operand);
-  if (tensor.rank() != 1) {
-    tensor = at.pinShape(tensor);
-    tensor = Item::tensor(at.b.reshape(tensor.data, {typeOf(tensor.data).getNumElements()}));
-  }
+  Item tensor = at.in(operand).rank() == 1 ? at.in(operand) : at.flattened(operand);
   bound = tensor.bounds[0];
   count = tensor.numbers[0];
   values = bound == 0 ? 0 : integersOf(at.b, tensor);

@@ -12,7 +12,7 @@ struct Partial {
   static Partial of(const Item& tensor) { return {tensor.rank(), SmallVector<Int>(tensor.numbers)}; }
   /// Of an `element_shape` input.
   static Partial input(Step& at, size_t index);
-  static Partial attribute(Step& at, StringRef name);
+  static Partial attribute(Step& at, StringRef name) { return of(shapeAttribute(at.op, name)); }
 
   Int dim(size_t axis) const { return axis < dims.size() ? dims[axis] : -1; }
   Bool isFull() const;
@@ -56,6 +56,8 @@ public:
   void setSlot(Builder& b, const Int& index, const Item& slot);
   /// New slots are unset.
   void resize(Step& at, const Int& length);
+  /// The same, unless the list is that long already.
+  void lengthenTo(Step& at, const Int& end);
   /// Lengthens the list, if need be, for a write to this index.
   void growTo(Step& at, const Int& index);
   void push(Step& at, const Item& item);

@@ -1,4 +1,4 @@
-#include "Prepare.h"
+#include "Passes.h"
 #include "tensorspool/Analysis/Loops.h"
 
 #include "tensorspool/Analysis/Ops.h"

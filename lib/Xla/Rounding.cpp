@@ -2,8 +2,8 @@
 // constant, and treats floats as reals in formulas such as log(exp(x)). Each of these can turn an exact zero
 // into a negative number, or a whole number into less. So the first op of each such pair gets a result that
 // XLA cannot see through.
-#include "Amend.h"
 #include "Builder.h"
+#include "Passes.h"
 #include "tensorspool/Analysis/Ops.h"
 
 using namespace mlir;

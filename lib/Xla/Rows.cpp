@@ -157,7 +157,7 @@ Items concatSlots(Step& at, const Slots& slots, Type dtype, const Partial& shape
     sizes[0] = b.sum(counts, slots.bound).within(0);
     int64_t bound = at.boundFor(sizes[0]);
     // A row's slot is the number of slots that end at or before it.
-    Int ends(&b, b.segments("UnsortedSegmentSum", b.valueOf(1, {slots.bound}), starts + counts, bound));
+    Int ends(&b, b.histogram(starts + counts, slots.bound, bound));
     Int slot = b.runningSum(ends, bound) + ends;
     Int offset = b.iota(bound) - Int(&b, b.take(b.valueOf(starts, {slots.bound}), 0, slot, {bound}));
     data = b.take(data, 0, slot * stride + min(offset, stride - 1), {bound});

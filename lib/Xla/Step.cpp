@@ -53,7 +53,7 @@ SmallVector<Int> Step::vector(size_t index) {
 
 Value Step::counter(const Twine& name) {
   const Item& item = cell(cellNamed(name));
-  return item ? item.data : b.number(0, b.getI64Type());
+  return item ? item.data : b.wide(0);
 }
 
 void Step::setCounter(const Twine& name, Value value) { cell(cellNamed(name)) = Item::tensor(value, {}); }
@@ -91,7 +91,7 @@ void Step::forEach(size_t count, function_ref<void(size_t)> work) {
     throw AlwaysFails();
 }
 
-Bool Step::succeeded() { return b.test("Equal", {counter("status"), b.number(0, b.getI64Type())}); }
+Bool Step::succeeded() { return b.test("Equal", {counter("status"), b.wide(0)}); }
 
 void Step::report(const Bool& holds, Check check, const Int& reported) {
   if (holds.is(true))
@@ -100,12 +100,11 @@ void Step::report(const Bool& holds, Check check, const Int& reported) {
   check.origin.op = check.origin.op.empty() ? tfName(op).str() : check.origin.op;
   rewrite.checks.push_back(std::move(check));
   // The number is offset, so that it stays out of the check's half of the status.
-  auto type = RankedTensorType::get({}, b.getI64Type());
   int64_t base = (std::ssize(rewrite.checks) << 32) - int64_t{INT32_MIN};
-  Value failure = reported.known() ? b.splat(type, base + reported.low)
-                                   : b.add(b.convert(reported.value, b.getI64Type()), b.splat(type, base));
+  Value failure = reported.known() ? b.wide(base + reported.low)
+                                   : b.add(b.convert(reported.value, b.getI64Type()), b.wide(base));
   if (rewrite.checks.back().kind == Check::Bound || rewrite.checks.back().kind == Check::Pin)
-    failure = b.apply("Sub", {b.splat(type, 0), failure});
+    failure = b.apply("Sub", {b.wide(0), failure});
   setCounter("status", b.choose(all(holds) || !succeeded(), counter("status"), failure));
   if (holds.is(false))
     throw AlwaysFails();
@@ -128,6 +127,12 @@ Int Step::count(const Int& number, const Twine& message) {
   check(number >= 0, message, number);
   narrow(number, 0, INT32_MAX);
   return number.within(0);
+}
+
+int Step::axis(int64_t given, int rank, const Twine& message) {
+  std::optional<int> normal = normalAxis(given, rank);
+  check(normal.has_value(), message, given);
+  return *normal;
 }
 
 void Step::narrow(const Int& number, int64_t low, int64_t high) {
@@ -185,9 +190,8 @@ int64_t Step::pin(const Int& given) {
   // Without a guess, the run goes as far as here and reports the number.
   bool guessed = learnt != rewrite.guesses.pins.end();
   std::string answer = ask({Check::Pin, key, guessed ? std::optional(learnt->second) : std::nullopt});
-  Type wide = b.getI64Type();
-  Value earlier = counter(answer), met = b.add(b.convert(number.value, wide), b.number(kPinOffset, wide));
-  setCounter(answer, b.choose(b.test("Equal", {earlier, b.number(0, wide)}), met, earlier));
+  Value earlier = counter(answer), met = b.add(b.convert(number.value, b.getI64Type()), b.wide(kPinOffset));
+  setCounter(answer, b.choose(b.test("Equal", {earlier, b.wide(0)}), met, earlier));
   report(guessed ? equal(number, learnt->second) : false, {.kind = Check::Pin, .site = key}, number);
   narrow(number, learnt->second, learnt->second);
   return learnt->second;
@@ -197,6 +201,11 @@ Item Step::pinShape(const Item& tensor) {
   Dims dims(tensor.numbers.size());
   forEach(dims.size(), [&](size_t axis) { dims[axis] = std::max<int64_t>(pin(tensor.numbers[axis]), 0); });
   return tensor.isStatic() ? tensor : Item::tensor(b.fit(tensor.data, dims));
+}
+
+Item Step::flattened(size_t operand) {
+  Value data = pinShape(in(operand)).data;
+  return Item::tensor(b.reshape(data, {typeOf(data).getNumElements()}));
 }
 
 Item Step::pinValue(const Item& given) {
@@ -242,7 +251,7 @@ Item Step::settled(Item item) {
   }
   bool isKnown = item.elements.empty()
                      ? llvm::is_contained(item.bounds, 0) && item.isStatic() && item.dtype.isInteger()
-                     : llvm::all_of(item.elements, std::mem_fn(&Int::known));
+                     : allKnown(item.elements);
   return isKnown && !constantOf(item.data) ? tensorOf(b, item.elements, item.bounds, item.dtype) : item;
 }
 

@@ -67,6 +67,8 @@ public:
   void checkIndices(const Int& indices, const Bool& active, const Int& size, const Twine& of);
   /// Fails if it is negative.
   Int count(const Int& number, const Twine& message);
+  /// Counted from 0. Fails if it is out of range.
+  int axis(int64_t given, int rank, const Twine& message = "Axis {} is out of range");
 
   /// A static size of at least `least` that this one does not exceed in any run that passes the checks.
   int64_t boundFor(const Int& size, int64_t least = 0) { return bound(size, least, /*isList=*/false); }
@@ -74,6 +76,8 @@ public:
   /// The number itself, in any run that passes the checks.
   int64_t pin(const Int& number);
   Item pinShape(const Item& tensor);
+  /// The operand as a vector, whose size is pinned.
+  Item flattened(size_t operand);
   /// A constant.
   Item pinValue(const Item& tensor);
   Integers pinned(size_t index);
@@ -151,5 +155,10 @@ Items passThrough(Step& at, bool trustsTypes = true);
 Item applyOp(Step& at, mlir::ValueRange data, ArrayRef<int64_t> bounds, ArrayRef<Int> sizes);
 /// Adds what is known of the elements of results that are short integer tensors.
 void followElements(Step& at, Items& results);
+
+/// Adds the function's arguments, and starts the state.
+Items enterFunction(Step& at, ArrayRef<Argument> arguments);
+/// Returns the step's operands, and the variables that were assigned.
+std::vector<Result> exitFunction(Step& at, const Signature& signature);
 
 } // namespace tensorspool::xla

@@ -53,6 +53,9 @@ struct Contents {
   bool isList = false; ///< Where that is proven.
 };
 
+/// The most that a partial shape can say of both.
+runtime::Shape commonShape(const runtime::Shape& a, const runtime::Shape& b);
+
 /// The type that says as much of the fact as a type can.
 mlir::TensorType typeFor(mlir::MLIRContext* context, const Fact& fact, runtime::DType dtype);
 

@@ -26,15 +26,15 @@ bool anyOp(Root& root, llvm::function_ref<bool(mlir::Operation*)> holds) {
   auto visit = [&](mlir::Operation* op) { return mlir::WalkResult(llvm::failure(holds(op))); };
   return root.walk(visit).wasInterrupted();
 }
+/// Among an op and those in it, inner ones first.
+llvm::SmallVector<mlir::Operation*> opsWhere(mlir::Operation* root,
+                                             llvm::function_ref<bool(mlir::Operation*)> holds);
 template <class... Wanted>
 llvm::SmallVector<mlir::Operation*> opsIn(mlir::Operation* root, Wanted... wanted) {
-  llvm::SmallVector<mlir::Operation*> found;
-  root->walk([&](mlir::Operation* op) {
-    if (is(op, wanted...))
-      found.push_back(op);
-  });
-  return found;
+  return opsWhere(root, [&](mlir::Operation* op) { return is(op, wanted...); });
 }
+/// The function, those that its ops name, and so on.
+llvm::SetVector<mlir::Operation*> functionsReachedFrom(mlir::Operation* function, mlir::SymbolTable& symbols);
 
 mlir::Operation* createTf(mlir::OpBuilder& builder, mlir::Location location, Op op, mlir::TypeRange results,
                           mlir::ValueRange operands, llvm::ArrayRef<mlir::NamedAttribute> attributes = {});
@@ -44,6 +44,7 @@ bool boolAttribute(mlir::Operation* op, llvm::StringRef name, bool otherwise = f
 int64_t intAttribute(mlir::Operation* op, llvm::StringRef name, int64_t otherwise = 0);
 llvm::StringRef stringAttribute(mlir::Operation* op, llvm::StringRef name);
 Integers intsAttribute(mlir::Operation* op, llvm::StringRef name);
+runtime::Shape shapeAttribute(mlir::Operation* op, llvm::StringRef name);
 
 inline runtime::Shape shapeOf(mlir::Value value) {
   return tf::shapeOf(mlir::cast<mlir::TensorType>(value.getType()));
@@ -61,6 +62,8 @@ mlir::DenseElementsAttr constantOf(mlir::Value value);
 std::optional<Integers> constantIntegers(mlir::Value value);
 /// Counted from 0. Nothing if it is out of range.
 std::optional<int> normalAxis(int64_t axis, int rank);
+/// The product, or -1 where it is unknown or too large.
+int64_t elementCount(const runtime::Shape& shape);
 
 /// Null unless the runtime has a kernel that covers this op.
 const runtime::Kernel* kernelFor(mlir::Operation* op);

@@ -59,6 +59,8 @@ protected:
   void replace(mlir::Value old, mlir::Value replacement);
   /// The op goes when the rewrite ends. By then each of its results must be defined or replaced.
   mlir::LogicalResult retire(mlir::Operation* op);
+  /// Replaces a result by a tensor that must fit its type. The last result retires the op.
+  mlir::LogicalResult giveTensor(mlir::Operation* op, mlir::Value tensor, unsigned result = 0);
 
 private:
   /// An entry for each value of a signature: null for a plain tensor.

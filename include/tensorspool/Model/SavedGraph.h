@@ -18,6 +18,8 @@ struct Endpoint {
 struct Interface {
   std::vector<Endpoint> inputs, outputs;
   std::vector<std::string> targets; ///< The nodes that a signature without outputs runs.
+
+  GraphSignature signature() const;
 };
 
 /// A file that comes with a model, and the tensor through which the init op is told where it is.

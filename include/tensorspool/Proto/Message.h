@@ -43,6 +43,8 @@ public:
   /// The entries of a map from strings to messages, in the order stored.
   std::vector<std::pair<std::string_view, Message>> entries(uint32_t field) const;
   std::optional<Message> lookUp(uint32_t field, std::string_view key) const;
+  /// Empty where the map lacks the key.
+  Message entry(uint32_t field, std::string_view key) const { return lookUp(field, key).value_or(Message()); }
 
 private:
   std::string_view bytes_;

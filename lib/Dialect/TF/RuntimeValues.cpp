@@ -4,7 +4,6 @@
 #include "tensorspool/Dialect/TF/TFDialect.h"
 
 #include <llvm/ADT/TypeSwitch.h>
-#include <mlir/IR/Builders.h>
 #include <mlir/IR/TypeUtilities.h>
 
 #include <cstring>
@@ -54,20 +53,10 @@ runtime::Attribute convert(Attribute attribute) {
 DType dtypeOf(Type type) {
   using enum DType;
   auto integer = [](IntegerType type) {
-    switch (type.getWidth()) {
-    case 1:
-      return Bool;
-    case 8:
-      return type.isUnsigned() ? UInt8 : Int8;
-    case 16:
-      return type.isUnsigned() ? UInt16 : Int16;
-    case 32:
-      return type.isUnsigned() ? UInt32 : Int32;
-    case 64:
-      return type.isUnsigned() ? UInt64 : Int64;
-    default:
-      return Invalid;
-    }
+    for (DType dtype : {Int32, Int64, Int8, Int16, UInt8, UInt16, UInt32, UInt64})
+      if (8 * runtime::sizeOf(dtype) == type.getWidth() && runtime::isUnsigned(dtype) == type.isUnsigned())
+        return dtype;
+    return type.getWidth() == 1 ? Bool : Invalid;
   };
   return TypeSwitch<Type, DType>(getElementTypeOrSelf(type))
       .Case<IntegerType>(integer)
@@ -84,6 +73,10 @@ DType dtypeOf(Type type) {
       .Case([](ResourceType) { return Resource; })
       .Case<VariantType, spool::ListType>([](Type) { return Variant; })
       .Default(Invalid);
+}
+
+bool sameDTypes(TypeRange a, TypeRange b) {
+  return llvm::equal(llvm::map_range(a, dtypeOf), llvm::map_range(b, dtypeOf));
 }
 
 Type elementType(MLIRContext* context, DType dtype) {

@@ -59,7 +59,7 @@ Ir rolledElement(Code& code, const Array& input, int axis, Ir cut, const Index& 
   auto acrossTheEnd = [&] {
     if (!code.canMask(input, at))
       return code.perLane(at, [&](const Index& one) { return rolledElement(code, input, axis, cut, one); });
-    Ir end = loadInside(code, input, source, llvm::Constant::getNullValue(code.typeOf(input.dtype)));
+    Ir end = loadInside(code, input, source, code.zero(input.dtype));
     source.at[axis] = code.sub(source.at[axis], length);
     return loadInside(code, input, source, end);
   };
@@ -137,16 +137,13 @@ Array padded(Emitter& emitter, const Array& from, const Dims& dims, const Dims& 
     return from;
   Array border = filled(from.dtype, dims, value);
   if (from.size() > 0 && isWorthFusing(emitter, border)) {
-    Array input = from.form == Array::Memory ? from : emitter.frame.contiguous(from);
+    Array input = emitter.frame.inMemory(from);
     return lazy(input.dtype, dims, input, kShiftCost, [&code, input, dims, origin, value](const Index& at) {
       return paddedElement(code, input, dims, origin, value, at);
     });
   }
   Array result = emitter.frame.copyOf(border, emitter.needsSlot());
-  llvm::SmallVector<ViewAxis> axes;
-  for (int axis = 0; axis < from.rank(); ++axis)
-    axes.push_back({from.dims[axis], axis});
-  code.copy(from, view(emitter, result, axes, origin));
+  code.copy(from, view(emitter, result, axesOf(from), origin));
   return result;
 }
 

@@ -3,13 +3,8 @@
 namespace tensorspool::native {
 
 int64_t Cells::keptBytes(DType dtype, const runtime::Shape& shape) {
-  if (!isInline(dtype))
-    return kEmptied;
-  int64_t bytes = sizeOf(dtype);
-  for (int64_t dim : shape)
-    if (dim < 0 || llvm::MulOverflow(bytes, dim, bytes))
-      return kAnySize;
-  return bytes;
+  int64_t bytes = elementCount({elementCount(shape), sizeOf(dtype)});
+  return !isInline(dtype) ? kEmptied : bytes < 0 ? kAnySize : bytes;
 }
 
 std::optional<Cell> Cells::reuse(bool slot, int64_t bytes) {

@@ -81,24 +81,33 @@ void Code::branchLikely(Ir condition, BasicBlock* likely, BasicBlock* unlikely) 
   CreateCondBr(condition, likely, unlikely, llvm::MDBuilder(getContext()).createLikelyBranchWeights());
 }
 
-void Code::when(Ir condition, llvm::function_ref<void()> body) {
-  if (known(condition) == 0)
+void Code::when(Ir condition, llvm::function_ref<void()> body, bool isRare) {
+  if (known(condition) == 0 && !isRare)
     return;
   BasicBlock *taken = block(), *done = block();
-  CreateCondBr(condition, taken, done);
+  if (isRare)
+    branchLikely(CreateNot(condition), done, taken);
+  else
+    CreateCondBr(condition, taken, done);
   SetInsertPoint(taken);
   body();
   CreateBr(done);
   SetInsertPoint(done);
 }
 
-void Code::rarelyWhen(Ir condition, llvm::function_ref<void()> body) {
-  BasicBlock *taken = block(), *done = block();
-  branchLikely(CreateNot(condition), done, taken);
-  SetInsertPoint(taken);
-  body();
-  CreateBr(done);
-  SetInsertPoint(done);
+void Code::leaveUnless(Ir condition, llvm::function_ref<void()> leave) {
+  BasicBlock *fine = block(), *wrong = block();
+  branchLikely(condition, fine, wrong);
+  SetInsertPoint(wrong);
+  leave();
+  SetInsertPoint(fine);
+}
+
+Ir Code::phi(Ir one, BasicBlock* from, Ir other, BasicBlock* otherFrom) {
+  llvm::PHINode* result = CreatePHI(one->getType(), 2);
+  result->addIncoming(one, from);
+  result->addIncoming(other, otherFrom);
+  return result;
 }
 
 Ir Code::branchOn(Ir condition, llvm::function_ref<Ir()> likely, llvm::function_ref<Ir()> otherwise) {
@@ -111,12 +120,10 @@ Ir Code::branchOn(Ir condition, llvm::function_ref<Ir()> likely, llvm::function_
     Ir value = body();
     return std::pair(value, CreateBr(done)->getParent());
   };
-  std::array sides{emit(yes, likely), emit(no, otherwise)};
+  auto [first, firstEnd] = emit(yes, likely);
+  auto [second, secondEnd] = emit(no, otherwise);
   SetInsertPoint(done);
-  llvm::PHINode* result = CreatePHI(sides[0].first->getType(), 2);
-  for (auto [value, end] : sides)
-    result->addIncoming(value, end);
-  return result;
+  return phi(first, firstEnd, second, secondEnd);
 }
 
 void Code::forEach(Ir count, bool unrolled, llvm::function_ref<void(Ir)> body) {

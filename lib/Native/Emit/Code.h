@@ -14,6 +14,7 @@ public:
   /// In registers. Representation.cpp tells how that differs from memory.
   llvm::Type* typeOf(DType dtype, int lanes = 1);
   int lanesFor(DType dtype) const { return vectorBytes_ / std::max<int>(sizeOf(partOf(dtype)), 4); }
+  Ir zero(DType dtype, int lanes = 1) { return llvm::Constant::getNullValue(typeOf(dtype, lanes)); }
 
   // Index arithmetic, which folds what is known.
   Ir index(int64_t value) { return getInt64(value); }
@@ -44,8 +45,12 @@ public:
   llvm::CallInst* callRuntime(llvm::StringRef name, llvm::ArrayRef<Ir> arguments,
                               bool returnsPointer = false);
   void branchLikely(Ir condition, llvm::BasicBlock* likely, llvm::BasicBlock* unlikely);
-  void when(Ir condition, llvm::function_ref<void()> body);
-  void rarelyWhen(Ir condition, llvm::function_ref<void()> body);
+  void when(Ir condition, llvm::function_ref<void()> body, bool isRare = false);
+  void rarelyWhen(Ir condition, llvm::function_ref<void()> body) { when(condition, body, /*isRare=*/true); }
+  /// `leave` must end its block, as an error does.
+  void leaveUnless(Ir condition, llvm::function_ref<void()> leave);
+  /// What one of two blocks that lead here has computed.
+  Ir phi(Ir one, llvm::BasicBlock* from, Ir other, llvm::BasicBlock* otherFrom);
   /// The value of one of two branches.
   Ir branchOn(Ir condition, llvm::function_ref<Ir()> likely, llvm::function_ref<Ir()> otherwise);
   /// With `unrolled`, a constant count gives the body constant indices.
@@ -122,6 +127,9 @@ private:
   Ir load(const Array& memory, const Index& index);
   Ir pick(const Array& registers, const Index& index);
   void forChunks(DType dtype, const Dims& dims, llvm::function_ref<void(const Index&)> body);
+  /// Copies memory whose neighbours lie along another axis than those of `to`, a square of vectors at a time.
+  /// Returns false, having done nothing, for any other arrays.
+  bool copyTransposed(const Array& from, const Array& to);
 
   /// forElements(), in parallel where the elements may be many. `cost` is that of one vector of them.
   void forManyElements(const Dims& dims, int axis, int lanes, int cost,

@@ -10,12 +10,14 @@ std::array<Ir, 2> partsOf(const Arithmetic& m, Ir x) { return {m.code.real(x), m
 
 Ir isZero(const Arithmetic& m, Ir x) { return m.equal(x, m.number(x, 0)); }
 
-Ir norm(const Arithmetic& m, Ir a, Ir b) {
-  Ir first = m.mul(a, a);
-  return m.intrinsic(llvm::Intrinsic::sqrt, m.add(first, m.mul(b, b)));
-}
+Ir norm(const Arithmetic& m, Ir a, Ir b) { return m.intrinsic(llvm::Intrinsic::sqrt, sumOfSquares(m, a, b)); }
 
 } // namespace
+
+Ir sumOfSquares(const Arithmetic& m, Ir a, Ir b) {
+  Ir first = m.mul(a, a);
+  return m.add(first, m.mul(b, b));
+}
 
 Ir complexProduct(const Arithmetic& m, Ir x, Ir y) {
   auto [a, b] = partsOf(m, x);

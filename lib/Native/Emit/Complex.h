@@ -5,6 +5,8 @@
 
 namespace tensorspool::native {
 
+Ir sumOfSquares(const Arithmetic& m, Ir a, Ir b);
+
 Ir complexProduct(const Arithmetic& m, Ir x, Ir y);
 Ir complexQuotient(const Arithmetic& m, Ir x, Ir y);
 Ir complexAbs(const Arithmetic& m, Ir x);

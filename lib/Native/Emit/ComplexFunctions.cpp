@@ -50,11 +50,6 @@ Ir hasSafePowers(const Arithmetic& m, Ir a, Ir b) {
   return m.code.CreateAnd(isSmall, m.less(m.abs(b), m.number(b, INFINITY)));
 }
 
-Ir sumOfSquares(const Arithmetic& m, Ir a, Ir b) {
-  Ir first = m.mul(a, a);
-  return m.add(first, m.mul(b, b));
-}
-
 Ir ordinaryLog(const Arithmetic& m, Ir a, Ir b) {
   Ir squared = sumOfSquares(m, a, b), one = m.number(a, 1), half = m.number(a, 0.5);
   // Near the unit circle, the larger part's square less one has more digits than the rounded sum.

@@ -2,7 +2,6 @@
 #include "Emitter.h"
 
 #include <llvm/Support/SaveAndRestore.h>
-#include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/Transforms/RegionUtils.h>
 
 namespace tensorspool::native {

@@ -1,5 +1,5 @@
 // Reading and writing the elements of an Array, in each of its forms.
-#include "Transpose.h"
+#include "Code.h"
 
 namespace tensorspool::native {
 
@@ -153,7 +153,7 @@ Ir Code::pick(const Array& registers, const Index& at) {
     int64_t position = *first + lane * stride;
     // Out of range only after a check that has failed.
     if (position < 0 || position >= registers.size())
-      return llvm::Constant::getNullValue(typeOf(registers.dtype, at.lanes));
+      return zero(registers.dtype, at.lanes);
     const Ir* chunk = registers.chunks.begin();
     for (; position >= lanesOf(*chunk); ++chunk)
       position -= lanesOf(*chunk);
@@ -219,7 +219,7 @@ void Code::copy(const Array& from, const Array& to, int lanes) {
   }
   if (from.form == Array::Registers || (lanes == 0 && fitsRegisters(from.dtype, from.shape())))
     return forChunks(from.dtype, from.dims, move);
-  if (copyTransposed(*this, from, to))
+  if (copyTransposed(from, to))
     return;
   lanes = lanes ? lanes : lanesFor(from.dtype);
   if (!from.isFlat() || !to.isContiguous()) {

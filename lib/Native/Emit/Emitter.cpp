@@ -117,6 +117,11 @@ std::optional<Dims> Emitter::integersIn(int operand) {
   return values;
 }
 
+std::optional<int> Emitter::axisIn(int operand, int rank) {
+  std::optional<Integers> axis = constantIn(operand);
+  return axis && axis->size() == 1 ? normalAxis(axis->front(), rank) : std::nullopt;
+}
+
 void Emitter::bind(Value value, Array array) {
   frame.cells.hold(array);
   unbind(value);
@@ -175,27 +180,21 @@ void Emitter::check(Ir condition) {
     throw AlwaysFails();
   if (known(condition))
     return;
-  llvm::BasicBlock *fine = code.block(), *wrong = code.block();
-  code.branchLikely(condition, fine, wrong);
-  code.SetInsertPoint(wrong);
-  std::vector<Passed> operands;
-  for (Value value : op->getOperands()) {
-    Passed& operand = operands.emplace_back(Passed{(*this)[value]});
-    const Array& array = operand.array;
-    bool mayBeIndices = isInteger(array.dtype) && (array.form != Array::Lazy || operands.size() > 1);
-    if (!array.whole && !array.constant && !mayBeIndices)
-      operand.placeholder = runtime::Source::Zeros;
-  }
-  frame.refuse(op, operands);
-  code.SetInsertPoint(fine);
+  code.leaveUnless(condition, [&] {
+    std::vector<Passed> operands;
+    for (Value value : op->getOperands()) {
+      Passed& operand = operands.emplace_back(Passed{(*this)[value]});
+      const Array& array = operand.array;
+      bool mayBeIndices = isInteger(array.dtype) && (array.form != Array::Lazy || operands.size() > 1);
+      if (!array.whole && !array.constant && !mayBeIndices)
+        operand.placeholder = runtime::Source::Zeros;
+    }
+    frame.refuse(op, operands);
+  });
 }
 
 void Emitter::check(Ir condition, llvm::StringRef message) {
-  llvm::BasicBlock *fine = code.block(), *wrong = code.block();
-  code.branchLikely(condition, fine, wrong);
-  code.SetInsertPoint(wrong);
-  frame.fail(op, message);
-  code.SetInsertPoint(fine);
+  code.leaveUnless(condition, [&] { frame.fail(op, message); });
 }
 
 bool Emitter::isDonatable(int operand) {
@@ -220,11 +219,8 @@ void Emitter::detachReaders(Value value) {
       readers.push_back(other);
   // The cache's key is the generated code, so that must not depend on addresses.
   llvm::sort(readers, [&](Value a, Value b) { return bindings_.at(a).serial < bindings_.at(b).serial; });
-  for (Value reader : readers) {
-    Array array = bindings_.at(reader).array;
-    bind(reader,
-         code.fitsRegisters(array.dtype, array.shape()) ? code.inRegisters(array) : frame.copyOf(array));
-  }
+  for (Value reader : readers)
+    bind(reader, frame.stored(bindings_.at(reader).array));
 }
 
 Array Emitter::take(int operand) {

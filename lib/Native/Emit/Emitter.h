@@ -30,6 +30,8 @@ public:
   Array operator[](mlir::Value value);
   Array in(int operand) { return (*this)[op->getOperand(operand)]; }
   std::optional<Integers> constantIn(int operand) { return constantIntegers(op->getOperand(operand)); }
+  /// Nothing unless the operand is a constant that names an axis of this rank.
+  std::optional<int> axisIn(int operand, int rank);
   /// The elements of a short integer operand of static shape.
   std::optional<Dims> integersIn(int operand);
   bool isDefined(mlir::Value value) const { return bindings_.contains(value); }

@@ -124,6 +124,10 @@ Array Frame::copyOf(const Array& array, bool inSlot, int lanes) {
   return copy;
 }
 
+Array Frame::stored(const Array& array) {
+  return code_.fitsRegisters(array.dtype, array.shape()) ? code_.inRegisters(array) : copyOf(array);
+}
+
 Array Frame::contiguous(const Array& array) {
   return array.isContiguous() ? array : array.constant ? ofConstant(array.constant) : copyOf(array);
 }

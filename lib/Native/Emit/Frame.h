@@ -36,7 +36,11 @@ public:
   Array allocate(DType dtype, const Dims& dims, bool inSlot = false);
   /// The array itself if it is contiguous memory already.
   Array contiguous(const Array& array);
+  /// The same for any memory, whatever its strides.
+  Array inMemory(const Array& array) { return array.form == Array::Memory ? array : contiguous(array); }
   Array copyOf(const Array& array, bool inSlot = false, int lanes = 0);
+  /// Computed now, in registers if it fits them.
+  Array stored(const Array& array);
   /// The value as the whole of a new slot, which shares memory with it where that is possible.
   Array share(const Array& array, bool donated = false);
   /// Emits `body` for the frame that the current function, an outlined one, is given.

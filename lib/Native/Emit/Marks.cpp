@@ -1,8 +1,6 @@
 #include "tensorspool/Native/Marks.h"
 
 #include "Code.h"
-#include "tensorspool/Analysis/Ops.h"
-#include "tensorspool/Dialect/TF/TFDialect.h"
 
 #include <mlir/Dialect/SCF/IR/SCF.h>
 

@@ -17,13 +17,6 @@ bool isSmall(Emitter& emitter, DType dtype, const Dims& dims) {
   return emitter.code.fitsRegisters(dtype, Array{.dims = dims}.shape());
 }
 
-llvm::SmallVector<ViewAxis> axesOf(const Array& array) {
-  llvm::SmallVector<ViewAxis> axes;
-  for (auto [axis, dim] : llvm::enumerate(array.dims))
-    axes.push_back({dim, static_cast<int>(axis)});
-  return axes;
-}
-
 /// Whether the view's elements follow one another in a row-major input.
 bool keepsOrder(const Array& input, llvm::ArrayRef<ViewAxis> axes) {
   int expected = input.rank() - 1;
@@ -61,6 +54,13 @@ Array memoryView(Code& code, const Array& input, llvm::ArrayRef<ViewAxis> axes, 
 }
 
 } // namespace
+
+llvm::SmallVector<ViewAxis> axesOf(const Array& array) {
+  llvm::SmallVector<ViewAxis> axes;
+  for (auto [axis, dim] : llvm::enumerate(array.dims))
+    axes.push_back({dim, static_cast<int>(axis)});
+  return axes;
+}
 
 Array lazy(DType dtype, Dims dims, llvm::ArrayRef<Array> inputs, int cost,
            std::function<Ir(const Index&)> recipe) {
@@ -177,6 +177,12 @@ Array reshaped(Emitter& emitter, const Array& input, const Dims& dims) {
   return result;
 }
 
+Array withUnitAxis(Emitter& emitter, const Array& input, int axis) {
+  Dims dims = input.dims;
+  dims.insert(dims.begin() + axis, emitter.code.index(1));
+  return reshaped(emitter, input, dims);
+}
+
 Array broadcast(Emitter& emitter, const Array& from, const Dims& dims) {
   Code& code = emitter.code;
   int added = dims.size() - from.dims.size();
@@ -235,6 +241,12 @@ Ir sameDims(Code& code, llvm::ArrayRef<Ir> a, llvm::ArrayRef<Ir> b) {
   for (auto [mine, theirs] : llvm::zip(a, b))
     same = code.both(same, code.equal(mine, theirs));
   return same;
+}
+
+Array expecting(Emitter& emitter, Array array, const Dims& dims) {
+  emitter.check(sameDims(emitter.code, dims, array.dims));
+  array.dims = array.size() ? array.dims : dims;
+  return array;
 }
 
 Array mapped(Emitter& emitter, DType dtype, const Dims& dims, llvm::ArrayRef<Array> from, int cost,

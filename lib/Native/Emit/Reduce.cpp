@@ -59,9 +59,9 @@ struct Reducer {
             state.position ? m.code.lanesAt(state.position, first, count, firstPosition()) : nullptr,
             state.sum ? m.code.lanesAt(state.sum, first, count, zero()) : nullptr};
   }
-  Ir firstPosition() const { return llvm::Constant::getNullValue(m.code.typeOf(positions)); }
+  Ir firstPosition() const { return m.code.zero(positions); }
 
-  Ir zero() const { return llvm::Constant::getNullValue(m.code.typeOf(m.dtype)); }
+  Ir zero() const { return m.code.zero(m.dtype); }
 
   /// What the results at `out` are, given their final state.
   Ir finish(State state, const Index& out) const {

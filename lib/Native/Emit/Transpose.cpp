@@ -1,4 +1,4 @@
-#include "Transpose.h"
+#include "Code.h"
 
 #include <llvm/Analysis/VectorUtils.h>
 
@@ -23,52 +23,51 @@ void transpose(Code& code, llvm::SmallVector<Ir>& rows) {
 
 } // namespace
 
-bool copyTransposed(Code& code, const Array& from, const Array& to) {
+bool Code::copyTransposed(const Array& from, const Array& to) {
   if (from.dtype == DType::Complex64 && from.form == Array::Memory) {
     std::array words{from, to};
     words[0].dtype = words[1].dtype = DType::Int64;
-    return copyTransposed(code, words[0], words[1]);
+    return copyTransposed(words[0], words[1]);
   }
-  int along = from.innerAxis(), across = along - 1, lanes = std::min(code.lanesFor(from.dtype), 8);
+  int along = from.innerAxis(), across = along - 1, lanes = std::min(lanesFor(from.dtype), 8);
   if (from.form != Array::Memory || from.size().value_or(0) < kSmallest || sizeOf(from.dtype) < 4 ||
       isComplex(from.dtype))
     return false;
-  Dims strides = code.stridesOf(from);
+  Dims strides = stridesOf(from);
   while (across >= 0 && (known(strides[across]) != 1 || known(from.dims[across]) < lanes))
     --across;
   if (across < 0 || known(strides[along]).value_or(lanes) < lanes || known(from.dims[along]) < lanes ||
-      known(code.stridesOf(to)[along]) != 1)
+      known(stridesOf(to)[along]) != 1)
     return false;
 
   auto moveSquare = [&](Index at) {
     // The last square of an axis steps back, to end with it.
     for (int axis : {across, along})
-      at.at[axis] =
-          code.CreateBinaryIntrinsic(llvm::Intrinsic::smin, code.mul(at.at[axis], code.index(lanes)),
-                                     code.sub(from.dims[axis], code.index(lanes)));
+      at.at[axis] = CreateBinaryIntrinsic(llvm::Intrinsic::smin, mul(at.at[axis], index(lanes)),
+                                          sub(from.dims[axis], index(lanes)));
     auto vectorAt = [&](int axis, int other, int line) {
       Index vector{.at = at.at, .axis = axis, .lanes = lanes};
-      vector.at[other] = code.add(at.at[other], code.index(line));
+      vector.at[other] = add(at.at[other], index(line));
       return vector;
     };
-    auto lines = llvm::map_to_vector(
-        llvm::seq(lanes), [&](int line) { return code.element(from, vectorAt(across, along, line)); });
-    transpose(code, lines);
+    auto lines = llvm::map_to_vector(llvm::seq(lanes),
+                                     [&](int line) { return element(from, vectorAt(across, along, line)); });
+    transpose(*this, lines);
     for (int line = 0; line < lanes; ++line)
-      code.store(to, vectorAt(along, across, line), lines[line]);
+      store(to, vectorAt(along, across, line), lines[line]);
   };
   Dims squares = from.dims;
   for (int axis : {across, along})
-    squares[axis] = code.index(llvm::divideCeil(*known(from.dims[axis]), lanes));
+    squares[axis] = index(llvm::divideCeil(*known(from.dims[axis]), lanes));
   if (from.size() < kSmallestForThreads) {
-    code.forElements(squares, -1, 1, false, moveSquare);
+    forElements(squares, -1, 1, false, moveSquare);
     return true;
   }
   int outer = llvm::find_if(squares, [](Ir count) { return known(count) != 1; }) - squares.begin();
-  code.inParallel(squares[outer], code.index(*from.size() / *known(squares[outer])), [&](Ir begin, Ir end) {
-    squares[outer] = code.sub(end, begin);
-    code.forElements(squares, -1, 1, false, [&](Index at) {
-      at.at[outer] = code.add(begin, at.at[outer]);
+  inParallel(squares[outer], index(*from.size() / *known(squares[outer])), [&](Ir begin, Ir end) {
+    squares[outer] = sub(end, begin);
+    forElements(squares, -1, 1, false, [&](Index at) {
+      at.at[outer] = add(begin, at.at[outer]);
       moveSquare(at);
     });
   });

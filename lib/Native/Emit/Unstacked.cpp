@@ -70,11 +70,7 @@ bool useUnstacked(Emitter& emitter) {
                            .dtype = DType::Int32,
                            .chunks = {code.CreateTrunc(tensor.dims[0], code.getInt32Ty())}});
   Ir index = code.toIndex(code.scalar(emitter.in(1)), DType::Int32);
-  llvm::BasicBlock *inside = code.block(), *outside = code.block();
-  code.branchLikely(code.CreateICmpULT(index, tensor.dims[0]), inside, outside);
-  code.SetInsertPoint(outside);
-  refuseRead(emitter);
-  code.SetInsertPoint(inside);
+  code.leaveUnless(code.CreateICmpULT(index, tensor.dims[0]), [&] { refuseRead(emitter); });
   return emitter.define(rowOf(emitter, tensor, 0, index));
 }
 

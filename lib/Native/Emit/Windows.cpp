@@ -149,7 +149,7 @@ Array Windows::backFrom(const Array& outputs) const {
     Ir reach = code.index(axis.extent() - 1);
     return Placement{code.add(axis.input, reach), code.sub(reach, axis.before), axis.stride};
   });
-  return slide(framed(outputs, placements, llvm::Constant::getNullValue(code.typeOf(outputs.dtype))), true);
+  return slide(framed(outputs, placements, code.zero(outputs.dtype)), true);
 }
 
 Array Windows::tapsInside(DType dtype) const {

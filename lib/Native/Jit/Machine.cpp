@@ -1,7 +1,6 @@
 #include "tensorspool/Native/Machine.h"
 
-#include "MaskedStores.h"
-#include "RareCalls.h"
+#include "Passes.h"
 #include "tensorspool/runtime/CpuFeatures.h"
 
 #include <llvm/IR/LegacyPassManager.h>

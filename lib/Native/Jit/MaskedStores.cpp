@@ -1,4 +1,4 @@
-#include "MaskedStores.h"
+#include "Passes.h"
 
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/IntrinsicInst.h>

@@ -1,4 +1,4 @@
-#include "RareCalls.h"
+#include "Passes.h"
 
 #include <llvm/Analysis/BlockFrequencyInfo.h>
 #include <llvm/Analysis/LoopInfo.h>

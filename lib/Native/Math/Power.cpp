@@ -1,4 +1,3 @@
-#include "Blocks.h"
 #include "Coefficients.h"
 #include "Logarithms.h"
 #include "tensorspool/Native/VectorMath.h"

@@ -2,9 +2,8 @@
 
 #include "tensorspool/Analysis/Ops.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
-#include "tensorspool/Import/CompleteAttributes.h"
+#include "tensorspool/Import/Signatures.h"
 #include "tensorspool/Proto/Message.h"
-#include "tensorspool/Xla/Functional.h"
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/FormatVariadic.h>

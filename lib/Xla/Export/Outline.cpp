@@ -1,6 +1,6 @@
 #include "tensorspool/Analysis/Ops.h"
 #include "tensorspool/Dialect/TF/OpForms.h"
-#include "tensorspool/Xla/Functional.h"
+#include "tensorspool/Xla/ExportGraph.h"
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
@@ -98,13 +98,10 @@ private:
 } // namespace
 
 void outlineRegions(ModuleOp module, StringRef prefix) {
-  SmallVector<Operation*> innerFirst;
-  module.walk([&](Operation* op) {
-    if (isa<scf::WhileOp, scf::IfOp, scf::IndexSwitchOp>(op) || is(op, Trait::HasRegions))
-      innerFirst.push_back(op);
-  });
   Outliner outliner(module, prefix);
-  for (Operation* op : innerFirst)
+  for (Operation* op : opsWhere(module, [](Operation* op) {
+         return isa<scf::WhileOp, scf::IfOp, scf::IndexSwitchOp>(op) || is(op, Trait::HasRegions);
+       }))
     outliner.outline(op);
 }
 

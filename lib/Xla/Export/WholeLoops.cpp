@@ -1,14 +1,13 @@
 // XLA makes one kernel of a call that has a certain attribute. A GraphDef cannot say that, but StableHLO can,
 // and an XlaCallModule op holds StableHLO that calls back into the GraphDef's functions.
-#include "Repeat.h"
+#include "Builder.h"
 #include "tensorspool/Analysis/Ops.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
-#include "tensorspool/Xla/Functional.h"
+#include "tensorspool/Xla/ExportGraph.h"
 
 #include <llvm/Support/FormatVariadic.h>
 #include <llvm/Support/InterleavedRange.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
-#include <mlir/IR/IRMapping.h>
 
 using namespace mlir;
 

@@ -18,16 +18,15 @@ enum Flag { Closed, Grows, Clears, Identical, IsGradient, FirstGradient };
 class Resource {
 public:
   explicit Resource(Step& at)
-      : at(at), b(at.b), cell_(at.cellOf(0)), record(at.cell(cell_)), list(record.parts[0]) {
+      : at(at), b(at.b), cell(at.cellOf(0)), record(at.cell(cell)), list(record.parts[0]) {
     at.check(!flag(Closed), "The array or stack has already been closed");
   }
 
   Bool flag(size_t index) const { return equal(record.number(index), 1); }
   bool isGradient() const { return flag(IsGradient).is(true); }
-  int cell() const { return cell_; }
   void store() {
     record.parts[0] = list;
-    at.cell(cell_) = record;
+    at.cell(cell) = record;
   }
   /// The flow is the last operand, and carries nothing.
   Outcome storeAndFlow() {
@@ -37,11 +36,7 @@ public:
 
   Step& at;
   Builder& b;
-
-private:
-  int cell_;
-
-public:
+  const int cell;
   Item record;
   List list;
 };
@@ -71,10 +66,8 @@ Type typeAttribute(Step& at, StringRef name) {
 /// Checks the indices of writes or reads, and lengthens the array to hold them where it may.
 void makeRoom(Resource& array, const Int& indices, const Bool& active, const Int& end, const Bool& grows) {
   array.at.checkIndices(indices, active, select(grows, INT32_MAX, array.list.length()), "an array");
-  if (!grows.is(false) && !(end <= array.list.length()).is(true)) {
-    array.list.resize(array.at, max(array.list.length(), end));
-    array.list.dirty() = 0;
-  }
+  if (!grows.is(false))
+    array.list.lengthenTo(array.at, end);
 }
 
 /// The slots after a write of those of `incoming` that are set.
@@ -110,10 +103,7 @@ Outcome write(Step& at) {
 Int timesNamed(Builder& b, const Indices& indices, int64_t capacity) {
   if (indices.bound == 0)
     return 0;
-  return {&b,
-          b.segments("UnsortedSegmentSum", b.valueOf(1, {indices.bound}),
-                     select(indices.active(b), indices.values, -1), capacity),
-          0};
+  return {&b, b.histogram(select(indices.active(b), indices.values, -1), indices.bound, capacity), 0};
 }
 
 Outcome scatter(Step& at) {
@@ -245,7 +235,7 @@ Outcome gradient(Step& at) {
   Integers prepended = at.operands.size() > 2 ? at.pinned(2) : Integers();
   at.check(llvm::all_of(prepended, [](int64_t dim) { return dim >= 0; }),
            "The shape to prepend has a negative dimension");
-  int cell = at.cellNamed("gradient " + Twine(array.cell()) + " " + stringAttribute(at.op, "source"));
+  int cell = at.cellNamed("gradient " + Twine(array.cell) + " " + stringAttribute(at.op, "source"));
   size_t made = FirstGradient + cell;
   if (!array.flag(made).is(true)) {
     Item fresh = Item::of(Item::Record, {0, 0, 1, 0, 1}, {gradientList(at.b, array.list, prepended)});

@@ -6,11 +6,6 @@ using namespace mlir;
 namespace tensorspool::xla {
 namespace {
 
-Item flattened(Step& at, size_t operand) {
-  Value data = at.pinShape(at.in(operand)).data;
-  return Item::tensor(at.b.reshape(data, {typeOf(data).getNumElements()}));
-}
-
 Outcome reverseSequence(Step& at) {
   std::optional<int> axis = normalAxis(intAttribute(at.op, "seq_dim"), at.in(0).rank());
   at.check(axis.has_value(), "seq_dim is out of range");
@@ -26,7 +21,7 @@ Outcome bincount(Step& at) {
   // XLA would count each row of a matrix by itself.
   if (tfName(at.op) == "Bincount")
     for (size_t operand : {0, 2})
-      at.operands[operand] = flattened(at, operand);
+      at.operands[operand] = at.flattened(operand);
   return {};
 }
 
@@ -41,14 +36,13 @@ Outcome bandPart(Step& at) {
 
 Outcome invertPermutation(Step& at) {
   Builder& b = at.b;
-  Item order = flattened(at, 0);
+  Item order = at.flattened(0);
   int64_t count = order.bounds[0];
   if (count == 0)
     return {};
   Int places = integersOf(b, order);
   at.checkIndices(places, true, count, "a permutation");
-  Int times(&b, b.segments("UnsortedSegmentSum", b.valueOf(1, {count}), places, count));
-  at.check(times <= 1, "An index is duplicated in the permutation");
+  at.check(Int(&b, b.histogram(places, count, count)) <= 1, "An index is duplicated in the permutation");
   return {};
 }
 

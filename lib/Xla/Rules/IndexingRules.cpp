@@ -145,7 +145,7 @@ Outcome spreadGradient(Step& at) {
 Outcome updateSlice(Step& at) {
   Builder& b = at.b;
   bool isGradient = tfName(at.op) == "StridedSliceGrad";
-  if (isGradient && !(at.in(4).isStatic() && llvm::all_of(at.vector(0), std::mem_fn(&Int::known))))
+  if (isGradient && !(at.in(4).isStatic() && allKnown(at.vector(0))))
     return spreadGradient(at);
   Item update = at.pinShape(at.in(4));
   Dims dims = isGradient ? at.pinned(0) : at.pinShape(at.in(0)).bounds;
@@ -181,17 +181,15 @@ Outcome slice(Step& at) {
 
 Outcome gatherV2(Step& at) {
   const Item &params = at.in(0), &indices = at.in(1);
-  int64_t given = at.operands.size() > 2 ? at.pin(at.scalar(2)) : 0;
-  std::optional<int> axis = normalAxis(given, params.rank());
-  at.check(axis.has_value(), "Axis {} is out of range", given);
+  int axis = at.axis(at.operands.size() > 2 ? at.pin(at.scalar(2)) : 0, params.rank());
   bool isConstant = constantOf(params.data) && constantOf(indices.data);
   if (intAttribute(at.op, "batch_dims") == 0 && !isConstant)
-    return give(gather(at, params, indices, *axis));
+    return give(gather(at, params, indices, axis));
   int64_t batch = intAttribute(at.op, "batch_dims");
   for (auto [size, other] : llvm::zip(
            ArrayRef(indices.numbers).take_front(batch < 0 ? batch + indices.rank() : batch), params.numbers))
     at.check(equal(size, other), "The batch dimensions of the tensor and of the indices differ");
-  at.checkIndices(integersOf(at.b, indices), inside(at.b, indices), params.numbers[*axis], "an axis");
+  at.checkIndices(integersOf(at.b, indices), inside(at.b, indices), params.numbers[axis], "an axis");
   return {};
 }
 

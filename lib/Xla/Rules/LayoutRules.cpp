@@ -13,14 +13,6 @@ Int product(ArrayRef<Int> sizes) {
   return total;
 }
 
-bool allKnown(ArrayRef<Int> numbers) { return llvm::all_of(numbers, std::mem_fn(&Int::known)); }
-
-int axisIn(Step& at, int64_t axis, int rank) {
-  std::optional<int> normal = normalAxis(axis, rank);
-  at.check(normal.has_value(), "Axis {} is out of range", axis);
-  return *normal;
-}
-
 Outcome shape(Step& at) {
   Items results;
   for (auto [index, operand] : llvm::enumerate(at.operands)) {
@@ -34,9 +26,8 @@ Outcome shape(Step& at) {
   return results;
 }
 
-/// The sizes that an operand asks for, and bounds for them.
-std::pair<SmallVector<Int>, Dims> requestedShape(Step& at, size_t operand) {
-  SmallVector<Int> sizes = at.vector(operand);
+/// The sizes that an op asks for, checked, and bounds for them.
+std::pair<SmallVector<Int>, Dims> requestedShape(Step& at, SmallVector<Int> sizes) {
   Dims bounds;
   for (Int& size : sizes) {
     size = at.count(size, "Dimension {} must be >= 0");
@@ -46,7 +37,7 @@ std::pair<SmallVector<Int>, Dims> requestedShape(Step& at, size_t operand) {
 }
 
 Outcome fill(Step& at) {
-  auto [sizes, bounds] = requestedShape(at, 0);
+  auto [sizes, bounds] = requestedShape(at, at.vector(0));
   at.check(at.in(1).rank() == 0, "The value to fill with must be a scalar");
   Value dims = at.b.convert(at.b.vector(bounds), at.in(0).dtype);
   return give(applyOp(at, {dims, at.in(1).data}, bounds, sizes));
@@ -181,7 +172,7 @@ Outcome expandDims(Step& at) {
   if (at.in(0).isStatic())
     return {};
   SmallVector<Int> sizes(at.in(0).numbers);
-  sizes.insert(sizes.begin() + axisIn(at, at.pin(at.scalar(1)), sizes.size() + 1), 1);
+  sizes.insert(sizes.begin() + at.axis(at.pin(at.scalar(1)), sizes.size() + 1), 1);
   return give(*withUnitAxes(at.b, at.in(0), sizes));
 }
 
@@ -192,8 +183,8 @@ Outcome squeeze(Step& at) {
     return {};
   SmallVector<Int> sizes;
   for (auto [axis, size] : llvm::enumerate(input.numbers))
-    if (llvm::none_of(
-            axes, [&](int64_t given) { return axisIn(at, given, input.rank()) == static_cast<int>(axis); }))
+    if (llvm::none_of(axes,
+                      [&](int64_t given) { return at.axis(given, input.rank()) == static_cast<int>(axis); }))
       sizes.push_back(size);
   std::optional<Item> squeezed = withUnitAxes(at.b, input, sizes);
   return squeezed ? give(*squeezed) : std::nullopt;
@@ -208,8 +199,8 @@ Outcome transpose(Step& at) {
   Dims bounds;
   SmallVector<Int> sizes;
   for (int64_t axis : order) {
-    bounds.push_back(input.bounds[axisIn(at, axis, input.rank())]);
-    sizes.push_back(input.numbers[axisIn(at, axis, input.rank())]);
+    bounds.push_back(input.bounds[at.axis(axis, input.rank())]);
+    sizes.push_back(input.numbers[at.axis(axis, input.rank())]);
   }
   return give(applyOp(at, {input.data, at.b.convert(at.b.vector(order), at.in(1).dtype)}, bounds, sizes));
 }
@@ -236,7 +227,7 @@ Outcome pack(Step& at) {
   Item common = commonShape(at, at.operands.size());
   auto data =
       llvm::map_to_vector(at.operands, [&](const Item& item) { return at.b.fit(item.data, common.bounds); });
-  int axis = axisIn(at, intAttribute(at.op, "axis"), common.rank() + 1);
+  int axis = at.axis(intAttribute(at.op, "axis"), common.rank() + 1);
   common.bounds.insert(common.bounds.begin() + axis, data.size());
   common.numbers.insert(common.numbers.begin() + axis, std::ssize(data));
   return give(applyOp(at, data, common.bounds, common.numbers));
@@ -244,7 +235,7 @@ Outcome pack(Step& at) {
 
 Outcome unpack(Step& at) {
   const Item& input = at.in(0);
-  int axis = axisIn(at, intAttribute(at.op, "axis"), input.rank());
+  int axis = at.axis(intAttribute(at.op, "axis"), input.rank());
   int64_t count = at.op->getNumResults();
   at.check(equal(input.numbers[axis], count), "Cannot unpack an axis of size {} into " + Twine(count),
            input.numbers[axis]);
@@ -261,7 +252,7 @@ Outcome unpack(Step& at) {
 Outcome concat(Step& at) {
   Builder& b = at.b;
   size_t count = at.operands.size() - 1;
-  int axis = axisIn(at, at.pin(at.scalar(count)), at.in(0).rank());
+  int axis = at.axis(at.pin(at.scalar(count)), at.in(0).rank());
   Item result = commonShape(at, count, axis);
   ArrayRef<Item> pieces = ArrayRef(at.operands).drop_back();
   if (llvm::all_of(pieces, std::mem_fn(&Item::isStatic)))
@@ -303,9 +294,8 @@ Outcome where(Step& at) {
     columns.insert(columns.begin(), b.valueOf(rest - next * bound, {total}));
     rest = next;
   }
-  Value table = b.shaped("Pack", {total, input.rank()}, b.getI32Type(), columns,
-                         b.getNamedAttr("axis", b.getI64IntegerAttr(1)));
-  return give(Item::tensor(b.convert(table, b.getI64Type()), {b.sum(flags, total), input.rank()}));
+  return give(
+      Item::tensor(b.convert(b.columns(columns), b.getI64Type()), {b.sum(flags, total), input.rank()}));
 }
 
 Outcome ensureShape(Step& at) {
@@ -324,10 +314,7 @@ Outcome ensureShape(Step& at) {
 
 Item broadcastItem(Step& at, const Item& input, ArrayRef<Int> wanted) {
   Builder& b = at.b;
-  SmallVector<Int> sizes;
-  Dims bounds;
-  for (const Int& size : wanted)
-    bounds.push_back(at.boundFor(sizes.emplace_back(at.count(size, "Dimension {} must be >= 0"))));
+  auto [sizes, bounds] = requestedShape(at, SmallVector<Int>(wanted));
   at.check(input.rank() <= std::ssize(sizes), "The rank of the input is more than that of the shape");
   Value data = input.data;
   for (auto [axis, own] : llvm::enumerate(input.numbers)) {

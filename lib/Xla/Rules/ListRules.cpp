@@ -51,14 +51,8 @@ void scatter(Step& at, List& list, const Item& tensor, const Indices& indices, b
   at.check(equal(rows.count, indices.count), "Expected as many indices as the tensor has rows, which is {}",
            rows.count);
   at.checkIndices(indices.values, indices.active(b), grows ? INT32_MAX : list.length(), "a list");
-  if (grows) {
-    Int end = indices.end(b);
-    Bool isLonger = end > list.length();
-    if (!isLonger.is(false)) {
-      list.resize(at, max(list.length(), end));
-      list.dirty() = 0;
-    }
-  }
+  if (grows)
+    list.lengthenTo(at, indices.end(b));
   Item spread = spreadSlots(at, rows, indices, list.capacity());
   Bool picked = equal(spread.number(0), 1);
   if (list.slots().number(0).is(1))

@@ -53,11 +53,8 @@ Value identityOf(Builder& b, StringRef name, Type dtype) {
 
 Integers axesIn(Step& at, size_t operand) {
   Integers axes = at.pinned(operand);
-  for (int64_t& axis : axes) {
-    std::optional<int> normal = normalAxis(axis, at.in(0).rank());
-    at.check(normal.has_value(), "Invalid reduction dimension {}", axis);
-    axis = *normal;
-  }
+  for (int64_t& axis : axes)
+    axis = at.axis(axis, at.in(0).rank(), "Invalid reduction dimension {}");
   return axes;
 }
 

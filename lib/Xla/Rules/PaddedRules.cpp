@@ -43,8 +43,7 @@ Outcome sumToShape(Step& at) {
 Outcome tile(Step& at) {
   const Item& input = at.in(0);
   SmallVector<Int> sizes = at.vector(1);
-  if (std::ssize(sizes) != input.rank() ||
-      (input.isStatic() && llvm::all_of(sizes, std::mem_fn(&Int::known))))
+  if (std::ssize(sizes) != input.rank() || (input.isStatic() && allKnown(sizes)))
     return {};
   for (auto [size, own] : llvm::zip(sizes, input.numbers)) {
     if (!size.is(1) && !own.is(1))

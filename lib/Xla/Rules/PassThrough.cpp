@@ -2,7 +2,6 @@
 #include "Step.h"
 #include "tensorspool/Analysis/Facts.h"
 #include "tensorspool/Analysis/Failures.h"
-#include "tensorspool/Dialect/TF/TFDialect.h"
 #include "tensorspool/Xla/ExportGraph.h"
 
 #include <mlir/IR/IRMapping.h>
@@ -153,11 +152,10 @@ void followArithmetic(Step& at, Item& result, Int (*apply)(const Int&, const Int
 
 Item applyOp(Step& at, ValueRange data, ArrayRef<int64_t> bounds, ArrayRef<Int> sizes) {
   auto type = RankedTensorType::get(bounds, at.resultType());
-  if (llvm::all_of(sizes, std::mem_fn(&Int::known)))
-    if (Items constants = folded(at, data, type); !constants.empty())
-      return constants[0];
-  if (!llvm::all_of(sizes, std::mem_fn(&Int::known)))
+  if (!allKnown(sizes))
     at.b.blank(bounds, at.resultType()); // Only for its limit on the size.
+  else if (Items constants = folded(at, data, type); !constants.empty())
+    return constants[0];
   return Item::tensor(copyOp(at, data, type)->getResult(0), sizes);
 }
 
@@ -217,8 +215,7 @@ void followElements(Step& at, Items& results) {
            (at.in(0).dtype.isInteger(32) || llvm::none_of(at.in(0).elements, [](const Int& element) {
               return element.low == INT32_MIN || element.high == INT32_MAX;
             })))
-    for (const Int& element : elementsOf(at.b, at.in(0)))
-      results[0].elements.push_back(element);
+    llvm::append_range(results[0].elements, elementsOf(at.b, at.in(0)));
 }
 
 } // namespace tensorspool::xla

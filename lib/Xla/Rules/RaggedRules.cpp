@@ -8,22 +8,28 @@ namespace {
 
 constexpr StringLiteral kTooRagged = "its tensor has more than one ragged axis";
 
-Outcome toVariant(Step& at) {
+/// The differences between the row splits in an operand.
+Item rowLengths(Step& at, size_t operand) {
   Builder& b = at.b;
+  Item splits = at.pinShape(at.in(operand));
+  at.check(splits.rank() == 1 && splits.bounds[0] > 0, "The row splits must be a vector that is not empty");
+  int64_t count = splits.bounds[0] - 1;
+  return Item::tensor(
+      b.apply("Sub", {b.slice(splits.data, b.vector({1}), {count}), b.fit(splits.data, 0, count)}));
+}
+
+Outcome toVariant(Step& at) {
   bool batched = boolAttribute(at.op, "batched_input");
   if (at.operands.size() != (batched ? 2 : 1))
     refuse(kTooRagged);
   if (!batched)
     return give(Item::of(Item::Row, {}, {at.in(0)}));
 
-  Item splits = at.pinShape(at.in(0));
-  at.check(splits.rank() == 1 && splits.bounds[0] > 0, "The row splits must be a vector that is not empty");
-  int64_t count = splits.bounds[0] - 1;
-  Value ends = b.slice(splits.data, b.vector({1}), {count});
-  Slots rows = splitRows(
-      at, at.in(1), Item::tensor(b.elementwise("Sub", splits.dtype, {ends, b.fit(splits.data, 0, count)})));
+  Item lengths = rowLengths(at, 0);
+  Slots rows = splitRows(at, at.in(1), lengths);
   rows.maybe.parts[0] = Item::of(Item::Row, {}, {rows.maybe.parts[0]});
-  return give(Item::of(Item::Rows, {}, {List(at.resultType(), {0}, count, rows.bound, rows.maybe)}));
+  return give(
+      Item::of(Item::Rows, {}, {List(at.resultType(), {0}, lengths.bounds[0], rows.bound, rows.maybe)}));
 }
 
 Outcome fromVariant(Step& at) {
@@ -48,18 +54,13 @@ Outcome fromVariant(Step& at) {
 
 /// Joins the gradients of the rows. One that has none counts as zeros.
 Outcome toVariantGradient(Step& at) {
-  Builder& b = at.b;
   const Item& encoded = at.operands.front();
   SmallVector<Int> sizes = at.vector(2);
   Item values;
   if (encoded.kind == Item::Rows) {
     Slots rows = List(encoded.parts[0]).all();
     rows.maybe.parts = {rows.maybe.part(0).part(0)};
-    Item splits = at.pinShape(at.in(1));
-    at.check(splits.rank() == 1 && splits.bounds[0] > 0, "The row splits must be a vector that is not empty");
-    int64_t count = splits.bounds[0] - 1;
-    Item lengths = Item::tensor(
-        b.apply("Sub", {b.slice(splits.data, b.vector({1}), {count}), b.fit(splits.data, 0, count)}));
+    Item lengths = rowLengths(at, 1);
     values = concatSlots(at, rows, at.resultType(), {std::ssize(sizes), sizes}, &lengths)[0];
   } else {
     values = at.in(0, Item::Row).parts[0];

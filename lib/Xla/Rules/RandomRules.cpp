@@ -21,7 +21,7 @@ public:
 
   /// The key and the counter for a seed of two integers.
   std::pair<Value, Value> scramble(Value seed) {
-    seed = b.convert(b.convert(seed, b.getI64Type()), wide_);
+    seed = widen(seed);
     Words mixed = block(number(0x02461e293ec8f720), part(seed, 0), part(seed, 1));
     return {b.reshape(joined(mixed[0], mixed[1]), {1}),
             b.shaped("Pack", {2}, wide_, {number(0), joined(mixed[2], mixed[3])})};
@@ -45,10 +45,7 @@ public:
   }
 
   Value interleave(ArrayRef<Value> vectors) {
-    int64_t length = dimsOf(vectors[0])[0], count = vectors.size();
-    return b.reshape(b.shaped("Pack", {length, count}, typeOf(vectors[0]).getElementType(), vectors,
-                              b.getNamedAttr("axis", b.getI64IntegerAttr(1))),
-                     {length * count});
+    return b.reshape(b.columns(vectors), {dimsOf(vectors[0])[0] * std::ssize(vectors)});
   }
 
   /// In [0, 1), from the low bits of one word, or of two for a double.
@@ -57,22 +54,20 @@ public:
     Value mantissa = apply("BitwiseAnd", words.size() == 2 ? joined(words[1], words[0]) : words[0],
                            number((uint64_t{1} << bits) - 1));
     return apply("Mul", b.convert(b.convert(mantissa, bits > 31 ? b.getI64Type() : b.getI32Type()), type),
-                 real(std::ldexp(1.0, -bits), type));
+                 b.number(std::ldexp(1.0, -bits), type));
   }
 
   /// Box and Muller's transform, which makes two numbers of two.
   Value normal(ArrayRef<Value> words, FloatType type) {
     size_t half = words.size() / 2;
-    Value radius = apply("Maximum", uniform(words.take_front(half), type), real(1e-7, type));
-    radius = b.elementwise("Sqrt", type, apply("Mul", b.elementwise("Log", type, radius), real(-2, type)));
-    Value angle = apply("Mul", uniform(words.drop_front(half), type), real(2 * std::numbers::pi, type));
-    return interleave({apply("Mul", b.elementwise("Sin", type, angle), radius),
-                       apply("Mul", b.elementwise("Cos", type, angle), radius)});
+    Value radius = apply("Maximum", uniform(words.take_front(half), type), b.number(1e-7, type));
+    radius = b.apply("Sqrt", apply("Mul", b.apply("Log", radius), b.number(-2, type)));
+    Value angle = apply("Mul", uniform(words.drop_front(half), type), b.number(2 * std::numbers::pi, type));
+    return interleave(
+        {apply("Mul", b.apply("Sin", angle), radius), apply("Mul", b.apply("Cos", angle), radius)});
   }
 
-  Value apply(StringRef name, Value x, Value y) {
-    return b.elementwise(name, typeOf(x).getElementType(), {x, y});
-  }
+  Value apply(StringRef name, Value x, Value y) { return b.apply(name, {x, y}); }
   Value joined(Value low, Value high) {
     return apply("BitwiseOr", low, apply("LeftShift", high, number(32)));
   }
@@ -81,9 +76,6 @@ public:
 private:
   Value number(uint64_t bits) {
     return b.constant(DenseElementsAttr::get(RankedTensorType::get({}, wide_), bits));
-  }
-  Value real(double value, Type type) {
-    return b.constant(DenseElementsAttr::get(RankedTensorType::get({}, type), b.getFloatAttr(type, value)));
   }
   Value part(Value vector, int index) { return b.element(vector, b.vector({index})); }
   Value lowHalf(Value x) { return apply("BitwiseAnd", x, number(UINT32_MAX)); }
@@ -188,7 +180,7 @@ Value seedAt(Step& at, int64_t index) {
 /// Adds to a counter, and gives what it was.
 Value advance(Step& at, const Twine& name, int64_t amount) {
   Value before = at.counter(name);
-  at.setCounter(name, at.b.add(before, at.b.splat(RankedTensorType::get({}, at.b.getI64Type()), amount)));
+  at.setCounter(name, at.b.add(before, at.b.wide(amount)));
   return before;
 }
 
@@ -213,21 +205,20 @@ Outcome drawWithState(Step& at) {
   }
 
   Type wide = b.getI64Type();
-  auto constant = [&](int64_t value) { return b.splat(RankedTensorType::get({}, wide), value); };
   Value seed;
   if (int64_t stream = intAttribute(at.op, "_stream", -1); stream >= 0) {
     Value position = b.add(seedAt(at, stream + 1),
                            advance(at, "stream " + Twine(stream), llvm::product_of(dims) * kBlocksPerSample));
-    Value key = philox.widen(b.reshape(constant(intAttribute(at.op, "seed")), {1}));
+    Value key = philox.widen(b.reshape(b.wide(intAttribute(at.op, "seed")), {1}));
     Value counter =
-        philox.widen(b.shaped("Pack", {2}, wide, {position, constant(intAttribute(at.op, "seed2"))}));
+        philox.widen(b.shaped("Pack", {2}, wide, {position, b.wide(intAttribute(at.op, "seed2"))}));
     if (name.starts_with("Random"))
       return sample(at, key, counter, dims);
     seed = b.fit(philox.stream(key, counter, 2, 1)[0], 0, 2);
   } else {
     Value bits = seedAt(at, 0);
     seed = b.shaped("Pack", {2}, wide,
-                    {b.add(b.apply("RightShift", {bits, constant(32)}), constant(at.site())),
+                    {b.add(b.apply("RightShift", {bits, b.wide(32)}), b.wide(at.site())),
                      b.add(bits, advance(at, "draws " + Twine(at.site()), 1))});
   }
   operands.push_back(b.convert(seed, b.getI32Type()));

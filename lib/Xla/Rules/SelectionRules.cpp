@@ -1,5 +1,4 @@
 // Ops whose values decide how long their results are. Each gives a padded vector, or rows, with a count.
-#include "Repeat.h"
 #include "Step.h"
 
 using namespace mlir;

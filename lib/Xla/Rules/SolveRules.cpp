@@ -1,6 +1,5 @@
 // Linear systems. TensorFlow raises when elimination meets a pivot of exactly zero. XLA's own solver factors
 // by reflections, which seldom give an exact zero, so the elimination is spelled out here.
-#include "Repeat.h"
 #include "Step.h"
 
 using namespace mlir;
@@ -20,9 +19,7 @@ public:
   Value eliminate(Value system) {
     return repeat(n_ - 1, system, [&](const Int& k, Value matrix) {
       Bool isPivot = equal(rows_, pivotOf(matrix, k));
-      Value pivotRow = b.shaped("Sum", {batch_, 1, dimsOf(matrix)[2]}, dtype_,
-                                {b.choose(isPivot, matrix, b.blank({}, dtype_)), b.scalar(1)},
-                                b.getNamedAttr("keep_dims", b.getBoolAttr(true)));
+      Value pivotRow = b.reduce("Sum", b.choose(isPivot, matrix, b.blank({}, dtype_)), 1);
       matrix = b.choose(isPivot, line(matrix, 1, k), matrix);
       Value factors = apply("RealDiv", line(matrix, 2, k), line(pivotRow, 2, k));
       Value reduced = apply("Sub", matrix, rounded(apply("Mul", factors, pivotRow)));
@@ -39,15 +36,13 @@ public:
     });
   }
 
-  Bool compare(StringRef name, Value x, Value y) { return {&b, b.elementwise(name, b.getI1Type(), {x, y})}; }
-
 private:
   Value apply(StringRef name, Value x, Value y) { return b.elementwise(name, dtype_, {x, y}); }
 
   /// Keeps a product from being fused with a sum, whose exact result would miss TensorFlow's zeros.
   Value rounded(Value product) {
     Value zero = b.blank({}, dtype_);
-    return b.choose(compare("Equal", product, zero), zero, product);
+    return b.choose(b.test("Equal", {product, zero}), zero, product);
   }
 
   /// A row or a column, with its axis kept.
@@ -113,8 +108,8 @@ Outcome solve(Step& at) {
 
   // TensorFlow's search for the smallest pivot sees a NaN only in the first place.
   Value upper = b.fit(system, 2, n), corner = b.fit(matrices, {1, 1});
-  at.check(all(!solver.onDiagonal() || solver.compare("NotEqual", upper, b.blank({}, left.dtype))) &&
-               all(solver.compare("Equal", corner, corner)),
+  at.check(all(!solver.onDiagonal() || b.test("NotEqual", {upper, b.blank({}, left.dtype)})) &&
+               all(b.test("Equal", {corner, corner})),
            inverts ? "Input is not invertible." : "Input matrix is not invertible.");
   sides = b.slice(system, b.vector({0, 0, n}), {batch, n, width});
   return give(Item::tensor(b.reshape(solver.substitute(upper, sides), right.bounds)));

@@ -94,15 +94,14 @@ Outcome skip(Step& at) {
 Outcome wait(Step& at) {
   constexpr int64_t kMostSteps = 32;
   Builder& b = at.b;
-  Type wide = b.getI64Type();
   bool starts = boolAttribute(at.op, "starts");
   int depth = starts;
   for (Operation* outer = at.op->getParentOp(); outer; outer = outer->getParentOp())
     depth += isa<scf::WhileOp>(outer);
   std::string name = "waits " + std::to_string(depth);
-  at.setCounter(name, starts ? b.number(0, wide) : b.add(at.counter(name), b.number(1, wide)));
+  at.setCounter(name, starts ? b.wide(0) : b.add(at.counter(name), b.wide(1)));
   if (!starts)
-    at.refuseUnless(b.test("Less", {at.counter(name), b.number(kMostSteps, wide)}),
+    at.refuseUnless(b.test("Less", {at.counter(name), b.wide(kMostSteps)}),
                     "only another thread could end its loop, and XLA reads each variable once");
   return Items();
 }
@@ -120,8 +119,7 @@ Outcome assertion(Step& at) {
 
 Outcome checkNumerics(Step& at) {
   const Item& input = at.in(0);
-  Bool finite(&at.b, at.b.elementwise("IsFinite", at.b.getI1Type(), input.data));
-  at.check(!inside(at.b, input) || finite,
+  at.check(!inside(at.b, input) || at.b.test("IsFinite", input.data),
            stringAttribute(at.op, "message") + " : Tensor had NaN or Inf values");
   return give(input);
 }
@@ -140,7 +138,7 @@ Outcome forEachHandle(Step& at, Rule rule) {
   };
   Item before = rewrite.state, after;
   auto narrowed = rewrite.narrowed;
-  SmallVector<int64_t> candidates;
+  Bool isCandidate = false;
   for (int64_t cell = chosen.low; cell <= std::min<int64_t>(chosen.high, std::ssize(before.parts) - 1);
        ++cell) {
     const Item& candidate = before.part(cell);
@@ -163,12 +161,9 @@ Outcome forEachHandle(Step& at, Rule rule) {
     Item outcome = Item::of(Item::Record, {},
                             {rewrite.state, Item::of(Item::Record, {}, {results.begin(), results.end()})});
     after = after ? choose(at.b, equal(chosen, cell), outcome, after) : outcome;
-    candidates.push_back(cell);
+    isCandidate = isCandidate || equal(chosen, cell);
   }
   rewrite.state = before;
-  Bool isCandidate = false;
-  for (int64_t cell : candidates)
-    isCandidate = isCandidate || equal(chosen, cell);
   at.refuseUnless(isCandidate,
                   "it chooses at run time among resources that differ in type, or that a loop makes");
   Value status = at.counter("status");

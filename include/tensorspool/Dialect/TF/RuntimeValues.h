@@ -12,6 +12,7 @@ namespace tensorspool::tf {
 
 /// Of a tensor type or an element type; Invalid for one that the runtime lacks.
 runtime::DType dtypeOf(mlir::Type type);
+bool sameDTypes(mlir::TypeRange a, mlir::TypeRange b);
 /// Null for a dtype that the runtime lacks.
 mlir::Type elementType(mlir::MLIRContext* context, runtime::DType dtype);
 

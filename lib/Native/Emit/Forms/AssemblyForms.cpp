@@ -1,6 +1,5 @@
 // Ops that put a tensor together from parts. Each part is computed straight into its place.
 #include "Assembly.h"
-#include "Slices.h"
 
 namespace tensorspool::native {
 
@@ -25,21 +24,15 @@ bool pack(Emitter& emitter) {
   std::optional<int> axis = normalAxis(intAttribute(emitter.op, "axis"), parts->front().rank() + 1);
   if (!axis)
     return false;
-  for (Array& part : *parts) {
-    Dims dims = part.dims;
-    dims.insert(dims.begin() + *axis, emitter.code.index(1));
-    part = reshaped(emitter, part, dims);
-  }
+  for (Array& part : *parts)
+    part = withUnitAxis(emitter, part, *axis);
   return emitter.define(parts->size() == 1 ? parts->front() : joined(emitter, *parts, *axis));
 }
 
 bool concat(Emitter& emitter) {
   int count = emitter.op->getNumOperands() - 1;
   auto parts = partsOf(emitter, count);
-  std::optional<Integers> given = emitter.constantIn(count);
-  if (!parts || !given || given->size() != 1)
-    return false;
-  std::optional<int> axis = normalAxis(given->front(), parts->front().rank());
+  std::optional<int> axis = parts ? emitter.axisIn(count, parts->front().rank()) : std::nullopt;
   return axis && emitter.define(joined(emitter, *parts, *axis));
 }
 
@@ -72,7 +65,7 @@ bool pad(Emitter& emitter) {
   if (!widths || emitter.in(1).shape() != runtime::Shape{input.rank(), 2} ||
       (hasValue && emitter.in(2).rank() != 0) || !llvm::all_of(*widths, llvm::isUInt<31>) || input.rank() > 6)
     return false;
-  Ir value = hasValue ? code.scalar(emitter.in(2)) : llvm::Constant::getNullValue(code.typeOf(input.dtype));
+  Ir value = hasValue ? code.scalar(emitter.in(2)) : code.zero(input.dtype);
   Dims dims, origin;
   for (int axis = 0; axis < input.rank(); ++axis) {
     origin.push_back(code.index((*widths)[2 * axis]));
@@ -96,8 +89,7 @@ bool mirrorPad(Emitter& emitter) {
   for (int axis = 0; axis < input.rank(); ++axis) {
     int64_t before = (*widths)[2 * axis], after = (*widths)[2 * axis + 1];
     auto backwards = [&](int64_t first, int64_t count) {
-      auto axes = llvm::map_to_vector(llvm::seq(input.rank()),
-                                      [&](int each) { return ViewAxis{input.dims[each], each}; });
+      llvm::SmallVector<ViewAxis> axes = axesOf(input);
       axes[axis] = {code.index(count), axis, -1};
       Dims origin(axis, code.index(0));
       origin.push_back(code.index(first));
@@ -118,14 +110,12 @@ bool stridedSliceGrad(Emitter& emitter) {
   std::optional<Integers> shape = emitter.constantIn(0);
   if (!shape || shape->size() > runtime::kMaxRank || !llvm::all_of(*shape, llvm::isUInt<31>))
     return false;
-  Ir zero = llvm::Constant::getNullValue(code.typeOf(gradient.dtype));
+  Ir zero = code.zero(gradient.dtype);
   Dims dims = code.dimsOf(runtime::Shape(*shape)), counts(dims.size(), code.index(1));
   std::optional<StridedView> part = stridedView(emitter, dims);
   if (!part)
     return false;
-  Dims expected = llvm::map_to_vector<4>(part->axes, [](const ViewAxis& axis) { return axis.dim; });
-  emitter.check(sameDims(code, expected, gradient.dims));
-  gradient.dims = gradient.size() ? gradient.dims : expected;
+  gradient = expecting(emitter, gradient, llvm::map_to_vector<4>(part->axes, std::mem_fn(&ViewAxis::dim)));
   if (llvm::all_of(part->axes, [](const ViewAxis& axis) { return axis.step == 1; })) {
     for (auto [axis, dim] : llvm::zip(part->axes, gradient.dims))
       if (axis.source >= 0)
@@ -145,13 +135,12 @@ bool oneHot(Emitter& emitter) {
       !isSigned(indices.dtype) || sizeOf(indices.dtype) < 4 || indices.rank() == runtime::kMaxRank ||
       emitter.in(1).rank() + emitter.in(2).rank() + emitter.in(3).rank() != 0)
     return false;
-  Dims column = indices.dims, dims = indices.dims;
-  column.push_back(code.index(1));
+  Dims dims = indices.dims;
   dims.push_back(code.index(depth->front()));
   Array positions = counting(code, indices.dtype, dims.back());
   return emitter.define(mapped(
       emitter, emitter.in(2).dtype, dims,
-      {reshaped(emitter, indices, column), positions, emitter.in(2), emitter.in(3)}, 2,
+      {withUnitAxis(emitter, indices, indices.rank()), positions, emitter.in(2), emitter.in(3)}, 2,
       [&code](llvm::ArrayRef<Ir> x) { return code.blend(code.CreateICmpEQ(x[0], x[1]), x[2], x[3]); }));
 }
 

@@ -242,11 +242,8 @@ const Row kRows[] = {
     {"SoftplusGrad", 2, Floats, [](M m, X x) { return m.mul(x[0], m.round(math::sigmoid(m.code, x[1]))); }, kFunction},
 };
 
-std::vector<Array> operandsOf(Emitter& emitter) {
-  std::vector<Array> arrays;
-  for (mlir::Value value : emitter.op->getOperands())
-    arrays.push_back(emitter[value]);
-  return arrays;
+llvm::SmallVector<Array, 0> operandsOf(Emitter& emitter) {
+  return llvm::map_to_vector<0>(emitter.op->getOperands(), [&](mlir::Value value) { return emitter[value]; });
 }
 
 void checkSameShapes(Emitter& emitter, llvm::MutableArrayRef<Array> arrays) {
@@ -296,7 +293,7 @@ bool givesResult(const Row& row, DType operand, DType result) {
 bool elementwise(Emitter& emitter) {
   llvm::StringRef name = tfName(emitter.op);
   const Row& row = *llvm::find_if(kRows, [&](const Row& candidate) { return candidate.name == name; });
-  std::vector<Array> inputs = operandsOf(emitter);
+  auto inputs = operandsOf(emitter);
   if (std::ssize(inputs) != row.operands)
     return false;
   // Python's == and != answer shapes that do not broadcast with a scalar, so that must be settled by now.
@@ -327,7 +324,7 @@ bool cast(Emitter& emitter) {
 }
 
 bool addN(Emitter& emitter) {
-  std::vector<Array> inputs = operandsOf(emitter);
+  auto inputs = operandsOf(emitter);
   checkSameShapes(emitter, inputs);
   return defineMapped(emitter, inputs, inputs[0].dims, inputs.size() - 1, [](M m, X x) {
     return std::accumulate(x.begin() + 1, x.end(), x[0], [&](Ir a, Ir b) { return m.add(a, b); });
@@ -348,7 +345,7 @@ bool biasAdd(Emitter& emitter) {
 /// The first operand of Select may be a scalar or choose rows, and the bounds of ClipByValue may be scalars.
 /// Nothing else broadcasts.
 bool selectOrClip(Emitter& emitter) {
-  std::vector<Array> inputs = operandsOf(emitter);
+  auto inputs = operandsOf(emitter);
   bool selects = tfName(emitter.op) == "Select";
   if (!selects && isComplex(inputs[0].dtype))
     return false;

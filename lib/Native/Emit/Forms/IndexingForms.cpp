@@ -2,7 +2,6 @@
 #include "Arithmetic.h"
 #include "Assembly.h"
 #include "Reduce.h"
-#include "Slices.h"
 
 namespace tensorspool::native {
 
@@ -31,12 +30,10 @@ Ir allBelow(Emitter& emitter, const Array& indices, Ir limit) {
 bool gather(Emitter& emitter) {
   Code& code = emitter.code;
   Array input = emitter.in(0), indices = emitter.in(1);
-  std::optional<Integers> given = emitter.constantIn(2);
+  std::optional<int> found = emitter.axisIn(2, input.rank());
   int batch = std::clamp<int64_t>(intAttribute(emitter.op, "batch_dims"), -1, runtime::kMaxRank);
-  if (!given || given->size() != 1 || batch < 0 || input.rank() + indices.rank() > runtime::kMaxRank)
-    return false;
-  std::optional<int> found = normalAxis(given->front(), input.rank());
-  if (!found || batch > *found || batch > indices.rank())
+  if (!found || batch < 0 || batch > *found || batch > indices.rank() ||
+      input.rank() + indices.rank() > runtime::kMaxRank)
     return false;
   int axis = *found;
   for (int shared = 0; shared < batch; ++shared)
@@ -137,10 +134,7 @@ std::optional<llvm::SmallVector<Dims>> placesIn(Emitter& emitter, const Array& i
 }
 
 Array partAt(Emitter& emitter, const Array& input, const Dims& place) {
-  llvm::SmallVector<ViewAxis> axes;
-  for (int axis = place.size(); axis < input.rank(); ++axis)
-    axes.push_back({input.dims[axis], axis});
-  return view(emitter, input, axes, place);
+  return view(emitter, input, llvm::ArrayRef(axesOf(input)).drop_front(place.size()), place);
 }
 
 bool gatherNd(Emitter& emitter) {
@@ -152,12 +146,8 @@ bool gatherNd(Emitter& emitter) {
     return false;
   input = places->size() > 1 && !emitter.constantIn(1) ? addressable(emitter, input) : input;
   std::vector<Array> parts;
-  for (const Dims& place : *places) {
-    Array part = partAt(emitter, input, place);
-    Dims row = part.dims;
-    row.insert(row.begin(), emitter.code.index(1));
-    parts.push_back(reshaped(emitter, part, row));
-  }
+  for (const Dims& place : *places)
+    parts.push_back(withUnitAxis(emitter, partAt(emitter, input, place), 0));
   Dims dims = emitter.in(1).dims;
   dims.pop_back();
   dims.append(parts[0].dims.begin() + 1, parts[0].dims.end());

@@ -70,14 +70,9 @@ public:
     llvm::BasicBlock* slowEnd = code_.GetInsertBlock();
     code_.CreateBr(done_);
     code_.SetInsertPoint(done_);
-    for (auto [value, other] : llvm::zip_equal(quick, slowValues)) {
-      if (value == other)
-        continue;
-      llvm::PHINode* either = code_.CreatePHI(value->getType(), 2);
-      either->addIncoming(value, quickEnd);
-      either->addIncoming(other, slowEnd);
-      value = either;
-    }
+    for (auto [value, other] : llvm::zip_equal(quick, slowValues))
+      if (value != other)
+        value = code_.phi(value, quickEnd, other, slowEnd);
     return quick;
   }
 

@@ -52,10 +52,9 @@ bool isScalar(Emitter& emitter, int operand, int64_t value) {
 
 /// Square matrices with `diagonals` on the main diagonal, and `rest` elsewhere.
 bool defineWithDiagonals(Emitter& emitter, const Array& diagonals, const Array& rest) {
-  Dims rows = diagonals.dims, dims = diagonals.dims;
-  rows.insert(rows.end() - 1, emitter.code.index(1));
+  Dims dims = diagonals.dims;
   dims.push_back(diagonals.dims.back());
-  return defineByDiagonal(emitter, dims, {reshaped(emitter, diagonals, rows), rest},
+  return defineByDiagonal(emitter, dims, {withUnitAxis(emitter, diagonals, diagonals.rank() - 1), rest},
                           [&code = emitter.code](Ir diagonal, X x) {
                             return code.blend(code.CreateIsNull(diagonal), x[0], x[1]);
                           });

@@ -48,10 +48,6 @@ Array inlineProduct(Emitter& emitter, const Array& a, const Array& b, const Dims
   return converted(emitter, reduce(emitter, Reduction::Sum, terms, k), a.dtype);
 }
 
-Array inMemory(Emitter& emitter, const Array& array) {
-  return array.form == Array::Memory ? array : emitter.frame.contiguous(array);
-}
-
 /// A runtime::Product for the matrices at `at`.
 Ir describeProduct(Emitter& emitter, const Array& a, const Array& b, const Index& at, Ir result, Cell packed,
                    bool accumulate) {
@@ -73,8 +69,8 @@ Cell slotForPacking(Emitter& emitter, mlir::Value factor) {
 /// Adds to `sum`, if that is given.
 Array gemmProduct(Emitter& emitter, Factor a, Factor b, const Dims& batch, const Array* sum = nullptr) {
   Code& code = emitter.code;
-  a.array = inMemory(emitter, a.array);
-  b.array = inMemory(emitter, b.array);
+  a.array = emitter.frame.inMemory(a.array);
+  b.array = emitter.frame.inMemory(b.array);
   Dims dims = batch;
   dims.append({a.array.dims.end()[-2], b.array.dims.back()});
   Array result = sum ? *sum : emitter.frame.allocate(a.array.dtype, dims, emitter.needsSlot());
@@ -122,7 +118,7 @@ bool addToSum(Emitter& emitter, const Array& a, const Array& b) {
   sum = emitter.writable(other);
   if (std::optional<Cell> backlog = emitter.backlogFor(add->getOpOperand(other))) {
     Code& code = emitter.code;
-    Array left = inMemory(emitter, a), right = inMemory(emitter, b);
+    Array left = emitter.frame.inMemory(a), right = emitter.frame.inMemory(b);
     code.callRuntime("multiply_later", {emitter.frame.self(),
                                         describeProduct(emitter, left, right, {.at = Dims(2, code.index(0))},
                                                         sum.data, -1, true),
@@ -136,7 +132,7 @@ bool addToSum(Emitter& emitter, const Array& a, const Array& b) {
 /// See Transforms/MultiplyRowsAhead.cpp.
 bool multiplyAhead(Emitter& emitter, const Array& weights) {
   Code& code = emitter.code;
-  Array rows = emitter.in(2), index = emitter.in(3), b = inMemory(emitter, weights);
+  Array rows = emitter.in(2), index = emitter.in(3), b = emitter.frame.inMemory(weights);
   if (!rows.isContiguous() || rows.rank() != 3)
     return false;
   Array row = rowOf(emitter, rows, 0, code.index(0));
@@ -159,13 +155,10 @@ Array multiply(Emitter& emitter, Factor a, Factor b) {
   if (!(isInlineSize(a.array, b.array) || isInlineRow(a.array, b.array)) ||
       batch.size() + 3 > runtime::kMaxRank)
     return gemmProduct(emitter, a, b, batch);
-  Code& code = emitter.code;
   // Each element is read many times, and those of b as whole rows.
-  for (Array* factor : {&a.array, &b.array}) {
-    bool small = code.fitsRegisters(factor->dtype, factor->shape());
+  for (Array* factor : {&a.array, &b.array})
     if (factor->form == Array::Lazy || (factor == &b.array && !factor->strides.empty() && factor->size()))
-      *factor = small ? code.inRegisters(*factor) : emitter.frame.copyOf(*factor);
-  }
+      *factor = emitter.frame.stored(*factor);
   if (!batch.empty() || *a.array.size() * *known(b.array.dims.back()) > 256)
     return inlineProduct(emitter, addressable(emitter, a.array), addressable(emitter, b.array), batch);
   return inlineProduct(emitter, a.array, b.array, batch);

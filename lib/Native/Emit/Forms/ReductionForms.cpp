@@ -160,8 +160,7 @@ void sumAlongRows(Code& code, const Array& input, int axis, bool exclusive, cons
     llvm::AllocaInst* total = code.variable(code.typeOf(input.dtype, width));
     code.CreateStore(llvm::Constant::getNullValue(total->getAllocatedType()), total);
     code.forElements({input.dims[axis]}, 0, width, false, [&](Index at) {
-      Ir position = std::exchange(at.at, row.at)[0],
-         zero = llvm::Constant::getNullValue(code.typeOf(m.dtype));
+      Ir position = std::exchange(at.at, row.at)[0], zero = code.zero(m.dtype);
       at.at[axis] = position;
       at.axis = at.isVector() ? axis : -1;
       Ir terms = code.lanesAt(code.spread(code.element(input, at), at.lanes), 0, width, zero);

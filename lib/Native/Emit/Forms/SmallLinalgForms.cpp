@@ -55,7 +55,7 @@ struct Eliminator : Arithmetic {
   }
 
   Rows identity(int rows, int columns) const {
-    Ir zeros = llvm::Constant::getNullValue(code.typeOf(dtype, columns));
+    Ir zeros = code.zero(dtype, columns);
     return llvm::map_to_vector(llvm::seq(rows),
                                [&](int row) { return atColumn(row, number(zeros, 1), zeros); });
   }
@@ -148,12 +148,8 @@ struct Eliminator : Arithmetic {
     code.CreateBr(done);
     code.SetInsertPoint(done);
     for (auto [rows, changed] : llvm::zip(std::array{&matrix, &sides}, moved))
-      for (size_t row = pivot; row < rows->size(); ++row) {
-        llvm::PHINode* either = code.CreatePHI(changed[row]->getType(), 2);
-        either->addIncoming((*rows)[row], before);
-        either->addIncoming(changed[row], exchange);
-        (*rows)[row] = either;
-      }
+      for (size_t row = pivot; row < rows->size(); ++row)
+        (*rows)[row] = code.phi((*rows)[row], before, changed[row], exchange);
   }
 };
 
@@ -164,7 +160,7 @@ bool cholesky(Emitter& emitter) {
   Code& code = emitter.code;
   Eliminator m{{code, emitter.in(0).dtype}};
   int order = matrix->size();
-  Ir zero = llvm::Constant::getNullValue(code.typeOf(m.dtype)), failed = code.getFalse();
+  Ir zero = code.zero(m.dtype), failed = code.getFalse();
   Rows root(order * order, zero);
   // In TensorFlow's order, whose rounding decides whether a nearly singular matrix is positive definite.
   auto reduced = [&](int row, int column) {

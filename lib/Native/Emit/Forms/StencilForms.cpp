@@ -19,8 +19,6 @@ constexpr int64_t kWidestSpacing = 4;
 
 bool isWithin(Ir channels, int64_t most) { return known(channels) > 0 && known(channels) <= most; }
 
-Ir zeroOf(Emitter& emitter, DType dtype) { return llvm::Constant::getNullValue(emitter.code.typeOf(dtype)); }
-
 Array wideIn(Emitter& emitter, int operand) {
   Array array = emitter.in(operand);
   return converted(emitter, array, widened(array.dtype));
@@ -32,8 +30,7 @@ bool defineRounded(Emitter& emitter, const Array& array) {
 
 /// A view with `count` more axes of length 1 at `axis`.
 Array withAxes(Emitter& emitter, const Array& array, int axis, int count) {
-  auto axes = llvm::map_to_vector(llvm::seq(array.rank()),
-                                  [&](int each) { return ViewAxis{array.dims[each], each}; });
+  llvm::SmallVector<ViewAxis> axes = axesOf(array);
   axes.insert(axes.begin() + axis, count, {emitter.code.index(1)});
   return view(emitter, array, axes);
 }
@@ -112,10 +109,7 @@ struct Convolution {
   Array paired(const Array& taps) const { return withAxes(emitter, taps, isDepthwise ? 2 : 1, 1); }
 
   Array checkedGradient() const {
-    Array gradient = wideIn(emitter, 2);
-    emitter.check(sameDims(emitter.code, windows.outputDims(outputs), gradient.dims));
-    gradient.dims = gradient.size() ? gradient.dims : windows.outputDims(outputs);
-    return gradient;
+    return expecting(emitter, wideIn(emitter, 2), windows.outputDims(outputs));
   }
 
   Emitter& emitter;
@@ -129,7 +123,8 @@ bool convolve(Emitter& emitter) {
   if (!convolution || !isWithin(convolution->outputs, kMostResultChannels) ||
       !isWithin(convolution->inputs, kMostSummedChannels))
     return false;
-  Array images = wideIn(emitter, 0), taps = convolution->windows.over(images, zeroOf(emitter, images.dtype));
+  Array images = wideIn(emitter, 0),
+        taps = convolution->windows.over(images, emitter.code.zero(images.dtype));
   return defineRounded(
       emitter, weighted(emitter, convolution->paired(taps), convolution->weights(wideIn(emitter, 1), false)));
 }
@@ -164,7 +159,7 @@ bool convolutionFilterGradient(Emitter& emitter) {
       emitter.in(2).size() == 0)
     return false;
   Array gradient = emitter.frame.contiguous(channelsFirst(emitter, convolution->checkedGradient()));
-  Array taps = convolution->windows.over(wideIn(emitter, 0), zeroOf(emitter, gradient.dtype));
+  Array taps = convolution->windows.over(wideIn(emitter, 0), emitter.code.zero(gradient.dtype));
   int64_t spatial = gradient.rank() - 2;
   Integers summed{0}, order = llvm::to_vector<4>(llvm::seq<int64_t>(2, gradient.rank()));
   llvm::append_range(summed, llvm::seq(3 + spatial, 3 + 2 * spatial));
@@ -195,7 +190,7 @@ Array folded(Emitter& emitter, const Array& windows, Ir start, const std::functi
 }
 
 Array sumOfTaps(Emitter& emitter, const Array& windows) {
-  return folded(emitter, windows, zeroOf(emitter, windows.dtype),
+  return folded(emitter, windows, emitter.code.zero(windows.dtype),
                 [m = Arithmetic{emitter.code, windows.dtype}](Ir a, Ir b) { return m.add(a, b); });
 }
 
@@ -216,7 +211,7 @@ bool averagePool(Emitter& emitter) {
   if (!windows)
     return false;
   Array images = wideIn(emitter, 0),
-        sums = sumOfTaps(emitter, windows->over(images, zeroOf(emitter, images.dtype)));
+        sums = sumOfTaps(emitter, windows->over(images, emitter.code.zero(images.dtype)));
   return defineRounded(emitter, byRows(emitter, perTap(emitter, sums, *windows)));
 }
 
@@ -225,9 +220,7 @@ bool averagePoolGradient(Emitter& emitter) {
   std::optional<Windows> windows = images ? poolingOf(emitter, *images) : std::nullopt;
   if (!windows || windows->spacing() > kWidestSpacing)
     return false;
-  Array gradient = wideIn(emitter, 1);
-  emitter.check(sameDims(emitter.code, windows->outputDims(images->back()), gradient.dims));
-  gradient.dims = gradient.size() ? gradient.dims : windows->outputDims(images->back());
+  Array gradient = expecting(emitter, wideIn(emitter, 1), windows->outputDims(images->back()));
   return defineRounded(
       emitter, byRows(emitter, sumOfTaps(emitter, windows->backFrom(perTap(emitter, gradient, *windows)))));
 }

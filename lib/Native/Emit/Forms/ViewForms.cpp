@@ -1,6 +1,6 @@
 // Ops that show the same elements in another way, and so cost nothing until they are read.
 #include "Arithmetic.h"
-#include "Slices.h"
+#include "Recipes.h"
 #include "tensorspool/Analysis/Slicing.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 
@@ -158,19 +158,10 @@ bool reshape(Emitter& emitter) {
   return emitter.define(reshaped(emitter, input, *dims));
 }
 
-std::optional<int> axisIn(Emitter& emitter, int operand, int rank) {
-  std::optional<Integers> axis = emitter.constantIn(operand);
-  return axis && axis->size() == 1 ? normalAxis(axis->front(), rank) : std::nullopt;
-}
-
 bool expandDims(Emitter& emitter) {
   Array input = emitter.in(0);
-  std::optional<int> axis = axisIn(emitter, 1, input.rank() + 1);
-  if (!axis || input.rank() == runtime::kMaxRank)
-    return false;
-  Dims dims = input.dims;
-  dims.insert(dims.begin() + *axis, emitter.code.index(1));
-  return emitter.define(reshaped(emitter, input, dims));
+  std::optional<int> axis = emitter.axisIn(1, input.rank() + 1);
+  return axis && input.rank() < runtime::kMaxRank && emitter.define(withUnitAxis(emitter, input, *axis));
 }
 
 bool squeeze(Emitter& emitter) {
@@ -236,7 +227,7 @@ bool split(Emitter& emitter) {
   Code& code = emitter.code;
   bool even = tfName(emitter.op) == "Split";
   Array input = emitter.in(even ? 1 : 0);
-  std::optional<int> axis = axisIn(emitter, even ? 0 : 2, input.rank());
+  std::optional<int> axis = emitter.axisIn(even ? 0 : 2, input.rank());
   std::optional<Integers> sizes = even ? Integers(emitter.op->getNumResults()) : emitter.constantIn(1);
   if (!axis || !sizes || sizes->size() != emitter.op->getNumResults() || llvm::count(*sizes, -1) > 1 ||
       llvm::any_of(*sizes, [](int64_t size) { return size < -1 || size > INT32_MAX; }))
@@ -261,10 +252,8 @@ bool reverse(Emitter& emitter) {
   std::optional<Integers> flipped = emitter.constantIn(1);
   if (!flipped || emitter.in(1).rank() != 1)
     return false;
-  llvm::SmallVector<ViewAxis> axes;
+  llvm::SmallVector<ViewAxis> axes = axesOf(input);
   Dims origin(input.rank(), emitter.code.index(0));
-  for (Ir dim : input.dims)
-    axes.push_back({dim, static_cast<int>(axes.size())});
   for (int64_t given : *flipped) {
     std::optional<int> axis = normalAxis(given, input.rank());
     if (!axis || std::exchange(axes[*axis].step, -1) < 0)
@@ -322,7 +311,7 @@ bool tile(Emitter& emitter) {
 
 bool filledLike(Emitter& emitter) {
   Array input = emitter.in(0);
-  Ir zero = llvm::Constant::getNullValue(emitter.code.typeOf(input.dtype));
+  Ir zero = emitter.code.zero(input.dtype);
   Ir value = tfName(emitter.op) == "OnesLike" ? Arithmetic{emitter.code, input.dtype}.number(zero, 1) : zero;
   return emitter.define(filled(input.dtype, input.dims, value));
 }
@@ -344,11 +333,8 @@ bool assertion(Emitter& emitter) {
   Array condition = emitter.in(0);
   if (condition.rank() != 0 || condition.dtype != DType::Bool)
     return false;
-  llvm::BasicBlock *holds = code.block(), *fails = code.block();
-  code.branchLikely(code.scalar(condition), holds, fails);
-  code.SetInsertPoint(fails);
-  emitter.frame.refuse(emitter.op, emitter.passedOperands());
-  code.SetInsertPoint(holds);
+  code.leaveUnless(code.scalar(condition),
+                   [&] { emitter.frame.refuse(emitter.op, emitter.passedOperands()); });
   return true;
 }
 

@@ -1,11 +1,11 @@
-#include "tensorspool/Import/CompleteAttributes.h"
+#include "tensorspool/Import/Signatures.h"
 
 #include "Attributes.h"
-#include "tensorspool/Dialect/TF/OpForms.h"
 #include "tensorspool/Dialect/TF/RuntimeValues.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 
 #include <mlir/IR/Builders.h>
+#include <mlir/IR/TypeUtilities.h>
 
 using namespace mlir;
 
@@ -23,9 +23,7 @@ SmallVector<size_t> derive(Operation* op, const OpSignature& signature,
   size_t run = types.size() + 1 - arguments.size();
   SmallVector<size_t> lengths;
   for (const OpSignature::Argument& argument : arguments) {
-    bool isList = llvm::any_of(signature.attributes, [&](const OpSignature::Attribute& attribute) {
-      return attribute.name == argument.typeAttribute && attribute.kind == "list(type)";
-    });
+    bool isList = signature.takesList(argument);
     auto given = isList ? op->getAttrOfType<ArrayAttr>(argument.typeAttribute) : nullptr;
     auto count = op->getAttrOfType<IntegerAttr>(argument.countAttribute);
     size_t length = given                                        ? given.size()
@@ -44,6 +42,29 @@ SmallVector<size_t> derive(Operation* op, const OpSignature& signature,
       op->setAttr(argument.typeAttribute, TypeAttr::get(plain(own[0])));
   }
   return lengths;
+}
+
+LogicalResult verifyCount(Operation* op, StringRef what, size_t found, const OpSignature& signature,
+                          ArrayRef<OpSignature::Argument> arguments) {
+  size_t singles = llvm::count_if(arguments, [&](const OpSignature::Argument& argument) {
+    return argument.countAttribute.empty() && !signature.takesList(argument);
+  });
+  bool hasRuns = singles < arguments.size();
+  if (found == singles || (hasRuns && found > singles))
+    return success();
+  return op->emitOpError() << "expects " << (hasRuns ? "at least " : "") << singles << " " << what
+                           << ", but there are " << found;
+}
+
+LogicalResult verifyConstant(Operation* op) {
+  auto value = op->getAttrOfType<DenseElementsAttr>("value");
+  Type type = op->getResult(0).getType();
+  if (!value || !isa<TensorType>(value.getType()))
+    return op->emitOpError("needs a dense tensor as its 'value'");
+  if (value.getElementType() != getElementTypeOrSelf(type) ||
+      failed(verifyCompatibleShape(value.getType(), type)))
+    return op->emitOpError("has a value of type ") << value.getType() << ", but gives " << type;
+  return success();
 }
 
 } // namespace
@@ -71,6 +92,21 @@ std::optional<std::vector<std::string>> completeAttributes(Operation* op) {
     for (size_t index = 0; index < length; ++index)
       names.push_back((output.name + ":" + Twine(index)).str());
   return names;
+}
+
+LogicalResult verifySignatures(ModuleOp module) {
+  importer::Library library({}, {});
+  WalkResult result = module.walk([&](Operation* op) -> WalkResult {
+    StringRef name = tfName(op);
+    const OpSignature* signature = library.signature(name);
+    if (!signature)
+      return success();
+    if (failed(verifyCount(op, "operands", op->getNumOperands(), *signature, signature->inputs)) ||
+        failed(verifyCount(op, "results", op->getNumResults(), *signature, signature->outputs)))
+      return failure();
+    return name == "Const" ? verifyConstant(op) : success();
+  });
+  return failure(result.wasInterrupted());
 }
 
 } // namespace tensorspool
