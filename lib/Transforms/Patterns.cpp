@@ -1,8 +1,27 @@
 #include "Patterns.h"
 
+#include <mlir/Transforms/WalkPatternRewriteDriver.h>
+
 namespace tensorspool {
 
 using namespace mlir;
+
+namespace {
+
+/// An `Op` has a name for each of its versions, so MLIR cannot pick the pattern by name.
+struct RootedPattern : RewritePattern, tensorspool::Pattern {
+  RootedPattern(MLIRContext* context, tensorspool::Pattern pattern)
+      : RewritePattern(MatchAnyOpTypeTag(), 1, context), tensorspool::Pattern(pattern) {}
+
+  LogicalResult matchAndRewrite(Operation* op, PatternRewriter&) const override {
+    if (!is(op, root))
+      return failure();
+    rewrite(op);
+    return success();
+  }
+};
+
+} // namespace
 
 WithoutCasts::WithoutCasts(func::FuncOp function) : function_(function) {
   function.walk([](spool::CastOp cast) {
@@ -27,11 +46,10 @@ WithoutCasts::~WithoutCasts() {
 
 void applyPatterns(func::FuncOp function, ArrayRef<Pattern> patterns) {
   WithoutCasts plain(function);
-  function.walk([&](Operation* op) {
-    const Pattern* found = llvm::find_if(patterns, [&](const Pattern& each) { return is(op, each.root); });
-    if (found != patterns.end())
-      found->rewrite(op);
-  });
+  RewritePatternSet set(function.getContext());
+  for (Pattern pattern : patterns)
+    set.add<RootedPattern>(function.getContext(), pattern);
+  walkAndApplyPatterns(function, std::move(set));
 }
 
 Operation* sumOverBroadcast(Operation* reshape) {
