@@ -251,6 +251,13 @@ def test_mirrored_strategy(request, trained_alone):
             print(train(collective, tensorspool.function, compiles_whole_step=True))
         replica = compiled(lambda: 3 * tf.distribute.get_replica_context().replica_id_in_sync_group)
         assert [int(each) for each in collective.run(replica).values] == [0, 3]
+
+        with summing.scope():
+            count = tf.Variable(1.0, synchronization=tf.VariableSynchronization.ON_READ, trainable=False)
+        for backend in "native", "xla":
+            add = compiled(lambda x: count.assign_add(tf.reduce_sum(x)), backend=backend)
+            tf.function(lambda x: summing.run(add, (x,)), input_signature=[tf.TensorSpec([None])])(tf.ones(3))
+        assert [float(each) for each in count.values] == [7, 7]
     """
     assert list(map(float, run_python(script, request.path.parent).stdout.split())) == [trained_alone] * 4
 

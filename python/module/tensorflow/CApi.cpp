@@ -18,13 +18,17 @@ void loadCApi(const std::string& path) {
   };
 #define FUNCTION(result, name, ...) name = reinterpret_cast<decltype(name)>(find(#name));
 #include "CApi.def"
-  // The names of these spell out their types, so another signature cannot match.
-  EagerTensor_Handle =
-      reinterpret_cast<decltype(EagerTensor_Handle)>(find("_Z18EagerTensor_HandlePK7_object"));
-  EagerTensorFromHandle = reinterpret_cast<decltype(EagerTensorFromHandle)>(
-      find("_Z21EagerTensorFromHandleP16TFE_TensorHandleb"));
-  serializeResourceHandle = reinterpret_cast<decltype(serializeResourceHandle)>(
-      find("_ZNK10tensorflow14ResourceHandle17SerializeAsStringB5cxx11Ev"));
+  // The names of these spell out their parameters, so another signature cannot match.
+  auto bind = [&]<class Function>(Function& function, const char* name) {
+    function = reinterpret_cast<Function>(find(name));
+  };
+  bind(EagerTensor_Handle, "_Z18EagerTensor_HandlePK7_object");
+  bind(EagerTensorFromHandle, "_Z21EagerTensorFromHandleP16TFE_TensorHandleb");
+  bind(serializeResourceHandle, "_ZNK10tensorflow14ResourceHandle17SerializeAsStringB5cxx11Ev");
+  bind(colocationExemptions, "_ZN10tensorflow32InputColocationExemptionRegistry6GlobalEv");
+  bind(exemptFromColocation,
+       "_ZN10tensorflow32InputColocationExemptionRegistry8RegisterERKNSt7__cxx1112basic_"
+       "stringIcSt11char_traitsIcESaIcEEE");
 }
 
 } // namespace tensorspool::python

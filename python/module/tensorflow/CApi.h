@@ -51,6 +51,10 @@ inline PyObject* (*EagerTensorFromHandle)(TFE_TensorHandle*, bool isPacked);
 /// The ResourceHandleProto of an element of a resource tensor.
 inline std::string (*serializeResourceHandle)(const void*);
 
+/// The ops that may take resources of other devices than their own, and how to add one.
+inline void* (*colocationExemptions)();
+inline void (*exemptFromColocation)(void* exemptions, const std::string& op);
+
 /// The context in which Python's TensorFlow runs ops.
 inline TFE_Context* eagerContext;
 /// Has Python set it. That takes the GIL.

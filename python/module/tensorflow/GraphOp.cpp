@@ -116,6 +116,8 @@ void registerCall(const char* name, bool isStateful) {
               isStateful,
               /*runsAnywhere=*/std::is_same_v<Call, XlaCall>},
              create<Call>, compute<Call>, [](void* state) { delete static_cast<GraphKernel<Call>*>(state); });
+  // A function may use the variables of several devices. The ops that it runs on each go where that lives.
+  exemptFromColocation(colocationExemptions(), name);
 }
 
 } // namespace
