@@ -294,6 +294,7 @@ Bufferized Bufferizer::bufferize(const Guesses& guesses) const {
     main.getBody().walk([](Operation* op) { op->removeAttr("_site"); });
     amendOps(main);
     clean(main);
+    writeInPlace(main);
     keepRounding(main);
     clean(main);
     Bufferized result = rewriter.finish();

@@ -19,4 +19,7 @@ void amendOps(mlir::func::FuncOp function);
 /// another.
 void keepRounding(mlir::func::FuncOp function);
 
+/// Moves a loop's writes to where XLA makes them without a copy. Leaves the old ones, unused.
+void writeInPlace(mlir::func::FuncOp function);
+
 } // namespace tensorspool::xla

@@ -50,6 +50,26 @@ def test_one_run_counts_the_capacity_and_the_function_remembers_it(monkeypatch, 
     assert runs_of(xla(collatz), ints(27)) == 1  # From the disk.
 
 
+def test_writes_keep_their_order_under_branches_and_after_reads():
+    def shuffle(x, steps):
+        out, total = tf.TensorArray(tf.float32, size=12, clear_after_read=False).unstack(x), 0.0
+        for i in tf.range(steps):
+            total += out.read(i % 12) * out.read(0)
+            if i % 2 == 0:
+                out = out.write(i % 5, total).write(i % 3, -total)
+                if i % 4 == 0:
+                    out = out.write(i % 3, 0.5)
+            elif i % 3 == 0:
+                out = out.write(0, x[i % 12])
+            ways = [lambda a=out: a.write(1, 0.25), lambda a=out: a, lambda a=out, i=i: a.write(i % 2, 0.75)]
+            out = tf.switch_case(i % 3, ways)
+            for j in tf.range(i % 3):
+                out = out.write(j, tf.tanh(out.read(j + 1))).write(1, out.read(j))
+        return out.stack(), total
+
+    check_calls(shuffle, *([normal(0, 12) / 2, ints(steps)] for steps in (0, 1, 14)))
+
+
 def test_a_hint_skips_the_search():
     assert runs_of(xla(collatz, capacity=111), ints(27)) == 1
     with pytest.raises(ValueError, match="capacity"):

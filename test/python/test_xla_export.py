@@ -152,7 +152,7 @@ def test_the_device_check_tells_right_from_wrong(tmp_path):
         except SystemExit as end:
             print("exit", end.code)
     """
-    run_python(script, tools / "record.py", tmp_path / "out", "-k", "moving_score")
+    run_python(script, tools / "record.py", tmp_path / "out", "-k", "moving_score,spike_times,ode_gradient")
     programs = tmp_path / "out/programs"
     shutil.copytree(programs / "benchmark.moving_score", programs / "spoiled")
     arrays = dict(np.load(programs / "spoiled/arrays.npz"))
@@ -161,4 +161,6 @@ def test_the_device_check_tells_right_from_wrong(tmp_path):
     assert re.search(r"ok +benchmark.moving_score +exported .* jax .* jit_compile .* 0 copies", report), (
         report
     )
+    for name in "spike_times", "ode_gradient":  # A write under a branch, and one after a read.
+        assert re.search(rf"ok +benchmark.{name} .* 0 copies", report), report
     assert re.search(r"FAIL spoiled +values differ", report) and "exit 1" in report
