@@ -24,7 +24,7 @@ int64_t freshSeed() {
   return static_cast<int64_t>(uint64_t{random()} << 32 | random());
 }
 
-void checkCompilations(int count) {
+void checkCompilations(int64_t count) {
   const char* limit = std::getenv("TENSORSPOOL_MOST_COMPILATIONS");
   if (int most = 0; limit && llvm::to_integer(limit, most) && count > most)
     fail(Code::Internal, "One call was compiled ", count, " times, above TENSORSPOOL_MOST_COMPILATIONS");
@@ -60,7 +60,7 @@ std::optional<XlaFunction::Run> XlaFunction::settle(Specialization& special, con
   Run run{special.latest()};
   xla::Search search(run.plan->guesses);
   std::optional<int64_t> seed;
-  for (int compiled = 0;; run.plan = nullptr) {
+  for (;; run.plan = nullptr) {
     if (caller.interrupt)
       fail(Code::Cancelled, "The call was interrupted");
     try {
@@ -79,7 +79,7 @@ std::optional<XlaFunction::Run> XlaFunction::settle(Specialization& special, con
         tensors.push_back(integersFor(starts));
       }
       if (run.plan->takeFirstRun())
-        ++compiled, ++compilations;
+        ++compilations;
       ++runs;
       run.outputs = run.plan->run(tensors, operands.device);
     } catch (const Error& error) {
@@ -91,10 +91,8 @@ std::optional<XlaFunction::Run> XlaFunction::settle(Specialization& special, con
       continue;
     }
     run.header = valueOf(run.outputs[0]).integers();
-    if (run.header[0] >= 0) {
-      checkCompilations(compiled);
+    if (run.header[0] >= 0)
       return run;
-    }
     rewriting([&] { search.learn(run.plan->program, run.header); });
   }
 }
@@ -155,9 +153,11 @@ std::vector<Handle> XlaFunction::call(std::vector<Handle> inputs, std::string de
   if (usesGenerator)
     turn.lock();
   Operands operands(std::move(inputs), source.signature.feeds, std::move(device));
+  int64_t before = compilations;
   std::optional<Run> run = attemptPadded(operands, caller);
   if (!run)
     run = attempt(operands, caller, /*mayPin=*/true);
+  checkCompilations(compilations - before);
   return operands.finish(run->plan->program.results, run->outputs, run->header);
 }
 
