@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
 include(cmake/Toolchain.cmake)
-project(tensorspool VERSION 0.1.0 LANGUAGES C CXX)
+project(tensorspool LANGUAGES C CXX)
 
 option(TENSORSPOOL_TESTS "Build the C++ tests" OFF)
 set(TENSORSPOOL_SANITIZE "" CACHE STRING "Sanitizers for all our code: address,undefined or thread")
@@ -16,7 +16,8 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
                     -Wno-missing-designated-field-initializers -ffunction-sections -fdata-sections)
-add_link_options(-fuse-ld=lld LINKER:--gc-sections)
+# The build id is part of each key in the cache of compiled code.
+add_link_options(-fuse-ld=lld LINKER:--gc-sections,--build-id=fast)
 
 # The compiler's own code is glue around MLIR and LLVM, where -O2 costs build time and gains nothing.
 set(TENSORSPOOL_GLUE_OPTIMISATION -O1)

@@ -1,2 +1,1 @@
 tensorspool_library(tensorspool_driver tensorspool_transforms tensorspool_emit tensorspool_jit)
-set_source_files_properties(Compile.cpp PROPERTIES COMPILE_DEFINITIONS TENSORSPOOL_VERSION="${PROJECT_VERSION}")

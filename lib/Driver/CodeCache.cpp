@@ -2,8 +2,10 @@
 #include "CodeCache.h"
 #include "tensorspool/Driver/Notes.h"
 
+#include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/ScopeExit.h>
 #include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/Alignment.h>
 #include <llvm/Support/BLAKE3.h>
 #include <llvm/Support/CachePruning.h>
 #include <llvm/Support/FileSystem.h>
@@ -12,6 +14,7 @@
 #include <llvm/Support/Process.h>
 #include <llvm/Support/raw_ostream.h>
 
+#include <link.h>
 #include <mutex>
 #include <unistd.h>
 
@@ -31,6 +34,40 @@ std::string digest(ArrayRef<StringRef> parts) {
   for (StringRef part : parts)
     hash.update(part);
   return toHex(hash.final(), /*LowerCase=*/true);
+}
+
+StringRef buildIdAmong(StringRef notes, Align alignment) {
+  while (notes.size() >= sizeof(Elf64_Nhdr)) {
+    const auto* note = reinterpret_cast<const Elf64_Nhdr*>(notes.data());
+    size_t start = alignTo(sizeof *note + note->n_namesz, alignment);
+    if (note->n_type == NT_GNU_BUILD_ID)
+      return notes.substr(start, note->n_descsz);
+    notes = notes.substr(alignTo(start + note->n_descsz, alignment));
+  }
+  return "";
+}
+
+/// The linker's hash of the binary that holds this compiler and its LLVM. It is read from memory, because an
+/// upgrade may have replaced the file.
+StringRef buildId() {
+  StringRef id;
+  auto search = [](dl_phdr_info* binary, size_t, void* result) -> int {
+    ArrayRef segments(binary->dlpi_phdr, binary->dlpi_phnum);
+    uintptr_t offset = reinterpret_cast<uintptr_t>(&buildId) - binary->dlpi_addr;
+    if (none_of(segments,
+                [&](const auto& s) { return s.p_type == PT_LOAD && offset - s.p_vaddr < s.p_memsz; }))
+      return 0;
+    auto& id = *static_cast<StringRef*>(result);
+    for (const auto& segment : segments)
+      if (segment.p_type == PT_NOTE && id.empty()) {
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers.
+        const auto* notes = reinterpret_cast<const char*>(binary->dlpi_addr + segment.p_vaddr);
+        id = buildIdAmong({notes, segment.p_memsz}, MaybeAlign(segment.p_align).valueOrOne());
+      }
+    return 1;
+  };
+  dl_iterate_phdr(search, &id);
+  return id;
 }
 
 std::string cacheFolder() {
@@ -69,7 +106,11 @@ std::string privateFolder() {
 
 } // namespace
 
-CodeCache::CodeCache(StringRef identity) : folder_(privateFolder()), key_(digest({kFormat, identity})) {}
+CodeCache::CodeCache(StringRef identity) {
+  static const StringRef build = buildId();
+  folder_ = build.empty() ? "" : privateFolder();
+  key_ = digest({kFormat, build, identity});
+}
 
 std::string CodeCache::entryFor(StringRef object) const {
   return (kFormat + digest({key_, object}) + "\n" + object).str();

@@ -13,7 +13,6 @@
 #include "tensorspool/runtime/Tapes.h"
 
 #include <llvm/Bitcode/BitcodeWriter.h>
-#include <llvm/Config/llvm-config.h>
 #include <llvm/IR/Verifier.h>
 
 #include <chrono>
@@ -38,8 +37,7 @@ std::string textOf(const Printable& printable) {
 
 /// The IR says all that the program does, so a key made of it cannot go stale.
 CodeCache cacheFor(const llvm::Module& module, const native::Machine& machine) {
-  // The revision goes up when a fault in the way from IR to machine code is mended.
-  std::string identity = TENSORSPOOL_VERSION " revision 2 " LLVM_VERSION_STRING " " + machine.description();
+  std::string identity = machine.description();
   llvm::raw_string_ostream stream(identity);
   llvm::WriteBitcodeToFile(module, stream);
   return CodeCache(identity);

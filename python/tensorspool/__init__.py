@@ -7,4 +7,5 @@ from ._model import load
 from ._profile import profile
 from ._threads import set_thread_count
 
+__version__ = "1.0.0"
 __all__ = ["UnsupportedError", "disable", "enable", "function", "load", "profile", "set_thread_count"]

@@ -3,6 +3,8 @@
 import concurrent.futures
 import os
 import pathlib
+import re
+import pathlib
 import platform
 import subprocess
 import sys
@@ -125,3 +127,19 @@ assert [float(each[0, 0, 0]) for each in results] == [-15] * 4
 """
     environment = os.environ | {"TENSORSPOOL_GUARD_MEMORY": "1"}
     subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+
+
+def test_another_build_does_not_use_the_cache(cache, tmp_path):
+    def evaluate(tool):
+        program = 'func.func @main() -> tensor<i32> { %0 = "tf.Const"() {value = dense<7> : tensor<i32>} : '
+        program += "() -> tensor<i32>  return %0 : tensor<i32> }"
+        subprocess.run([tool, "-spool-evaluate"], input=program, text=True, check=True, capture_output=True)
+        return len(list(cache.glob("llvmcache-*")))
+
+    tool = pathlib.Path(__file__).parents[2] / "python/tensorspool/_bin/tensorspool-opt"
+    binary = bytearray(tool.read_bytes())
+    binary[re.search(rb"\x03\0\0\0GNU\0", binary).end()] ^= 1  # The first byte of the build id
+    other = tmp_path / "other"
+    other.write_bytes(binary)
+    other.chmod(0o700)
+    assert [evaluate(tool), evaluate(tool), evaluate(other)] == [1, 1, 2]
