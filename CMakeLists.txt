@@ -37,6 +37,11 @@ if(SKBUILD)
 endif()
 set(TENSORSPOOL_PACKAGE_DIR "${PROJECT_SOURCE_DIR}/python/tensorspool" CACHE PATH "Where binaries are put")
 
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp PATHS "${TENSORSPOOL_SOURCES}/protozero" REQUIRED)
+if(NOT PROTOZERO_INCLUDE_DIR STREQUAL /usr/include)
+  include_directories(SYSTEM "${PROTOZERO_INCLUDE_DIR}")
+endif()
+
 add_subdirectory(runtime)
 if(CMAKE_CROSSCOMPILING)
   return()

@@ -1,16 +1,15 @@
 # MLIR and LLVM, linked statically and with hidden symbols: TensorFlow carries copies of its own.
-find_package(MLIR CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
-if(NOT MLIR_FOUND OR NOT LLVM_VERSION_MAJOR EQUAL 22)
-  message(FATAL_ERROR "tensorspool needs MLIR 22. On Debian 12, install the packages that "
-                      "${PROJECT_SOURCE_DIR}/cmake/debian-packages.txt lists.")
+# MLIR lies beside LLVM. Its own package file would ask for the shared library too.
+find_package(LLVM CONFIG HINTS /usr/lib/llvm-22/lib/cmake/llvm)
+if(NOT LLVM_VERSION_MAJOR EQUAL 22 OR NOT EXISTS "${LLVM_LIBRARY_DIR}/libMLIRIR.a")
+  message(FATAL_ERROR "tensorspool needs MLIR 22. ${TENSORSPOOL_ADVICE}")
 endif()
 
 # The exported targets would pull in the shared libLLVM, so name the archives. The linker takes only what is used.
 file(GLOB archives "${LLVM_LIBRARY_DIR}/libMLIR*.a" "${LLVM_LIBRARY_DIR}/libLLVM*.a")
 list(FILTER archives EXCLUDE REGEX "Test|CAPI|TableGen|Tblgen|Fuzz|Exegesis|AMDGPU[A-CE-Z]")
 add_library(tensorspool_mlir INTERFACE)
-target_include_directories(tensorspool_mlir SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS}
-                                                             "${PROJECT_BINARY_DIR}/include")
+target_include_directories(tensorspool_mlir SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} "${PROJECT_BINARY_DIR}/include")
 target_include_directories(tensorspool_mlir INTERFACE "${PROJECT_SOURCE_DIR}/include")
 target_compile_definitions(tensorspool_mlir INTERFACE LLVM_BUILD_STATIC)
 target_link_libraries(tensorspool_mlir INTERFACE ${archives} z zstd)
@@ -41,7 +40,7 @@ function(tensorspool_tablegen source output)
   set(result "${PROJECT_BINARY_DIR}/include/${output}")
   cmake_path(GET result PARENT_PATH folder)
   file(MAKE_DIRECTORY "${folder}")
-  list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
+  list(TRANSFORM LLVM_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
   cmake_path(GET input FILENAME name)
   cmake_path(GET input PARENT_PATH from)
   file(GLOB included "${from}/*.td")

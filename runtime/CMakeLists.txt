@@ -11,7 +11,9 @@ add_library(tensorspool_runtime STATIC ${sources})
 target_include_directories(tensorspool_runtime PUBLIC include PRIVATE kernels)
 target_link_libraries(tensorspool_runtime PUBLIC Threads::Threads PRIVATE Eigen3::Eigen ${TENSORSPOOL_RUNTIME_LIBRARIES})
 target_compile_options(tensorspool_runtime PRIVATE -fno-math-errno -fwrapv)
-set_source_files_properties(kernels/strings/Regex.cpp PROPERTIES COMPILE_OPTIONS "-isystem;${TENSORSPOOL_RE2_SOURCE}")
+target_link_options(tensorspool_runtime INTERFACE LINKER:--wrap=stderr) # See kernels/image/Stderr.cpp.
+set_source_files_properties(kernels/strings/Regex.cpp kernels/strings/Hashing.cpp PROPERTIES
+                            COMPILE_OPTIONS "-isystem${TENSORSPOOL_SOURCES}/re2;-isystem${TENSORSPOOL_SOURCES}/farmhash")
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   set_source_files_properties(gemm/Avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")

@@ -60,7 +60,6 @@ StringRef buildId() {
     auto& id = *static_cast<StringRef*>(result);
     for (const auto& segment : segments)
       if (segment.p_type == PT_NOTE && id.empty()) {
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers.
         const auto* notes = reinterpret_cast<const char*>(binary->dlpi_addr + segment.p_vaddr);
         id = buildIdAmong({notes, segment.p_memsz}, MaybeAlign(segment.p_align).valueOrOne());
       }

@@ -1,5 +1,3 @@
-find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 include("${PROJECT_SOURCE_DIR}/cmake/Protobuf.cmake")
 tensorspool_library(tensorspool_proto tensorspool_runtime)
 target_link_libraries(tensorspool_proto PRIVATE tensorspool_protobuf)
-target_include_directories(tensorspool_proto SYSTEM PUBLIC "${PROTOZERO_INCLUDE_DIR}")

@@ -3,9 +3,8 @@
 import concurrent.futures
 import os
 import pathlib
-import re
-import pathlib
 import platform
+import re
 import subprocess
 import sys
 

@@ -7,11 +7,6 @@
 #include <jerror.h>
 #include <png.h>
 
-/// For the libraries' own handlers of errors, which are replaced here. See cmake/RuntimeLibraries.cmake.
-extern "C" {
-FILE* tensorspool_stderr = stderr;
-}
-
 namespace tensorspool::runtime {
 namespace {
 

@@ -1,38 +1,84 @@
-// Letter case, scripts and encodings, by ICU.
+// Letter case, scripts and encodings. Of ICU, this uses only the macros for UTF-8 and UTF-16.
 #include "Texts.h"
 
 #include <strings.h>
 #include <unicode/uchar.h>
-#include <unicode/uscript.h>
-#include <unicode/ustring.h>
 #include <unicode/utf16.h>
 #include <unicode/utf8.h>
 
 namespace tensorspool::runtime {
 namespace {
 
-constexpr UChar32 kReplacement = 0xfffd;
+struct CaseChange {
+  UChar32 from;
+  UChar32 to[3];
+};
 
-/// `convert(buffer, capacity, status)` is one of ICU's functions, which returns the length that it needs.
-template <class Text, class Convert>
-Text converted(size_t likelyLength, const Convert& convert) {
-  require(likelyLength < INT32_MAX / 4, "The string is too long");
-  for (Text text(likelyLength, 0);;) {
-    UErrorCode status = U_ZERO_ERROR;
-    text.resize(convert(text.data(), static_cast<int32_t>(text.size()), &status));
-    if (status != U_BUFFER_OVERFLOW_ERROR) {
-      require(U_SUCCESS(status), "Could not convert a string: ", u_errorName(status));
-      return text;
-    }
-  }
+/// The code points from `first` to the next run's.
+struct Run {
+  UChar32 first;
+  int32_t value;
+};
+
+#include "UnicodeTables.inc"
+
+int32_t valueIn(std::span<const Run> runs, UChar32 character) {
+  return std::prev(std::ranges::upper_bound(runs, character, {}, &Run::first))->value;
+}
+
+// NOLINTBEGIN(bugprone-inc-dec-in-conditions,bugprone-assignment-in-if-condition): ICU's macros
+void appendUtf8(std::string& text, UChar32 character) {
+  char bytes[U8_MAX_LENGTH];
+  size_t size = 0;
+  U8_APPEND_UNSAFE(bytes, size, character);
+  text.append(bytes, size);
 }
 
 std::string toUtf8(std::u16string_view units) {
-  return converted<std::string>(2 * units.size(), [&](char* buffer, int32_t capacity, UErrorCode* status) {
-    int32_t length = 0;
-    u_strToUTF8WithSub(buffer, capacity, &length, units.begin(), units.size(), kReplacement, nullptr, status);
-    return length;
-  });
+  std::string text;
+  for (size_t next = 0; next < units.size();) {
+    UChar32 character = 0;
+    U16_NEXT_OR_FFFD(units, next, units.size(), character);
+    appendUtf8(text, character);
+  }
+  return text;
+}
+
+std::vector<UChar32> charactersOf(std::string_view text) {
+  std::vector<UChar32> characters;
+  for (int64_t next = 0, size = std::ssize(text); next < size;) {
+    UChar32 character = 0;
+    U8_NEXT_OR_FFFD(text, next, size, character);
+    characters.push_back(character);
+  }
+  return characters;
+}
+// NOLINTEND(bugprone-inc-dec-in-conditions,bugprone-assignment-in-if-condition)
+
+/// Whether the first character that is not a mark, an apostrophe or the like has a case.
+template <class Iterator>
+bool reachesLetter(Iterator next, Iterator end) {
+  enum SigmaContext : uint8_t { Other, Cased, Ignorable };
+  next = std::find_if(next, end, [](UChar32 each) { return valueIn(kSigmaContexts, each) != Ignorable; });
+  return next != end && valueIn(kSigmaContexts, *next) == Cased;
+}
+
+std::string inOtherCase(const std::vector<UChar32>& characters, bool upper) {
+  std::span<const CaseChange> changes = upper ? std::span<const CaseChange>(kToUpper) : kToLower;
+  std::string text;
+  for (auto at = characters.begin(); at != characters.end(); ++at) {
+    auto change = std::ranges::lower_bound(changes, *at, {}, &CaseChange::from);
+    if (change == changes.end() || change->from != *at)
+      appendUtf8(text, *at);
+    else if (*at == U'Σ' && reachesLetter(std::reverse_iterator(at), characters.rend()) &&
+             !reachesLetter(at + 1, characters.end()))
+      appendUtf8(text, U'ς');
+    else
+      for (UChar32 part : change->to)
+        if (part)
+          appendUtf8(text, part);
+  }
+  return text;
 }
 
 template <bool Upper>
@@ -49,17 +95,7 @@ void changeCase(KernelCall& call) {
         c ^= (Upper ? c >= 'a' && c <= 'z' : c >= 'A' && c <= 'Z') ? 'a' ^ 'A' : 0;
       return ascii;
     }
-    auto units =
-        converted<std::u16string>(text.size(), [&](UChar* buffer, int32_t capacity, UErrorCode* status) {
-          int32_t length = 0;
-          u_strFromUTF8WithSub(buffer, capacity, &length, text.begin(), text.size(), kReplacement, nullptr,
-                               status);
-          return length;
-        });
-    return toUtf8(converted<std::u16string>(units.size(), [&](UChar* buffer, int32_t capacity,
-                                                              UErrorCode* status) {
-      return (Upper ? u_strToUpper : u_strToLower)(buffer, capacity, units.data(), units.size(), "", status);
-    }));
+    return inOtherCase(charactersOf(text), Upper);
   });
 }
 
@@ -67,9 +103,9 @@ void script(KernelCall& call) {
   requireType(call.input(0), DType::Int32, "The code points");
   std::ranges::transform(call.input(0).elements<int32_t>(),
                          call.output(0, call.input(0).shape()).data<int32_t>(), [](UChar32 character) {
-                           UErrorCode status = U_ZERO_ERROR;
-                           UScriptCode code = uscript_getScript(character, &status);
-                           return U_SUCCESS(status) ? code : -1;
+                           return character >= 0 && character <= UCHAR_MAX_VALUE
+                                      ? valueIn(kScripts, character)
+                                      : -1;
                          });
 }
 

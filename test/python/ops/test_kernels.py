@@ -125,3 +125,18 @@ def test_stacks_with_reference_handles():
         np.testing.assert_array_equal(compiled(tf.constant(3.0), 2), [3, 6, 6, 3])
     with pytest.raises(tf.errors.InvalidArgumentError, match="empty"):
         compiled(tf.constant(3.0), 3)
+
+
+def test_letter_case_and_scripts_of_all_characters():
+    def convert(texts, points):
+        cases = [change(texts, encoding="utf-8") for change in (tf.strings.lower, tf.strings.upper)]
+        return *cases, tf.strings.unicode_script(points)
+
+    points = np.arange(-2, 0x110002, dtype=np.int32)
+    characters = "".join(chr(point) for point in range(1, 0x20000) if not 0xD800 <= point <= 0xDFFF)
+    rng = np.random.default_rng(0)
+    pieces = [*(each.encode() for each in "ΣΣΣAα '.\u0301ʰİß1"), b"\xff", b"\xe2\x82", b"\xed\xa0\x80"]
+    words = [b"".join(pieces[index] for index in rng.integers(len(pieces), size=6)) for _ in range(2000)]
+    texts = tf.constant([characters.encode(), *words])
+    for ours, theirs in zip(by_kernels(convert)(texts, points), convert(texts, points), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
