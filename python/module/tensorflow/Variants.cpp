@@ -22,6 +22,7 @@ namespace {
 constexpr std::string_view kListType = "tensorflow::TensorList";
 constexpr std::string_view kOptionalType = "tensorflow::data::Optional";
 constexpr std::string_view kRaggedType = "RaggedTensorVariant";
+constexpr std::string_view kSparsePartType = "tensorflow::Tensor";
 
 /// An element that only TensorFlow understands, such as a sparse matrix.
 struct EncodedVariant final : HostObject {
@@ -125,6 +126,8 @@ Ref<Object> decodeVariant(Message variant) {
     return decodeOptional(variant);
   if (type == kRaggedType)
     return decodeRagged(variant);
+  if (type == kSparsePartType)
+    return make<SparsePart>(decodeTensor(variant.message(VariantData::tensors)));
   return make<EncodedVariant>(variant.serialized());
 }
 
@@ -191,6 +194,11 @@ void encodeRagged(const Ragged& ragged, pbf_writer& writer) {
   writer.add_message(VariantData::tensors, encodeTensor(ragged.values));
 }
 
+void encodeSparsePart(const SparsePart& part, pbf_writer& writer) {
+  writer.add_string(VariantData::type_name, std::string(kSparsePartType));
+  writer.add_message(VariantData::tensors, encodeTensor(part.value));
+}
+
 Owned<TF_Tensor> serialize(TF_Tensor* tensor) {
   return EagerOp("SerializeTensor").onCpu().input(tensor).result();
 }
@@ -209,6 +217,10 @@ std::string encodeVariant(const Object* object) {
     encodeOptional(*optional, writer);
   else if (const auto* ragged = dynamic_cast<const Ragged*>(object))
     encodeRagged(*ragged, writer);
+  else if (const auto* part = dynamic_cast<const SparsePart*>(object))
+    encodeSparsePart(*part, writer);
+  else if (object)
+    fail(Code::Internal, "A variant that compiled code made cannot be passed to TensorFlow");
   return bytes;
 }
 
@@ -217,7 +229,8 @@ bool isKnownKind(TF_Tensor* scalar) {
   Owned<TF_Tensor> description = EagerOp("AsString").onCpu().input(scalar).result();
   std::string_view text = firstString(description.get());
   text.remove_prefix(text.find(' ') + 1); // "Variant<type: "
-  return text.starts_with(kListType) || text.starts_with(kOptionalType) || text.starts_with(kRaggedType);
+  text = text.substr(0, text.find(' '));
+  return text == kListType || text == kOptionalType || text == kRaggedType || text == kSparsePartType;
 }
 
 bool isPlainRows(const List& list) {

@@ -3,6 +3,7 @@
 
 #include "Families.h"
 #include "indexing/Update.h"
+#include "tensorspool/runtime/Variants.h"
 
 namespace tensorspool::runtime {
 namespace {
@@ -136,17 +137,11 @@ void fillEmptyRowsGrad(KernelCall& call) {
       add(ofFiller.data(), 0, gradient.data(), entry);
 }
 
-/// A variant that holds one of the three parts of a sparse tensor.
-struct Part final : Object {
-  explicit Part(Tensor value) : value(std::move(value)) {}
-  Tensor value;
-};
-
 void storeParts(Tensor& variants, int64_t row, const Tensor& indices, const Tensor& values,
                 const Shape& shape) {
-  variants.setObject(3 * row, make<Part>(indices));
-  variants.setObject(3 * row + 1, make<Part>(values));
-  variants.setObject(3 * row + 2, make<Part>(integerVector(DType::Int64, shape.dims())));
+  variants.setObject(3 * row, make<SparsePart>(indices));
+  variants.setObject(3 * row + 1, make<SparsePart>(values));
+  variants.setObject(3 * row + 2, make<SparsePart>(integerVector(DType::Int64, shape.dims())));
 }
 
 void serialize(KernelCall& call) {
@@ -184,7 +179,7 @@ void deserialize(KernelCall& call) {
           "Serialized sparse should hold at least one tensor and have 3 as the last dimension ",
           variants.shape());
   auto part = [&](int64_t index) -> const Tensor& {
-    const Part* found = variants.object<Part>(index);
+    const SparsePart* found = variants.object<SparsePart>(index);
     require(found != nullptr, "Could not get a tensor from serialized_sparse at ", index);
     return found->value;
   };
@@ -225,7 +220,7 @@ KernelTable sparseKernels() {
       {"SparseFillEmptyRowsGrad", fillEmptyRowsGrad},
       {"SerializeSparse", serialize, serializesToVariants},
       {"SerializeManySparse", serializeMany, serializesToVariants},
-      {"DeserializeSparse", onHandle<Part, deserialize>, serializesToVariants},
+      {"DeserializeSparse", onHandle<SparsePart, deserialize>, serializesToVariants},
   };
   return kTable;
 }

@@ -16,4 +16,10 @@ struct Ragged final : Object {
   Tensor values;
 };
 
+/// One of the three parts of a serialized sparse tensor.
+struct SparsePart final : Object {
+  explicit SparsePart(Tensor value) : value(std::move(value)) {}
+  Tensor value;
+};
+
 } // namespace tensorspool::runtime
