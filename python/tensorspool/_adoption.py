@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from . import _core, _profile
 from ._enable import Options
+from ._errors import UnsupportedError
 from ._tensorflow import _concrete, _datasets, _hooks
 from ._tensorflow._adopted import Adopted, Codes, Quiet, reason_for, refusal_of
 from ._tensorflow._hooks import AtomicFunction, Tensors
@@ -45,7 +46,10 @@ class Adoption:
         if (refusal := refusal_of(found, self.options)) is None:
             try:
                 compiled = _hooks.copy_of(function)
-                _concrete.compile_in_place(compiled, Quiet(fallback=False))
+                # A kernel may find only at run time that it lacks a case, such as an image's format.
+                _concrete.compile_in_place(compiled, Quiet(fallback=True))
+                if left := {op for op, _, _ in compiled._inference_function.executable().facts.host_ops}:
+                    raise UnsupportedError(f"tensorspool does not compile {', '.join(sorted(left))}")
                 is_timed = not (self.options.wait or _hooks.is_deterministic())
                 return _datasets.contest_between(compiled, function, is_timed, bool(found.seeded_ops))
             except Exception as error:  # TensorFlow can run it, whatever kept us from compiling it.

@@ -1,10 +1,11 @@
 """With `fallback=True`, TensorFlow runs single ops inside compiled code."""
 
+import struct
 import warnings
 
 import pytest
 import tensorflow as tf
-from comparing import assert_same, check, check_program, line_of, normal
+from comparing import assert_same, check, check_program, compiled, line_of, normal
 from tensorflow.python.ops import list_ops
 
 import tensorspool
@@ -236,3 +237,36 @@ def test_what_cannot_be_compiled_at_all_still_runs(beyond):
         assert_same(tensorspool.function(run)(array()), run(array()))
     with pytest.raises(tensorspool.UnsupportedError):
         tensorspool.function(run, fallback=False)(array())
+
+
+def test_a_sparse_tensor_crosses_to_tensorflow_and_back():
+    def serialize(matrix):
+        return tf.io.serialize_many_sparse(tf.sparse.from_dense(matrix), out_type=tf.variant)
+
+    def deserialize(variants):
+        mixed = tf.stack([variants[1, 0], variants[1, 1], variants[1, 2]])
+        return [
+            tf.raw_ops.DeserializeSparse(serialized_sparse=v, dtype=tf.float32) for v in (variants, mixed)
+        ]
+
+    matrix = tf.constant([[1.0, 0.0], [0.0, 4.0], [0.0, 0.0]])
+    want = deserialize(serialize(matrix))
+    assert_same(deserialize(compiled(serialize)(matrix)), want)
+    assert_same(compiled(deserialize)(serialize(matrix)), want)
+
+
+def test_under_enable_a_dataset_keeps_an_image_that_only_tensorflow_decodes():
+    bmp = (
+        struct.pack("<2sIHHIIiiHHIIiiII", b"BM", 58, 0, 0, 54, 40, 1, 1, 1, 24, 0, 4, 0, 0, 0, 0)
+        + b"\1\2\3\0"
+    )
+
+    def decode(clip):
+        return tf.map_fn(
+            lambda file: tf.raw_ops.DecodeImage(contents=file), clip, fn_output_signature=tf.uint8
+        )
+
+    with tensorspool.enable(wait=True), tensorspool.profile() as profile:
+        clips = list(tf.data.Dataset.from_tensors([bmp, bmp]).map(decode).ignore_errors())
+    assert profile.calls == 1
+    assert_same(clips, [decode(tf.constant([bmp, bmp]))])
