@@ -282,3 +282,26 @@ def test_two_workers(request, trained_alone):
 
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(work, range(2))) == [[trained_alone] * 2] * 2
+
+
+def test_what_a_gradient_needs_survives_a_visit_to_another_device():
+    script = """
+        import tensorflow as tf, tensorspool
+        from tensorflow.python.eager import context
+
+        context.context().enable_xla_devices()
+
+        def total(x):
+            return tf.reduce_sum(tf.scan(lambda h, step: tf.tanh(h * step + step), x))
+
+        def gradient(fn, device, x):
+            with tf.GradientTape() as tape, tf.device(device):
+                tape.watch(x)
+                y = fn(x)
+            return tape.gradient(y, x)
+
+        x = tf.constant([0.1, 0.2, 0.3, 0.4])
+        ours = tf.function(gradient)(tensorspool.function(total), "/device:XLA_CPU:0", x)
+        tf.debugging.assert_near(ours, gradient(total, "/device:CPU:0", x))
+    """
+    run_python(script)

@@ -82,7 +82,10 @@ def embed(
             outputs = list(emit(graph.inputs))
             for output, passed in source.passed_through.items():
                 outputs.insert(output, graph.inputs[passed])
-            graph.outputs = [order.mark_as_return(output) for output in outputs]
+            for output in outputs:
+                # A token that is copied to another device no longer keeps its value alive.
+                with tf.device("/device:CPU:0" if output.dtype == tf.variant else ""):
+                    graph.outputs.append(order.mark_as_return(output))
         graph.control_outputs.extend(order.ops_which_must_run)
         read_only = effects.get_read_only_resource_input_indices_graph(plain.graph)
         for operation in graph.get_operations():
