@@ -2,6 +2,7 @@
 
 #include "tensorspool/Analysis/Arrays.h"
 #include "tensorspool/Analysis/Demands.h"
+#include "tensorspool/Analysis/Sharing.h"
 #include "tensorspool/Analysis/Tapes.h"
 #include "tensorspool/runtime/List.h"
 
@@ -86,6 +87,7 @@ void describe(func::FuncOp function, CompileReport& report) {
     report.resultElements.push_back(elementTypes(result.getType()));
   for (Operation* op : opsWhere(function, runsOnHost))
     report.hostOps.push_back(tf::siteOf(op).origin);
+  report.mayWait = anyOp(function, mayWait);
   DenseSet<Operation*> pushes; // An outer loop's tape may run through inner ones.
   function.walk<WalkOrder::PreOrder>([&](scf::WhileOp loop) { describeTapes(loop, pushes, report); });
   for (const ArrayUse& array : findArrays(function)) {

@@ -1,6 +1,7 @@
 // A step that runs again must not read a variable again, so the rows that it gathered would be kept for every
 // step. If the loop changes no variable, they can be gathered again from one read before the loop.
 #include "Patterns.h"
+#include "tensorspool/Analysis/Sharing.h"
 #include "tensorspool/Analysis/Tapes.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 

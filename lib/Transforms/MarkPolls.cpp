@@ -5,6 +5,7 @@
 // change. So a read does not count if it matters only through a product with what the loop carries.
 
 #include "Patterns.h"
+#include "tensorspool/Analysis/Sharing.h"
 
 namespace tensorspool {
 

@@ -9,11 +9,6 @@
 
 namespace tensorspool {
 
-/// What markPolls() says of the reads of variables, as unit attributes. A loop may be waiting for this one.
-inline constexpr llvm::StringLiteral kPolls = "_polls";
-/// The read has to be made at each step, as another thread's update may matter.
-inline constexpr llvm::StringLiteral kEachStep = "_each_step";
-
 /// Casts are needed only where a value enters a loop or leaves a region, so a pass strips them, works on
 /// plain values, and puts them back.
 class WithoutCasts {

@@ -1,5 +1,6 @@
 #include "Patterns.h"
 #include "tensorspool/Analysis/Failures.h"
+#include "tensorspool/Analysis/Sharing.h"
 
 namespace tensorspool {
 

@@ -59,6 +59,8 @@ struct CompileReport {
   /// What each result is proven to hold, as Feed::elements spells it.
   std::vector<std::vector<runtime::TensorType>> resultElements;
   std::vector<runtime::Origin> hostOps;
+  /// For other work of TensorFlow's, such as a dataset's functions or the write that ends a loop.
+  bool mayWait = false;
   std::vector<ArrayReport> arrays;
   std::vector<std::pair<std::string, std::string>> stages; ///< Name and IR.
   double seconds = 0;

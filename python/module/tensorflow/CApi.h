@@ -5,12 +5,15 @@
 #include "tensorspool/runtime/DType.h"
 
 #include <cstddef>
+#include <functional>
 #include <string>
 
 using PyObject = struct _object; // NOLINT(bugprone-reserved-identifier)
 
 namespace tensorspool::python {
 
+/// A kernel is handed one that lives only until it returns, so it has to keep a copy.
+using TF_AsyncOpKernelDoneCallback = std::function<void()>;
 struct TF_Buffer {
   const void* data;
   size_t length;

@@ -88,6 +88,23 @@ bool keepsOwnState(const Site& site) {
   return site.attributes.getOr<int64_t>("seed", 0) != 0 || site.attributes.getOr<int64_t>("seed2", 0) != 0;
 }
 
+/// A function that is called by its name runs on the inter-op pool, of which this may be the last free
+/// thread. As an op's attribute it is inlined, and runs here.
+void updateEach(const Site& site, std::span<const Tensor> handlesAndValues) {
+  std::string function =
+      updatesFunctionFor(site.origin.op, handlesAndValues[1].dtype(), std::ssize(handlesAndValues) / 2);
+  EagerOp call("StatefulPartitionedCall");
+  std::vector<DType> dtypes;
+  for (const Tensor& input : handlesAndValues)
+    dtypes.push_back(input.dtype());
+  TFE_OpSetAttrTypeList(call.get(), "Tin", dtypes.data(), std::ssize(dtypes));
+  TFE_OpSetAttrTypeList(call.get(), "Tout", nullptr, 0);
+  TFE_OpSetAttrFunctionName(call.get(), "f", function.data(), function.size());
+  for (const Tensor& input : handlesAndValues)
+    call.input(toTensorFlow(input));
+  call.onCpu().execute(0);
+}
+
 } // namespace
 
 /// A mutex stays locked for as long as the tensor that MutexLock gave lives.
@@ -132,11 +149,10 @@ void Fallback::run(const Site& site, std::span<const Tensor> inputs, std::span<T
     outputs[0] = fetchOptional(site, inputs[0]);
     return;
   }
+  if (site.attributes.getOr(HostVariable::kRepeated, false))
+    return updateEach(site, inputs);
   bool isOwnNode = keepsOwnState(site);
-  std::string called = site.attributes.getOr(HostVariable::kRepeated, false)
-                           ? updatesFunctionFor(site.origin.op, inputs[1].dtype(), std::ssize(inputs) / 2)
-                       : isOwnNode ? nodeFunctionFor(site.origin.op)
-                                   : site.origin.op;
+  std::string called = isOwnNode ? nodeFunctionFor(site.origin.op) : site.origin.op;
   EagerOp op(called.c_str());
   op.onCpu();
   for (const Tensor& input : inputs)

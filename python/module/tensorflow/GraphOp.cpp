@@ -8,6 +8,7 @@
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/JSON.h>
+#include <llvm/Support/ThreadPool.h>
 
 namespace tensorspool::python {
 
@@ -22,6 +23,8 @@ struct NativeCall {
   NativeCall(const std::string& key, const Source& source)
       : function(sharedByKey<CompiledFunction>(key, source)->restarted()) {}
 
+  bool mayWait() const { return function->report().mayWait; }
+
   void run(TF_OpKernelContext* context, const std::string& tokens, const std::atomic<bool>& interrupt) const {
     std::vector<Tensor> results = function->call(inputsOf(context), interrupt);
     for (auto [index, result] : llvm::enumerate(results))
@@ -33,6 +36,9 @@ struct NativeCall {
 
 struct XlaCall {
   XlaCall(const std::string& key, const Source& source) : function(sharedByKey<XlaFunction>(key, source)) {}
+
+  /// Its parts are functions of TensorFlow's.
+  static bool mayWait() { return true; }
 
   void run(TF_OpKernelContext* context, const std::string& tokens, const std::atomic<bool>& interrupt) try {
     Status status;
@@ -106,6 +112,26 @@ void compute(void* state, TF_OpKernelContext* context) {
   }
 }
 
+/// Starts a thread whenever none is idle. Never destroyed, as its calls may outlast the interpreter.
+llvm::ThreadPoolInterface& waitingThreads() {
+  constexpr unsigned kMostThreads = 1 << 14;
+  static auto* const threads = new llvm::DefaultThreadPool(llvm::hardware_concurrency(kMostThreads));
+  return *threads;
+}
+
+/// What a call waits for may need a thread of TensorFlow's inter-op pool, so such a call gives its own back.
+template <class Call>
+void start(void* state, TF_OpKernelContext* context, TF_AsyncOpKernelDoneCallback* done) {
+  auto work = [=, done = *done]() mutable {
+    compute<Call>(state, context);
+    TF_RunAsyncOpKernelDoneCallback(&done);
+  };
+  if (static_cast<GraphKernel<Call>*>(state)->call.mayWait())
+    waitingThreads().async(std::move(work));
+  else
+    work();
+}
+
 template <class Call>
 void registerCall(const char* name, bool isStateful) {
   registerOp({name,
@@ -115,7 +141,7 @@ void registerCall(const char* name, bool isStateful) {
                "interface: string", "format: string", "tokens: string"},
               isStateful,
               /*runsAnywhere=*/std::is_same_v<Call, XlaCall>},
-             create<Call>, compute<Call>, [](void* state) { delete static_cast<GraphKernel<Call>*>(state); });
+             create<Call>, start<Call>, [](void* state) { delete static_cast<GraphKernel<Call>*>(state); });
   // A function may use the variables of several devices. The ops that it runs on each go where that lives.
   exemptFromColocation(colocationExemptions(), name);
 }

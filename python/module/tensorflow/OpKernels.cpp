@@ -5,7 +5,7 @@ namespace tensorspool::python {
 using namespace runtime;
 
 void registerOp(const OpDefinition& definition, void* (*create)(TF_OpKernelConstruction*),
-                void (*compute)(void*, TF_OpKernelContext*), void (*destroy)(void*)) {
+                std::variant<Compute, ComputeLater> compute, void (*destroy)(void*)) {
   TF_OpDefinitionBuilder* op = TF_NewOpDefinitionBuilder(definition.name);
   for (const char* input : definition.inputs)
     TF_OpDefinitionBuilderAddInput(op, input);
@@ -19,12 +19,17 @@ void registerOp(const OpDefinition& definition, void* (*create)(TF_OpKernelConst
   Status status;
   TF_RegisterOpDefinition(op, status);
   status.check();
-  TF_RegisterKernelBuilder(definition.name,
-                           TF_NewKernelBuilder(definition.name, "CPU", create, compute, destroy), status);
+  auto kernelOn = [&](const char* device) {
+    const Compute* now = std::get_if<Compute>(&compute);
+    return now ? TF_NewKernelBuilder(definition.name, device, create, *now, destroy)
+               : TF_NewAsyncKernelBuilder(definition.name, device, create, std::get<ComputeLater>(compute),
+                                          destroy);
+  };
+  TF_RegisterKernelBuilder(definition.name, kernelOn("CPU"), status);
   status.check();
   if (!definition.runsAnywhere)
     return;
-  TF_KernelBuilder* kernel = TF_NewKernelBuilder(definition.name, "DEFAULT", create, compute, destroy);
+  TF_KernelBuilder* kernel = kernelOn("DEFAULT");
   for (const auto* arguments : {&definition.inputs, &definition.outputs})
     for (std::string_view argument : *arguments)
       TF_KernelBuilder_HostMemory(kernel, std::string(argument.substr(0, argument.find(':'))).c_str());

@@ -4,6 +4,7 @@
 #include "Values.h"
 
 #include <functional>
+#include <variant>
 
 namespace tensorspool::python {
 
@@ -15,8 +16,12 @@ struct OpDefinition {
   bool runsAnywhere = false;
 };
 
+using Compute = void (*)(void*, TF_OpKernelContext*);
+/// The op ends when the callback is run, on any thread.
+using ComputeLater = void (*)(void*, TF_OpKernelContext*, TF_AsyncOpKernelDoneCallback*);
+
 void registerOp(const OpDefinition& definition, void* (*create)(TF_OpKernelConstruction*),
-                void (*compute)(void*, TF_OpKernelContext*), void (*destroy)(void*));
+                std::variant<Compute, ComputeLater> compute, void (*destroy)(void*));
 
 std::string attribute(TF_OpKernelConstruction* construction, const char* name);
 /// Empty if the node lacks it.

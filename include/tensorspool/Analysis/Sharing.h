@@ -1,0 +1,16 @@
+// How a program meets the other threads of its process.
+#pragma once
+
+#include <mlir/IR/Operation.h>
+
+namespace tensorspool {
+
+/// What markPolls() says of the reads of variables, as unit attributes. A loop may be waiting for this one.
+inline constexpr llvm::StringLiteral kPolls = "_polls";
+/// The read has to be made at each step, as another thread's update may matter.
+inline constexpr llvm::StringLiteral kEachStep = "_each_step";
+
+/// Whether the op may need another of TensorFlow's ops to run first, or may run some itself.
+bool mayWait(mlir::Operation* op);
+
+} // namespace tensorspool
