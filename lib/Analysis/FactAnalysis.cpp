@@ -1,4 +1,5 @@
 #include "Handles.h"
+#include "tensorspool/Analysis/Hints.h"
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
 
 namespace tensorspool {
@@ -69,7 +70,8 @@ void completeIntegers(Fact& fact, DType dtype) {
 
 } // namespace
 
-FactAnalysis::FactAnalysis(func::FuncOp function) : handles_(std::make_shared<Handles>(function)) {
+FactAnalysis::FactAnalysis(func::FuncOp function)
+    : handles_(std::make_shared<Handles>(function)), doubted_(opsWithDoubtedHints(function)) {
   function.walk([&](Operation* op) { stale_.insert(op); });
   for (Value argument : function.getArguments())
     widen(argument, factOfType(cast<TensorType>(argument.getType())));
@@ -172,10 +174,12 @@ void FactAnalysis::visitOp(Operation* op) {
   for (auto [fact, result] : llvm::zip(at.out, op->getResults())) {
     if (!fact.reached && assumesSuccess_)
       fact = Fact::unknown();
-    if (!fact.reached)
+    if (!fact.reached) {
       failing_.insert(op);
-    else if (!fact.shape.hasRank())
-      fact.shape = rule || isRareHostOp(op) ? unknownDims(shapeOf(result).rank()) : shapeOf(result);
+    } else if (!fact.shape.hasRank()) {
+      runtime::Shape hint = doubted_.contains(op) ? safeHint(result, at.operands) : shapeOf(result);
+      fact.shape = rule || isRareHostOp(op) ? unknownDims(hint.rank()) : hint;
+    }
     completeIntegers(fact, dtypeOf(result));
   }
   if (!at.out[0].constant.hasValue())

@@ -208,6 +208,12 @@ void gather(Inference& at) {
       at.out[0].integers.push_back(elementAt(at.in(0), pick));
 }
 
+void gatherFromVariable(Inference& at) {
+  const Contents* variable = at.in(0).contents.get();
+  if (variable && variable->item.shape.rank() > 0 && intAttribute(at.op, "batch_dims") == 0)
+    at.give(joined(at.shape(1), variable->item.shape.from(1)));
+}
+
 void gatherNd(Inference& at) {
   const Shape &input = at.shape(0), &indices = at.shape(1);
   if (int last = indices.rank() - 1; last >= 0 && indices[last] >= 0 && indices[last] <= input.rank())
@@ -291,6 +297,7 @@ void addLayoutRules(Rules& rules) {
   rules["Slice"] = slice;
   rules["Transpose"] = rules["ConjugateTranspose"] = transpose;
   rules["GatherV2"] = gather;
+  rules["ResourceGather"] = gatherFromVariable;
   rules["GatherNd"] = gatherNd;
   rules["Tile"] = tile;
   rules["Pad"] = rules["PadV2"] = rules["MirrorPad"] = pad;

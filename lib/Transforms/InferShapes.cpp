@@ -1,6 +1,7 @@
 #include "Patterns.h"
 #include "tensorspool/Analysis/Facts.h"
 #include "tensorspool/Analysis/Failures.h"
+#include "tensorspool/Analysis/Hints.h"
 
 namespace tensorspool {
 
@@ -34,6 +35,7 @@ void replaceWithBranch(scf::IfOp op, Block* taken) {
 void inferShapes(func::FuncOp function) {
   WithoutCasts plain(function);
   FactAnalysis facts(function);
+  doubtHints(function->getParentOp(), Doubted::None);
   SmallVector<std::pair<scf::IfOp, Block*>> decided;
   function.walk([&](scf::IfOp op) {
     const runtime::Tensor& condition = facts[op.getCondition()].constant;

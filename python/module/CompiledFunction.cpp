@@ -2,9 +2,11 @@
 
 #include "Profile.h"
 #include "tensorflow/Fallback.h"
+#include "tensorspool/Analysis/Facts.h"
 #include "tensorspool/runtime/List.h"
 #include "tensorspool/runtime/SharedVariables.h"
 #include "tensorspool/runtime/Variants.h"
+#include "tensorspool/runtime/WrongHint.h"
 
 namespace tensorspool::python {
 
@@ -61,14 +63,16 @@ Source expectingElements(Source source) {
 
 } // namespace
 
-CompiledFunction::Build CompiledFunction::compile(Source source) {
+CompiledFunction::Build CompiledFunction::compile(Source source, Doubted hints) {
   std::unique_ptr<mlir::MLIRContext> context = makeContext();
-  std::shared_ptr<Executable> executable = compileToMemory(*source.import(*context), source.options);
-  return {std::make_shared<Source>(std::move(source)), std::move(executable)};
+  mlir::OwningOpRef<mlir::ModuleOp> module = source.import(*context);
+  doubtHints(*module, hints);
+  std::shared_ptr<Executable> executable = compileToMemory(*module, source.options);
+  return {std::make_shared<Source>(std::move(source)), std::move(executable), hints};
 }
 
 CompiledFunction::CompiledFunction(Source source)
-    : CompiledFunction(compile(expectingElements(std::move(source)))) {}
+    : CompiledFunction(compile(expectingElements(std::move(source)), Doubted::AfterEffects)) {}
 
 CompiledFunction::CompiledFunction(Build build) {
   static std::atomic<int64_t> instances = 0;
@@ -80,19 +84,34 @@ CompiledFunction::CompiledFunction(Build build) {
 
 std::shared_ptr<CompiledFunction> CompiledFunction::restarted() const {
   const Build* build = latest_;
-  return std::shared_ptr<CompiledFunction>(new CompiledFunction(Build{build->source, build->executable}));
+  return std::shared_ptr<CompiledFunction>(
+      new CompiledFunction(Build{build->source, build->executable, build->hints}));
 }
 
-const CompiledFunction::Build& CompiledFunction::buildFor(std::span<const Tensor> arguments) const {
-  auto suits = [](const auto& pair) { return holds(std::get<0>(pair), std::get<1>(pair).elements); };
-  if (const Build* build = latest_; llvm::all_of(llvm::zip(arguments, build->source->signature.feeds), suits))
+const CompiledFunction::Build& CompiledFunction::buildFor(std::span<const Tensor> arguments,
+                                                          Doubted hints) const {
+  auto suits = [&](const Build& build) {
+    return build.hints >= hints &&
+           std::ranges::equal(
+               arguments, build.source->signature.feeds, [](const Tensor& argument, const Feed& feed) {
+                 return compatible(argument.shape(), feed.type.shape) && holds(argument, feed.elements);
+               });
+  };
+  if (const Build* build = latest_; suits(*build))
     return *build;
   std::scoped_lock lock(mutex_);
+  if (suits(builds_.back()))
+    return builds_.back();
   Source source = *builds_.back().source;
-  for (auto pair : llvm::zip(arguments, source.signature.feeds))
-    if (!suits(pair))
-      std::get<1>(pair).elements.clear();
-  latest_ = &builds_.emplace_back(compile(std::move(source)));
+  for (auto [argument, feed] : llvm::zip(arguments, source.signature.feeds)) {
+    if (!holds(argument, feed.elements))
+      feed.elements.clear();
+    if (!compatible(argument.shape(), feed.type.shape)) {
+      feed.type.shape = commonShape(argument.shape(), feed.type.shape);
+      hints = Doubted::All;
+    }
+  }
+  latest_ = &builds_.emplace_back(compile(std::move(source), std::max(hints, builds_.back().hints)));
   return builds_.back();
 }
 
@@ -120,13 +139,21 @@ std::vector<Tensor> CompiledFunction::call(std::vector<Owned<TF_Tensor>> inputs,
       argument = variables.add(std::move(argument), identity, *feeds[index].variable,
                                use == ArgumentUse::WrittenVariable, habits_[index]);
   }
-  const Build& build = buildFor(arguments);
-  const Program& program = build.program;
-  ProfiledCall profiled(build.source, program);
+  const Build& build = buildFor(arguments, Doubted::AfterEffects);
   // An op of TensorFlow's may wait for another call, which must then not wait for this one.
   if (report().hostOps.empty())
     variables.takeTurn(interrupt);
-  return variables.call(program, std::move(arguments), &interrupt);
+  auto run = [&](const Build& chosen) {
+    ProfiledCall profiled(chosen.source, chosen.program);
+    return variables.call(chosen.program, arguments, &interrupt);
+  };
+  try {
+    return run(build);
+  } catch (const WrongHint&) {
+    if (build.hints == Doubted::All || variables.hasHadEffect())
+      throw;
+  }
+  return run(buildFor(arguments, Doubted::All));
 }
 
 } // namespace tensorspool::python

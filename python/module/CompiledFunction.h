@@ -2,6 +2,7 @@
 
 #include "Source.h"
 #include "tensorflow/RepeatedStrings.h"
+#include "tensorspool/Analysis/Hints.h"
 #include "tensorspool/runtime/VariableView.h"
 
 #include <deque>
@@ -23,16 +24,17 @@ public:
                                     bool* copiedFromDevice = nullptr) const;
 
 private:
-  /// Code that counts on what its feeds say of their lists' elements.
+  /// Code that counts on what its feeds say of their shapes and their lists' elements.
   struct Build {
     std::shared_ptr<const Source> source;
     std::shared_ptr<const Executable> executable;
+    Doubted hints;
     runtime::Program program = executable->program.restarted();
   };
-  static Build compile(Source source);
+  static Build compile(Source source, Doubted hints);
   explicit CompiledFunction(Build build);
-  /// Compiles again, counting on less, if a list is not as expected.
-  const Build& buildFor(std::span<const runtime::Tensor> arguments) const;
+  /// Compiles again, counting on less, if an argument is not as expected or `hints` doubts more.
+  const Build& buildFor(std::span<const runtime::Tensor> arguments, Doubted hints) const;
 
   const Build* first_;
   int64_t instance_;

@@ -5,6 +5,7 @@
 #include "tensorspool/runtime/Stopwatch.h"
 #include "tensorspool/runtime/Tapes.h"
 #include "tensorspool/runtime/Threads.h"
+#include "tensorspool/runtime/WrongHint.h"
 
 #include <cstring>
 #include <memory>
@@ -87,6 +88,12 @@ struct Operand {
   Shape shape;
 };
 
+[[noreturn, gnu::cold, gnu::noinline]] void failShape(const Shape& found, const Shape& traced) {
+  std::ostringstream text;
+  text << "The result has shape " << found << ", but the traced graph says " << traced;
+  throw WrongHint(text.str());
+}
+
 void checkResult(const Tensor& result, DType dtype, int64_t rank, const int64_t* dims) {
   if (result.dtype() != dtype)
     fail(Code::InvalidArgument, "The result has type ", result.dtype(), ", but ", dtype, " was expected");
@@ -94,8 +101,7 @@ void checkResult(const Tensor& result, DType dtype, int64_t rank, const int64_t*
   for (int axis = 0; fits && axis < rank; ++axis)
     fits = dims[axis] < 0 || dims[axis] == result.dim(axis);
   if (!fits)
-    fail(Code::InvalidArgument, "The result has shape ", result.shape(), ", but the traced graph says ",
-         Shape(std::span(dims, rank)));
+    failShape(result.shape(), Shape(std::span(dims, rank)));
 }
 
 void runSite(Frame& frame, const int64_t* described, const int64_t* words, bool keepResults) {

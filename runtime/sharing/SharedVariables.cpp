@@ -71,6 +71,7 @@ std::vector<Tensor> SharedVariables::call(const Program& program, std::vector<Te
 
 void SharedVariables::run(const Site& site, std::span<const Tensor> inputs, std::span<Tensor> outputs) {
   if (!std::exchange(isForwarding_, false) && mayUseVariables(site, inputs)) {
+    hasRunOnHost_ = true;
     letGo();
     turn_.giveUp(); // The op may wait for a call that waits for this one.
   }

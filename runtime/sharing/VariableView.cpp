@@ -131,6 +131,7 @@ void VariableView::leaveToHost() {
   bool mayOvertake = isData() && unsent_ == Unsent::Nothing && !all_.hasUnsentFlags_;
   if (!mayOvertake)
     all_.sendUpdates();
+  ++all_.updateCount_;
   ++all_.hostUpdateCount_;
   send();
   forget(); // The host updates in place only what nobody else refers to.

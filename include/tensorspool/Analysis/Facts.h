@@ -79,6 +79,7 @@ private:
   llvm::DenseSet<mlir::Operation*> stale_;
   /// Ops that seem to fail whenever they run, such as a read from a list that is never written.
   llvm::DenseSet<mlir::Operation*> failing_;
+  llvm::DenseSet<mlir::Operation*> doubted_; ///< See Hints.h.
   bool assumesSuccess_ = false;
 };
 

@@ -23,6 +23,9 @@ public:
   std::vector<Tensor> call(const Program& program, std::vector<Tensor> arguments,
                            const std::atomic<bool>* interrupt = nullptr);
 
+  /// Whether a variable has been updated, or the host has run an op that has a state.
+  bool hasHadEffect() const { return hasRunOnHost_ || updateCount_ > 0; }
+
   void run(const Site& site, std::span<const Tensor> inputs, std::span<Tensor> outputs) override;
 
 private:
@@ -47,7 +50,8 @@ private:
   Host& host_;
   std::list<VariableView> views_;
   Turn turn_;
-  bool isInUse_ = false, hasFetched_ = false, isForwarding_ = false, hasUnsentFlags_ = false;
+  bool isInUse_ = false, hasFetched_ = false, isForwarding_ = false, hasUnsentFlags_ = false,
+       hasRunOnHost_ = false;
   int64_t updateCount_ = 0, hostUpdateCount_ = 0;
   std::vector<VariableView*> unsent_;
   Time caughtUp_{}, interval_{};
