@@ -25,7 +25,8 @@ void prepare(func::FuncOp function, Backend backend, function_ref<void(StringRef
     run({markPolls});
   // Most of a loop's gradient is dead, so that goes before anything is worked out about it.
   run({removeDeadCode, liftArrays}, "lifted");
-  run({inferShapes});
+  // Whether a formula is rewritten depends on who else reads its parts.
+  run({inferShapes, simplify, removeDeadCode, stabiliseFormulas});
 
   if (backend == Backend::Xla)
     return run({joinBroadcastGradients, simplify, removeDeadCode, simplify, removeDeadCode});

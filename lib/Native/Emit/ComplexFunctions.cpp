@@ -2,8 +2,6 @@
 #include "Complex.h"
 #include "tensorspool/Native/VectorMath.h"
 
-#include <llvm/IR/PatternMatch.h>
-
 namespace tensorspool::native {
 
 using runtime::ComplexFunction;
@@ -109,11 +107,7 @@ Ir complexLog(const Arithmetic& m, Ir x) {
 }
 
 Ir complexPower(const Arithmetic& m, Ir x, Ir y) {
-  using namespace llvm::PatternMatch;
   Code& code = m.code;
-  // As TensorFlow's optimiser writes it.
-  if (match(code.real(y), m_SpecificFP(2)) && match(code.imaginary(y), m_AnyZeroFP()))
-    return complexProduct(m, x, x);
   Ir a = code.real(x), b = code.imaginary(x), exponent = complexProduct(m, y, ordinaryLog(m, a, b));
   Ir growth = code.real(exponent), angle = code.imaginary(exponent), isOrdinary = hasSafeSquares(m, a, b);
   isOrdinary = code.CreateAnd(isOrdinary, hasSafePowers(m, growth, angle));

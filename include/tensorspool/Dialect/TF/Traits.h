@@ -47,12 +47,14 @@ enum class Trait : uint32_t {
   KeepsShape = 1 << 19,     ///< Its result has the shape of its first operand.
   TakesShape = 1 << 20,     ///< Its first operand is the shape of its result.
   Reduces = 1 << 21,        ///< Over the axes that its second operand names.
-  Adds = 1 << 22,           ///< This and the rest are the algebra by which XLA merges one op with the next.
+  Adds = 1 << 22, ///< This and the next four are the algebra by which XLA merges one op with the next.
   Multiplies = 1 << 23,
   Divides = 1 << 24,
   GivesPower = 1 << 25,
   TakesPower = 1 << 26,
-  LLVM_MARK_AS_BITMASK_ENUM(TakesPower)
+  Increases = 1 << 27, ///< A larger element never gives a smaller result, as far as Grappler knows.
+  Decreases = 1 << 28, ///< Or never a larger one.
+  LLVM_MARK_AS_BITMASK_ENUM(Decreases)
 };
 
 /// What the work of an op grows with. Unknown is for sorts, scatters and the routines of libraries.
