@@ -1,5 +1,6 @@
 #include "tensorspool/Model/ModelFiles.h"
 
+#include "OtherFormats.h"
 #include "tensorspool/Proto/Message.h"
 #include "tensorspool/runtime/Error.h"
 
@@ -13,10 +14,6 @@ using runtime::Code;
 using runtime::require;
 
 namespace {
-
-constexpr std::string_view kKerasAdvice =
-    "is in Keras's own format, which holds no graph. Export it as a SavedModel first: "
-    "keras.models.load_model(path).export(\"saved_model\")";
 
 bool isThere(const fs::path& path) {
   std::error_code ignored;
@@ -56,83 +53,158 @@ std::optional<fs::path> savedModelIn(const fs::path& folder) {
   return std::nullopt;
 }
 
-fs::path graphFileIn(const fs::path& folder) {
-  if (std::optional<fs::path> file = savedModelIn(folder))
-    return *file;
-  require(!isThere(folder / "model.weights.h5"), "'", folder.string(), "' ", kKerasAdvice);
-
-  std::map<uint64_t, fs::path> versions;
-  std::vector<std::string> checkpoints, others;
+/// The names in a folder, in order, but for hidden ones.
+std::vector<std::string> namesIn(const fs::path& folder) {
+  std::vector<std::string> names;
   std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-    std::string name = entry->path().filename(), extension = entry->path().extension();
-    if (uint64_t version = 0; llvm::to_integer(name, version, 10) && isFolder(*entry))
-      versions[version] = *entry;
-    else if (extension == ".meta" && !name.starts_with('.'))
-      checkpoints.push_back(name);
-    else if (savedModelIn(*entry) ||
-             llvm::is_contained({".pb", ".pbtxt", ".tflite", ".onnx", ".keras", ".h5"}, extension))
-      others.push_back(name);
-  }
-  // As TensorFlow Serving does. An older version must not stand in for one that is incomplete.
-  if (!versions.empty()) {
-    const fs::path& newest = versions.rbegin()->second;
-    if (std::optional<fs::path> file = savedModelIn(newest))
-      return *file;
-    fail(Code::NotFound, "The highest version, '", newest.string(), "', holds no saved_model.pb");
-  }
-  if (checkpoints.size() == 1)
-    return folder / checkpoints[0];
-  llvm::append_range(others, checkpoints);
-  llvm::sort(others);
-  fail(Code::NotFound, "The folder '", folder.string(), "' holds no saved_model.pb or saved_model.pbtxt",
-       others.empty() ? "" : ". Name one of its files: " + llvm::join(others, ", "));
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error))
+    if (std::string name = entry->path().filename(); !name.starts_with('.'))
+      names.push_back(std::move(name));
+  llvm::sort(names, [](StringRef a, StringRef b) { return a.compare_numeric(b) < 0; });
+  return names;
 }
 
-/// An ONNX model starts with a number, as a SavedModel does, and has its graph in a field that the other
-/// lacks.
-bool isOnnx(StringRef content) {
-  constexpr uint32_t kGraph = 7;
-  try {
-    return content.starts_with('\x08') && proto::Message(content).has(kGraph);
-  } catch (const runtime::Error&) {
-    return false;
-  }
+/// What comes before the suffix, in the names that have it.
+std::vector<std::string> prefixesIn(const fs::path& folder, StringRef suffix) {
+  std::vector<std::string> prefixes;
+  for (StringRef name : namesIn(folder))
+    if (name.consume_back(suffix))
+      prefixes.push_back(name.str());
+  return prefixes;
 }
 
-/// What to say of a file that is known to be no graph of TensorFlow's; otherwise empty.
-std::string_view adviceOn(const fs::path& file, StringRef content) {
-  if (content.starts_with("\x89HDF") || (content.starts_with("PK") && content.contains("model.weights.h5")))
-    return kKerasAdvice;
-  if (content.substr(4).starts_with("TFL3"))
-    return "is a TensorFlow Lite model. Load the SavedModel that it was converted from, or run it with "
-           "LiteRT";
-  if (isOnnx(content))
-    return "is an ONNX model. Load the SavedModel that it was converted from, or run it with ONNX Runtime";
-  if (content.starts_with("\xff\xfe") || content.starts_with("\xfe\xff"))
-    return "is text in UTF-16. Save it as UTF-8";
-  if (file.extension() == ".index" || StringRef(file.extension().string()).starts_with(".data-"))
-    return "holds only a checkpoint's weights. Load the .meta file or the SavedModel that goes with it";
-  return "";
+fs::path withSuffix(const fs::path& prefix, const char* suffix) { return prefix.string() + suffix; }
+
+/// A checkpoint in the first format is one file.
+bool isCheckpoint(const fs::path& prefix) {
+  return isThere(withSuffix(prefix, ".index")) || (isThere(prefix) && !isFolder(prefix));
+}
+
+/// "model.ckpt" for "model.ckpt-1000".
+StringRef withoutStep(StringRef name) {
+  auto [stem, step] = name.rsplit('-');
+  return !step.empty() && llvm::all_of(step, llvm::isDigit) ? stem : name;
+}
+
+/// The graph does not change in training, so many scripts write it with one checkpoint alone.
+fs::path metaFileFor(const fs::path& prefix) {
+  fs::path folder = prefix.parent_path();
+  std::string name = prefix.filename();
+  std::vector<std::string> all = prefixesIn(folder, ".meta");
+  if (llvm::is_contained(all, name))
+    return withSuffix(prefix, ".meta");
+  for (const std::string& other : llvm::reverse(all))
+    if (all.size() == 1 || withoutStep(other) == withoutStep(name))
+      return folder / (other + ".meta");
+  fail(Code::NotFound, "The checkpoint '", prefix.string(),
+       "' holds only weights, and no .meta file has its graph. ",
+       "Load a SavedModel of it, which `tf.saved_model.save` writes");
 }
 
 } // namespace
 
 ModelFiles::ModelFiles(const fs::path& path) {
   // A checkpoint goes by the prefix of its files.
-  fs::path meta = path.string() + ".meta", given = !isThere(path) && isThere(meta) ? meta : path;
-  if (fs::path real = resolved(given); isFolder(real)) {
-    root_ = real;
-    graphFile_ = graphFileIn(real);
-  } else {
+  bool isPrefix = !isThere(path) && (isCheckpoint(path) || isThere(withSuffix(path, ".meta")));
+  fs::path real = isPrefix ? fs::path() : resolved(path);
+  if (!isFolder(real)) {
     // A blob's name and folder say nothing, so a link in a snapshot stands for its file.
-    fs::path parent = resolved(given.has_parent_path() ? given.parent_path() : ".");
-    graphFile_ = blobsFor(parent).empty() ? real : parent / given.filename();
-    root_ = folder();
+    fs::path parent = resolved(path.has_parent_path() ? path.parent_path() : ".");
+    real = isPrefix || !blobsFor(parent).empty() ? parent / path.filename() : real;
   }
+  root_ = isFolder(real) ? real : real.parent_path();
   blobs_ = blobsFor(root_);
-  std::string_view advice = adviceOn(graphFile_, read(graphFile_));
-  require(advice.empty(), "'", path.string(), "' ", advice);
+  if (isPrefix) {
+    useCheckpoint(real);
+  } else if (real == root_ ||
+             (real.filename() == "checkpoint" && read(real).starts_with("model_checkpoint_path"))) {
+    findIn(root_);
+  } else {
+    graphFile_ = real;
+    checkpoint_ = real.replace_extension();
+    if (graphFile_.extension() == ".meta" && isCheckpoint(checkpoint_))
+      useCheckpoint(checkpoint_);
+  }
+  refuseOtherFormat(graphFile_, path);
+}
+
+void ModelFiles::refuseOtherFormat(const fs::path& file, const fs::path& shown) {
+  std::string_view advice = adviceOn(file, read(file));
+  require(advice.empty(), "'", shown.string(), "' ", advice);
+}
+
+void ModelFiles::findIn(const fs::path& folder) {
+  if (std::optional<fs::path> file = savedModelIn(folder)) {
+    graphFile_ = *file;
+    return;
+  }
+  require(!isThere(folder / "model.weights.h5"), "'", folder.string(), "' ", kKerasAdvice);
+
+  std::map<uint64_t, fs::path> versions;
+  std::vector<std::string> others;
+  for (const std::string& name : namesIn(folder)) {
+    std::string extension = fs::path(name).extension();
+    if (uint64_t version = 0; llvm::to_integer(name, version, 10) && isFolder(folder / name))
+      versions[version] = folder / name;
+    else if (savedModelIn(folder / name) ||
+             llvm::is_contained({".pb", ".pbtxt", ".meta", ".tflite", ".onnx", ".keras", ".h5"}, extension))
+      others.push_back(name);
+  }
+  // As TensorFlow Serving does. An older version must not stand in for one that is incomplete.
+  if (!versions.empty()) {
+    const fs::path& newest = versions.rbegin()->second;
+    if (!savedModelIn(newest))
+      fail(Code::NotFound, "The highest version, '", newest.string(), "', holds no saved_model.pb");
+    return findIn(newest);
+  }
+  std::vector<std::string> graphs = prefixesIn(folder, ".meta");
+  if (!graphs.empty() || others.empty())
+    if (fs::path latest = latestCheckpoint(folder); !latest.empty())
+      return useCheckpoint(latest);
+  if (graphs.size() == 1)
+    return useCheckpoint(folder / graphs[0]);
+  fail(Code::NotFound, "The folder '", folder.string(), "' holds no saved_model.pb or saved_model.pbtxt",
+       others.empty() ? "" : ". Name one of its files: " + llvm::join(others, ", "));
+}
+
+fs::path ModelFiles::latestCheckpoint(const fs::path& folder) {
+  std::vector<std::string> saved = prefixesIn(folder, ".index");
+  fs::path record = folder / "checkpoint";
+  if (!isThere(record) || isFolder(record)) {
+    if (saved.size() > 1)
+      fail(Code::NotFound, "The folder '", folder.string(),
+           "' has no file `checkpoint` to say which is the latest. ",
+           "Name one of its checkpoints: ", llvm::join(saved, ", "));
+    return saved.empty() ? fs::path() : folder / saved[0];
+  }
+  std::string state;
+  try {
+    state = proto::fromText("CheckpointState", read(record));
+  } catch (runtime::Error& cause) {
+    cause.message = "'" + record.string() + "' does not name a checkpoint. " + cause.message;
+    throw;
+  }
+  // The paths are often those of the machine that wrote them.
+  auto nameOf = [](StringRef path) { return path.substr(path.find_last_of("/\\") + 1).str(); };
+  std::string latest = nameOf(proto::Message(state).bytes(proto::CheckpointState::model_checkpoint_path));
+  if (isCheckpoint(folder / latest))
+    return folder / latest;
+  // Published weights are often renamed. But an earlier checkpoint must not stand in for a lost one.
+  if (saved.size() == 1 &&
+      (withoutStep(saved[0]) == saved[0] || withoutStep(saved[0]) != withoutStep(latest)) &&
+      llvm::none_of(proto::Message(state).strings(proto::CheckpointState::all_model_checkpoint_paths),
+                    [&](StringRef earlier) { return nameOf(earlier) == saved[0]; }))
+    return folder / saved[0];
+  fail(Code::NotFound, "'", record.string(), "' names the checkpoint '", latest,
+       "', whose files are not beside it",
+       saved.empty() ? "" : ". Name one of the others: " + llvm::join(saved, ", "));
+}
+
+void ModelFiles::useCheckpoint(const fs::path& prefix) {
+  if (isCheckpoint(prefix) && !isThere(withSuffix(prefix, ".index")))
+    refuseOtherFormat(prefix, prefix);
+  graphFile_ = metaFileFor(prefix);
+  checkpoint_ = prefix;
 }
 
 std::string_view ModelFiles::read(const fs::path& file) {

@@ -189,8 +189,7 @@ const std::map<ResourceName, std::vector<StoredTensor>>& SavedGraph::restored() 
 
 Tensor SavedGraph::read(const StoredTensor& stored) {
   if (!checkpoint_) {
-    fs::path prefix = isSavedModel_ ? files_.folder() / "variables" / "variables"
-                                    : fs::path(files_.graphFile()).replace_extension();
+    fs::path prefix = isSavedModel_ ? files_.folder() / "variables" / "variables" : files_.checkpoint();
     checkpoint_.emplace(
         [=, this](const std::string& suffix) { return files_.read(prefix.string() + suffix); });
   }

@@ -78,9 +78,12 @@ bool hasChecksum(std::string_view bytes, uint32_t stored) {
   return std::rotr(~crc, 15) + 0xa282ead8 == stored;
 }
 
+bool isTable(std::string_view file) {
+  return file.size() >= kFooterBytes && read64le(&file[file.size() - 8]) == kMagic;
+}
+
 std::map<std::string, std::string_view> readTable(std::string_view file) {
-  check(file.size() >= kFooterBytes && read64le(&file[file.size() - 8]) == kMagic,
-        "is cut short, or is not an index");
+  check(isTable(file), "is cut short, or is not an index");
   std::string_view footer = file.substr(file.size() - kFooterBytes);
   takeNumber(footer); // The offset and size of a block of filters.
   takeNumber(footer);

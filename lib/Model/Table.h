@@ -13,4 +13,7 @@ bool hasChecksum(std::string_view bytes, uint32_t stored);
 /// The values refer to `file`. Throws DataLoss.
 std::map<std::string, std::string_view> readTable(std::string_view file);
 
+/// Whether the file ends as a table does.
+bool isTable(std::string_view file);
+
 } // namespace tensorspool

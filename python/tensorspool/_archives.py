@@ -1,8 +1,8 @@
-"""Unpacks a model that comes as a .tar.gz, .tar or .zip file."""
+"""Unpacks a model that comes as a .zip file, a .tar file or a graph, of which the last two may be compressed."""
 
 import contextlib
 import errno
-import gzip
+import importlib
 import io
 import os
 import pathlib
@@ -21,12 +21,22 @@ MOST_MEMBERS, MOST_DEPTH = 10_000, 64
 MOST_GROWTH, LEAST_LIMIT, GREATEST_LIMIT = 100, 2**28, 2**36
 
 _GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt")
+#: The module that reads a compressed file, by its first bytes. A Python may be built without the last two.
+_CODECS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma"}
 #: Errors of the system that a member's name or offset causes. None is that of a library.
 _ARCHIVE_FAULTS = None, errno.EEXIST, errno.EINVAL, errno.EISDIR, errno.ENAMETOOLONG, errno.ENOTDIR
 
 
 class _Refusal(ValueError):
     """Of an archive that may be whole."""
+
+
+def _name_of(member: zipfile.ZipInfo) -> str:
+    """The `zip` command stores a name's own bytes, without the flag that says that they are UTF-8."""
+    if not member.flag_bits & 0x800:
+        with contextlib.suppress(UnicodeError):
+            return member.filename.encode("cp437").decode()
+    return member.filename
 
 
 class _Unpacker:
@@ -68,7 +78,7 @@ class _Unpacker:
         with zipfile.ZipFile(self.archive) as archive:
             members = [each for each in archive.infolist() if not each.filename.endswith(("/", "\\"))]
             targets = [
-                self.admit(each.filename, each.file_size, stat.S_ISLNK(each.external_attr >> 16))
+                self.admit(_name_of(each), each.file_size, stat.S_ISLNK(each.external_attr >> 16))
                 for each in members
             ]
             for member, target in zip(members, targets, strict=True):
@@ -81,6 +91,10 @@ class _Unpacker:
                         f"'{self.archive}' is encrypted, or not deflated. Unpack it and load the folder"
                     )
                 self.write(target, archive.open(member))
+
+    def unpack_graph(self, stream: io.BufferedIOBase) -> None:
+        with (self.folder / self.archive.stem).open("wb") as file:
+            shutil.copyfileobj(_Counted(stream, self), file)
 
     def unpack_tar(self, stream: io.BufferedIOBase) -> None:
         counted = _Counted(stream, self)
@@ -111,7 +125,10 @@ def _model_in(folder: pathlib.Path, archive: pathlib.Path) -> pathlib.Path:
     found = {path.parent for path in files if path.name in (*_GRAPH_FILES, "model.weights.h5")}
     if found and all(path.name.isdecimal() for path in found):
         found = {path.parent for path in found}
-    for suffixes in (".pb", ".pbtxt"), (".meta",), (".tflite", ".onnx", ".keras", ".h5"):
+    # A graph that is written beside a checkpoint has this name, and no weights.
+    found = found or {path for path in files if path.suffix == ".pb" and path.name != "graph.pb"}
+    found = found or {path.parent for path in files if path.suffix == ".meta"}
+    for suffixes in (".pb",), (".pbtxt",), (".tflite", ".onnx", ".keras", ".h5"):
         found = found or {path for path in files if path.suffix in suffixes}
     if len(found) == 1:
         return found.pop()
@@ -130,8 +147,9 @@ def unpacked(path: str | os.PathLike[str]) -> Iterator[pathlib.Path]:
     if archive.is_file():
         with archive.open("rb") as file:
             start = file.read(tarfile.BLOCKSIZE)
-    is_zip, is_gzip = start.startswith(b"PK\3\4"), start.startswith(b"\x1f\x8b")
-    if not (is_zip or is_gzip or start[257:263] in (b"ustar\0", b"ustar ")) or archive.suffix == ".keras":
+    is_zip = start.startswith(b"PK\3\4")
+    codec = next((name for magic, name in _CODECS.items() if start.startswith(magic)), None)
+    if not (is_zip or codec or start[257:263] in (b"ustar\0", b"ustar ")) or archive.suffix == ".keras":
         yield archive
         return
     with tempfile.TemporaryDirectory(prefix="tensorspool-") as temporary:
@@ -140,8 +158,9 @@ def unpacked(path: str | os.PathLike[str]) -> Iterator[pathlib.Path]:
             if is_zip:
                 unpacker.unpack_zip()
             else:
-                with gzip.open(archive) if is_gzip else archive.open("rb") as stream:
-                    unpacker.unpack_tar(stream)
+                is_graph = codec and archive.stem.endswith((".pb", ".pbtxt"))
+                with importlib.import_module(codec or "io").open(archive, "rb") as stream:
+                    (unpacker.unpack_graph if is_graph else unpacker.unpack_tar)(stream)
         except _Refusal as refusal:
             raise ValueError(*refusal.args) from None
         except Exception as error:  # `tarfile` and `zipfile` raise errors of many kinds for a damaged header.

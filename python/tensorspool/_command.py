@@ -112,6 +112,7 @@ def _run(args: argparse.Namespace) -> int:
     with _open(args) as saved:
         model = Model(_load(args, saved))
     check_output(args.output, list(model.outputs))
+    requests = [(name, file, request.for_model(model.has_input)) for name, file, request in requests]
     feeds = [pair for name, file, request in requests for pair in _feeds(name, file, request.values, model)]
     if len(dict(feeds)) < len(feeds):
         raise ValueError(f"An input is given twice among {[name for name, _ in feeds]}")

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -78,12 +79,29 @@ def _describe(endpoint: _core.Endpoint) -> TensorSpec:
     return TensorSpec(endpoint.tensor, dtype, shape)
 
 
+def _with_large_integers(key: str, items: np.ndarray, dtype: np.dtype, otherwise: np.ndarray) -> np.ndarray:
+    """NumPy makes floats or objects of Python's integers where one is past the range of int64."""
+    kinds = {"i": (int,), "u": (int,), "f": (int, float), "c": (int, float, complex)}.get(dtype.kind, ())
+    if not kinds or not all(isinstance(item, kinds) for item in items.flat):
+        return otherwise
+    if dtype.kind in "iu":
+        least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    else:
+        least, most = -sys.float_info.max, sys.float_info.max
+    for item in items.flat:
+        if isinstance(item, int) and not least <= item <= most:
+            raise ValueError(f"The input '{key}' must have dtype {dtype}, which cannot hold {item}")
+    return items.astype(dtype if dtype.kind in "iu" else np.result_type(dtype, float))
+
+
 def _convert(key: str, value: Any, dtype: np.dtype) -> np.ndarray:
     """Numbers take the dtype, as in TensorFlow, unless they would lose a fraction or wrap around."""
     try:
         array = np.asarray(value, object if dtype.hasobject else None)
     except ValueError:
         raise ValueError(f"The input '{key}' is not an array: its rows differ in length") from None
+    if not isinstance(value, np.ndarray) and array.dtype.kind in ("fO" if dtype.kind in "iu" else "O"):
+        array = _with_large_integers(key, np.asarray(value, object), dtype, array)
     if array.dtype.newbyteorder("=") == dtype:
         return array.astype(dtype, copy=False)
     # ml_dtypes' floats are of no kind that NumPy knows.
@@ -193,8 +211,8 @@ def load(
 
     Args:
         path: A SavedModel's folder or the saved_model.pb in it, a folder of numbered versions, a checkpoint's
-            .meta file, a GraphDef file, or a .tar.gz or .zip of any of them. Or a folder that `export` wrote,
-            which runs through JAX.
+            folder, prefix or .meta file, a GraphDef file, or a .zip or a tar archive of any of them. Or a folder
+            that `export` wrote, which runs through JAX.
         signature: Which of a SavedModel's signatures to run.
         tags: Which of a SavedModel's graphs to use.
         inputs: Names of tensors to feed, such as "Reshape:0", in place of the signature's.

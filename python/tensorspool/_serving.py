@@ -3,9 +3,12 @@
 import base64
 import dataclasses
 import json
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
+_BODIES = {"instances", "inputs"}
 
 
 @dataclasses.dataclass
@@ -15,6 +18,13 @@ class Request:
     signature: str | None = None
     #: Whether it came as "instances", to which the answer is "predictions".
     in_rows: bool = False
+    #: The whole object, where it has fields that Serving ignores.
+    fields: dict[str, Any] | None = None
+
+    def for_model(self, has_input: Callable[[str], bool]) -> "Request":
+        """A bare object looks like a request where a model has an input named "inputs"."""
+        others = (self.fields or {}).keys() - _BODIES
+        return Request(self.fields, self.signature) if any(map(has_input, others)) else self
 
 
 def _decode_object(pairs: list[tuple[str, Any]]) -> Any:
@@ -22,24 +32,23 @@ def _decode_object(pairs: list[tuple[str, Any]]) -> Any:
     if len(fields) < len(pairs):
         raise ValueError(f"A name is given twice among {[name for name, _ in pairs]}")
     if fields.keys() == {"b64"} and isinstance(fields["b64"], str):
-        return base64.b64decode(
-            fields["b64"].rstrip("=") + "=" * (-len(fields["b64"].rstrip("=")) % 4), "-_", True
-        )
+        digits = "".join(fields["b64"].split()).rstrip("=")
+        return base64.b64decode(digits + "=" * (-len(digits) % 4), "-_", True)
     return fields
 
 
 def parse_request(content: bytes) -> Request:
     """Also takes a bare value, or a bare object of inputs. Raises ValueError."""
     body = json.loads(content, object_pairs_hook=_decode_object)
-    if not isinstance(body, dict) or not body.keys() & {"instances", "inputs"}:
+    if not isinstance(body, dict) or not body.keys() & _BODIES:
         return Request(body)
     signature = body.pop("signature_name", None) or None
-    if len(body) > 1 or not isinstance(signature, str | None):
+    if body.keys() >= _BODIES or not isinstance(signature, str | None):
         raise ValueError(
             f'Expected either "instances" or "inputs", and a signature\'s name, but got {list(body)}'
         )
     if "inputs" in body:
-        return Request(body["inputs"], signature)
+        return Request(body["inputs"], signature, False, body)
     rows = body["instances"]
     if not isinstance(rows, list):
         raise ValueError('"instances" must be a list')
@@ -47,8 +56,8 @@ def parse_request(content: bytes) -> Request:
         for position, row in enumerate(rows):
             if not isinstance(row, dict) or row.keys() != rows[0].keys():
                 raise ValueError(f"Instance {position} does not have the first one's inputs, {list(rows[0])}")
-        return Request({name: [row[name] for row in rows] for name in rows[0]}, signature, True)
-    return Request(rows, signature, True)
+        rows = {name: [row[name] for row in rows] for name in rows[0]}
+    return Request(rows, signature, True, body)
 
 
 def _plain(key: str, array: np.ndarray) -> Any:

@@ -31,12 +31,13 @@ void exportEntries(KernelCall& call) {
 
 constexpr int64_t kLineNumber = -1, kWholeLine = -2;
 
-/// TensorFlow drops every carriage return.
+/// TensorFlow drops one carriage return at the end of a line.
 std::vector<std::string> linesOf(std::string_view text, int64_t most) {
   std::vector<std::string> lines;
   while (!text.empty() && std::ssize(lines) != most) {
     size_t end = std::min(text.find('\n'), text.size());
-    std::erase(lines.emplace_back(text.substr(0, end)), '\r');
+    if (lines.emplace_back(text.substr(0, end)).ends_with('\r'))
+      lines.back().pop_back();
     if (end == text.size() && lines.back().empty())
       lines.pop_back();
     text.remove_prefix(std::min(end + 1, text.size()));
@@ -94,6 +95,7 @@ void fillFromText(KernelCall& call) {
   std::vector<std::string> lines = linesOf(textAt(call.input(2)), expected);
   require(expected < 0 || expected == std::ssize(lines), "Invalid vocab_size in ", textAt(call.input(1)),
           ": expected ", expected, " but got ", lines.size());
+  require(!lines.empty(), "The vocabulary ", textAt(call.input(1)), " is empty");
   table.fill(readColumn(call, lines, call.attribute<int64_t>("key_index"), table.kind().keys),
              readColumn(call, lines, call.attribute<int64_t>("value_index"), table.kind().values));
 }

@@ -1,5 +1,6 @@
 """The ways in which people save a model, and hold its files."""
 
+import gzip
 import os
 import shutil
 import tarfile
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from comparing import assert_same
-from saving import Recurrent, normal, old_graph, reference_variable, v1
+from saving import Recurrent, normal, old_graph, reference_variable, v1, write_graph
 
 import tensorspool
 
@@ -43,6 +44,95 @@ def test_a_checkpoint_with_its_meta_file(tmp_path, text):
         tensorspool.load(tmp_path)
     with pytest.raises(ValueError, match="only a checkpoint's weights"):
         tensorspool.load(tmp_path / "model.ckpt-7.index")
+
+
+def train(folder, **options):
+    """Saves y = 1 with its graph at step 9, and y = 5 without at step 10."""
+    with old_graph() as graph, v1.Session() as session:
+        tf.identity(weight := v1.Variable(0.0), "y")
+        saver = v1.train.Saver(**options)
+        for value, step in (1.0, 9), (5.0, 10):
+            session.run(weight.assign(value))
+            saver.save(session, str(folder / "model.ckpt"), step, write_meta_graph=step == 9)
+        write_graph(graph, folder, text=True)
+    return folder
+
+
+def y_of(path):
+    return tensorspool.load(path, outputs=["y"])()["y"]
+
+
+def test_a_training_folder_gives_its_latest_weights(tmp_path):
+    folder = train(tmp_path / "first").rename(tmp_path / "moved")
+    archives = [shutil.make_archive(tmp_path / "run", kind, folder) for kind in ("zip", "gztar")]
+    for path in (folder, folder / "checkpoint", folder / "model.ckpt-10", *archives):
+        assert y_of(path) == 5
+    assert y_of(folder / "model.ckpt-9") == y_of(folder / "model.ckpt-9.meta") == 1
+
+
+def test_no_older_checkpoint_stands_in_for_the_latest(tmp_path):
+    record = (train(tmp_path) / "checkpoint").rename(tmp_path / "aside")
+    with pytest.raises(FileNotFoundError, match="checkpoints: model.ckpt-9, model.ckpt-10"):
+        y_of(tmp_path)
+    record.rename(tmp_path / "checkpoint")
+    (tmp_path / "model.ckpt-10.index").unlink()
+    with pytest.raises(FileNotFoundError, match="'model.ckpt-10', whose files are not beside it"):
+        y_of(tmp_path)
+    for file in tmp_path.glob("model.ckpt-9.*"):
+        file.rename(tmp_path / file.name.replace("model.ckpt-9", "published"))
+    assert y_of(tmp_path) == 1
+
+
+def test_checkpoints_that_cannot_be_run_are_named(tmp_path):
+    old = train(tmp_path / "old", write_version=v1.train.SaverDef.V1)
+    for path in (old, old / "model.ckpt-10", old / "model.ckpt-9.meta"):
+        with pytest.raises(ValueError, match="first format, V1"):
+            y_of(path)
+    prefix = tf.train.Checkpoint(weight=tf.Variable(1.0)).save(str(tmp_path / "new/ckpt"))
+    for path in (prefix, tmp_path / "new"):
+        with pytest.raises(FileNotFoundError, match="holds only weights"):
+            y_of(path)
+
+
+def test_a_compressed_graph(tmp_path):
+    with old_graph() as graph:
+        tf.constant(3.0, name="y")
+    (tmp_path / "frozen.pb.gz").write_bytes(gzip.compress(graph.as_graph_def().SerializeToString()))
+    assert y_of(tmp_path / "frozen.pb.gz") == 3
+
+
+def test_the_fingerprint_is_not_the_model(recurrent):
+    with pytest.raises(ValueError, match="only describes a model"):
+        tensorspool.load(recurrent / "fingerprint.pb")
+
+
+def save_vocabulary(folder, content, name="words.txt"):
+    (folder / name).write_bytes(content)
+    module = tf.Module()
+    module.table = tf.lookup.StaticHashTable(
+        tf.lookup.TextFileInitializer(str(folder / name), tf.string, -2, tf.int64, -1), -1
+    )
+    find = tf.function(lambda x: {"y": module.table.lookup(x)}, [tf.TensorSpec([None], tf.string, "x")])
+    tf.saved_model.save(module, str(folder / "model"), find)
+    return find
+
+
+def test_a_vocabulary_keeps_its_carriage_returns_and_is_not_empty(tmp_path):
+    find = save_vocabulary(tmp_path, b"a\r\n\r\r\nb\rc\nd\r")
+    words = ["a", "\r", "b\rc", "bc", "d", "d\r"]
+    assert_same(tensorspool.load(tmp_path / "model")(x=words), find(tf.constant(words)))
+    (tmp_path / "model/assets/words.txt").write_bytes(b"")
+    with pytest.raises(ValueError, match="words.txt is empty"):
+        tensorspool.load(tmp_path / "model")(x=words)
+
+
+def test_a_zip_whose_names_are_utf8_without_the_flag(tmp_path):
+    save_vocabulary(tmp_path, b"a\nb\n", "é.txt")
+    with zipfile.ZipFile(path := tmp_path / "model.zip", "w") as archive:
+        for file in (tmp_path / "model").rglob("*"):
+            archive.write(file, str(file.relative_to(tmp_path)).replace("é", "@@"))
+    path.write_bytes(path.read_bytes().replace(b"@@.txt", "é.txt".encode()))
+    assert tensorspool.load(path)(x=["b"])["y"].tolist() == [1]
 
 
 @pytest.mark.parametrize("resource", [False, True])
@@ -144,7 +234,7 @@ def scratch(tmp_path, monkeypatch):
     assert not list(folder.iterdir())
 
 
-@pytest.mark.parametrize("kind", ["gztar", "tar", "zip"])
+@pytest.mark.parametrize("kind", ["gztar", "bztar", "xztar", "tar", "zip"])
 @pytest.mark.parametrize("inside", [".", "my model/saved_model", "served/3"])
 def test_archives(recurrent, tmp_path, scratch, kind, inside):
     shutil.copytree(recurrent, tmp_path / "packed" / inside)
@@ -217,6 +307,10 @@ def test_an_error_names_the_archive(copied, tmp_path):
         (b"\x1c\0\0\0TFL3" + bytes(16), "TensorFlow Lite model"),
         (b"\x08\x07\x12\x02me\x3a\x00\x42\x02\x10\x0d", "ONNX model"),
         ("node {}".encode("utf-16"), "UTF-16"),
+        (b"\n<!DOCTYPE html>", "failed download"),
+        (b'{"format": "graph-model"}', "is JSON"),
+        (b"\x28\xb5\x2f\xfd" + bytes(16), "zstd"),
+        (b"\x80\x04\x95" + bytes(16), "pickle"),
     ],
 )
 def test_other_formats_are_named(tmp_path, content, message):

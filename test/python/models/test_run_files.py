@@ -20,6 +20,8 @@ def saved(tmp_path_factory):
     signatures = {
         "serving_default": tf.function(lambda x: {"y": x * 2}, [x]),
         "both": tf.function(lambda x, text: {"y": x * 2, "loud": text + "!", "raw_bytes": text}, [x, text]),
+        "masked": tf.function(lambda inputs, x: {"y": inputs * x}, [tf.TensorSpec([None], name="inputs"), x]),
+        "hashes": tf.function(lambda x: {"y": x // 2}, [tf.TensorSpec([None], tf.uint64, "x")]),
     }
     tf.saved_model.save(tf.Module(), str(folder), signatures)
     return folder
@@ -47,6 +49,13 @@ ROW = {"loud": "sí!", "raw_bytes": {"b64": "c8Ot"}, "y": 2.0}
         ({"instances": [1, 2.5]}, {"predictions": [2, 5]}),
         ({"inputs": [1]}, {"outputs": [2]}),
         ([1], {"outputs": [2]}),
+        ({"instances": [2**70, 1], "parameters": {}}, {"predictions": [2.0**71, 2]}),
+        ({"signature_name": "hashes", "inputs": [2**64 - 1, 2]}, {"outputs": [2**63 - 1, 1]}),
+        ({"signature_name": "masked", "inputs": [3], "x": [2]}, {"outputs": [6]}),
+        (
+            {"signature_name": "both", "instances": [{"x": 1, "text": {"b64": "c8\r\nOt\n"}}]},
+            {"predictions": [ROW]},
+        ),
         ({"signature_name": "both", "instances": [{"x": 1, "text": "sí"}]}, {"predictions": [ROW]}),
         (
             {"signature_name": "both", "inputs": {"x": [], "text": [{"b64": "/w=="}]}},
@@ -72,6 +81,8 @@ def test_the_json_of_tensorflow_serving(run, tmp_path, request_, response, encod
         ("x.json", '{"inputs": {"x": [1], "x": [2]}}', "given twice"),
         ("x.json", '{"instances": [1, null]}', "must have dtype float32, but has None"),
         ("x.json", '{"instances": ["1"]}', "must have dtype float32, but has strings"),
+        ("x.json", '{"signature_name": "hashes", "inputs": [18446744073709551616]}', "cannot hold"),
+        ("x.json", '{"signature_name": "hashes", "inputs": [18446744073709551615, -1]}', "cannot hold -1"),
         ("x.json", "[" * 100_000, "not a request in JSON"),
     ],
     ids=lambda value: value[:20],
