@@ -50,6 +50,9 @@ void addImageRules(Rules& rules) {
   rules["ResizeBilinear"] = rules["ResizeNearestNeighbor"] = [](Inference& at) {
     giveResized(at, dimOf(at.shape(0), 4, 0), at.shapeIn(1));
   };
+  rules["ImageProjectiveTransformV2"] = rules["ImageProjectiveTransformV3"] = [](Inference& at) {
+    giveResized(at, dimOf(at.shape(0), 4, 0), at.shapeIn(2));
+  };
   rules["CropAndResize"] = [](Inference& at) { giveResized(at, dimOf(at.shape(1), 2, 0), at.shapeIn(3)); };
 }
 

@@ -271,6 +271,7 @@ void oneHot(Inference& at) {
 } // namespace
 
 void addLayoutRules(Rules& rules) {
+  rules["XlaDynamicSlice"] = [](Inference& at) { at.give(at.shapeIn(2)); };
   rules["Shape"] = rules["ShapeN"] = [](Inference& at) {
     for (auto [index, fact] : llvm::enumerate(at.out))
       fact = factOfDims(at.shape(index));

@@ -1,4 +1,4 @@
-"""Unpacks a model that comes as a .zip file, a .tar file or a graph, of which the last two may be compressed."""
+"""Unpacks a model that comes as a .zip or .tar file, or is compressed."""
 
 import contextlib
 import errno

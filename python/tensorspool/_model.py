@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -84,12 +83,9 @@ def _with_large_integers(key: str, items: np.ndarray, dtype: np.dtype, otherwise
     kinds = {"i": (int,), "u": (int,), "f": (int, float), "c": (int, float, complex)}.get(dtype.kind, ())
     if not kinds or not all(isinstance(item, kinds) for item in items.flat):
         return otherwise
-    if dtype.kind in "iu":
-        least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
-    else:
-        least, most = -sys.float_info.max, sys.float_info.max
+    limits = np.iinfo(dtype) if dtype.kind in "iu" else np.finfo(float)
     for item in items.flat:
-        if isinstance(item, int) and not least <= item <= most:
+        if isinstance(item, int) and not int(limits.min) <= item <= int(limits.max):
             raise ValueError(f"The input '{key}' must have dtype {dtype}, which cannot hold {item}")
     return items.astype(dtype if dtype.kind in "iu" else np.result_type(dtype, float))
 
@@ -211,8 +207,8 @@ def load(
 
     Args:
         path: A SavedModel's folder or the saved_model.pb in it, a folder of numbered versions, a checkpoint's
-            folder, prefix or .meta file, a GraphDef file, or a .zip or a tar archive of any of them. Or a folder
-            that `export` wrote, which runs through JAX.
+            folder, prefix or .meta file, a GraphDef file, or a .zip or a tar archive of any of them. Or a
+            folder that `export` wrote, which runs through JAX.
         signature: Which of a SavedModel's signatures to run.
         tags: Which of a SavedModel's graphs to use.
         inputs: Names of tensors to feed, such as "Reshape:0", in place of the signature's.

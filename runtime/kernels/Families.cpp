@@ -39,6 +39,8 @@ KernelTable unicodeKernels();
 KernelTable exampleKernels();
 KernelTable decodingKernels();
 KernelTable croppingKernels();
+KernelTable colourKernels();
+KernelTable warpingKernels();
 KernelTable columnKernels();
 KernelTable checkpointedKernels();
 
@@ -114,6 +116,8 @@ std::span<const KernelFamily> kernelFamilies() {
       {"Examples", exampleKernels()},
       {"Images", decodingKernels()},
       {"Images", croppingKernels()},
+      {"Images", colourKernels()},
+      {"Images", warpingKernels()},
       {"Ragged and sparse", columnKernels()},
       {"Rewritten", checkpointedKernels()},
 

@@ -174,8 +174,15 @@ Ir Arithmetic::convert(Ir a, DType to) const {
   int bits = to == DType::Int64 ? 64 : 32;
   llvm::Type* wide = type->getWithNewBitWidth(bits);
   Ir fits = less(abs(a), number(a, std::ldexp(1.0, bits - 1)));
-  return select(fits, code.CreateFPToSI(a, wide),
-                llvm::ConstantInt::get(wide, llvm::APInt::getSignedMinValue(bits)));
+  Ir whole = select(fits, code.CreateFPToSI(a, wide),
+                    llvm::ConstantInt::get(wide, llvm::APInt::getSignedMinValue(bits)));
+  if (type == wide)
+    return whole;
+  // From there, its vector instructions saturate to 8 or 16 bits.
+  Arithmetic n{code, DType::Int32};
+  double count = std::ldexp(1.0, type->getScalarSizeInBits()), least = isSigned(to) ? -count / 2 : 0;
+  whole = n.maximum(whole, n.number(whole, least));
+  return code.CreateTrunc(n.minimum(whole, n.number(whole, least + count - 1)), type);
 }
 
 } // namespace tensorspool::native

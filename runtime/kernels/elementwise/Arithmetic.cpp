@@ -9,7 +9,8 @@
 namespace tensorspool::runtime {
 namespace {
 
-/// What x86 gives, as TensorFlow does: the smallest integer for NaN and for what does not fit.
+/// What x86 gives, as TensorFlow does: the smallest integer for NaN and for what does not fit. From there,
+/// its vector instructions saturate to 8 or 16 bits.
 template <class To, class From>
 To truncateToInteger(From value) {
   if constexpr (std::is_same_v<To, uint64_t>) {
@@ -19,13 +20,19 @@ To truncateToInteger(From value) {
   using Wide = std::conditional_t<sizeof(To) == 8 || std::is_same_v<To, uint32_t>, int64_t, int32_t>;
   constexpr Wide lowest = std::numeric_limits<Wide>::min();
   bool fits = value >= static_cast<From>(lowest) && value < -static_cast<From>(lowest);
-  return static_cast<To>(fits ? static_cast<Wide>(value) : lowest);
+  Wide whole = fits ? static_cast<Wide>(value) : lowest;
+  if constexpr (sizeof(To) < sizeof(int32_t))
+    whole = std::clamp<Wide>(whole, std::numeric_limits<To>::min(), std::numeric_limits<To>::max());
+  return static_cast<To>(whole);
 }
 
 template <class To, class From>
 To convertOne(From value) {
   if constexpr (kIsComplex<From> && kIsComplex<To>)
     return To(value);
+  else if constexpr (kIsComplex<From> && std::is_integral_v<To> && !std::is_same_v<To, bool> &&
+                     sizeof(To) < 4)
+    return static_cast<To>(convertOne<int32_t>(value.real())); // TensorFlow has no vectors for these.
   else if constexpr (kIsComplex<From>)
     return convertOne<To>(value.real());
   else if constexpr (kIsComplex<To>)

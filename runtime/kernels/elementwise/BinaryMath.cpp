@@ -1,4 +1,5 @@
 #include "Elementwise.h"
+#include "Logarithm.h"
 
 #include <cmath>
 
@@ -76,12 +77,7 @@ constexpr auto divNoNan = []<class T>(T x, T y) {
   return y == T(0) || (kIsComplex<T> && times(x, conjugate(y)) == T(0)) ? T(0) : x / y;
 };
 
-constexpr auto xlog1py = []<class T>(T x, T y) {
-  if constexpr (kIsComplex<T>)
-    return x == T(0) ? T(0) : x * (y + T(1) == T(1) ? y : std::log(y + T(1)));
-  else
-    return x == 0 ? 0 : x * std::log1p(y);
-};
+constexpr auto xlog1py = []<class T>(T x, T y) { return x == T(0) ? T(0) : x * logOfOnePlus(y); };
 
 void biasAdd(KernelCall& call) {
   const Tensor &value = call.input(0), &bias = call.input(1);

@@ -1,5 +1,6 @@
 #include "Elementwise.h"
 #include "Exponential.h"
+#include "Logarithm.h"
 
 #include <cmath>
 
@@ -9,6 +10,13 @@ namespace {
 constexpr TypeSet kSignedReals = kFloats | kIndices;
 
 constexpr auto reciprocal = []<class T>(T x) { return T(1) / x; };
+
+constexpr auto reciprocalRoot = []<class T>(T x) {
+  // Unlike TensorFlow's other functions, this one takes the same side of its cut for either zero.
+  if constexpr (kIsComplex<T>)
+    x.imag(x.imag() == 0 ? 0 : x.imag());
+  return reciprocal(std::sqrt(x));
+};
 
 constexpr auto absolute = []<class T>(T x) {
   if constexpr (std::is_integral_v<T>)
@@ -40,15 +48,6 @@ constexpr auto expm1 = []<class T>(T x) {
   }
 };
 
-constexpr auto log1p = []<class T>(T x) {
-  if constexpr (kIsComplex<T>) {
-    T sum = x + T(1); // The quotient below makes up for what this sum rounds away.
-    return sum == T(1) ? x : sum == x || sum == T(0) ? std::log(sum) : x * (std::log(sum) / (sum - T(1)));
-  } else {
-    return std::log1p(x);
-  }
-};
-
 constexpr auto sigmoid = []<class T>(T x) {
   if constexpr (kIsComplex<T>)
     return T(1) / (T(1) + std::exp(-x));
@@ -67,11 +66,11 @@ KernelTable unaryMathKernels() {
       unary<kInexact>("Inv", reciprocal),
       unary<kInexact>("Reciprocal", reciprocal),
       unary<kInexact>("Sqrt", [](auto x) { return std::sqrt(x); }),
-      unary<kInexact>("Rsqrt", [](auto x) { return reciprocal(std::sqrt(x)); }),
+      unary<kInexact>("Rsqrt", reciprocalRoot),
       unary<kInexact>("Exp", [](auto x) { return std::exp(x); }),
       unary<kInexact>("Expm1", expm1),
       unary<kInexact>("Log", [](auto x) { return std::log(x); }),
-      unary<kInexact>("Log1p", log1p),
+      unary<kInexact>("Log1p", [](auto x) { return logOfOnePlus(x); }),
       unary<kInexact>("Sigmoid", sigmoid),
       unary<kInexact>("Sin", [](auto x) { return std::sin(x); }),
       unary<kInexact>("Cos", [](auto x) { return std::cos(x); }),

@@ -43,12 +43,12 @@ void forEachOf(std::string_view message, uint32_t field, const Visit& visit) {
 
 } // namespace
 
-ExampleBatch::ExampleBatch(const Tensor& serialized, Part part, std::span<const std::string_view> keys)
+ExampleBatch::ExampleBatch(const Tensor& serialized, Part part, std::span<const std::string_view> keys,
+                           size_t keptCount)
     : size_(serialized.size()) {
-  for (std::string_view key : keys)
-    found_[key].resize(size_);
+  for (size_t index = 0; index < keys.size(); ++index)
+    found_[keys[index]] = {std::vector<std::optional<std::string_view>>(size_), index < keptCount};
   Texts examples(serialized);
-  // Messages may be concatenated, and the last value of a key counts.
   for (int64_t index = 0; index < size_; ++index)
     forEachOf(examples[index], static_cast<uint32_t>(part), [&](std::string_view map) {
       forEachOf(map, 1, [&](std::string_view entry) {
@@ -59,8 +59,9 @@ ExampleBatch::ExampleBatch(const Tensor& serialized, Part part, std::span<const 
           else
             reader.skip();
         });
-        if (auto column = found_.find(key); column != found_.end())
-          column->second[index] = value;
+        if (auto column = found_.find(key);
+            column != found_.end() && !(value.empty() && column->second.skipsUnset))
+          column->second.values[index] = value;
       });
     });
 }

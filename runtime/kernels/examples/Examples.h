@@ -13,17 +13,24 @@ public:
   /// The fields of an Example or a SequenceExample.
   enum class Part { Features = 1, FeatureLists = 2 };
 
-  ExampleBatch(const Tensor& serialized, Part part, std::span<const std::string_view> keys);
+  /// Messages may be joined, and the last value of a key counts. For the first `keptCount` keys, one without
+  /// any list does not.
+  ExampleBatch(const Tensor& serialized, Part part, std::span<const std::string_view> keys, size_t keptCount);
 
   int64_t size() const { return size_; }
   /// The serialized Feature, or FeatureList, of one of the keys. Nothing where the example lacks it.
   std::optional<std::string_view> find(std::string_view key, int64_t example) const {
-    return found_.at(key)[example];
+    return found_.at(key).values[example];
   }
 
 private:
+  struct Column {
+    std::vector<std::optional<std::string_view>> values;
+    bool skipsUnset = false;
+  };
+
   int64_t size_;
-  std::unordered_map<std::string_view, std::vector<std::optional<std::string_view>>> found_;
+  std::unordered_map<std::string_view, Column> found_;
 };
 
 /// The serialized Features of a FeatureList.

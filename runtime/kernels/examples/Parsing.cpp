@@ -14,6 +14,7 @@ struct Request {
   Keys sparse, dense, ragged;
   std::vector<Shape> denseShapes;
   int firstOutput = 0;
+  bool isOfSequences = false;
 
   int sparseOutput(int part, int index) const { return firstOutput + part * std::ssize(sparse) + index; }
   int denseOutput(int index) const { return sparseOutput(3, index); }
@@ -24,10 +25,11 @@ struct Request {
             "Expected serialized to be a scalar or vector, got shape: ", serialized.shape());
     require(dense.size() == denseShapes.size(), "Expected ", denseShapes.size(), " dense keys, but got ",
             dense.size());
-    Keys all = sparse;
-    all.insert(all.end(), dense.begin(), dense.end());
+    Keys all = dense;
+    all.insert(all.end(), sparse.begin(), sparse.end());
     all.insert(all.end(), ragged.begin(), ragged.end());
-    return {serialized, part, all};
+    // TensorFlow's three parsers differ on whether a feature without a list hides an earlier one.
+    return {serialized, part, all, isOfSequences ? 0 : serialized.rank() == 0 ? all.size() : dense.size()};
   }
 };
 
@@ -93,6 +95,8 @@ Tensor fixedLength(const ExampleBatch& batch, std::string_view key, const Shape&
       require(rows.lengthOf(example) == width, "Key: ", key, ", Index: ", example,
               ". Number of values != expected. Values size: ", rows.lengthOf(example),
               " but output shape: ", shape);
+    else if (batch.find(key, example))
+      require(width == 0, "Unexpected number of elements in example for feature ", key);
     else
       require(otherwise.size() > 0, "Feature: ", key, " (data type: ", otherwise.dtype(),
               ") is required but could not be found.");
@@ -210,7 +214,8 @@ void parseFeatureLists(KernelCall& call, const Request& request, const std::vect
 }
 
 Request withDenseShapes(const KernelCall& call, std::string_view attribute) {
-  return {.denseShapes = call.attributes().list<Shape>(attribute)};
+  return {.denseShapes = call.attributes().list<Shape>(attribute),
+          .isOfSequences = attribute != "dense_shapes"};
 }
 
 void parseExample(KernelCall& call) {

@@ -1,4 +1,5 @@
 // PNG by libpng and JPEG by libjpeg-turbo, set up as TensorFlow sets them up. As there, each op decodes both.
+#include "common/Compute.h"
 #include "strings/Texts.h"
 
 #include <cstdio>
@@ -99,7 +100,7 @@ public:
     png_read_info(png_, info_);
     int64_t height = png_get_image_height(png_, info_), width = png_get_image_width(png_, info_);
     require(height * width < kMostSamples, "The PNG image is too large: ", width, " by ", height);
-    bool isDeep = dtype == DType::UInt16 && png_get_bit_depth(png_, info_) == 16;
+    bool isDeep = dtype != DType::UInt8 && png_get_bit_depth(png_, info_) == 16;
     channels = convertTo(channels, isDeep);
     int passes = png_set_interlace_handling(png_);
     png_read_update_info(png_, info_);
@@ -112,12 +113,7 @@ public:
       for (int64_t y = 0; y < height; ++y)
         png_read_row(png_, image.data<uint8_t>() + y * rowBytes, nullptr);
     png_read_end(png_, info_);
-    if (image.dtype() == dtype)
-      return image;
-    Tensor widened(dtype, image.shape());
-    std::ranges::transform(image.elements<uint8_t>(), widened.data<uint16_t>(),
-                           [](uint8_t value) { return value * 257; });
-    return widened;
+    return image;
   }
 
 private:
@@ -156,23 +152,45 @@ private:
   std::string_view unread_;
 };
 
+template <class To, class From>
+Tensor scaled(const Tensor& image, To factor) {
+  Tensor result(dtypeFor<To>(), image.shape());
+  std::ranges::transform(image.elements<From>(), result.data<To>(),
+                         [=](From value) { return static_cast<To>(static_cast<To>(value) * factor); });
+  return result;
+}
+
+// TensorFlow widens the samples of each format in a way of its own.
+
+Tensor widenedJpeg(const Tensor& image, DType dtype) {
+  return dtype == DType::UInt8    ? image
+         : dtype == DType::UInt16 ? scaled<uint16_t, uint8_t>(image, 256)
+                                  : scaled<float, uint8_t>(image, 1.0 / 255);
+}
+
+Tensor widenedPng(const Tensor& image, DType dtype) {
+  return dtype == image.dtype()          ? image
+         : image.dtype() == DType::UInt8 ? widenedPng(scaled<uint16_t, uint8_t>(image, 257), dtype)
+                                         : scaled<float, uint16_t>(image, 1.0 / 65535);
+}
+
 void decode(KernelCall& call) {
   std::string_view file = scalarTextIn(call.input(0), "contents");
   int64_t channels = call.attribute<int64_t>("channels");
-  bool isJpeg = file.starts_with("\xff\xd8\xff");
-  if (isJpeg && call.outputType(0) == DType::UInt8) {
-    call.setOutput(0, JpegReader().read(file, channels, call.attributes()));
+  DType dtype = call.outputType(0);
+  if (file.starts_with("\xff\xd8\xff")) {
+    call.setOutput(0, widenedJpeg(JpegReader().read(file, channels, call.attributes()), dtype));
   } else if (file.starts_with("\x89PNG\r\n\x1a\n")) {
-    call.setOutput(0, PngReader().read(file, channels, call.outputType(0)));
+    call.setOutput(0, widenedPng(PngReader().read(file, channels, dtype), dtype));
   } else {
-    require(isJpeg || file.starts_with("GIF8") || file.starts_with("BM") || file.starts_with("RIFF"),
+    require(file.starts_with("GIF8") || file.starts_with("BM") || file.starts_with("RIFF"),
             file.empty() ? "Input is empty."
                          : "Unknown image file format. One of JPEG, PNG, GIF, BMP, WebP required.");
     try {
       call.runOnHost();
     } catch (Error& error) {
       if (error.code == Code::Unimplemented)
-        error.message = "tensorspool decodes only PNG images, and JPEG images to uint8";
+        error.message = "tensorspool decodes only PNG and JPEG images";
       throw;
     }
   }
@@ -185,7 +203,7 @@ bool acceptsDecode(const Attributes& attributes) {
   DType dtype = attributes.getOr("dtype", DType::UInt8);
   std::string method = attributes.getOr<std::string>("dct_method", "");
   return isAmong("channels", 0, {0, 1, 3, 4}) && isAmong("ratio", 1, {1, 2, 4, 8}) &&
-         (dtype == DType::UInt8 || dtype == DType::UInt16) &&
+         (dtype == DType::UInt8 || dtype == DType::UInt16 || dtype == DType::Float32) &&
          !attributes.getOr("try_recover_truncated", false) &&
          attributes.getOr("acceptable_fraction", 1.F) == 1 &&
          (method.empty() || method == "INTEGER_FAST" || method == "INTEGER_ACCURATE");

@@ -53,7 +53,7 @@ void add(KernelCall& call) {
 template <bool Greatest>
 void extreme(KernelCall& call) {
   joinEntries<kWideReals>(call,
-                          []<class T>(T x, T y, bool) { return Greatest ? std::max(x, y) : std::min(x, y); });
+                          []<class T>(T x, T y, bool) { return Greatest ? maximum(x, y) : minimum(x, y); });
 }
 
 void addGrad(KernelCall& call) {

@@ -34,13 +34,21 @@ bool acceptsAsString(const Attributes& attributes) {
 }
 
 template <class Number>
+size_t printPlainly(char* buffer, size_t capacity, const std::string& format, Number number) {
+  locale_t own = uselocale(plainLocale());
+  size_t size = std::snprintf(buffer, capacity, format.c_str(), number);
+  uselocale(own);
+  return size;
+}
+
+template <class Number>
 std::string printed(const std::string& format, Number number) {
   std::array<char, 64> buffer;
-  size_t size = std::snprintf(buffer.data(), buffer.size(), format.c_str(), number);
+  size_t size = printPlainly(buffer.data(), buffer.size(), format, number);
   if (size < buffer.size())
     return {buffer.data(), size};
   std::string text(size, '\0');
-  std::snprintf(text.data(), size + 1, format.c_str(), number);
+  printPlainly(text.data(), size + 1, format, number);
   return text;
 }
 

@@ -3,7 +3,6 @@
 #include "common/Dispatch.h"
 
 #include <charconv>
-#include <clocale>
 #include <cstdlib>
 
 namespace tensorspool::runtime {
@@ -20,17 +19,21 @@ bool parse(std::string_view text, T& number) {
 /// Unlike from_chars, this reads hexadecimal numbers, and rounds those out of range to zero or infinity.
 template <std::floating_point T>
 bool parse(std::string_view text, T& number) {
-  static const locale_t plain = newlocale(LC_ALL_MASK, "C", nullptr);
   std::string terminated(text);
   char* end = nullptr;
   if constexpr (sizeof(T) == sizeof(float))
-    number = strtof_l(terminated.c_str(), &end, plain);
+    number = strtof_l(terminated.c_str(), &end, plainLocale());
   else
-    number = strtod_l(terminated.c_str(), &end, plain);
+    number = strtod_l(terminated.c_str(), &end, plainLocale());
   return !text.empty() && end == terminated.c_str() + terminated.size();
 }
 
 } // namespace
+
+locale_t plainLocale() {
+  static const locale_t plain = newlocale(LC_ALL_MASK, "C", nullptr);
+  return plain;
+}
 
 std::string_view stripped(std::string_view text) {
   while (!text.empty() && isAsciiSpace(text.front()))

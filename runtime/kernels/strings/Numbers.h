@@ -2,7 +2,12 @@
 
 #include "tensorspool/runtime/Tensor.h"
 
+#include <clocale>
+
 namespace tensorspool::runtime {
+
+/// Has a decimal point, whatever locale the program has set.
+locale_t plainLocale();
 
 /// Sets an element of a float32, float64 or 32- or 64-bit integer tensor to the number that the text spells,
 /// between optional spaces. False if it spells none, or an integer that does not fit.

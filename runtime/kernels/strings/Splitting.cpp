@@ -109,7 +109,7 @@ std::optional<std::string_view> part(std::string_view text, int64_t position, in
     return isIndexInto(start, std::ssize(text) + 1) ? std::optional(text.substr(start, length))
                                                     : std::nullopt;
   }
-  if (!advance(text, position, start))
+  if ((position < 0 && length < 0) || !advance(text, position, start))
     return std::nullopt;
   int64_t end = start;
   advance(text, std::max<int64_t>(length, 0), end);

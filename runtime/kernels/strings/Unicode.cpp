@@ -208,6 +208,10 @@ void encodeAll(KernelCall& call) {
 void transcode(KernelCall& call) {
   ErrorPolicy policy(call);
   mapTexts(call, [&](std::string_view text) {
+    // Unlike the ops that decode, this one counts a control character as an error.
+    require(!policy.isStrict || !policy.replacesControls ||
+                std::ranges::none_of(text, [](unsigned char c) { return c < ' '; }),
+            "Invalid formatting on input string");
     std::u16string units;
     decode(text, policy, [&](UChar32 character, int64_t) { append(units, character); });
     return encoded(units, call.attribute<std::string>("output_encoding"));

@@ -48,6 +48,7 @@ def test_a_checkpoint_with_its_meta_file(tmp_path, text):
 
 def train(folder, **options):
     """Saves y = 1 with its graph at step 9, and y = 5 without at step 10."""
+    folder.mkdir(exist_ok=True)
     with old_graph() as graph, v1.Session() as session:
         tf.identity(weight := v1.Variable(0.0), "y")
         saver = v1.train.Saver(**options)

@@ -45,7 +45,14 @@ ALL_KINDS = {
     "rows": io.RaggedFeature(tf.int64, value_key="other", row_splits_dtype=tf.int64),
 }
 OLD = {"sparse_types": [tf.string], "dense_shapes": [[]]}
+#: A feature without a list follows one with.
+JOINED = BATCH[:1] + serialized(
+    'features { feature { key: "age" value {} } feature { key: "tags" value {} } }'
+)
 EXAMPLES = [
+    row(parse(**ALL_KINDS), JOINED, needs="unknown_dims"),
+    row(parse_one(**ALL_KINDS), JOINED[0], needs="unknown_dims"),
+    fails(lambda x: io.parse_sequence_example(x, {"age": ALL_KINDS["age"]})[0], JOINED),
     *(row(parse(**ALL_KINDS), x, needs="unknown_dims") for x in (BATCH, BATCH[:0], BATCH[:1] + BATCH[2:])),
     *(row(parse_one(**ALL_KINDS), x, needs="unknown_dims") for x in BATCH),
     row(
@@ -161,6 +168,11 @@ DECODING = [
         row(op(name, channels=3), file)
         for name in ("DecodeImage", "DecodeJpeg", "DecodePng")
         for file in (PNGS[3], JPEGS[1])
+    ),
+    *(
+        row(op("DecodeImage", dtype=dtype), file, tolerance=0)
+        for dtype in (tf.uint16, tf.float32)
+        for file in (*PNGS[2:6], JPEGS[1])
     ),
     *(
         fails(op("DecodeImage"), file)

@@ -40,6 +40,14 @@ ROWS = [
     fails(op("SparseAdd"), *both(tf.float32)[:5], SHAPE + 1, 0.0),
     row(op("SparseAddGrad"), floats(3), AT, OTHER_AT, np.array([[0, 1], [2, 3], [3, 4]])),
     *(row(each_op("SparseSparseMaximum", "SparseSparseMinimum"), *both(d)) for d in (tf.float64, tf.int32)),
+    row(
+        each_op("SparseSparseMaximum", "SparseSparseMinimum"),
+        *(
+            part
+            for values in ([1, np.nan, 2, 3], [np.nan, 1, 3, 2])
+            for part in (AT[:4], array(values), SHAPE)
+        ),
+    ),
     *(row(op("SparseTensorDenseAdd"), AT.astype(d), floats(5), SHAPE.astype(d), floats(4, 5)) for d in "il"),
     fails(op("SparseTensorDenseAdd"), AT + 1, floats(5), SHAPE, floats(4, 5)),
     fails(op("SparseTensorDenseAdd"), AT, floats(5), SHAPE, floats(5)),

@@ -55,6 +55,7 @@ SPLITTING = [
     ),
     *(fails(op("Substr", unit=unit), texts([b"ab"]), start, 1) for unit in UNITS for start in (3, -3)),
     fails(op("Substr"), LINES, [0], 1),
+    fails(op("Substr", unit="UTF8_CHAR"), texts([b"abc"]), -2, -1),
 ]
 
 
@@ -181,6 +182,7 @@ UNICODE = [
         for to in ENCODINGS
         for x in (LINES, BROKEN)
     ),
+    fails(lambda x: tf.strings.unicode_transcode(x, "UTF-8", "UTF-8", "strict", 0, True), texts([b"a\tb"])),
     row(lambda x: tf.strings.unicode_split(x, "UTF-8"), LINES, needs="unknown_dims"),
 ]
 

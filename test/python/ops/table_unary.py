@@ -35,6 +35,20 @@ def complex_spread(dtype):
     return array(parts[:, None] + 1j * parts, dtype)
 
 
+def on_the_cuts(dtype):
+    """Numbers on both axes, with either zero as their other part."""
+    parts = [(part, zero) for part in (-3.5, -0.5, 0.5, 3.5) for zero in (0.0, -0.0)]
+    return array([complex(*pair[::order]) for pair in parts for order in (1, -1)], dtype)
+
+
+def to_narrow_integers(x):
+    return [tf.cast(x, dtype) for dtype in (tf.int8, tf.uint8, tf.int16, tf.uint16)]
+
+
+#: In whole vectors, as TensorFlow wraps what is left over.
+OUT_OF_RANGE = np.repeat([-40000, -129, -1.5, 127.9, 128, 256, 32767, 3e9, np.inf, np.nan], 64)
+
+
 def to_each_type(x):
     return [tf.raw_ops.Cast(x=x, DstT=dtype) for dtype in NUMBERS]
 
@@ -77,6 +91,13 @@ ROWS = [
     ),
     *(row(to_each_type, edges(dtype)) for dtype in (*SIGNED, *UNSIGNED)),
     row(to_each_type, [True, False]),
+    *(row(to_narrow_integers, array(OUT_OF_RANGE, dtype)) for dtype in (*FLOATS, tf.complex64)),
+    row(to_narrow_integers, np.repeat(array([32768, 65536]), 64)),
+    *(row(ANALYTIC, on_the_cuts(dtype)) for dtype in COMPLEXES),
+    row(
+        lambda z: [tf.math.xlog1py(z, z), tf.math.xlogy(z, z), z**0.3, tf.math.angle(z)],
+        on_the_cuts(tf.complex64),
+    ),
     row(lambda x: [tf.cast(x, dtype) for dtype in (tf.int32, tf.int64, tf.bool)], edges(tf.float32)),
     row(
         lambda x: [tf.cast(x, dtype) for dtype in HALVES],

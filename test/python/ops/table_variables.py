@@ -63,14 +63,31 @@ SCATTERS = [
 ]
 
 
-def step(name, slots, *scalars, gradient_at=None, dtype=np.float32, **attributes):
+def step(name, slots, *scalars, gradient_at=None, dtype=np.float32, rows=None, **attributes):
     """Later slots are larger, as the mean of squares is than the square of the mean."""
     variables = [
-        Variable(floats(5, dtype=dtype, low=index + 0.1, high=index + 0.9) ** 2) for index in range(slots)
+        Variable(floats(5, 2, dtype=dtype, low=index + 0.1, high=index + 0.9) ** 2) for index in range(slots)
     ]
-    inputs = [dtype(scalar) for scalar in scalars]
-    inputs.insert(len(inputs) if gradient_at is None else gradient_at, floats(5, dtype=dtype))
-    return row(on_handles("ResourceApply" + name, **attributes), *variables, *inputs)
+    inputs = [scalar if isinstance(scalar, np.int64) else dtype(scalar) for scalar in scalars]
+    at = len(inputs) if gradient_at is None else gradient_at
+    inputs[at:at] = [floats(len(rows), 2, dtype=dtype), rows] if rows else [floats(5, 2, dtype=dtype)]
+    prefix = "ResourceSparseApply" if rows else "ResourceApply"
+    return row(twice(on_handles(prefix + name, **attributes)), *variables, *inputs)
+
+
+def twice(update):
+    """A call's first update of a variable is TensorFlow's own op."""
+
+    def call(*inputs):
+        for _ in range(2):
+            update(*inputs)
+
+    call.__name__ = update.__name__
+    return call
+
+
+def dense_and_sparse(*arguments, **options):
+    return [step(*arguments, rows=rows, **options) for rows in (None, [3, 0, 3])]
 
 
 ADAM = (0.81, 0.9, 0.1, 0.9, 0.95, 1e-3)
@@ -78,19 +95,32 @@ OPTIMIZERS = [
     step("GradientDescent", 1, 0.1),
     step("GradientDescent", 1, 0.1, dtype=np.float64),
     *(
-        step(name, 2, 0.1, 0.9, gradient_at=1, use_nesterov=nesterov)
+        each
         for name in ("Momentum", "KerasMomentum")
         for nesterov in (False, True)
+        for each in dense_and_sparse(name, 2, 0.1, 0.9, gradient_at=1, use_nesterov=nesterov)
     ),
-    step("Adagrad", 2, 0.1),
-    *(step("AdagradV2", 2, 0.1, 0.01, update_slots=updates) for updates in (False, True)),
-    step("Adadelta", 3, 0.1, 0.9, 0.01),
+    *dense_and_sparse("Adagrad", 2, 0.1),
+    *dense_and_sparse("AdagradV2", 2, 0.1, 0.01),
+    *dense_and_sparse("AdagradV2", 2, 0.1, 0.01, update_slots=False),
+    *dense_and_sparse("Adadelta", 3, 0.1, 0.9, 0.01),
+    *dense_and_sparse("AdagradDA", 3, 0.1, 0.5, 0.2, np.int64(3), gradient_at=0),
+    *dense_and_sparse("ProximalGradientDescent", 1, 0.1, 2.0, 0.2),
+    *dense_and_sparse("ProximalAdagrad", 2, 0.1, 2.0, 0.2),
+    *dense_and_sparse("Ftrl", 3, 0.1, 5.0, 0.2, -0.5, gradient_at=0),
+    *dense_and_sparse("FtrlV2", 3, 0.1, 1.0, 0.2, 0.3, -0.7, gradient_at=0),
+    *dense_and_sparse("FtrlV2", 3, 0.1, 1.0, 0.2, 0.3, -0.5, gradient_at=0, multiply_linear_by_lr=True),
+    *(step(name, 2, 0.1, 0.8, 0.7, 0.9) for name in ("AddSign", "PowerSign")),
     *(step("Adam", 3, *ADAM, use_nesterov=nesterov) for nesterov in (False, True)),
     step("AdamWithAmsgrad", 4, *ADAM),
     step("AdaMax", 3, 0.81, 0.1, 0.9, 0.95, 1e-3),
-    step("RMSProp", 3, 0.1, 0.9, 0.5, 0.01),
-    step("CenteredRMSProp", 4, 0.1, 0.9, 0.5, 20.0),
+    *dense_and_sparse("RMSProp", 3, 0.1, 0.9, 0.5, 0.01),
+    *dense_and_sparse("CenteredRMSProp", 4, 0.1, 0.9, 0.5, 20.0),
     fails(on_handles("ResourceApplyGradientDescent"), MATRIX, 0.1, floats(3)),
+    *(
+        fails(on_handles("ResourceSparseApplyAdagrad"), MATRIX, MATRIX, 0.1, gradient, rows)
+        for gradient, rows in [(floats(1, 3), [4]), (floats(1, 2), [0]), (floats(2, 3), [0])]
+    ),
 ]
 
 GENERATORS = [

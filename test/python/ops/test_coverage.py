@@ -9,6 +9,8 @@ from tensorspool import _core
 
 # The decomposition passes make these, and TensorFlow cannot run them. test/lit/decompose checks their values.
 WITHOUT_REFERENCE = {"MlirLocalVarOp", "XlaDynamicUpdateSlice"}
+# Only XLA runs this one. test_kernels.py checks it.
+WITHOUT_REFERENCE |= {"XlaDynamicSlice"}
 # TensorFlow runs this one on GPUs alone. test_kernels.py compares it with CTCLoss.
 WITHOUT_REFERENCE |= {"CTCLossV2"}
 # These mean something only between threads. test_shared_variables.py checks them.

@@ -1,12 +1,15 @@
 """What kernels promise beyond the rows of the tables."""
 
 import itertools
+import locale
+import struct
 
 import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_probability as tfp
 from harness import floats, op
+from tensorflow.compiler.tf2xla.python import xla
 
 import tensorspool
 
@@ -140,3 +143,27 @@ def test_letter_case_and_scripts_of_all_characters():
     texts = tf.constant([characters.encode(), *words])
     for ours, theirs in zip(by_kernels(convert)(texts, points), convert(texts, points), strict=True):
         np.testing.assert_array_equal(ours, theirs)
+
+
+def test_numbers_are_written_with_a_point_in_any_locale(tmp_path, monkeypatch):
+    # A locale with a decimal comma, in glibc's format: a magic number, offsets, and six items.
+    items = [b",\0\0\0", bytes(4), bytes(4), struct.pack("=I", ord(",")), bytes(4), b"UTF-8\0\0\0"]
+    (tmp_path / "comma").mkdir()
+    (tmp_path / "comma/LC_NUMERIC").write_bytes(
+        struct.pack("=8I", 0x20031114, 6, *range(32, 56, 4)) + b"".join(items)
+    )
+    monkeypatch.setenv("LOCPATH", str(tmp_path))
+    convert = by_kernels(lambda x: (text := tf.strings.as_string(x, 2), tf.strings.to_number(text)))
+    locale.setlocale(locale.LC_NUMERIC, "comma")
+    try:
+        assert locale.str(1.5) == "1,5"
+        assert [each.numpy() for each in convert(tf.constant(1.5))] == [b"1.50", 1.5]
+    finally:
+        locale.setlocale(locale.LC_NUMERIC, "C")
+
+
+@pytest.mark.parametrize(("start", "first"), [([1, 2], (1, 2)), ([-1, 9], (0, 3))])
+def test_a_dynamic_slice_is_moved_until_it_fits(start, first):
+    x = floats(4, 6)
+    got = tensorspool.function(xla.dynamic_slice, fallback=False)(tf.constant(x), tf.constant(start), [2, 3])
+    np.testing.assert_array_equal(got, x[first[0] :, first[1] :][:2, :3])

@@ -317,8 +317,9 @@ bool elementwise(Emitter& emitter) {
 bool cast(Emitter& emitter) {
   Array input = emitter.in(0);
   DType to = dtypeOf(emitter.op->getResult(0));
-  if (boolAttribute(emitter.op, "Truncate") ||
-      (typesOf(input.dtype) & Inexact && isInteger(to) && to != DType::Int32 && to != DType::Int64))
+  bool saturates = isFloating(input.dtype) && sizeOf(to) < 4;
+  if (boolAttribute(emitter.op, "Truncate") || (typesOf(input.dtype) & Inexact && isInteger(to) &&
+                                                !saturates && to != DType::Int32 && to != DType::Int64))
     return false;
   return emitter.define(converted(emitter, input, to));
 }
