@@ -62,7 +62,7 @@ CALLERS = {
 def measure(call: Callable) -> tuple[float, np.ndarray]:
     result = call().numpy()
     times = [timeit.timeit(call, number=1)]
-    while sum(times) < 1:
+    while sum(times) < 0.3:
         times.append(timeit.timeit(call, number=1))
     return min(times), result
 
@@ -73,10 +73,10 @@ def main() -> int:
     least = parser.parse_args().min_speedup
     rng = np.random.default_rng(0)
     loops = {
-        low_pass: (rng.normal(size=20_000), [0.3, 1.1, -0.4]),
+        low_pass: (rng.normal(size=5_000), [0.3, 1.1, -0.4]),
         pendulums: (rng.normal(size=(200, 16)), rng.uniform(4, 9, 16)),
     }
-    print(f"{'loop':11}{'called from':21}{'tf.function':>14}{'tensorspool':>14}{'speed-up':>10}")
+    print("| Loop | Called from | tf.function, ms | tensorspool, ms | Speed-up |\n|---|---|--:|--:|--:|")
     speedups = []
     for loop, arrays in loops.items():
         inputs = [tf.constant(array, tf.float32) for array in arrays]
@@ -87,9 +87,8 @@ def main() -> int:
             )
             np.testing.assert_allclose(got, want, atol=1e-3 * np.abs(want).max())
             speedups.append(plain / ours)
-            print(
-                f"{loop.__name__:11}{place:21}{plain * 1e3:11.2f} ms{ours * 1e3:11.2f} ms{plain / ours:10.0f}"
-            )
+            times = f"{plain * 1e3:.2f} | {ours * 1e3:.2f} | {plain / ours:.0f}"
+            print(f"| `{loop.__name__}` | {place} | {times} |")
     return int(min(speedups) < least)
 
 

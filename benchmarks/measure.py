@@ -39,9 +39,8 @@ def bind(mode: str, name: str, scale: float) -> Callable | None:
             tf.TensorSpec([None, *x.shape[1:]] if key in program.sequences else x.shape, x.dtype)
             for key, x in inputs.items()
         ]
-        function = tensorspool.function(
-            program.function, fallback=False, input_signature=signature if mode == "unknown" else None
-        )
+        options = {"spool": {}, "unknown": {"input_signature": signature}, "spool-xla": {"backend": "xla"}}
+        function = tensorspool.function(program.function, fallback=False, **options[mode])
     return functools.partial(function, *map(tf.constant, inputs.values()))
 
 
@@ -55,14 +54,14 @@ def timed(call: Callable) -> tuple[float, list[np.ndarray]]:
 def measure(mode: str, name: str, scale: float, seconds: float) -> Timing:
     import tensorflow as tf
 
+    import tensorspool
+
     call = bind(mode, name, scale)
     if call is None:
         return Timing(failure="-")
     try:
         first_call, results = timed(call)
-    except tf.errors.OpError:
-        if mode != "xla":
-            raise
+    except {"xla": tf.errors.OpError, "spool-xla": tensorspool.UnsupportedError}.get(mode, ()):
         return Timing(failure="refused")
     until = time.perf_counter() + seconds
     times = [timed(call)[0]]

@@ -165,3 +165,69 @@ def bfloat16_rnn(inputs, mix):
     return lax.scan(step, jnp.zeros((8, 96), jnp.bfloat16), inputs.astype(jnp.bfloat16))[1].astype(
         jnp.float32
     )
+
+
+# The loops of programs_batches.py. Each has the batch as its last axis where that is faster.
+
+
+def epidemic_sweep(rates):
+    contact, onset, recovery = rates.T
+
+    def advance(state, by, dt):
+        infected, ill, recovered = contact * by[0] * by[2], onset * by[1], recovery * by[2]
+        slopes = -infected, infected - ill, ill - recovered, recovered
+        return [x + dt * slope for x, slope in zip(state, slopes, strict=True)]
+
+    def step(_, carried):
+        peak, state = carried
+        state = advance(state, advance(state, state, 0.25), 0.5)
+        return jnp.maximum(peak, state[2]), state
+
+    start = [jnp.full(len(rates), share) for share in (0.99, 0.0, 0.01, 0.0)]
+    peak, state = lax.fori_loop(0, 200, step, (jnp.zeros(len(rates)), start))
+    return peak, jnp.stack(state, 1)
+
+
+def filter_bank(signal, angles):
+    feedback = 1.9 * jnp.cos(angles)
+
+    def step(state, sample):
+        last, before = state
+        output = 0.05 * sample + feedback * last - 0.9025 * before
+        return (output, last), output
+
+    return lax.scan(step, (jnp.zeros_like(angles),) * 2, signal)[1]
+
+
+def markov_likelihoods(symbols, transitions, emissions):
+    def step(state, row):
+        belief, total = state
+        belief = (transitions.T @ belief) * emissions.T[:, row]
+        evidence = belief.sum(0)
+        return (belief / evidence, total + jnp.log(evidence)), None
+
+    return lax.scan(step, (jnp.full((5, 2048), 0.2), jnp.zeros(2048)), symbols)[0][1]
+
+
+def projectiles(launches):
+    def step(state):
+        x, y, u, v = state
+        drag = 0.005 * jnp.sqrt(u * u + v * v)
+        u, v = u - 0.02 * drag * u, v - 0.02 * (drag * v + 9.81)
+        moved = x + 0.02 * u, y + 0.02 * v, u, v
+        return tuple(jnp.where(y >= 0, new, old) for new, old in zip(moved, state, strict=True))
+
+    ground = jnp.zeros(len(launches))
+    return lax.while_loop(lambda state: (state[1] >= 0).any(), step, (ground, ground, *launches.T))[0]
+
+
+def volatility_gradient(returns, weights):
+    def loss(weights):
+        def step(state, square):
+            variance, surprise = state
+            following = weights[0] + weights[1] * square + weights[2] * variance
+            return (following, surprise + jnp.log(variance) + square / variance), None
+
+        return lax.scan(step, (jnp.ones(2048), jnp.zeros(2048)), returns * returns)[0][1].mean()
+
+    return jax.value_and_grad(loss)(weights)

@@ -31,29 +31,52 @@ def ratio_table(heading: list[str], cells: dict[str, list[str]], ratios: list[di
     return table(heading, [*rows, ["Geometric mean", *[""] * (len(heading) - len(means) - 1), *means]])
 
 
-def markdown(rows: dict[str, Row]) -> str:
-    modes = ("graph", "xla", "jax", "spool")
-    heading = ["tf.function", "XLA", "JAX", "tensorspool"]
-    steady = ratio_table(
-        ["Milliseconds a call", *heading, "Speed-up over the best", "Cost of unknown lengths"],
-        {name: [milliseconds(row[m], row[m].seconds) for m in modes] for name, row in rows.items()},
-        [
-            # Beside tf.function alone, any compiler's gain would swamp the mean.
-            {
-                name: best_peer(row) / row["spool"].seconds
-                for name, row in rows.items()
-                if not (row["xla"].failure and row["jax"].failure)
-            },
-            {name: row["unknown"].seconds / row["spool"].seconds for name, row in rows.items()},
-        ],
-    )
-    with_xla = {name: row for name, row in rows.items() if not row["xla"].failure}
-    first = ratio_table(
-        ["Milliseconds for the first call", *heading, "Share of XLA's"],
-        {name: [milliseconds(row[m], row[m].first_call) for m in modes] for name, row in rows.items()},
-        [{name: row["spool"].first_call / row["xla"].first_call for name, row in with_xla.items()}],
-    )
-    return f"{steady}\n{first}"
+def markdown(rows: dict[str, Row], kind: str) -> str:
+    """A sentence that sums up, then the tables."""
+
+    def cells(modes: tuple[str, ...], field: str) -> dict[str, list[str]]:
+        return {
+            name: [milliseconds(row[m], getattr(row[m], field)) for m in modes] for name, row in rows.items()
+        }
+
+    def ratios(above: str, below: str, field: str = "seconds") -> dict[str, float]:
+        return {
+            name: getattr(row[above], field) / getattr(row[below], field)
+            for name, row in rows.items()
+            if not row[above].failure and not row[below].failure
+        }
+
+    # Beside tf.function alone, any compiler's gain would swamp the mean.
+    over_best = {
+        name: best_peer(row) / row["spool"].seconds
+        for name, row in rows.items()
+        if not (row["xla"].failure and row["jax"].failure)
+    }
+    over_plain = ratios("graph", "spool").values()
+    span = f"{min(over_plain):,.1f} to {max(over_plain):,.0f}"
+    summary = f"{len(rows)} {kind} run {span} times as fast as under `tf.function`"
+    if over_best:
+        mean = geometric_mean(over_best.values())
+        summary += f", and {mean:.1f} times as fast as the best of that, XLA and JAX (geometric mean)"
+    modes, heading = ("graph", "xla", "jax", "spool"), ["tf.function", "XLA", "JAX", "tensorspool"]
+    tables = [
+        ratio_table(
+            ["Milliseconds for a call", *heading, "Speed-up over the best", "Cost of unknown sizes"],
+            cells(modes, "seconds"),
+            [over_best, ratios("unknown", "spool")],
+        ),
+        ratio_table(
+            ["Milliseconds for the first call", *heading, "Share of XLA's"],
+            cells(modes, "first_call"),
+            [ratios("spool", "xla", "first_call")],
+        ),
+        ratio_table(
+            ["Milliseconds for a call, XLA back end", '`backend="xla"`', "Speed-up over `jit_compile=True`"],
+            cells(("spool-xla",), "seconds"),
+            [ratios("xla", "spool-xla")],
+        ),
+    ]
+    return "\n".join([f"{summary}.\n", *tables])
 
 
 def chart(rows: dict[str, Row]) -> str:
@@ -66,7 +89,7 @@ def chart(rows: dict[str, Row]) -> str:
         if not row[mode].failure
     }
     low, high = math.floor(min(0, *gains.values())), math.ceil(max(1, *gains.values()))
-    left, right, top, pitch = 130, 610, 56, 22
+    left, right, top, pitch = 150, 630, 56, 22
     bottom = top + pitch * len(rows)
 
     def x(gain: float) -> float:

@@ -23,7 +23,7 @@ WHOLE_LOOPS = (
     " --xla_cpu_prefer_vector_width=512"
 )
 # XLA reads its flags once, so each entry gets a process.
-ROUNDS = [("", ["graph", "spool", "unknown", "xla", "jax"]), (WHOLE_LOOPS, ["xla", "jax"])]
+ROUNDS = [("", ["graph", "spool", "unknown", "spool-xla", "xla", "jax"]), (WHOLE_LOOPS, ["xla", "jax"])]
 
 
 def agree(found: list[np.ndarray], expected: list[np.ndarray], tolerance: float) -> bool:
@@ -44,7 +44,7 @@ def measure_rounds(tolerances: dict[str, float], scale: float, seconds: float) -
             row = rows[name]
             expected = row.get("graph", timing).results
             if not timing.failure and not agree(timing.results, expected, tolerances[name]):
-                if mode in ("spool", "unknown"):
+                if mode not in ("xla", "jax"):
                     sys.exit(f"tensorspool's result for {name} differs from tf.function's")
                 timing = Timing(failure="wrong")
             if mode not in row or timing.seconds < row[mode].seconds:
@@ -55,23 +55,25 @@ def measure_rounds(tolerances: dict[str, float], scale: float, seconds: float) -
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-k", default="", metavar="WORDS", help="programs whose name has one of a,b,...")
+    parser.add_argument("--batches", action="store_true", help="the loops over batches, not the others")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of steps")
-    parser.add_argument("--seconds", type=float, default=0.4, help="how long each measurement repeats")
+    parser.add_argument("--seconds", type=float, default=0.15, help="how long each measurement repeats")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="where to write a chart")
     options = parser.parse_args()
 
     os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", CUDA_VISIBLE_DEVICES="", JAX_PLATFORMS="cpu")
-    from catalogue import PROGRAMS
+    from catalogue import BATCHED, PROGRAMS
 
-    chosen = {name: p for name, p in PROGRAMS.items() if any(word in name for word in options.k.split(","))}
+    names = [name for name in PROGRAMS if (name in BATCHED) == options.batches]
+    chosen = {name: PROGRAMS[name] for name in names if any(word in name for word in options.k.split(","))}
     if not chosen:
-        parser.error(f"-k matches none of {', '.join(PROGRAMS)}")
+        parser.error(f"-k matches none of {', '.join(names)}")
     with tempfile.TemporaryDirectory() as cache:
         os.environ["TENSORSPOOL_CACHE_DIR"] = cache
         rows = measure_rounds(
             {name: p.tolerance for name, p in chosen.items()}, options.scale, options.seconds
         )
-    print(report.markdown(rows))
+    print(report.markdown(rows, "loops over batches" if options.batches else "loops"))
     for name, program in chosen.items():
         print(f"- `{name}`: {program.function.__doc__}.")
     if options.chart:

@@ -48,9 +48,17 @@ def test_the_custom_cell_learns(run):
     assert after < before / 5
 
 
-def test_the_benchmark_writes_its_tables_and_chart(tmp_path):
-    chart = tmp_path / "chart.svg"
-    options = ["-k", "edit,spike", "--scale", "0.1", "--seconds", "0", "--chart", chart]
-    output = subprocess.check_output([sys.executable, ROOT / "benchmarks/run.py", *options], text=True)
-    assert re.search(r"^\| `edit_distance`( \| [\d.]+){6} \|$", output, re.MULTILINE)
-    assert "spike_times" in [text.text for text in ElementTree.parse(chart).findall("{*}text")]
+def test_the_benchmark_rewrites_only_its_own_section(tmp_path):
+    (tmp_path / "docs").mkdir()
+    before = {page: (ROOT / page).read_text() for page in ("README.md", "docs/performance.md")}
+    for page, text in before.items():
+        (tmp_path / page).write_text(text)
+    options = ["loops", "-k", "edit,spike", "--scale", "0.1", "--seconds", "0"]
+    subprocess.run([sys.executable, ROOT / "benchmarks/publish.py", "--root", tmp_path, *options], check=True)
+    for page, text in before.items():
+        head, section, tail = re.split("<!-- (?:end of )?loops -->", (tmp_path / page).read_text())
+        assert text.startswith(head) and text.endswith(tail)
+        assert "2 loops run" in section and f"`./dev bench {' '.join(options)}` on " in section
+    assert re.search(r"^\| `edit_distance`( \| [\d.]+){6} \|$", section, re.MULTILINE)
+    chart = ElementTree.parse(tmp_path / "docs/performance.svg")
+    assert "spike_times" in [text.text for text in chart.findall("{*}text")]
