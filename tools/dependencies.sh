@@ -69,7 +69,8 @@ scratch=$(mktemp -d --tmpdir="$dependencies")
 trap 'rm -rf "$scratch"' EXIT
 
 if is_debian_12; then
-  install_debian_packages $(<cmake/debian-packages.txt)
+  mapfile -t packages <cmake/debian-packages.txt
+  install_debian_packages "${packages[@]}"
 else
   install_conda_packages
 fi

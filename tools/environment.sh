@@ -1,3 +1,4 @@
+# shellcheck shell=bash disable=SC2034
 # Sourced: says where tools/dependencies.sh installs, as cmake/Toolchain.cmake does, and puts the toolchain on PATH.
 dependencies=${TENSORSPOOL_DEPENDENCIES:-$HOME/.local/share/tensorspool-build}
 
