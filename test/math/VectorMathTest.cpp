@@ -22,6 +22,7 @@ struct Function {
   Wide largest = INFINITY; ///< Of a result's magnitude.
   /// Where it is set and true, a result below 1 is only as accurate as 1 is.
   bool (*cancels)(Wide) = nullptr;
+  bool takesVectors = true;
 };
 
 Function unary(std::string name, llvm::Value* (*emit)(llvm::IRBuilderBase&, llvm::Value*),
@@ -33,6 +34,11 @@ Function unary(std::string name, llvm::Value* (*emit)(llvm::IRBuilderBase&, llvm
 
 Function cancelling(Function function, bool (*where)(Wide)) {
   function.cancels = where;
+  return function;
+}
+
+Function ofScalars(Function function) {
+  function.takesVectors = false;
   return function;
 }
 
@@ -106,6 +112,8 @@ void measure(const Function& function) {
   std::ranges::transform(sample.x, sample.y, exact.begin(), function.exact);
   double worst = 0;
   for (auto [lanes, forHost] : {std::pair{1U, true}, {3U, true}, {16U, true}, {1U, false}, {6U, false}}) {
+    if (lanes > 1 && !function.takesVectors)
+      continue;
     CompiledFunction compiled(function.emit, sizeof(T) == 4, lanes, forHost);
     for (size_t start = 0; start + lanes <= exact.size(); start += lanes) {
       T found[16];
@@ -193,6 +201,10 @@ const Function kFunctions[] = {
     unary("acosh", acosh, acoshl, 4),
     unary("atanh", atanh, atanhl, 4),
     {"pow", pow, powl, 1},
+    ofScalars(unary("ownSin", ownSin, sinl, 3, 1)),
+    ofScalars(unary("ownCos", ownCos, cosl, 3, 1)),
+    ofScalars({"ownPow", ownPow, powl, 2}),
+    ofScalars({"ownRemainder", ownRemainder, fmodl, 0}),
     constantPower("inverseSquare", -2, 2.5),
     constantPower("powerZero", 0, 0),
     constantPower("cube", 3, 2.5),

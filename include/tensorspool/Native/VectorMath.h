@@ -43,4 +43,11 @@ llvm::Value* pow(llvm::IRBuilderBase& builder, llvm::Value* x, llvm::Value* y);
 llvm::Value* callPerLane(llvm::IRBuilderBase& builder, llvm::Intrinsic::ID function,
                          llvm::ArrayRef<llvm::Value*> arguments);
 
+/// For a target without libm, these stand in for its calls. They take scalars of any size, and add blocks.
+llvm::Value* ownSin(llvm::IRBuilderBase& builder, llvm::Value* x);
+llvm::Value* ownCos(llvm::IRBuilderBase& builder, llvm::Value* x);
+llvm::Value* ownPow(llvm::IRBuilderBase& builder, llvm::Value* x, llvm::Value* y);
+/// C's fmod.
+llvm::Value* ownRemainder(llvm::IRBuilderBase& builder, llvm::Value* x, llvm::Value* y);
+
 } // namespace tensorspool::native::math

@@ -42,15 +42,9 @@ Value* powerOfMagnitude(Arithmetic& narrow, Value* x, Value* y) {
   return builder.CreateFPTrunc(a.mul(reduced, a.powerOfTwo(n.bits)), narrow.type);
 }
 
-Value* floatPower(Arithmetic& a, Value* x, Value* y) {
+/// x^y from |x|^y. `oddBit` is the sign bit if y is odd.
+Value* withSign(Arithmetic& a, Value* result, Value* x, Value* y, Value* isWhole, Value* oddBit) {
   llvm::IRBuilderBase& builder = a.builder;
-  // Every float from 2^24 up is even, so this one stands for them all.
-  Value* size = a.atMost(a.abs(y), 0x1p30);
-  Value* whole = builder.CreateFPToSI(a.select(a.equal(y, y), size, 0.0), a.integerType);
-  Value* isWhole = a.equal(builder.CreateSIToFP(whole, a.type), size);
-  Value* oddBit = builder.CreateSelect(isWhole, builder.CreateShl(whole, 31), a.integer(0));
-
-  Value* result = powerOfMagnitude(a, x, y);
   result = a.select(builder.CreateAnd(a.equal(a.abs(x), 1.0), isWhole), 1.0, result);
   result = a.fromBits(builder.CreateOr(a.toBits(result), builder.CreateAnd(a.toBits(x), oddBit)));
   Value* isNegative = builder.CreateAnd(a.less(x, 0.0), a.less(-INFINITY, x));
@@ -58,7 +52,76 @@ Value* floatPower(Arithmetic& a, Value* x, Value* y) {
   return a.select(builder.CreateOr(a.equal(x, 1.0), a.equal(y, 0.0)), 1.0, result);
 }
 
+Value* floatPower(Arithmetic& a, Value* x, Value* y) {
+  llvm::IRBuilderBase& builder = a.builder;
+  // Every float from 2^24 up is even, so this one stands for them all.
+  Value* size = a.atMost(a.abs(y), 0x1p30);
+  Value* whole = builder.CreateFPToSI(a.select(a.equal(y, y), size, 0.0), a.integerType);
+  Value* isWhole = a.equal(builder.CreateSIToFP(whole, a.type), size);
+  Value* oddBit = builder.CreateSelect(isWhole, builder.CreateShl(whole, 31), a.integer(0));
+  return withSign(a, powerOfMagnitude(a, x, y), x, y, isWhole, oddBit);
+}
+
+/// A number of twice the precision.
+struct Pair {
+  Value *high, *low;
+};
+
+Value* fused(Arithmetic& a, Term x, Term y, Term z) {
+  return a.builder.CreateIntrinsic(llvm::Intrinsic::fma, {a.type}, {a.get(x), a.get(y), a.get(z)});
+}
+
+Pair times(Arithmetic& a, Pair x, Pair y) {
+  Value* high = a.mul(x.high, y.high);
+  return {high, fused(a, x.low, y.high, fused(a, x.high, y.low, fused(a, x.high, y.high, a.neg(high))))};
+}
+
+/// For an x that is zero, or no smaller than y.
+Pair plus(Arithmetic& a, Pair x, Pair y) {
+  Value* high = a.add(x.high, y.high);
+  return {high, a.add(a.add(a.sub(x.high, high), y.high), a.add(x.low, y.low))};
+}
+
+/// log(m) = 2 s + 2 s^3 / 3 + ..., where s = (m - 1) / (m + 1).
+Pair preciseLog(Arithmetic& a, const Factored& x) {
+  Value *f = a.sub(x.mantissa, 1.0), *zero = a.get(0.0);
+  Pair sum = plus(a, {a.get(2.0), zero}, {f, zero});
+  Value *quotient = a.div(f, sum.high), *minus = a.neg(quotient);
+  Pair s{quotient, a.div(fused(a, minus, sum.low, fused(a, minus, sum.high, f)), sum.high)};
+  Pair square = times(a, s, s);
+  llvm::SmallVector<double> series;
+  for (int odd = 5; odd <= 27; odd += 2)
+    series.push_back(2.0 / odd);
+  Value* tail = a.mul(square.high, a.polynomial(square.high, series));
+  Pair factor = plus(a, {a.get(2.0 / 3), a.get(std::fma(-3.0, 2.0 / 3, 2.0) / 3)}, {tail, zero});
+  Pair ofMantissa = times(a, s, plus(a, {a.get(2.0), zero}, times(a, square, factor)));
+  constexpr double kRestOfLn2 = 0x1.abc9e3b39803fp-56;
+  return plus(a, times(a, {x.exponent, zero}, {a.get(std::numbers::ln2), a.get(kRestOfLn2)}), ofMantissa);
+}
+
+Value* doublePower(Arithmetic& a, Value* x, Value* y) {
+  llvm::IRBuilderBase& builder = a.builder;
+  Factored factored(a, a.abs(x));
+  Pair product = times(a, preciseLog(a, factored), {y, a.get(0.0)});
+  Value* isOrdinary = a.less(a.abs(product.high), 1000);
+  product = plus(a, {product.high, a.get(0.0)}, {a.select(isOrdinary, product.low, 0.0), a.get(0.0)});
+  // A logarithm that is not finite is in the exponent alone.
+  Value* result = exp(builder, a.select(a.less(a.abs(factored.exponent), INFINITY), product.high,
+                                        a.mul(factored.exponent, y)));
+  result = a.select(builder.CreateAnd(isOrdinary, a.less(result, INFINITY)),
+                    fused(a, result, product.low, result), result);
+
+  auto isWhole = [&](Value* n) { return a.equal(builder.CreateUnaryIntrinsic(llvm::Intrinsic::rint, n), n); };
+  Value* isOdd = builder.CreateAnd(isWhole(y), builder.CreateNot(isWhole(a.mul(y, 0.5))));
+  return withSign(a, result, x, y, isWhole(y), builder.CreateSelect(isOdd, a.toBits(-0.0), a.integer(0)));
+}
+
 } // namespace
+
+Value* ownPow(llvm::IRBuilderBase& builder, Value* x, Value* y) {
+  Arithmetic a(builder, x->getType());
+  return a.isFloat ? floatPower(a, x, y) : doublePower(a, x, y);
+}
 
 Value* pow(llvm::IRBuilderBase& builder, Value* x, Value* y) {
   Arithmetic a(builder, x->getType());

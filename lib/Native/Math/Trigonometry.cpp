@@ -1,6 +1,7 @@
 #include "Arithmetic.h"
 #include "Blocks.h"
 #include "Coefficients.h"
+#include "Remainders.h"
 #include "tensorspool/Native/VectorMath.h"
 
 using llvm::Value;
@@ -17,17 +18,31 @@ Value* cosOfReduced(Arithmetic& a, Value* square) {
   return a.mulAdd(square, a.polynomial(square, a.pick(kCosFloat, kCosDouble)), 1.0);
 }
 
-/// sin(x + quarterTurns pi / 2)
-Value* sinByQuadrant(Arithmetic& a, Value* x, int quarterTurns) {
+/// sin(r + quadrant pi / 2)
+Value* sinInQuadrant(Arithmetic& a, Value* r, Value* quadrant) {
   llvm::IRBuilderBase& builder = a.builder;
-  Rounded n = a.round(x, 2 * std::numbers::inv_pi, quarterTurns);
-  Value* r = a.subtractMultiple(x, n.value, a.pick(kHalfPiFloat, kHalfPiDouble));
   Value* square = a.mul(r, r);
-  Value* isOdd = builder.CreateTrunc(n.bits, a.type->getWithNewType(builder.getInt1Ty()));
+  Value* isOdd = builder.CreateTrunc(quadrant, a.type->getWithNewType(builder.getInt1Ty()));
   Value* cosine = cosOfReduced(a, square);
   Value* y = a.select(isOdd, cosine, sinOfReduced(a, r, square));
-  Value* sign = builder.CreateShl(builder.CreateAnd(n.bits, 2), a.type->getScalarSizeInBits() - 2);
+  Value* sign = builder.CreateShl(builder.CreateAnd(quadrant, 2), a.type->getScalarSizeInBits() - 2);
   return a.fromBits(builder.CreateXor(a.toBits(y), sign));
+}
+
+/// sin(x + quarterTurns pi / 2)
+Value* sinByQuadrant(Arithmetic& a, Value* x, int quarterTurns) {
+  Rounded n = a.round(x, 2 * std::numbers::inv_pi, quarterTurns);
+  return sinInQuadrant(a, a.subtractMultiple(x, n.value, a.pick(kHalfPiFloat, kHalfPiDouble)), n.bits);
+}
+
+Value* sinOfAnySize(llvm::IRBuilderBase& builder, Value* given, int quarterTurns) {
+  Arithmetic a(builder, builder.getDoubleTy());
+  Value *x = builder.CreateFPExt(given, a.type), *isSmall = a.less(a.abs(x), 0.785);
+  QuarterTurns turns(a, x);
+  Value* quadrant = builder.CreateSelect(isSmall, a.integer(0), turns.whole);
+  Value* y = sinInQuadrant(a, a.select(isSmall, x, turns.rest),
+                           builder.CreateAdd(quadrant, a.integer(quarterTurns)));
+  return builder.CreateFPTrunc(a.select(a.less(a.abs(x), INFINITY), y, NAN), given->getType());
 }
 
 Value* sinOrCos(llvm::IRBuilderBase& builder, Value* x, bool isCos) {
@@ -52,6 +67,9 @@ Value* otherLeg(Arithmetic& a, Value* x) {
 
 Value* sin(llvm::IRBuilderBase& builder, Value* x) { return sinOrCos(builder, x, false); }
 Value* cos(llvm::IRBuilderBase& builder, Value* x) { return sinOrCos(builder, x, true); }
+
+Value* ownSin(llvm::IRBuilderBase& builder, Value* x) { return sinOfAnySize(builder, x, 0); }
+Value* ownCos(llvm::IRBuilderBase& builder, Value* x) { return sinOfAnySize(builder, x, 1); }
 
 Value* tan(llvm::IRBuilderBase& builder, Value* x) {
   Value* sine = sin(builder, x);
