@@ -64,8 +64,9 @@ def test_no_pass_compares_the_name_of_an_op():
 def test_every_kernel_has_a_row():
     public = {name for family in _core.supported_ops().values() for name in family}
     sources = "".join(path.read_text() for path in (ROOT / "runtime/kernels").rglob("*.cpp"))
-    # The other three are ops of ControlOps.td, which passes know by their classes.
-    private = set(re.findall(r'\{"(_[A-Z]\w+)",', sources)) - {"_Cast", "_Truth", "_Branch"}
+    # These are ops of ControlOps.td and CudaOps.td, which passes know by their classes.
+    by_class = {"_Cast", "_Truth", "_Branch", "_Launch", "_ToDevice", "_ToHost"}
+    private = set(re.findall(r'\{"(_[A-Z]\w+)",', sources)) - by_class
     assert private
     assert not (public | private) - ROWS, "add a row to lib/Dialect/TF/Ops.def"
 

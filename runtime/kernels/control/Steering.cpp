@@ -1,6 +1,7 @@
 // The ops of the spool dialect, for operands whose shape or dtype generated code does not handle itself.
 #include "Families.h"
 #include "common/Inputs.h"
+#include "tensorspool/runtime/Delegate.h"
 
 namespace tensorspool::runtime {
 namespace {
@@ -31,12 +32,17 @@ void branch(KernelCall& call) {
   *call.output(0, {}).data<int64_t>() = call.input(0).integer();
 }
 
+void delegate(KernelCall& call) { call.attribute<Tensor>("code").object<Delegate>()->run(call); }
+
 } // namespace
 
 KernelTable steeringKernels() {
   static constexpr Kernel kTable[] = {{"_Cast", [](KernelCall& call) { call.setOutput(0, call.take(0)); }},
                                       {"_Truth", truth},
-                                      {"_Branch", branch}};
+                                      {"_Branch", branch},
+                                      {"_Launch", delegate},
+                                      {"_ToDevice", delegate},
+                                      {"_ToHost", delegate}};
   return kTable;
 }
 
