@@ -7,6 +7,7 @@
 #include "tensorspool/runtime/SharedVariables.h"
 #include "tensorspool/runtime/Variants.h"
 #include "tensorspool/runtime/WrongHint.h"
+#include "tensorspool/runtime/cuda/Device.h"
 
 namespace tensorspool::python {
 
@@ -64,6 +65,8 @@ Source expectingElements(Source source) {
 } // namespace
 
 CompiledFunction::Build CompiledFunction::compile(Source source, Doubted hints) {
+  if (source.options.gpu)
+    runtime::cuda::open(*source.options.gpu);
   std::unique_ptr<mlir::MLIRContext> context = makeContext();
   mlir::OwningOpRef<mlir::ModuleOp> module = source.import(*context);
   doubtHints(*module, hints);

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from . import _versions
-from ._settings import checked_limit
+from ._settings import checked_device, checked_limit
 
 if TYPE_CHECKING:
     from ._tensorflow._function import Function
@@ -37,6 +37,7 @@ def function(
         fallback: Whether an op that is not compiled runs in TensorFlow, with a warning, or is an
             `UnsupportedError`.
         **options: Those of `tf.function`, such as `input_signature`. `jit_compile` has no effect.
+            `device` is where native code runs: "cpu", or "cuda" or "cuda:N" for loops on an NVIDIA GPU.
             `gradient_memory` is the most bytes that a call keeps for the gradients of its loops, whose
             steps are computed again to stay below it.
             With backend="xla", `capacity` is a first guess at how long growing arrays get.
@@ -59,6 +60,8 @@ def function(
         compiler_options = compiler_options | {"capacity": capacity}
     if (limit := options.pop("gradient_memory", None)) is not None:
         compiler_options = compiler_options | {"gradient_memory": checked_limit(limit, backend)}
+    if (gpu := checked_device(options.pop("device", "cpu"), backend)) is not None:
+        compiler_options = compiler_options | {"gpu": gpu}
     if os.environ.get("TENSORSPOOL_DISABLE") == "1":
         return tf.function(fn, **options)
 

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from . import _core, _versions
 from ._errors import UnsupportedError
+from ._model import translated_errors
+from ._settings import checked_device
 
 if TYPE_CHECKING:
     from ._adoption import Adoption
@@ -23,6 +25,8 @@ class Options:
     fallback: bool
     replace_xla: bool
     datasets: bool
+    #: The number of the GPU that runs loops, if one does.
+    gpu: int | None = None
 
 
 class _AfterTensorFlow:
@@ -102,7 +106,12 @@ class Enabled:
 
 
 def enable(
-    *, wait: bool = False, fallback: bool = True, replace_xla: bool = False, datasets: bool = True
+    *,
+    wait: bool = False,
+    fallback: bool = True,
+    replace_xla: bool = False,
+    datasets: bool = True,
+    device: str = "cpu",
 ) -> Enabled:
     """From now on, the graph functions of the whole process run compiled where that is faster.
 
@@ -112,11 +121,17 @@ def enable(
         fallback: Whether to compile a function that holds some ops which only TensorFlow can run.
         replace_xla: Whether to take on functions that have `jit_compile=True`.
         datasets: Whether to compile the functions of `tf.data`.
+        device: "cpu", or "cuda" or "cuda:N" to run loops on an NVIDIA GPU, which must exist.
 
     With TENSORSPOOL_DISABLE=1 in the environment, it does nothing.
     """
-    options = Options(bool(wait), bool(fallback), bool(replace_xla), bool(datasets))
-    return Enabled(_switch(None if os.environ.get("TENSORSPOOL_DISABLE") == "1" else options))
+    options = Options(bool(wait), bool(fallback), bool(replace_xla), bool(datasets), checked_device(device))
+    if os.environ.get("TENSORSPOOL_DISABLE") == "1":
+        return Enabled(_switch(None))
+    if options.gpu is not None:
+        with translated_errors():
+            _core.open_gpu(options.gpu)
+    return Enabled(_switch(options))
 
 
 def disable() -> None:

@@ -3,6 +3,19 @@ import numbers
 from collections.abc import Hashable
 from typing import Any
 
+from . import _core
+
+
+def checked_device(device: Any, backend: str = "native") -> int | None:
+    """The option `device` as the number of a GPU, or None for the CPU."""
+    try:
+        number = _core.device_named(device if isinstance(device, str) else repr(device))
+    except _core.Error as error:
+        raise ValueError(error.args[1]) from None
+    if number is not None and backend != "native":
+        raise ValueError(f'backend="{backend}" runs where TensorFlow places it, so it takes no device.')
+    return number
+
 
 def checked_limit(limit: Any, backend: str) -> int:
     """The option `gradient_memory` as a number of bytes. `2e9` is as good as an integer."""

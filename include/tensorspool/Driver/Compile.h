@@ -17,6 +17,10 @@ struct CompileOptions {
   bool fallback = false;
   /// As native::Machine takes them; empty for this machine. Code for another target cannot be loaded.
   std::string cpu, target;
+  /// The number of the NVIDIA GPU that runs all loops which have a form for it. Only for code in memory.
+  std::optional<int> gpu;
+  /// Whether arguments may lie on that GPU, and results are left there.
+  bool keepsOnGpu = false;
   /// False runs each op as its kernel, which is what the fused code is tested against.
   bool optimize = true;
   /// Keep the IR of each stage in the report.

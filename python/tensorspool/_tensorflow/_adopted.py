@@ -210,7 +210,9 @@ class Adopted:
             if self._code is not None or self._refusal is not None:
                 return False
             try:
-                self._program = Program(_hooks.twin_of(function), Quiet(fallback=self._options.fallback))
+                on_gpu = {} if self._options.gpu is None else {"gpu": self._options.gpu}
+                settings = Quiet(fallback=self._options.fallback, compiler_options=on_gpu)
+                self._program = Program(_hooks.twin_of(function), settings)
                 self._input_count = len(function.cached_definition.signature.input_arg)
                 shapes = [tensor.shape for tensor in function.graph.inputs[: self._input_count]]
                 self._shapes = _core.Shapes([dimensions(shape) for shape in shapes])

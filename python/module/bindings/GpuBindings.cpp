@@ -1,0 +1,24 @@
+#include "Module.h"
+#include "tensorspool/runtime/cuda/Device.h"
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+namespace tensorspool::python {
+namespace {
+
+std::map<std::string, int64_t> activity() {
+  auto [launches, toDevice, toHost, givenUp] = runtime::cuda::activity();
+  return {{"launches", launches}, {"to_device", toDevice}, {"to_host", toHost}, {"given_up", givenUp}};
+}
+
+const Bindings bindings([](nb::module_& module) {
+  module.def("device_named", runtime::cuda::deviceNamed);
+  module.def("open_gpu", runtime::cuda::open, nb::call_guard<nb::gil_scoped_release>());
+  module.def("gpu_activity", activity);
+});
+
+} // namespace
+} // namespace tensorspool::python
