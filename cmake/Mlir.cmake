@@ -30,7 +30,7 @@ add_custom_command(OUTPUT "${TENSORSPOOL_PCH}" DEPENDS "${LLVM_INCLUDE_DIR}/llvm
   COMMAND ${CMAKE_CXX_COMPILER} ${flags} ${TENSORSPOOL_GLUE_OPTIMISATION} -std=c++20 -fPIC -w
           -fvisibility=hidden -fvisibility-inlines-hidden
           -DLLVM_BUILD_STATIC -isystem "${LLVM_INCLUDE_DIR}" -Xclang -fno-pch-timestamp -fpch-instantiate-templates
-          ${precompiled} -x c++-header "${LLVM_INCLUDE_DIR}/llvm/Config/llvm-config.h" -o "${TENSORSPOOL_PCH}")
+          ${precompiled} -c -x c++-header "${LLVM_INCLUDE_DIR}/llvm/Config/llvm-config.h" -o "${TENSORSPOOL_PCH}")
 
 add_custom_target(tensorspool_generated DEPENDS "${TENSORSPOOL_PCH}")
 
