@@ -19,12 +19,12 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "sphin
 root_doc = "README"
 include_patterns = ["*.md", "docs", "docs/*.md"]
 default_role = "code"
-smartquotes = False
 myst_heading_anchors = 4
 add_module_names = False
 autodoc_typehints = "none"
 html_theme = "furo"
 html_title = f"tensorspool {release}"
+html_static_path = html_css_files = ["site.css"]
 html_show_copyright = False
 html_copy_source = False
 
