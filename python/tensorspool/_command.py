@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from . import _core, _script
+from . import __version__, _core, _script
 from ._array_files import check_output, read_inputs, write_outputs
 from ._errors import UnsupportedError
 from ._model import Model, open_saved, translated_errors, unsupported_ops
@@ -155,13 +155,21 @@ def _make_parser() -> argparse.ArgumentParser:
     common.add_argument(
         "model", type=pathlib.Path, help="a SavedModel, a .meta or GraphDef file, or an archive of one"
     )
-    common.add_argument("--signature", help="default: serving_default")
-    common.add_argument("--tags", default="serve", help="comma-separated; default: serve")
+    common.add_argument("--signature", help="the signature to use; default: serving_default")
     common.add_argument(
-        "--feed", action="append", metavar="TENSOR", help="an input, in place of the signature's"
+        "--tags", default="serve", help="the tags of the graph, comma-separated; default: serve"
     )
     common.add_argument(
-        "--fetch", action="append", metavar="TENSOR", help="an output, in place of the signature's"
+        "--feed",
+        action="append",
+        metavar="TENSOR",
+        help="a tensor to use as an input, in place of the signature's; may be repeated",
+    )
+    common.add_argument(
+        "--fetch",
+        action="append",
+        metavar="TENSOR",
+        help="a tensor to use as an output, in place of the signature's; may be repeated",
     )
     common.add_argument(
         "--shape",
@@ -169,12 +177,14 @@ def _make_parser() -> argparse.ArgumentParser:
         default=[],
         type=_named_shape,
         metavar="INPUT=1,?,13",
-        help="narrows an input's shape",
+        help="fixes the sizes of an input, where ? leaves one open; may be repeated",
     )
 
     parser = argparse.ArgumentParser(
-        prog="tensorspool", description="Runs and ships models without TensorFlow."
+        prog="tensorspool",
+        description="Runs saved models without TensorFlow, and speeds up scripts that use it.",
     )
+    parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     inspect = commands.add_parser(
         "inspect", parents=[common], help="show inputs, outputs, loops, arrays and unsupported ops"
@@ -191,14 +201,22 @@ def _make_parser() -> argparse.ArgumentParser:
     run.add_argument(
         "-o", "--output", type=pathlib.Path, required=True, help="the .npz, .npy or .json file to write"
     )
-    run.add_argument("--threads", type=int, help="how many the model may use; default: one for each core")
+    run.add_argument("--threads", type=int, help="how many threads to use; default: one for each core")
     run.set_defaults(command=_run)
 
     build = commands.add_parser("compile", parents=[common], help="write a shared library and a C header")
     build.add_argument("-o", "--output", type=pathlib.Path, required=True, help="the folder to write to")
-    build.add_argument("--name", help="of the files and the C functions; default: the model's")
-    build.add_argument("--cpu", default="", help="an LLVM name, such as x86-64-v3; default: this machine's")
-    build.add_argument("--target", choices=TARGETS, help="for any CPU of that kind, unless --cpu names one")
+    build.add_argument(
+        "--name", help="the prefix of the files and the C functions; default: the model's name"
+    )
+    build.add_argument(
+        "--cpu", default="", help="the CPU, by its name in LLVM, such as x86-64-v3; default: this machine's"
+    )
+    build.add_argument(
+        "--target",
+        choices=TARGETS,
+        help="the architecture; the library runs on any of its CPUs, unless --cpu names one",
+    )
     build.set_defaults(command=_compile)
     _script.add_command(commands)
     return parser

@@ -29,20 +29,28 @@ def function(
     fallback: bool = True,
     **options: Any,
 ) -> Any:
-    """Compiles a function or method. Stands wherever `tf.function` does, and traces as it does.
+    """Compiles a function or method. Use it wherever you would use `tf.function`.
+
+    TensorFlow traces the function as usual, and each trace is compiled when it is first called.
+    With TENSORSPOOL_DISABLE=1 in the environment, the result is a plain `tf.function`.
 
     Args:
-        fn: What to compile. Without it, the result is a decorator.
-        backend: "native" for tensorspool's CPU code, or "xla" to rewrite arrays so that XLA compiles them.
-        fallback: Whether an op that is not compiled runs in TensorFlow, with a warning, or is an
-            `UnsupportedError`.
-        **options: Those of `tf.function`, such as `input_signature`. `jit_compile` has no effect.
-            `device` is where native code runs: "cpu", or "cuda" or "cuda:N" for loops on an NVIDIA GPU.
-            `gradient_memory` is the most bytes that a call keeps for the gradients of its loops, whose
-            steps are computed again to stay below it.
-            With backend="xla", `capacity` is a first guess at how long growing arrays get.
+        fn: The function to compile. Without it, the result is a decorator.
+        backend: `"native"` to generate tensorspool's own machine code, or `"xla"` to rewrite the function's
+            arrays so that XLA compiles them correctly.
+        fallback: If true, TensorFlow runs any op that tensorspool does not compile, with a warning.
+            If false, such an op raises `UnsupportedError`.
+        **options: The options below, and any option of `tf.function`, such as `input_signature`.
+            `jit_compile` has no effect.
 
-    With TENSORSPOOL_DISABLE=1 in the environment, the result is a plain `tf.function`.
+    Keyword Args:
+        device: Where native code runs: `"cpu"`, the default, or `"cuda"` or `"cuda:N"` for an NVIDIA GPU.
+        gradient_memory: The most bytes that one call may keep for the gradients of its loops. Iterations
+            are computed again to stay below it. By default there is no limit.
+        capacity: With `backend="xla"`, a first guess at the length of an array that grows.
+
+    Returns:
+        A `Function`, which is called as `fn` is.
     """
     if backend not in ("native", "xla"):
         raise ValueError(f'backend must be "native" or "xla", not {backend!r}')

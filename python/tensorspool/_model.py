@@ -121,7 +121,7 @@ class Model:
 
     Attributes:
         inputs: The `tensor`, `dtype` and `shape` of each input, by key.
-        outputs: The same of each output.
+        outputs: The `tensor`, `dtype` and `shape` of each output, by key.
     """
 
     def __init__(self, core: _core.Model) -> None:
@@ -157,11 +157,11 @@ class Model:
         return dict(zip(self._output_keys, results))  # noqa: B905, as `strict` doubles its cost
 
     def reset(self) -> None:
-        """Gives the variables and tables their first values again."""
+        """Restores the variables and tables to their saved values."""
         self._core.reset()
 
     def has_input(self, name: str) -> bool:
-        """Whether a call takes this name: a key, or a tensor's name."""
+        """Whether a call accepts an input of this name, which may be a signature key or a tensor's name."""
         return name in self._keys
 
     def __repr__(self) -> str:
@@ -216,7 +216,7 @@ def load(
 
     Raises:
         FileNotFoundError: The model, or one of its files, is missing.
-        ValueError: A file is cut or corrupt, or a name is not the model's.
+        ValueError: A file is truncated or corrupt, or the model has no such signature or tensor.
         UnsupportedError: The outputs need ops that are not supported. The message lists them all.
     """
     if _exported.is_export(path):

@@ -10,10 +10,10 @@ _chosen = 0
 
 
 def set_thread_count(count: int | None) -> None:
-    """Sets how many threads compiled code may use, the caller's included, in the whole process.
+    """Sets how many threads compiled code may use, in the whole process. The calling thread counts as one.
 
-    With None or 0, as at the start, the count follows TensorFlow's `set_intra_op_parallelism_threads`,
-    or else TF_NUM_INTRAOP_THREADS, or else OMP_NUM_THREADS. Without them there is one thread for each core.
+    `None` or 0 restores the default. That is TensorFlow's `set_intra_op_parallelism_threads` if it is set,
+    then TF_NUM_INTRAOP_THREADS, then OMP_NUM_THREADS, and otherwise one thread for each core.
     """
     global _chosen
     count = 0 if count is None else operator.index(count)

@@ -64,7 +64,7 @@ class _Traces(function_cache.FunctionCache):
 
 
 class Function(polymorphic_function.Function):
-    """A compiled function. It has the methods of a `tf.function`, `explain` and `export`."""
+    """What `tensorspool.function` returns. It is a `tf.function`, with two more methods."""
 
     autograph_info__ = None  # AutoGraph is to call this as it is.
 
@@ -91,11 +91,18 @@ class Function(polymorphic_function.Function):
         return super().__call__(*args, **kwargs)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Report:
-        """Compiles for these arguments or specs, without running, and says what came of it."""
+        """Compiles the function without running it, and returns a `Report` on what the compiler did.
+
+        The arguments are those of a call. A `tf.TensorSpec` may stand for any tensor.
+        """
         return explain(self.get_concrete_function(*args, **kwargs)._inference_function)
 
     def export(self, path: str | os.PathLike[str], /, *args: Any, **kwargs: Any) -> None:
-        """Writes the XLA back end's program for these arguments or specs to a folder that `load` opens."""
+        """Writes the function as StableHLO to the folder `path`, which `tensorspool.load` runs through JAX.
+
+        The other arguments are those of a call, and fix the shapes. A `tf.TensorSpec` may stand for any
+        tensor. The program is that of the XLA back end.
+        """
         from ._xla_export import export
 
         export(self, path, args, kwargs)

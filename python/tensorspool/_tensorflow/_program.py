@@ -181,7 +181,7 @@ class Program(AtomicFunction):
         if not self.settings.fallback:
             raise UnsupportedError(message)
         if self.settings.is_news(obstacle):
-            warnings.warn(f"{message}\nUntil then, TensorFlow runs it.", stacklevel=2)
+            warnings.warn(f"{message}\nTensorFlow runs it instead.", stacklevel=2)
         return True
 
     def _warn_of_host_ops(self, origins: list[_backend.Origin]) -> None:

@@ -66,8 +66,9 @@ def with_limit(source: Source, trace: tf.Graph, settings: Settings, converts_tap
         raise ValueError(f'{source.name} calls a function with gradient_memory, which backend="xla" lacks.')
     if converts_tapes and settings.is_news(_LIMIT):
         warnings.warn(
-            f"{source.name} keeps its whole tape in spite of gradient_memory, because a persistent tape, "
-            "nested tapes or a forward accumulator may take a second derivative of it. Use one plain tape, "
+            f"{source.name} keeps the values of every iteration in spite of gradient_memory, because a "
+            "persistent tape, nested tapes or a forward accumulator may take a second derivative of it. "
+            "Use one tf.GradientTape that is not persistent, "
             "or move the tapes into the function.",
             stacklevel=2,
         )
