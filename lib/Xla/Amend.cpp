@@ -53,6 +53,12 @@ Value signOfZero(Builder& b, Operation* op) {
                   b.clone(*op)->getResult(0));
 }
 
+/// Spelt out, because keepRounding() gives a division a divisor of NaN where its dividend is one.
+Value divideUnlessByZero(Builder& b, Operation* op) {
+  Value zero = b.blank({}, elementType(op->getResult(0)));
+  return b.choose(b.test("Equal", {op->getOperand(1), zero}), zero, b.apply("RealDiv", op->getOperands()));
+}
+
 /// XLA goes by erfinv(2p - 1), which loses a small p. There, Newton's method solves log(cdf(x)) = log(p).
 Value normalQuantile(Builder& b, Operation* op) {
   constexpr int kSteps = 5;
@@ -238,7 +244,7 @@ Value keepZeroGradient(Builder& b, Operation* op) {
 }
 
 /// XLA saturates. TensorFlow's conversions are those of x86, to 32 or 64 bits, and give the least integer for
-/// a float that does not fit.
+/// a float that does not fit. Only from there do they saturate to 8 or 16 bits.
 Value convertAsTensorFlow(Builder& b, Operation* op) {
   Value input = op->getOperand(0);
   Type dtype = elementType(op->getResult(0));
@@ -260,8 +266,12 @@ Value convertAsTensorFlow(Builder& b, Operation* op) {
   };
   Value least =
       b.constant(DenseElementsAttr::get(RankedTensorType::get({}, through), APInt::getSignedMinValue(bits)));
-  Value result =
-      b.convert(b.choose(below(b.apply("Abs", input), bits - 1), b.convert(input, through), least), dtype);
+  Value result = b.choose(below(b.apply("Abs", input), bits - 1), b.convert(input, through), least);
+  if (unsigned width = dtype.getIntOrFloatBitWidth(); width < 32)
+    result = (dtype.isUnsignedInteger() ? clamp(Int(&b, result), 0, llvm::maxUIntN(width))
+                                        : clamp(Int(&b, result), llvm::minIntN(width), llvm::maxIntN(width)))
+                 .value;
+  result = b.convert(result, dtype);
   return dtype.isUnsignedInteger(64)
              ? b.choose(!below(input, 63) && below(input, 64), b.convert(input, dtype), result)
              : result;
@@ -410,6 +420,7 @@ llvm::StringMap<Amendment> allAmendments() {
   llvm::StringMap<Amendment> all;
   all["Maximum"] = all["Minimum"] = onFloats<keepNan>;
   all["Relu"] = all["Relu6"] = onFloats<rectify>;
+  all["DivNoNan"] = onFloats<divideUnlessByZero>;
   all["Ndtri"] = normalQuantile;
   all["Sign"] = all["Xdivy"] = all["Xlogy"] = all["Xlog1py"] = onFloats<signOfZero>;
   all["Max"] = all["Min"] = onFloats<keepNanInReduction>;

@@ -232,11 +232,13 @@ std::vector<Result> exitFunction(Step& at, const Signature& signature) {
         result = {.kind = Result::Handle, .argument = argument};
     exit.add(item, result);
   }
-  for (int index = 0; index < std::ssize(signature.arguments); ++index)
-    if (signature.arguments[index].kind == Argument::Variable &&
-        at.rewrite.assigned.contains(variableCell(at, index)))
-      exit.add(at.settled(at.cell(variableCell(at, index))),
-               {.kind = at.rewrite.assigned.lookup(variableCell(at, index)), .argument = index});
+  for (int index = 0; index < std::ssize(signature.arguments); ++index) {
+    int cell = signature.arguments[index].kind == Argument::Variable ? variableCell(at, index) : -1;
+    if (at.rewrite.assigned.contains(cell))
+      exit.add(at.settled(at.cell(cell)), {.kind = at.rewrite.assigned.lookup(cell),
+                                           .argument = index,
+                                           .isGenerator = at.rewrite.generators.contains(cell)});
+  }
   return exit.finish();
 }
 

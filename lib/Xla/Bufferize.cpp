@@ -20,9 +20,9 @@ constexpr int64_t kSpareSteps = 256, kSpareStepsPerStep = 64;
 Rule ruleFor(Operation* op) {
   static const Rules rules = [] {
     Rules all;
-    for (auto add :
-         {addListRules, addArrayRules, addStateRules, addRandomRules, addRaggedRules, addLayoutRules,
-          addIndexingRules, addMathRules, addSolveRules, addCheckRules, addPaddedRules, addSelectionRules})
+    for (auto add : {addListRules, addArrayRules, addStateRules, addOptimizerRules, addPoolingRules,
+                     addRandomRules, addRaggedRules, addLayoutRules, addIndexingRules, addMathRules,
+                     addSolveRules, addCheckRules, addPaddedRules, addSelectionRules})
       add(all);
     return all;
   }();

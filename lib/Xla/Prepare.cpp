@@ -14,6 +14,17 @@ namespace {
 
 Type stateType(MLIRContext* context) { return RankedTensorType::get({}, tf::VariantType::get(context, {})); }
 
+/// A check makes a constant of a value that it pins, which is false once it has failed. A loop that only
+/// counts goes on after that, so its counter takes its step before any check, by an op that nothing else
+/// reads.
+void stepFirst(OpBuilder& builder, scf::WhileOp loop, unsigned variable, int64_t stride) {
+  Value counter = loop.getAfterArguments()[variable];
+  Value step = createConstant(builder, loop.getLoc(),
+                              runtime::Tensor::ofIntegers(runtime::DType::Int32, {}, {&stride, 1}));
+  Operation* next = createTf(builder, loop.getLoc(), Op::AddV2, counter.getType(), {counter, step});
+  loop.getYieldOp().setOperand(variable, next->getResult(0));
+}
+
 void markLimits(scf::WhileOp loop) {
   Limits found = limitsOf(loop);
   auto limits = llvm::filter_to_vector(
@@ -32,6 +43,10 @@ void markLimits(scf::WhileOp loop) {
   if (counts)
     createTf(builder, loop.getLoc(), Op::Trips, {}, ends,
              builder.getNamedAttr("strides", builder.getI64ArrayAttr(strides)));
+  builder.setInsertionPointToStart(loop.getAfterBody());
+  for (auto [each, stride] : llvm::zip(limits, strides))
+    if (counts)
+      stepFirst(builder, loop, each.variable, stride);
   builder.setInsertionPointToStart(loop.getAfterBody());
   for (auto [variable, limit, isUpper] : limits) {
     Value counter = loop.getAfterArguments()[variable];

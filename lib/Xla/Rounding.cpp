@@ -15,20 +15,6 @@ namespace {
 /// into.
 constexpr int64_t kLongestSum = 1024, kRun = 256;
 
-/// XLA sees through these.
-bool onlyMoves(Operation* op) {
-  return op->getNumRegions() > 0 || op->hasTrait<OpTrait::IsTerminator>() || is(op, Trait::Moves, Op::Neg);
-}
-
-bool reaches(Value value, auto wanted, int depth = 4) {
-  return llvm::any_of(value.getUsers(), [&](Operation* user) {
-    return is(user, wanted) ||
-           (onlyMoves(user) && (depth == 0 || llvm::any_of(user->getResults(), [&](Value next) {
-                                  return reaches(next, wanted, depth - 1);
-                                })));
-  });
-}
-
 /// Whether XLA can fold it.
 bool isConstant(Value value, int depth = 4) {
   Operation* op = value.getDefiningOp();
@@ -42,11 +28,43 @@ bool isPowerOfTwo(Value value) {
   return elements && elements.isSplat() && elements.getSplatValue<APFloat>().getExactInverse(nullptr);
 }
 
+bool hasConstant(Operation* op) {
+  return llvm::any_of(op->getOperands(), [](Value operand) { return isConstant(operand); });
+}
+
+/// Whether XLA may find that the op gives its operand's elements as they are, as `x / 1` and `abs(x * x)` do.
+bool mayVanish(Operation* op) {
+  return op->getNumRegions() > 0 || op->hasTrait<OpTrait::IsTerminator>() ||
+         is(op, Trait::Moves, Trait::Indexes, Trait::Reduces, Op::Neg, Op::Abs, Op::Relu, Op::Cast,
+            Op::SelectV2, Op::Select, Op::Maximum, Op::Minimum, Op::ReverseV2, Op::Pad,
+            Op::XlaDynamicUpdateSlice) ||
+         (is(op, Op::Mul, Op::Pow, Trait::Divides) && hasConstant(op));
+}
+
+bool reaches(Value value, auto wanted, int depth = 4) {
+  return llvm::any_of(value.getUsers(), [&](Operation* user) {
+    return is(user, wanted) ||
+           (mayVanish(user) && (depth == 0 || llvm::any_of(user->getResults(), [&](Value next) {
+                                  return reaches(next, wanted, depth - 1);
+                                })));
+  });
+}
+
+/// Whether XLA may turn the op into something that ends in a product, as it does `x ** 2`.
+bool endsInProduct(Operation* op) {
+  if (!is(op, Family::Product))
+    return is(op, Op::Pow, Op::Prod, Op::L2Loss, Op::TanhGrad, Op::SigmoidGrad, Op::RsqrtGrad,
+              Op::ReciprocalGrad);
+  // Where each element is a sum of one term.
+  auto sizeOf = [](Value value) { return typeOf(value).getNumElements(); };
+  return llvm::all_of(op->getOperands(),
+                      [&](Value operand) { return sizeOf(operand) <= sizeOf(op->getResult(0)); }) &&
+         (is(op, Op::Einsum) ||
+          sizeOf(op->getOperand(0)) * sizeOf(op->getOperand(1)) <= sizeOf(op->getResult(0)));
+}
+
 bool mustHide(Operation* op) {
   Value result = op->getResult(0);
-  auto hasConstant = [](Operation* each) {
-    return llvm::any_of(each->getOperands(), [](Value operand) { return isConstant(operand); });
-  };
   // Two constants in a row are merged.
   auto meetsConstant = [&](auto... wanted) {
     return hasConstant(op) && llvm::any_of(result.getUsers(), [&](Operation* user) {
@@ -57,6 +75,8 @@ bool mustHide(Operation* op) {
     return (reaches(result, Trait::Adds) && llvm::none_of(op->getOperands(), isPowerOfTwo)) ||
            meetsConstant(Op::Mul) ||
            (op->getOperand(0) == op->getOperands().back() && reaches(result, Op::Sqrt));
+  if (endsInProduct(op) && reaches(result, Trait::Adds))
+    return true;
   if (is(op, Trait::GivesPower))
     return reaches(result, Trait::TakesPower);
   // A product with a mask becomes a select, which loses NaN.

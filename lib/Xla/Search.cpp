@@ -9,8 +9,6 @@ namespace {
 /// first.
 constexpr int64_t kLargestLikelySize = 1 << 16;
 
-int64_t reportedIn(int64_t status) { return (std::abs(status) & UINT32_MAX) + INT32_MIN; }
-
 void raiseBound(Guesses& guesses, const Question& question, int64_t needed) {
   int64_t& bound = guesses.bounds[question.site];
   bound = std::max<int64_t>(
@@ -24,16 +22,17 @@ void setPin(Guesses& guesses, Site site, int64_t number) {
 
 } // namespace
 
-runtime::Error Check::error(int64_t status) const {
+runtime::Error Check::error(Status status) const {
   std::string text = message;
   if (size_t place = text.find("{}"); place != std::string::npos)
-    text.replace(place, 2, std::to_string(reportedIn(status)));
+    text.replace(place, 2, std::to_string(status.reported()));
   return {code, text, origin};
 }
 
 void Search::learn(const Bufferized& program, llvm::ArrayRef<int64_t> header) {
-  const Check& check = program.failedCheck(header.front());
-  int64_t reported = reportedIn(header.front());
+  Status status{header.front()};
+  const Check& check = program.failedCheck(status);
+  int64_t reported = status.reported();
 
   if (check.kind == Check::Bound) {
     for (const Question& question : program.questions)
@@ -53,7 +52,7 @@ void Search::learn(const Bufferized& program, llvm::ArrayRef<int64_t> header) {
         guesses_.pins.end());
     setPin(guesses_, check.site, reported);
   } else {
-    throw check.error(header.front());
+    throw check.error(status);
   }
 
   certain_ = guesses_;

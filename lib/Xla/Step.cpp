@@ -93,14 +93,18 @@ void Step::forEach(size_t count, function_ref<void(size_t)> work) {
 
 Bool Step::succeeded() { return b.test("Equal", {counter("status"), b.wide(0)}); }
 
+Bool Step::hasNoError() {
+  Value status = counter("status");
+  return constantIntegers(status) == Integers{0} ? true : b.test("LessEqual", {status, b.wide(0)});
+}
+
 void Step::report(const Bool& holds, Check check, const Int& reported) {
   if (holds.is(true))
     return;
   check.origin = tf::originOf(op->getLoc());
   check.origin.op = check.origin.op.empty() ? tfName(op).str() : check.origin.op;
   rewrite.checks.push_back(std::move(check));
-  // The number is offset, so that it stays out of the check's half of the status.
-  int64_t base = (std::ssize(rewrite.checks) << 32) - int64_t{INT32_MIN};
+  int64_t base = Status::wordFor(std::ssize(rewrite.checks) - 1);
   Value failure = reported.known() ? b.wide(base + reported.low)
                                    : b.add(b.convert(reported.value, b.getI64Type()), b.wide(base));
   if (rewrite.checks.back().kind == Check::Bound || rewrite.checks.back().kind == Check::Pin)

@@ -41,6 +41,7 @@ struct Rewrite {
   /// By the cells of variables: their values at the start, and how the changed ones are to be stored.
   llvm::DenseMap<int, Value> initial{};
   llvm::DenseMap<int, Result::Kind> assigned{};
+  llvm::DenseSet<int> generators{};
   /// The int32 sizes of padded arguments.
   std::map<int64_t, Int> sizes{};
 };
@@ -94,6 +95,8 @@ public:
   void setCounter(const Twine& name, Value value);
   Value answerTo(const Question& question);
   Bool succeeded();
+  /// Only then may a variable change. A wrong guess is no error.
+  Bool hasNoError();
   /// Calls `work` on each index, even after some have failed, so that one run can answer all that they ask.
   /// Where this is nested, each inner call asks one question.
   void forEach(size_t count, llvm::function_ref<void(size_t)> work);
@@ -125,6 +128,8 @@ inline Outcome give(Item item) { return Items{std::move(item)}; }
 void addListRules(Rules& rules);
 void addArrayRules(Rules& rules);
 void addStateRules(Rules& rules);
+void addOptimizerRules(Rules& rules);
+void addPoolingRules(Rules& rules);
 void addRandomRules(Rules& rules);
 void addRaggedRules(Rules& rules);
 void addLayoutRules(Rules& rules);
@@ -145,12 +150,24 @@ Outcome rewriteElementwise(Step& at);
 void checkCoordinates(Step& at, const Item& given, ArrayRef<Int> sizes);
 /// For an op in which what NaN does depends on the order of TensorFlow's own loop.
 void refuseNan(Step& at, ArrayRef<Item> tensors);
+/// The value of the variable that an operand names.
+Item variableIn(Step& at, size_t operand = 0);
+/// Gives it a value, which the caller has made the old one for a run that has had an error.
+void setVariable(Step& at, size_t operand, const Item& value, Result::Kind how);
+/// `target` with the slice that the step's operands 1 to 4 describe replaced, if `isMade`. Checked.
+Item withSlice(Step& at, const Item& target, const Bool& isMade);
+/// What the TensorScatter op with that ending makes of `target`, if `isMade`. The last axis of the indices
+/// holds coordinates, which the caller has checked.
+Item scattered(Step& at, StringRef ending, const Item& target, const Item& indices, const Item& updates,
+               const Bool& isMade);
 /// `params[..., indices, ...]`, checked.
 Item gather(Step& at, const Item& params, const Item& indices, int axis);
 
 /// Keeps the op, after pinning whatever its shapes depend on. Without `trustsTypes`, the operands may have
 /// other shapes than the op's own.
 Items passThrough(Step& at, bool trustsTypes = true);
+/// The same for an op whose effects are known not to matter.
+Items keepOp(Step& at, bool trustsTypes = true);
 /// The op itself, on other data, with one result of these bounds and sizes.
 Item applyOp(Step& at, mlir::ValueRange data, ArrayRef<int64_t> bounds, ArrayRef<Int> sizes);
 /// Adds what is known of the elements of results that are short integer tensors.

@@ -10,7 +10,8 @@ An export is a folder. Its `manifest.json` has these fields:
                       `streams`.
     results           Each has so many `outputs` of the program, and so many `numbers` of the header.
     questions         What each of the header's next numbers reports on.
-    checks            The ways in which a run can fail, with TensorFlow's code and the user's line.
+    checks            The ways in which a run can fail, with TensorFlow's code and the user's line. After one
+                      that `stores`, the results that are variables hold the updates that came before it.
 
 The program's first output is the header. `include/tensorspool/Xla/Bufferize.h` gives the layout of both.
 """
@@ -46,6 +47,11 @@ class TensorSpec(NamedTuple):
     tensor: str
     dtype: np.dtype
     shape: tuple[int | None, ...] | None
+
+
+def decode_status(status: Any) -> tuple[Any, Any]:
+    """The check that failed, or -1, and the number that it reports. Takes an int or a tensor."""
+    return abs(status) // 2**32 - 1, abs(status) % 2**32 - 2**31
 
 
 def is_export(path: str | os.PathLike[str]) -> bool:
@@ -201,8 +207,10 @@ class ExportedModel:
                 )
             first, *outputs = self.compiled()(operands)
             status, *header = np.asarray(first).tolist()
-            if status != 0:
-                raise self._error(abs(status), header)
+            failed, number = decode_status(status)
+            error = self._error(self._checks[failed], number, header) if status else None
+            if error and not self._checks[failed].get("stores"):
+                raise error
             results = {}
             for result in self._results:
                 own, outputs = outputs[: result["outputs"]], outputs[result["outputs"] :]
@@ -216,6 +224,8 @@ class ExportedModel:
             self._positions = [
                 at + moved for at, moved in zip(self._positions, header[len(self._questions) :], strict=True)
             ]
+            if error:
+                raise error
             return results
 
     def compiled(self) -> Compiled:
@@ -235,8 +245,7 @@ class ExportedModel:
         with self._jax.enable_x64(True):
             return self._jax.device_put(array, self.device)
 
-    def _error(self, status: int, header: list[int]) -> ProgramError:
-        check, number = self._checks[(status >> 32) - 1], status % 2**32 - 2**31
+    def _error(self, check: dict[str, Any], number: int, header: list[int]) -> ProgramError:
         message, code = check["message"].replace("{}", str(number), 1), check["code"]
         if check["kind"] == "bound":
             answers = header[sum(result["numbers"] for result in self._results) :]

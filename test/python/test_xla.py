@@ -252,6 +252,17 @@ PADDED = {
     "scan": lambda x: tf.cumsum(x, reverse=True)[0] + tf.reduce_sum(x[::-2] * x[-1:], 0),
     "mask": lambda x: tf.reduce_sum(tf.boolean_mask(x, x[:, 0] > 0.0) + 1.0, 0),
     "concat": lambda x: tf.reduce_sum(tf.reshape(tf.concat([x, x[1:], tf.ones_like(x)], 0), [-1])[1::2]),
+    "points": lambda x: tf.reduce_sum(tf.gather_nd(x, tf.where(x > 0.0))),
+    "scatter": lambda x: tf.reduce_sum(
+        tf.scatter_nd(tf.where(x > 0.0), tf.boolean_mask(x, x > 0.0), tf.shape(x, tf.int64)) * x, 0
+    ),
+    "layers": lambda x: tf.reduce_sum(
+        tf.nn.max_pool2d(tf.nn.conv2d(x[:, :, None, None], [[[[2.0]]], [[[1.0]]]], 1, "SAME"), 2, 2, "SAME")
+    ),
+    "losses": lambda x: tf.reduce_sum(
+        tf.nn.sparse_softmax_cross_entropy_with_logits(tf.range(tf.shape(x)[0]) % 2, x)
+        + tf.nn.softmax_cross_entropy_with_logits(tf.sigmoid(x), x)
+    ),
     "shape": lambda x: tf.reduce_sum(
         x * tf.cast(tf.range(tf.shape(x)[0])[:, None], tf.float32) + tf.fill(tf.shape(x), 2.0)
     ),
@@ -313,7 +324,7 @@ def test_a_bad_number_raises_with_its_line(fn):
     assert_same(function(ints(2)), tf.function(fn)(ints(2)))
 
 
-def test_a_failed_run_stops_its_loop_and_changes_no_variable():
+def test_a_failed_run_stops_its_loop_and_keeps_its_updates():
     steps = tf.Variable(0)
 
     @xla
@@ -326,7 +337,7 @@ def test_a_failed_run_stops_its_loop_and_changes_no_variable():
 
     with pytest.raises(tf.errors.InvalidArgumentError, match="slice index 2"):
         search(tf.constant([1.0, 2.0]))
-    assert steps.numpy() == 0
+    assert steps.numpy() == 2
 
 
 def shout(n):
@@ -334,7 +345,7 @@ def shout(n):
 
 
 def segments(n):
-    return tf.math.segment_sum([1, 2], tf.stack([0, n]))
+    return tf.math.segment_sum([1.0, 2.0], tf.stack([0, n]))
 
 
 def sort_each_step(n):
@@ -366,6 +377,52 @@ def test_refusals_name_the_op_and_the_line(fn, op, text):
     with pytest.raises(tensorspool.UnsupportedError, match=op) as caught:
         xla(fn)(ints(4))
     assert line_of(fn, text) in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "sized",
+    [
+        lambda x, i: tf.roll(x[:i], 1, 0),
+        lambda x, i: tf.math.top_k(x, i).values,
+        lambda x, i: tf.tile(x, [i]),
+        lambda x, i: tf.eye(i + 1),
+    ],
+)
+def test_a_counted_loop_ends_although_an_op_needs_its_counter_as_a_size(sized):
+    def total(x):
+        so_far = 0.0
+        for i in tf.range(4):
+            so_far += tf.reduce_sum(sized(x, i))
+        return so_far
+
+    with pytest.raises(tensorspool.UnsupportedError, match="from one step of a loop to the next"):
+        xla(total)(normal(0, 6))
+
+
+def test_a_counted_loop_ends_although_a_check_leaves_its_counter_one_value():
+    def total(x):
+        so_far = 0.0
+        for i in tf.range(0, -3, -1):
+            so_far += tf.reduce_sum(tf.fill([i], x))
+        return so_far
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match="Dimension -1"):
+        xla(total)(tf.constant(1.0))
+
+
+def test_slices_are_written_and_padded_at_the_counter():
+    def smear(line, table):
+        total = tf.zeros(6)
+        for k in tf.range(6):
+            pair = 0.5 * line[k : k + 2] + 1
+            line = ops.TensorStridedSliceUpdate(input=line, begin=[k], end=[k + 2], strides=[1], value=pair)
+            table = ops.TensorStridedSliceUpdate(
+                input=table, begin=[k, 1], end=[0, k], strides=[-2, 3], value=line[k]
+            )
+            total += tf.ensure_shape(tf.pad(line[:k], [[1, 5 - k]], constant_values=2.0), [6])
+        return line, table, total
+
+    check(smear, normal(0, 6), normal(1, 5, 7), backend="xla")
 
 
 def test_resource_arrays_and_stacks():

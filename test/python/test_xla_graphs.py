@@ -36,7 +36,7 @@ def test_a_graph_needs_no_python_at_any_length():
     assert inner.get_concrete_function(tf.constant(5))._inference_function.executable().function.runs == 0
 
 
-def test_an_overflow_repeats_no_effect_and_an_error_has_none():
+def test_an_overflow_repeats_no_effect_and_an_error_loses_none():
     calls, marks = tf.Variable(0), tf.Variable([0, 0])
 
     @xla
@@ -50,7 +50,7 @@ def test_an_overflow_repeats_no_effect_and_an_error_has_none():
     with pytest.raises(tf.errors.InvalidArgumentError, match="slice index 7 of") as caught:
         outer(tf.constant(3), tf.constant(7))
     assert line_of(inner, "return").replace('"', "") in caught.value.message
-    assert (calls.numpy(), marks.numpy().tolist()) == (1, [0, 100])
+    assert (calls.numpy(), marks.numpy().tolist()) == (2, [0, 3])
 
 
 def test_a_variable_that_is_passed_and_captured_in_a_graph():
@@ -183,8 +183,7 @@ def test_a_saved_model_holds_the_rewritten_program(tmp_path):
 
     module.direct, module.nested = direct, tf.function(lambda limit: -direct(limit), input_signature=spec)
     module.nested.get_concrete_function()
-    module.scale = xla(lambda x: 2 * x, input_signature=[tf.TensorSpec([])])
-    tf.saved_model.save(module, tmp_path, signatures={"count": direct, "scale": module.scale})
+    tf.saved_model.save(module, tmp_path, signatures={"count": direct})
     saved = (tmp_path / "saved_model.pb").read_bytes()
     assert b"XlaDynamicUpdateSlice" in saved and b"PyFunc" not in saved and b"XlaCallModule" not in saved
     script = """
@@ -197,16 +196,36 @@ def test_a_saved_model_holds_the_rewritten_program(tmp_path):
             assert np.array_equal(counted, np.arange(limit) ** 2)
             assert np.array_equal(model.nested(limit), -np.arange(limit) ** 2)
         assert model.calls.numpy() == 4
-        x = tf.Variable(1.0)
-        with tf.GradientTape() as tape:
-            assert tape.gradient(model.scale(x), x) == 2
-        try:
-            with tf.GradientTape() as tape:
-                tape.gradient(model.signatures["scale"](x + 0), x)
-        except LookupError as error:
-            print(error)
     """
-    assert "TENSORSPOOL_DISABLE" in run_python(script, tmp_path).stdout
+    run_python(script, tmp_path)
+
+
+def test_a_saved_model_with_counted_loops_and_casts_loads_and_has_gradients(tmp_path):
+    def program(jit):
+        module, spec = tf.Module(), [tf.TensorSpec([3])]
+        module.decay = tf.Variable(0.9)
+
+        def relax(x):
+            for _ in tf.range(4):
+                x = module.decay * tf.sin(x)
+            return x
+
+        module.relax = jit(relax, input_signature=spec)
+        served = jit(lambda x: (tf.stop_gradient(relax(x)), tf.cast(9 * relax(x), tf.int16)))
+        module.both = tf.function(lambda x: (2 * module.relax(x), served(x)), input_signature=spec)
+        module.both.get_concrete_function()
+        tf.saved_model.save(module, tmp_path, signatures=module.relax)
+        assert (b"__tensorspool_xla" in (tmp_path / "saved_model.pb").read_bytes()) == (
+            jit is not tf.function
+        )
+        loaded, x = tf.saved_model.load(tmp_path), normal(0, 3)
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            (relaxed, fixed), signed = loaded.both(x), loaded.signatures["serving_default"](x)
+            loss = relaxed * signed["output_0"] + fixed[0]
+        return loss, fixed, tape.gradient(loss, [x, loaded.decay])
+
+    check_program(program, backend="xla")
 
 
 @pytest.mark.parametrize("backend", ["native", "xla"])

@@ -42,6 +42,11 @@ CHECKED = {
     "band_part": (lambda n: tf.linalg.band_part(tf.ones([2, 3]), n[0], n[1]), [2, -5], [3, 0], [0, 4]),
     "permutation": (tf.math.invert_permutation, [*range(39, -1, -1)], [0] * 40, [*range(1, 41)]),
     "sparse": (sparse, [[0, 2], [1, 0]], [[0, 3], [1, 1]], [[1, 0], [0, 2]], [[1, 0], [1, 0]]),
+    "quantize": (
+        lambda x: tf.quantization.quantize_and_dequantize_v2(x, x[0], x[1], range_given=True),
+        [-1.0, 2.0, 0.3, 7.0],
+        [1.0, 0.0, 0.3, 7.0],
+    ),
     "random integers": (lambda n: tf.random.uniform([2], 3, n, tf.int32), 4, 3),
 }
 
@@ -76,7 +81,6 @@ def test_shapes_that_xla_would_broadcast(fn):
     "fn, value",
     [
         (lambda x: tf.linalg.svd(x, compute_uv=False), [[NAN, 1], [1, 3]]),
-        (lambda x: tf.quantization.quantize_and_dequantize_v2(x, x[0], x[1], range_given=True), [1.0, 0.0]),
         (lambda ends: tf.range(ends[0], ends[1], 10**9), [-2 * 10**9, 2 * 10**9]),
     ],
 )
@@ -105,6 +109,7 @@ def test_nan_goes_where_it_does_in_tensorflow():
     def spread(x):
         return (
             [tf.maximum(x, 0.0), tf.minimum(0.0, x), tf.nn.relu(x), tf.nn.relu6(x)],
+            tf.math.divide_no_nan(x, [0.0, 0.0, 3.0]),
             [tf.reduce_max(x, 1), tf.reduce_min(x, 1, keepdims=True), tf.argmax(x, 1), tf.argmin(x, 1)],
             ops.ClipByValue(t=x, clip_value_min=-1.0, clip_value_max=2.0),
         )
@@ -180,6 +185,8 @@ def test_each_op_rounds_its_result():
             tf.sqrt(c * c - a * a),
             tf.square(c) - tf.square(a),
             tf.reduce_sum(tf.stack([c, -a]) * c, 0),
+            tf.abs(c * c) - a * a * 1.0,
+            tf.reduce_prod(tf.stack([c, c]), 0) - tf.einsum("i,i->i", a, a),
             tf.floor(whole * 0.1 * 10.0 - 7.0),
             whole * 41.0 / 41.0,
             tf.math.log(tf.exp(c + 100.0)),
@@ -191,6 +198,7 @@ def test_each_op_rounds_its_result():
 
     x = tf.abs(normal(0, 500))
     check_exactly(formulas, x, x + 0, tf.range(500.0), x > 1)
+    check(lambda x: tf.sqrt(x * x - (x / 1) ** 2), x, backend="xla", tolerance=0)
 
 
 @pytest.mark.parametrize("shape, axis", [((4_000_001,), None), ((2, 1500, 1500), None), ((1_000_000, 2), 0)])
@@ -228,13 +236,20 @@ def test_gradients_of_activations_at_their_edges():
 
 
 def test_floats_that_do_not_fit_an_integer():
-    """So few that TensorFlow converts them one by one. Its vector code differs for narrow types."""
-
     def casts(x):
-        dtypes = tf.int8, tf.uint8, tf.int16, tf.uint16, tf.int32, tf.uint32, tf.int64, tf.uint64
+        dtypes = tf.int32, tf.uint32, tf.int64, tf.uint64
         return [tf.cast(part, dtype) for dtype in dtypes for part in (x[:3], x[3:6], x[6:])]
 
     check_exactly(casts, tf.constant([NAN, INF, -INF, 300.7, -1.5, 7e4, 3e9, 1e19, 3e19]))
+
+
+def test_narrow_integers_saturate():
+    """Whole vectors, as TensorFlow wraps in the tail of a tensor."""
+    x = tf.repeat([NAN, INF, -INF, 300.7, -1.5, -129, 32768, 7e4, 3e9], 64)
+    check_exactly(lambda x: [tf.cast(x, dtype) for dtype in (tf.int8, tf.int16)], x)
+    in_int32 = tf.constant([300.7, -1.5, 255.9, 7e4])
+    assert xla(lambda x: tf.cast(x, tf.uint8))(in_int32).numpy().tolist() == [255, 0, 255, 255]
+    assert xla(lambda x: tf.cast(x, tf.uint16))(in_int32).numpy().tolist() == [300, 0, 255, 65535]
 
 
 def test_signs_of_zero_and_the_rounding_of_bfloat16():
@@ -305,6 +320,64 @@ def test_unique(values):
     ours, x = xla(lambda x, n: tf.unique_with_counts(x[:n])), tf.constant(values)
     for n in 8, 6, 0:
         assert_same(ours(x, tf.constant(n)), tf.unique_with_counts(x[:n]), 0)
+
+
+def test_unique_slices():
+    x = tf.constant([[[1, 2, 1, NAN, NAN]], [[3, 4, 3, 5, 5]], [[1, 2, 1, 0, 0]]])
+    check(lambda x: ops.UniqueV2(x=x[:, :, :3], axis=[0]), x, backend="xla")
+    check(lambda x: ops.UniqueWithCountsV2(x=x, axis=[-1]), x, backend="xla")
+
+
+@pytest.mark.parametrize(
+    "shape, size, padding",
+    [((2, 6, 5, 3), 3, "SAME"), ((1, 7, 8, 1), 6, "SAME"), ((1, 4, 5, 3, 2), 2, "VALID")],
+)
+def test_ties_in_the_gradients_of_max_pooling(shape, size, padding):
+    def slopes(x, direction):
+        pooled = tf.nn.max_pool(x, size, 2, padding)
+        (first,) = tf.gradients(pooled, x, weights := tf.sin(pooled))
+        return first, tf.gradients(first, weights, direction)
+
+    check(slopes, tf.round(normal(0, *shape)), normal(1, *shape), backend="xla")
+
+
+def test_ops_that_only_xla_compiles():
+    def rare(x, count):
+        ids, ones = tf.constant([0, 0, 2]), tf.ones(3)
+        return [
+            ops.FusedBatchNormV3(x=x, scale=ones, offset=ones, mean=[], variance=[])[:3],
+            ops.Empty(shape=[count], dtype=tf.float32, init=True),
+            ops.DataFormatDimMap(x=ids),
+            ops.Conv(input=x, filter=tf.reshape(x, [2, 2, 3, 2]), strides=[1] * 4, padding="SAME"),
+            ops.SparseMatMul(a=x[0, 0], b=x[0, 1], transpose_b=True),
+            tf.image.extract_patches(x, [1, 2, 2, 1], [1] * 4, [1] * 4, "VALID"),
+            tf.image.hsv_to_rgb(tf.image.rgb_to_hsv(x)),
+            tf.nn.local_response_normalization(x),
+            tf.quantization.fake_quant_with_min_max_vars(x, -1.0, 2.0),
+        ]
+
+    check(rare, tf.sigmoid(normal(0, 2, 2, 2, 3)), tf.constant(4), backend="xla", tolerance=1e-4)
+    sums = xla(lambda count: ops.SegmentSumV2(data=[1.0, 2, 4], segment_ids=[0, 0, 2], num_segments=count))
+    assert sums(tf.constant(4)).numpy().tolist() == [3, 0, 4, 0]
+
+
+def test_shuffles_and_truncated_draws():
+    def draws(n):
+        bounded = ops.ParameterizedTruncatedNormal(
+            shape=[2, 500], means=[0.0, 10.0], stdevs=1.0, minvals=[0.0, 9.0], maxvals=[INF, 11.0]
+        )
+        return tf.random.shuffle(tf.range(n)), bounded
+
+    function = xla(draws)
+    (order, bounded), (other, _) = function(tf.constant(50)), function(tf.constant(50))
+    assert sorted(order.numpy()) == [*range(50)] and not np.array_equal(order, other)
+    assert np.min(bounded[0]) >= 0 and np.abs(bounded[1] - 10).max() <= 1
+    np.testing.assert_allclose(np.mean(bounded, 1), [0.8, 10], atol=0.2)
+
+
+def test_a_function_of_jax():
+    jax2tf = pytest.importorskip("jax.experimental.jax2tf")
+    check(jax2tf.convert(lambda x: x @ x.T + 1), normal(0, 3, 2), backend="xla", autograph=False)
 
 
 def test_partitions_in_a_loop_and_their_gradient():

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from comparing import assert_same, check_program, compiled, normal
+from tensorflow.python.framework import op_def_registry
 
 import tensorspool
 
@@ -21,7 +22,7 @@ def call_beside(act, function, *args):
         while compiled.runs == 0 and not call.done():
             pass
         act()
-        call.result()
+        return call.result()
 
 
 def test_updates_by_others_during_a_call_are_kept():
@@ -71,6 +72,114 @@ def test_scatters_by_coordinates():
         return update(tf.constant(2)), table.numpy()
 
     check_program(program, backend="xla")
+
+
+def test_slices_factors_and_batches_of_a_variable():
+    def program(jit):
+        table = tf.Variable(normal(0, 4, 5))
+
+        @jit
+        def update(rows):
+            table[0].assign(tf.range(5.0))
+            table[1:, ::-2].assign(2.0)
+            for k in tf.range(5):
+                table[:, k].assign(tf.sin(table[:, k - 1]))
+                chosen = rows[: k % 3 + 1]
+                table.scatter_mul(tf.IndexedSlices(tf.gather(table, chosen) + 1, chosen))
+                table.scatter_div(tf.IndexedSlices(3.0, chosen))
+            return tf.gather(table, [[0], [4], [2], [1]], batch_dims=1)
+
+        return update(tf.constant([3, 0, 3])), table
+
+    check_program(program, backend="xla")
+
+
+def test_sums_over_unique_rows_in_a_loop():
+    def program(jit):
+        table = tf.Variable(normal(0, 6, 2))
+
+        @jit
+        def update(batches):
+            for words in batches:
+                rows, places = tf.unique(words)
+                sums = tf.math.unsorted_segment_sum(tf.gather(table, words), places, tf.shape(rows)[0])
+                table.scatter_sub(tf.IndexedSlices(sums * sums, rows))
+
+        update(tf.constant([[1, 1, 5], [0, 2, 3], [4, 4, 4]]))
+        return table
+
+    check_program(program, backend="xla")
+
+
+def test_optimizers():
+    def program(jit):
+        steps, variables = [], []
+        for name in [op for op in dir(tf.raw_ops) if op.startswith("ResourceApply")]:
+            given = {"use_nesterov": True} if name.endswith(("Adam", "Momentum")) else {}
+            for index, each in enumerate(op_def_registry.get(name).input_arg):
+                if each.type == tf.resource:
+                    variables.append(tf.Variable(tf.abs(normal(index, 3)) / 4 + (each.name != "mg")))
+                    given[each.name] = variables[-1].handle
+                else:
+                    special = {
+                        "grad": normal(9, 3),
+                        "delta": normal(9, 3),
+                        "lr_power": -0.5,
+                        "global_step": 2,
+                    }
+                    given[each.name] = special.get(each.name, 0.1 + 0.05 * index)
+            steps.append(functools.partial(getattr(tf.raw_ops, name), **given))
+
+        @jit(autograph=False)
+        def train():
+            for step in steps * 2:
+                step()
+
+        train()
+        return variables
+
+    check_program(program, backend="xla")
+
+
+@pytest.mark.parametrize("outer", [lambda fn: fn, tf.function], ids=["eager", "graph"])
+def test_updates_before_an_error_are_kept_and_those_after_it_are_not_made(outer):
+    def program(jit):
+        count, last, table = tf.Variable(0), tf.Variable(0.0), tf.Variable(tf.zeros([4, 2]))
+
+        @jit
+        def record(x):
+            for i in tf.range(4):
+                with tf.control_dependencies([count.assign_add(1)]):
+                    value = tf.debugging.check_numerics(x[i], "x")
+                last.assign(value)
+                table[i, 0].assign(value)
+                table.scatter_nd_add([[i, 1]], [value])
+                count.assign_sub(tf.cast(value, tf.int32))
+                tf.raw_ops.ResourceApplyGradientDescent(var=last.handle, alpha=0.5, delta=value)
+
+        with pytest.raises(tf.errors.InvalidArgumentError, match="NaN"):
+            outer(lambda x: record(x))(tf.constant([10.0, 20.0, np.nan, 40.0]))
+        return count, last, table
+
+    counted = tf.constant(-27), tf.constant(10.0), tf.constant([[10.0, 10], [20, 20], [0, 0], [0, 0]])
+    assert_same(program(xla), counted, 0)
+
+
+def test_a_variable_keeps_the_shape_that_it_had_at_an_error():
+    log = tf.Variable([0.0], shape=tf.TensorShape(None))
+
+    @xla
+    def extend(x, last):
+        log.assign(tf.concat([log, [1.0]], 0))
+        log.assign(last * tf.debugging.check_numerics(x, "x"))
+
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        extend(tf.constant(np.nan), tf.ones(5))
+    with pytest.raises(tensorspool.UnsupportedError, match="rank"):
+        extend(tf.constant(np.nan), tf.ones([1, 1]))
+    assert log.numpy().tolist() == [0, 1]
+    extend(tf.constant(2.0), tf.ones([1, 1]))
+    assert log.numpy().tolist() == [[2]]
 
 
 def test_a_loop_that_waits_for_another_thread_is_refused():
@@ -141,6 +250,22 @@ def test_threads_never_share_the_numbers_of_a_generator():
     draw()
     with ThreadPoolExecutor(4) as pool:
         assert len(set(pool.map(lambda _: int(draw()), range(200)))) == 200
+
+
+def test_a_generator_shares_no_number_with_a_draw_during_the_call():
+    generator, others = tf.random.Generator.from_seed(1), []
+
+    @xla
+    def draw(n):
+        numbers = tf.TensorArray(tf.uint64, n)
+        for i in tf.range(n):
+            numbers = numbers.write(i, generator.uniform_full_int([4]))
+        return numbers.stack()
+
+    ours = call_beside(lambda: others.append(generator.uniform_full_int([4])), draw, tf.constant(3))
+    later = generator.uniform_full_int([4])
+    assert len(set(np.concatenate([*ours, *others, later]))) == 20
+    assert generator.state.numpy().tolist() == [1 + 20 * 256, 0, 0]
 
 
 def test_seeded_ops_follow_the_sequence_of_tensorflow():

@@ -28,6 +28,16 @@ struct Guesses {
   bool operator==(const Guesses&) const = default;
 };
 
+/// The first number of a run's header. It is 0, or tells of the first failure, and is then negative if a
+/// guess was at fault. `decode_status` of _exported.py reads it too.
+struct Status {
+  /// The word for a reported number of 0. Another is added to it, and stays out of the check's half.
+  static int64_t wordFor(int64_t check) { return ((check + 1) << 32) - int64_t{INT32_MIN}; }
+  int64_t check() const { return (std::abs(word) >> 32) - 1; }
+  int64_t reported() const { return std::abs(word) - wordFor(check()); }
+  int64_t word;
+};
+
 /// A way in which a run can fail.
 struct Check {
   enum Kind { Error, Refusal, Bound, Pin } kind = Error;
@@ -35,7 +45,7 @@ struct Check {
   std::string message; ///< `{}` stands for the number that the run reports.
   runtime::Origin origin;
   Site site;
-  runtime::Error error(int64_t status) const;
+  runtime::Error error(Status status) const;
 };
 
 /// A guess that a run reports on, whether or not it is the first to fail.
@@ -80,6 +90,9 @@ struct Result {
   /// The argument that a handle is, or that a variable's new value belongs to.
   int argument = -1;
   std::vector<int64_t> form; ///< Of a sealed value.
+  /// Whether its variable is the state of a tf.random.Generator that the program draws from.
+  bool isGenerator = false;
+  bool changesVariable() const { return kind >= Increment; }
 };
 
 /// `@main` of the module takes the arguments. A variable is its value. A padded tensor is followed by those
@@ -88,9 +101,9 @@ struct Result {
 /// nothing. If the program `draws`, an int64 vector comes last: a seed, then the position of each stream.
 ///
 /// It returns an int64 header, then the outputs of each result. The header is the status, the results'
-/// numbers, an answer to each question, and how far each stream has moved. The status is 0, or tells of the
-/// first failure: `(check + 1) << 32 | (reported number + 2^31)`, negated if a guess was at fault. The run
-/// then goes on for a while, only to give the answers: 0, a size that passed a bound, or what a pin met.
+/// numbers, an answer to each question, and how far each stream has moved. After a wrong guess the run
+/// goes on for a while, only to give the answers: 0, a size that passed a bound, or what a pin met. After an
+/// Error, the variables' results hold the updates that came before it, and the other results are nonsense.
 ///
 /// - A tensor is one output. Unless it is static, its numbers are the sizes to cut it to.
 /// - A list is its rows and a table, or no output if it has no set slot. Its numbers are its length, its
@@ -108,7 +121,7 @@ struct Bufferized {
   bool draws = false;
   /// A name for each random op that has a seed of its own, which is the same for any arguments.
   std::vector<std::string> streams;
-  const Check& failedCheck(int64_t status) const { return checks.at((std::abs(status) >> 32) - 1); }
+  const Check& failedCheck(Status status) const { return checks.at(status.check()); }
 };
 
 /// Gives the shapes of the results of a GraphDef's one function, for an op that our own analysis lacks.

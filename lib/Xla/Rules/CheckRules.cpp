@@ -115,6 +115,26 @@ Outcome resize(Step& at) {
   return {};
 }
 
+Outcome quantize(Step& at) {
+  Builder& b = at.b;
+  Item input = at.pinShape(at.in(0)), least = at.pinShape(at.in(1)), most = at.pinShape(at.in(2));
+  int64_t axis = intAttribute(at.op, "axis", -1);
+  at.check(axis >= -1 && axis < input.rank(), "Axis {} is out of range", axis);
+  int64_t bits = at.operands.size() > 3 ? at.pin(at.scalar(3)) : intAttribute(at.op, "num_bits", 8);
+  at.check(bits > 0 && bits < 63 - boolAttribute(at.op, "signed_input", true), "num_bits is out of range: {}",
+           bits);
+  if (boolAttribute(at.op, "range_given", at.operands.size() > 3)) {
+    Dims dims = axis < 0 ? Dims() : Dims{input.bounds[axis]};
+    at.check(least.bounds == dims && most.bounds == dims,
+             "input_min and input_max must have an element for each range");
+    at.check(b.test("LessEqual", {least.data, most.data}), "Invalid range: input_min > input_max");
+  }
+  Items results = passThrough(at);
+  at.refuseUnless(isFinite(b, input) && isFinite(b, results[0]),
+                  "its range is empty or not finite, for which XLA has other results than TensorFlow");
+  return results;
+}
+
 } // namespace
 
 void refuseNan(Step& at, ArrayRef<Item> tensors) {
@@ -134,12 +154,11 @@ void addCheckRules(Rules& rules) {
     return {};
   };
   rules["ResizeBilinear"] = resize;
-  rules["MaxPoolGrad"] = rules["MaxPoolGradV2"] = [](Step& at) -> Outcome {
-    refuseNan(at, at.in(0));
+  // No shape function knows its last result, which only cuDNN fills.
+  rules["FusedBatchNormV3"] = [](Step& at) -> Outcome {
+    at.op->getResult(5).setType(RankedTensorType::get({}, at.resultType(5)));
     return {};
   };
-  for (const char* name : {"MaxPoolGradGrad", "MaxPoolGradGradV2", "MaxPool3DGrad", "MaxPool3DGradGrad"})
-    rules[name] = [](Step&) -> Outcome { refuse("XLA would break its ties otherwise than TensorFlow does"); };
   rules["ReverseSequence"] = reverseSequence;
   rules["Bincount"] = rules["DenseBincount"] = bincount;
   rules["MatrixBandPart"] = bandPart;
@@ -152,10 +171,11 @@ void addCheckRules(Rules& rules) {
                     "XLA would give numbers for a matrix that is not finite");
     return {};
   };
+  for (const char* name : {"QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3", "QuantizeAndDequantizeV4"})
+    rules[name] = quantize;
   for (const char* name :
-       {"QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3", "QuantizeAndDequantizeV4", "UniformQuantize",
-        "UniformDequantize", "UniformRequantize", "UniformQuantizedAdd", "UniformQuantizedClipByValue",
-        "UniformQuantizedConvolution", "UniformQuantizedDot"})
+       {"UniformQuantize", "UniformDequantize", "UniformRequantize", "UniformQuantizedAdd",
+        "UniformQuantizedClipByValue", "UniformQuantizedConvolution", "UniformQuantizedDot"})
     rules[name] = [](Step&) -> Outcome { refuse("XLA would not check its inputs as TensorFlow does"); };
 }
 

@@ -105,6 +105,17 @@ Outcome stridedSlice(Step& at) {
   return give(applySlicing(at, input, *slicing));
 }
 
+/// Moves the elements of a slice along one axis to their places among the `extent` from `first` on. Also
+/// gives which of those places the slice has.
+std::pair<Value, Bool> spreadAlong(Builder& b, Value data, int axis, const Span& span, const Int& first,
+                                   int64_t extent) {
+  int64_t stride = std::abs(span.stride);
+  Int places = first + b.iota(extent), distance = span.stride > 0 ? places - span.start : span.start - places;
+  Int from = distance / stride;
+  Bool isTaken = from >= 0 && from < span.count && equal(from * stride, distance);
+  return {b.take(data, axis, from, {extent}), widened(isTaken, typeOf(data).getRank() - 1 - axis)};
+}
+
 /// The gradient of a slice that is padded, or that is taken from a padded tensor.
 Outcome spreadGradient(Step& at) {
   Builder& b = at.b;
@@ -126,38 +137,54 @@ Outcome spreadGradient(Step& at) {
   }
   Value data = b.reshape(update.data, dims);
   for (auto [axis, span] : llvm::enumerate(slicing->spans)) {
-    int64_t bound = at.boundFor(sizes[axis]), stride = std::abs(span.stride);
+    int64_t bound = at.boundFor(sizes[axis]);
     if (span.start.is(0) && span.stride == 1 && span.count.sameAs(sizes[axis])) {
       data = b.fit(data, axis, bound);
       continue;
     }
-    Int distance = span.stride > 0 ? b.iota(bound) - span.start : span.start - b.iota(bound),
-        from = distance / stride;
-    Bool isTaken = from >= 0 && from < span.count && equal(from * stride, distance);
-    data = b.take(data, axis, from, {bound});
-    data = b.broadcast(b.choose(widened(isTaken, sizes.size() - 1 - axis), data, b.blank({}, update.dtype)),
-                       dimsOf(data));
+    auto [spread, isTaken] = spreadAlong(b, data, axis, span, 0, bound);
+    data = b.broadcast(b.choose(isTaken, spread, b.blank({}, update.dtype)), dimsOf(spread));
   }
   return give(Item::tensor(data, sizes));
 }
 
-/// StridedSliceGrad and TensorStridedSliceUpdate, at a place that the run decides.
-Outcome updateSlice(Step& at) {
+Outcome sliceGradient(Step& at) {
   Builder& b = at.b;
-  bool isGradient = tfName(at.op) == "StridedSliceGrad";
-  if (isGradient && !(at.in(4).isStatic() && allKnown(at.vector(0))))
+  const Item& update = at.in(4);
+  if (!update.isStatic() || !allKnown(at.vector(0)))
     return spreadGradient(at);
-  Item update = at.pinShape(at.in(4));
-  Dims dims = isGradient ? at.pinned(0) : at.pinShape(at.in(0)).bounds;
+  Dims dims = at.pinned(0);
   at.check(llvm::all_of(dims, [](int64_t dim) { return dim >= 0; }), "A dimension is negative");
   std::optional<Slicing> slicing = stridedSlicing(at, llvm::to_vector_of<Int>(dims));
+  if (slicing && !slicing->isKnown() && !slicing->isBlock())
+    return spreadGradient(at);
   if (!slicing || !slicing->isBlock() ||
       !llvm::equal(slicing->sizes, update.numbers, std::mem_fn(&Int::sameAs)))
     return {};
-  Value target = isGradient ? b.blank(dims, update.dtype) : b.fit(at.in(0).data, dims);
+  Value target = b.blank(dims, update.dtype);
   return give(Item::tensor(
       b.value("XlaDynamicUpdateSlice", target.getType(),
               {target, b.reshape(update.data, slicing->blockDims()), slicing->corner(b, dims)})));
+}
+
+/// The last operand as the slice takes it, with an axis for each span. A size of its own that cannot be
+/// broadcast becomes that of the span.
+Value valueForSlice(Step& at, Slicing& slicing) {
+  Item value = at.in(4);
+  while (value.rank() > std::ssize(slicing.sizes) && value.numbers[0].is(1))
+    value = Item::tensor(at.b.take(value.data, 0, 0, {}), ArrayRef(value.numbers).drop_front());
+  for (auto [size, span, own] : llvm::zip(llvm::reverse(slicing.sizes), llvm::reverse(slicing.spanOfAxis),
+                                          llvm::reverse(value.numbers)))
+    if (span >= 0 && own.known() && !own.is(1)) {
+      at.check(equal(size, own), "Cannot broadcast the value to a slice of size {}", size);
+      size = slicing.spans[span].count = own;
+    }
+  value = broadcastItem(at, value, slicing.sizes);
+  Dims dims(slicing.spans.size(), 1);
+  for (auto [span, bound] : llvm::zip(slicing.spanOfAxis, value.bounds))
+    if (span >= 0)
+      dims[span] = bound;
+  return at.b.reshape(value.data, dims);
 }
 
 Outcome slice(Step& at) {
@@ -200,8 +227,8 @@ Outcome checkSegments(Step& at) {
     refuseNan(at, at.in(0));
   // Rows that are padding go to no segment.
   const Item& rows = at.in(0);
-  if (rows.isStatic() || at.in(1).rank() != 1 || rows.rank() == 0 || rows.bounds[0] == 0 ||
-      at.in(1).bounds[0] == 0)
+  if ((rows.isStatic() && at.scalar(2).known()) || at.in(1).rank() != 1 || rows.rank() == 0 ||
+      rows.bounds[0] == 0 || at.in(1).bounds[0] == 0)
     return {};
   Builder& b = at.b;
   at.check(equal(rows.numbers[0], at.in(1).numbers[0]), "data.shape does not start with segment_ids.shape");
@@ -212,11 +239,106 @@ Outcome checkSegments(Step& at) {
                            sizes));
 }
 
+Outcome gatherNd(Step& at) {
+  const Item &params = at.in(0), &indices = at.in(1);
+  checkCoordinates(at, indices, params.numbers);
+  if (params.isStatic() && llvm::is_contained(params.bounds, 0))
+    at.check(!any(inside(at.b, indices)), "Requested more than 0 entries, but params is empty.");
+  if ((params.isStatic() && indices.isStatic()) || !indices.numbers.back().known() ||
+      llvm::is_contained(params.bounds, 0) || stringAttribute(at.op, "bad_indices_policy") == "IGNORE")
+    return {};
+  int64_t depth = indices.bounds.back();
+  SmallVector<Int> sizes(ArrayRef(indices.numbers).drop_back());
+  llvm::append_range(sizes, ArrayRef(params.numbers).drop_front(depth));
+  return give(applyOp(
+      at, {params.data, indices.data},
+      concatenated(ArrayRef(indices.bounds).drop_back(), ArrayRef(params.bounds).drop_front(depth)), sizes));
+}
+
+Outcome scatterIntoTensor(Step& at) {
+  StringRef ending = tfName(at.op).split("Scatter").second;
+  checkCoordinates(at, at.in(1), at.in(0).numbers);
+  if (at.in(1).rank() > 1 && !(at.in(0).isStatic() && at.in(1).isStatic() && at.in(2).isStatic()))
+    return give(scattered(at, ending, at.in(0), at.in(1), at.in(2), true));
+  if (ending == "Min" || ending == "Max")
+    refuseNan(at, {at.in(0), at.in(2)});
+  return {};
+}
+
+Outcome scatterIntoZeros(Step& at) {
+  SmallVector<Int> sizes = at.vector(2);
+  const Item &indices = at.in(0), &updates = at.in(1);
+  checkCoordinates(at, indices, sizes);
+  if (indices.rank() == 1 || (indices.isStatic() && updates.isStatic() && allKnown(sizes)))
+    return {};
+  Item zeros = broadcastItem(at, Item::tensor(at.b.blank({}, updates.dtype)), sizes);
+  return give(scattered(at, "Add", zeros, indices, updates, true));
+}
+
 } // namespace
+
+Item withSlice(Step& at, const Item& target, const Bool& isMade) {
+  Builder& b = at.b;
+  std::optional<Slicing> slicing = stridedSlicing(at, target.numbers);
+  at.check(slicing.has_value(), "The begin, end and strides do not describe a slice of the tensor");
+  at.check(at.in(4).dtype == target.dtype, "The value must have the dtype of what it is assigned to");
+  Value data = valueForSlice(at, *slicing);
+  if (llvm::is_contained(dimsOf(data), 0) || llvm::is_contained(target.bounds, 0))
+    return target;
+  // Only a window around the slice is written, which XLA does in place.
+  SmallVector<Int> corner;
+  Bool isWritten = isMade;
+  for (auto [axis, span, dim] : llvm::enumerate(slicing->spans, target.bounds)) {
+    int64_t bound = dimsOf(data)[axis];
+    int64_t extent = std::min(dim, (bound - 1) * std::min(std::abs(span.stride), dim) + 1);
+    Int lowest = span.stride > 0 ? span.start : span.start - (extent - 1);
+    corner.push_back(clamp(lowest, 0, dim - extent));
+    if (span.stride == 1 && span.count.is(extent))
+      continue;
+    auto [spread, isTaken] = spreadAlong(b, data, axis, span, corner.back(), extent);
+    data = spread;
+    isWritten = isWritten && isTaken;
+  }
+  Value start = b.pack(corner);
+  data = b.choose(isWritten, data, b.slice(target.data, start, dimsOf(data)));
+  return Item::tensor(
+      corner.empty() ? data
+                     : b.value("XlaDynamicUpdateSlice", target.data.getType(), {target.data, data, start}),
+      target.numbers);
+}
+
+Item scattered(Step& at, StringRef ending, const Item& target, const Item& indices, const Item& updates,
+               const Bool& isMade) {
+  Builder& b = at.b;
+  int64_t depth = at.pin(indices.numbers.back());
+  Item places = indices;
+  places.numbers.back() = places.bounds.back() = depth;
+  places = Item::tensor(b.fit(places.data, places.bounds), places.numbers);
+  SmallVector<Int> sizes(ArrayRef(places.numbers).drop_back());
+  llvm::append_range(sizes, ArrayRef(target.numbers).drop_front(depth));
+  StringRef message = "The updates must have the shape of the indices and then of a slice";
+  at.check(updates.dtype == target.dtype && updates.rank() == std::ssize(sizes), message);
+  for (auto [size, given] : llvm::zip(sizes, updates.numbers))
+    at.check(equal(size, given), message);
+  if (ending == "Min" || ending == "Max")
+    refuseNan(at, {target, updates});
+  Dims bounds = concatenated(ArrayRef(places.bounds).drop_back(), ArrayRef(target.bounds).drop_front(depth));
+  if (llvm::is_contained(bounds, 0) || llvm::is_contained(target.bounds, 0))
+    return target;
+  // XLA drops an update whose index is out of range.
+  Value coordinates =
+      depth == 0 ? at.pinShape(places).data
+                 : b.valueOf(select(inside(b, places) && isMade, b.toInt(places.data), -1), places.bounds);
+  bounds = concatenated(ArrayRef<int64_t>(dimsOf(coordinates)).drop_back(),
+                        ArrayRef(target.bounds).drop_front(depth));
+  Value data = b.value(("TensorScatter" + ending).str(), target.data.getType(),
+                       {target.data, coordinates, b.fit(updates.data, bounds)});
+  return Item::tensor(depth == 0 ? b.choose(isMade, data, target.data) : data, target.numbers);
+}
 
 void checkCoordinates(Step& at, const Item& given, ArrayRef<Int> sizes) {
   Builder& b = at.b;
-  Item indices = at.pinShape(given);
+  Item indices = given.rank() > 0 && given.numbers.back().known() ? given : at.pinShape(given);
   size_t depth = indices.rank() > 0 ? indices.bounds.back() : 0;
   at.check(indices.rank() > 0 && depth <= sizes.size(),
            "The indices have more coordinates than the tensor has axes");
@@ -236,30 +358,17 @@ Item gather(Step& at, const Item& params, const Item& indices, int axis) {
 
 void addIndexingRules(Rules& rules) {
   rules["StridedSlice"] = stridedSlice;
-  rules["StridedSliceGrad"] = rules["TensorStridedSliceUpdate"] = updateSlice;
+  rules["StridedSliceGrad"] = sliceGradient;
+  rules["TensorStridedSliceUpdate"] = [](Step& at) { return give(withSlice(at, at.in(0), true)); };
   rules["Slice"] = slice;
   rules["GatherV2"] = rules["Gather"] = gatherV2;
-  for (const char* name : {"GatherNd", "TensorScatterUpdate", "TensorScatterAdd", "TensorScatterSub",
-                           "TensorScatterMin", "TensorScatterMax"})
-    rules[name] = [](Step& at) -> Outcome {
-      checkCoordinates(at, at.in(1), at.in(0).numbers);
-      if (tfName(at.op).ends_with("Min") || tfName(at.op).ends_with("Max"))
-        refuseNan(at, {at.in(0), at.in(2)});
-      return {};
-    };
-  rules["ScatterNd"] = [](Step& at) -> Outcome {
-    checkCoordinates(at, at.in(0), at.vector(2));
-    return {};
-  };
+  rules["GatherNd"] = gatherNd;
+  for (std::string ending : {"Add", "Sub", "Min", "Max", "Update"})
+    rules["TensorScatter" + ending] = scatterIntoTensor;
+  rules["ScatterNd"] = scatterIntoZeros;
   for (const char* name :
        {"UnsortedSegmentSum", "UnsortedSegmentProd", "UnsortedSegmentMin", "UnsortedSegmentMax"})
     rules[name] = checkSegments;
-  rules["SparseSoftmaxCrossEntropyWithLogits"] = [](Step& at) -> Outcome {
-    at.check(at.in(0).rank() == 2, "logits must be 2-D");
-    at.checkIndices(integersOf(at.b, at.in(1)), inside(at.b, at.in(1)), at.in(0).numbers[1],
-                    "a set of classes");
-    return {};
-  };
 }
 
 } // namespace tensorspool::xla

@@ -342,6 +342,9 @@ void addLayoutRules(Rules& rules) {
   };
   rules["Rank"] = [](Step& at) { return give(tensorOf(at.b, Int(at.in(0).rank()), {}, at.resultType())); };
   rules["Fill"] = fill;
+  rules["Empty"] = [](Step& at) {
+    return give(broadcastItem(at, Item::tensor(at.b.blank({}, at.resultType())), at.vector(0)));
+  };
   rules["BroadcastTo"] = broadcastTo;
   rules["Range"] = range;
   rules["Reshape"] = reshape;

@@ -83,6 +83,65 @@ Outcome withPadding(Step& at, size_t operand, std::optional<int> worked) {
   return results;
 }
 
+/// For an op that treats each row of its first operand by itself, as the layers of a network do.
+Outcome byRows(Step& at) {
+  const Item& input = at.in(0);
+  if (input.isStatic() || !allKnown(ArrayRef(input.numbers).drop_front()))
+    return {};
+  Int rows = input.numbers[0];
+  at.operands[0] = Item::tensor(input.data);
+  Items results = passThrough(at, /*trustsTypes=*/false);
+  for (Item& result : results)
+    result.numbers[0] = rows;
+  return results;
+}
+
+Outcome sparseCrossEntropy(Step& at) {
+  const Item &logits = at.in(0), &labels = at.in(1);
+  at.check(logits.rank() == 2 && labels.rank() == 1, "logits must be 2-D, and labels 1-D");
+  at.check(equal(logits.numbers[0], labels.numbers[0]),
+           "logits and labels must have the same first dimension");
+  at.checkIndices(integersOf(at.b, labels), inside(at.b, labels), logits.numbers[1], "a set of classes");
+  if (logits.numbers[1].known())
+    at.operands[1] = Item::tensor(at.b.fit(labels.data, 0, logits.bounds[0]));
+  return byRows(at);
+}
+
+Outcome crossEntropy(Step& at) {
+  Item logits = at.in(0), labels = at.in(1);
+  if (logits.rank() != 2 || labels.rank() != 2 || logits.isStatic() || !logits.numbers[1].known() ||
+      !logits.numbers[1].sameAs(labels.numbers[1]))
+    return {};
+  Int rows = select(equal(logits.numbers[0], 1), labels.numbers[0], logits.numbers[0]);
+  at.operands[0] = logits = broadcastItem(at, logits, {rows, logits.numbers[1]});
+  at.operands[1] = Item::tensor(at.b.fit(broadcastItem(at, labels, logits.numbers).data, logits.bounds));
+  return byRows(at);
+}
+
+Outcome pad(Step& at) {
+  Builder& b = at.b;
+  Item tensor = at.in(0);
+  SmallVector<Int> margins = at.vector(1);
+  if ((tensor.isStatic() && allKnown(margins)) || at.in(1).bounds != Dims{tensor.rank(), 2} ||
+      (at.operands.size() > 2 && at.in(2).rank() > 0))
+    return {};
+  Value filling = at.operands.size() > 2 ? at.in(2).data : b.blank({}, tensor.dtype);
+  for (auto [axis, size] : llvm::enumerate(tensor.numbers)) {
+    Int before = at.count(margins[2 * axis], "Paddings must be non-negative, but one is {}");
+    Int after = at.count(margins[2 * axis + 1], "Paddings must be non-negative, but one is {}");
+    if (before.is(0) && after.is(0))
+      continue;
+    Int padded = at.count(before + size + after, "The padded size {} is too large");
+    int64_t bound = at.boundFor(padded);
+    Int from = b.iota(bound) - before;
+    Value moved = b.take(tensor.data, axis, from, {bound});
+    tensor.data = b.broadcast(
+        b.choose(widened(from >= 0 && from < size, tensor.rank() - 1 - axis), moved, filling), dimsOf(moved));
+    size = padded;
+  }
+  return give(Item::tensor(tensor.data, tensor.numbers));
+}
+
 Outcome split(Step& at) {
   size_t operand = tfName(at.op) == "Split" ? 1 : 0;
   if (at.in(operand).isStatic())
@@ -120,6 +179,12 @@ Outcome biasGradient(Step& at) {
 void addPaddedRules(Rules& rules) {
   rules["_SumToShape"] = sumToShape;
   rules["Tile"] = tile;
+  rules["Pad"] = rules["PadV2"] = pad;
+  for (const char* name :
+       {"Conv2D", "Conv3D", "DepthwiseConv2dNative", "MaxPool", "MaxPool3D", "AvgPool", "AvgPool3D"})
+    rules[name] = byRows;
+  rules["SoftmaxCrossEntropyWithLogits"] = crossEntropy;
+  rules["SparseSoftmaxCrossEntropyWithLogits"] = sparseCrossEntropy;
   rules["ReverseV2"] = reverse;
   rules["Split"] = rules["SplitV"] = split;
   rules["ConcatOffset"] = concatOffset;

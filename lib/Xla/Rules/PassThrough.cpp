@@ -12,6 +12,7 @@ namespace tensorspool::xla {
 namespace {
 
 constexpr int64_t kMostFolded = 1024;
+constexpr StringLiteral kNoEffects = "it has an effect or a state that XLA does not have";
 
 Operation* copyOp(Step& at, ValueRange data, TypeRange types) {
   NamedAttrList attributes;
@@ -96,6 +97,32 @@ bool askOracle(Operation* op, const ShapeOracle& oracle) {
   return shapes.size() == op->getNumResults();
 }
 
+/// Nothing if the shape of a result stays unknown.
+Items copyWithPins(Step& at, bool trustsTypes, bool pinsAll) {
+  Operation* op = at.op;
+  SmallVector<Value> data;
+  at.forEach(at.operands.size(), [&](size_t index) {
+    bool isShape = pinsAll || isSizeOperand(op->getOpOperand(index));
+    data.push_back((isShape ? at.pinValue(at.in(index)) : at.pinShape(at.in(index))).data);
+  });
+  Operation* copy = copyOp(at, data, op->getResultTypes());
+  if (!trustsTypes)
+    for (Value result : copy->getResults())
+      result.setType(UnrankedTensorType::get(typeOf(result).getElementType()));
+  if (!hasStaticResults(copy))
+    inferResults(copy);
+  if (Items constants = folded(at, data, copy->getResultTypes()); !constants.empty())
+    return constants;
+  // XLA never sees an op whose results are unused, so it cannot find fault with its shapes.
+  if ((!hasStaticResults(copy) || op->hasAttr(kChecked)) && at.rewrite.oracle &&
+      !askOracle(copy, at.rewrite.oracle))
+    at.check(!op->hasAttr(kChecked), "The shapes of the inputs are incompatible");
+  if (hasStaticResults(copy))
+    return llvm::map_to_vector<1>(copy->getResults(), [](Value result) { return Item::tensor(result); });
+  copy->erase();
+  return {};
+}
+
 bool isShortIntegers(const Item& item) {
   return item.kind == Item::Tensor && item.isStatic() &&
          typeOf(item.data).getNumElements() <= kMostElements &&
@@ -166,34 +193,25 @@ Items passThrough(Step& at, bool trustsTypes) {
   if (op->getNumResults() == 1 && isOf(runtime::DType::String)(op->getResult(0)) &&
       effectOf(op) == Effect::None)
     return {Item::of(Item::Foreign, {})};
-  bool namesFunctions =
-      op->getAttrDictionary().walk([](SymbolRefAttr) { return WalkResult::interrupt(); }).wasInterrupted();
-  if (effectOf(op) != Effect::None || namesFunctions)
-    refuse("it has an effect or a state that XLA does not have");
+  if (effectOf(op) != Effect::None)
+    refuse(kNoEffects);
+  return keepOp(at, trustsTypes);
+}
+
+Items keepOp(Step& at, bool trustsTypes) {
+  Operation* op = at.op;
+  if (op->getAttrDictionary().walk([](SymbolRefAttr) { return WalkResult::interrupt(); }).wasInterrupted())
+    refuse(kNoEffects);
   if (llvm::any_of(op->getResults(), [](Value result) { return runtime::holdsObjects(dtypeOf(result)); }))
     refuse("XLA has no tensors of lists, strings or other objects");
 
-  SmallVector<Value> data;
-
-  at.forEach(at.operands.size(), [&](size_t index) {
-    bool isShape = isSizeOperand(op->getOpOperand(index));
-    data.push_back((isShape ? at.pinValue(at.in(index)) : at.pinShape(at.in(index))).data);
-  });
-  Operation* copy = copyOp(at, data, op->getResultTypes());
-  if (!trustsTypes)
-    for (Value result : copy->getResults())
-      result.setType(UnrankedTensorType::get(typeOf(result).getElementType()));
-  if (!hasStaticResults(copy))
-    inferResults(copy);
-  if (Items constants = folded(at, data, copy->getResultTypes()); !constants.empty())
-    return constants;
-  // XLA never sees an op whose results are unused, so it cannot find fault with its shapes.
-  if ((!hasStaticResults(copy) || op->hasAttr(kChecked)) && at.rewrite.oracle &&
-      !askOracle(copy, at.rewrite.oracle))
-    at.check(!op->hasAttr(kChecked), "The shapes of the inputs are incompatible");
-  if (!hasStaticResults(copy))
+  Items results = copyWithPins(at, trustsTypes, /*pinsAll=*/false);
+  // No table says which of its operands are sizes, or it has others whose values decide a shape.
+  if (results.empty() && op->getNumResults() > 0)
+    results = copyWithPins(at, trustsTypes, /*pinsAll=*/true);
+  if (results.size() != op->getNumResults())
     refuse("the shape of its result depends on the values of a tensor");
-  return llvm::map_to_vector<1>(copy->getResults(), [](Value result) { return Item::tensor(result); });
+  return results;
 }
 
 void followElements(Step& at, Items& results) {

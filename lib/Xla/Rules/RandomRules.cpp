@@ -184,49 +184,96 @@ Value advance(Step& at, const Twine& name, int64_t amount) {
   return before;
 }
 
-/// An op with a seed of its own goes along the stream that TensorFlow's kernel would. Any other draw depends
-/// on the call's seed, its site, and how often that has drawn. Either way, a rerun draws the same.
-Outcome drawWithState(Step& at) {
+/// The key and the counter from which TensorFlow's kernel would draw so many numbers. Nothing for an op
+/// without a seed of its own.
+std::optional<std::pair<Value, Value>> placeInStream(Step& at, int64_t count) {
   constexpr int64_t kBlocksPerSample = 256;
   Builder& b = at.b;
   Philox philox(b);
-  StringRef name = tfName(at.op);
-  SmallVector<Value> operands;
-  Dims dims;
-  if (name == "Multinomial") {
-    Item logits = at.pinShape(at.in(0));
-    int64_t samples = at.pin(at.count(at.scalar(1), "num_samples should be nonnegative, got {}"));
-    at.check(logits.rank() == 2, "logits should be a matrix");
-    dims = {logits.bounds[0], samples};
-    operands = {logits.data, b.scalar(samples)};
-  } else {
-    dims = shapeToDraw(at);
-    operands = {b.vector(dims)};
-  }
+  int64_t stream = intAttribute(at.op, "_stream", -1);
+  if (stream < 0)
+    return std::nullopt;
+  Value position =
+      b.add(seedAt(at, stream + 1), advance(at, "stream " + Twine(stream), count * kBlocksPerSample));
+  return std::pair(
+      philox.widen(b.reshape(b.wide(intAttribute(at.op, "seed")), {1})),
+      philox.widen(b.shaped("Pack", {2}, b.getI64Type(), {position, b.wide(intAttribute(at.op, "seed2"))})));
+}
 
-  Type wide = b.getI64Type();
-  Value seed;
-  if (int64_t stream = intAttribute(at.op, "_stream", -1); stream >= 0) {
-    Value position = b.add(seedAt(at, stream + 1),
-                           advance(at, "stream " + Twine(stream), llvm::product_of(dims) * kBlocksPerSample));
-    Value key = philox.widen(b.reshape(b.wide(intAttribute(at.op, "seed")), {1}));
-    Value counter =
-        philox.widen(b.shaped("Pack", {2}, wide, {position, b.wide(intAttribute(at.op, "seed2"))}));
-    if (name.starts_with("Random"))
-      return sample(at, key, counter, dims);
-    seed = b.fit(philox.stream(key, counter, 2, 1)[0], 0, 2);
-  } else {
-    Value bits = seedAt(at, 0);
-    seed = b.shaped("Pack", {2}, wide,
-                    {b.add(b.apply("RightShift", {bits, b.wide(32)}), b.wide(at.site())),
-                     b.add(bits, advance(at, "draws " + Twine(at.site()), 1))});
-  }
-  operands.push_back(b.convert(seed, b.getI32Type()));
+/// The seed of a stateless op that stands for this one. It comes from the op's stream, or else from the
+/// call's seed, its site, and how often that has drawn. Either way, a rerun draws the same.
+Value nextSeed(Step& at, int64_t count) {
+  Builder& b = at.b;
+  if (auto place = placeInStream(at, count))
+    return b.convert(b.fit(Philox(b).stream(place->first, place->second, 2, 1)[0], 0, 2), b.getI32Type());
+  Value bits = seedAt(at, 0);
+  return b.convert(b.shaped("Pack", {2}, b.getI64Type(),
+                            {b.add(b.apply("RightShift", {bits, b.wide(32)}), b.wide(at.site())),
+                             b.add(bits, advance(at, "draws " + Twine(at.site()), 1))}),
+                   b.getI32Type());
+}
+
+Outcome drawWithState(Step& at) {
+  Builder& b = at.b;
+  StringRef name = tfName(at.op);
+  Dims dims = shapeToDraw(at);
+  if (auto place = name.starts_with("Random") ? placeInStream(at, llvm::product_of(dims)) : std::nullopt)
+    return sample(at, place->first, place->second, dims);
+  SmallVector<Value> operands{b.vector(dims), nextSeed(at, llvm::product_of(dims))};
   if (name == "RandomUniformInt")
     operands.append({at.in(1).data, at.in(2).data});
   return give(
       Item::tensor(b.shaped(("Stateless" + (name == "RandomStandardNormal" ? "RandomNormal" : name)).str(),
                             dims, at.resultType(), operands)));
+}
+
+Outcome drawClasses(Step& at) {
+  Item logits = at.pinShape(at.in(0));
+  int64_t samples = at.pin(at.count(at.scalar(1), "num_samples should be nonnegative, got {}"));
+  at.check(logits.rank() == 2, "logits should be a matrix");
+  return give(Item::tensor(
+      at.b.shaped("StatelessMultinomial", {logits.bounds[0], samples}, at.resultType(),
+                  {logits.data, at.b.scalar(samples), nextSeed(at, logits.bounds[0] * samples)})));
+}
+
+/// Each parameter is one for all, or one for each row.
+Outcome drawTruncated(Step& at) {
+  Builder& b = at.b;
+  Dims dims = shapeToDraw(at);
+  at.check(!dims.empty(), "Shape tensor must not be empty");
+  SmallVector<Value> parameters;
+  for (size_t index = 1; index < at.operands.size(); ++index) {
+    Value given = at.flattened(index).data;
+    Dims column(dims.size(), 1);
+    column[0] = dimsOf(given)[0];
+    at.check(at.in(index).rank() <= 1 && (column[0] == 1 || column[0] == dims[0]),
+             "Each parameter must have length 1 or shape[0]");
+    parameters.push_back(b.broadcast(b.reshape(given, column), dims));
+  }
+  at.check(b.test("Greater", {parameters[1], b.number(0, at.resultType())}) &&
+               b.test("Less", {parameters[2], parameters[3]}),
+           "Invalid parameters");
+  parameters.insert(parameters.begin(), {b.vector(dims), nextSeed(at, llvm::product_of(dims))});
+  return give(
+      Item::tensor(b.shaped("StatelessParameterizedTruncatedNormal", dims, at.resultType(), parameters)));
+}
+
+/// Sorts the rows by random keys, of which padding gets the least.
+Outcome shuffle(Step& at) {
+  Builder& b = at.b;
+  const Item& rows = at.in(0);
+  int64_t count = rows.rank() > 0 ? rows.bounds[0] : 0;
+  if (count < 2)
+    return give(rows);
+  Philox philox(b);
+  auto [key, counter] = philox.scramble(nextSeed(at, count));
+  SmallVector<Value> words = philox.stream(key, counter, count, 2);
+  Value keys = b.fit(b.convert(philox.joined(words[0], words[1]), b.getI64Type()), 0, count);
+  keys = b.choose(b.below(rows.numbers[0], count), keys, b.wide(INT64_MIN));
+  Operation* sort = b.op("TopKV2", {keys.getType(), RankedTensorType::get({count}, b.getI32Type())},
+                         {keys, b.scalar(count)});
+  return give(
+      Item::tensor(b.take(rows.data, 0, Int(&b, sort->getResult(1), 0, count - 1), {count}), rows.numbers));
 }
 
 } // namespace
@@ -235,9 +282,11 @@ void addRandomRules(Rules& rules) {
   for (const char* name : {"StatelessRandomUniform", "StatelessRandomUniformInt",
                            "StatelessRandomUniformFullInt", "StatelessRandomNormal"})
     rules[name] = rules[std::string(name) + "V2"] = draw;
-  for (const char* name :
-       {"RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal", "Multinomial"})
+  for (const char* name : {"RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal"})
     rules[name] = drawWithState;
+  rules["Multinomial"] = drawClasses;
+  rules["ParameterizedTruncatedNormal"] = drawTruncated;
+  rules["RandomShuffle"] = shuffle;
   rules["StatelessRandomGetKeyCounter"] = rules["StatelessRandomGetKeyCounterAlg"] = keyAndCounter;
   rules["StatelessRandomGetAlg"] = [](Step& at) { return give(Item::tensor(at.b.scalar(kPhilox))); };
   for (const char* name :

@@ -25,9 +25,8 @@ Item rowsAt(Builder& b, const Item& tensor, const Int& places, int64_t bound, co
 Int asFlags(Builder& b, const Bool& truths, int64_t count) { return b.spread(select(truths, 1, 0), {count}); }
 
 /// A stable sort brings equal elements together, with the earliest of them first.
-Outcome unique(Step& at) {
+Items uniqueElements(Step& at, const Item& input) {
   Builder& b = at.b;
-  const Item& input = at.in(0);
   at.check(input.rank() == 1, "unique expects a 1D vector.");
   int64_t n = input.bounds[0];
   Type index = at.resultType(1);
@@ -57,6 +56,26 @@ Outcome unique(Step& at) {
                Item::tensor(b.convert(spread(1, select(isReal, number, -1)).value, index), count)};
   }
   results.resize(at.op->getNumResults());
+  return results;
+}
+
+/// Along an axis, each slice stands for the place of the first that equals it.
+Outcome unique(Step& at) {
+  Builder& b = at.b;
+  Integers axes = at.operands.size() > 1 ? at.pinned(1) : Integers();
+  at.check(axes.size() <= 1, "axis does not support input tensors larger than 1 elements");
+  int axis = axes.empty() ? 0 : at.axis(axes[0], at.in(0).rank());
+  if (axes.empty() || at.in(0).rank() == 1)
+    return uniqueElements(at, at.in(0));
+  Item input = at.pinShape(at.in(0));
+  int64_t n = input.bounds[axis], outer = llvm::product_of(ArrayRef(input.bounds).take_front(axis)),
+          inner = llvm::product_of(ArrayRef(input.bounds).drop_front(axis + 1));
+  Bool isSame = b.test(
+      "Equal", {b.reshape(input.data, {outer, n, 1, inner}), b.reshape(input.data, {outer, 1, n, inner})});
+  isSame.value = b.reshape(b.reduce("All", isSame.value, {0, 3}), {n, n});
+  Value firsts = b.reduce("Min", b.valueOf(select(isSame, b.iota(n), widened(b.iota(n), 1)), {n, n}), 1);
+  Items results = uniqueElements(at, Item::tensor(b.reshape(firsts, {n})));
+  results[0] = gather(at, input, results[0], axis);
   return results;
 }
 
@@ -235,7 +254,8 @@ Outcome suppress(Step& at) {
 } // namespace
 
 void addSelectionRules(Rules& rules) {
-  rules["Unique"] = rules["UniqueWithCounts"] = unique;
+  for (const char* name : {"Unique", "UniqueV2", "UniqueWithCounts", "UniqueWithCountsV2"})
+    rules[name] = unique;
   rules["DynamicPartition"] = partition;
   rules["DynamicStitch"] = rules["ParallelDynamicStitch"] = stitch;
   for (const char* name :

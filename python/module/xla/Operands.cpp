@@ -5,6 +5,7 @@
 #include "tensorspool/runtime/List.h"
 
 #include <bit>
+#include <random>
 #include <set>
 
 namespace tensorspool::python {
@@ -30,14 +31,6 @@ struct Operand {
 };
 
 Handle int32For(int64_t value) { return handleFor(Tensor::ofIntegers(DType::Int32, {}, {&value, 1})); }
-
-EagerOp opOn(const std::string& device, const char* name, ArrayRef<Handle> inputs) {
-  EagerOp op(name);
-  op.on(device);
-  for (const Handle& input : inputs)
-    op.input(input.get());
-  return op;
-}
 
 Handle apply(const std::string& device, const char* name, ArrayRef<Handle> inputs) {
   return opOn(device, name, inputs).execute(1)[0];
@@ -167,6 +160,19 @@ void store(const std::string& device, Result::Kind kind, const Handle& variable,
 
 int64_t paddedSize(int64_t size) { return std::bit_ceil<uint64_t>(std::max<int64_t>(size, 16)); }
 
+int64_t freshSeed() {
+  std::random_device random;
+  return static_cast<int64_t>(uint64_t{random()} << 32 | random());
+}
+
+EagerOp opOn(const std::string& device, const char* name, ArrayRef<Handle> inputs) {
+  EagerOp op(name);
+  op.on(device);
+  for (const Handle& input : inputs)
+    op.input(input.get());
+  return op;
+}
+
 Handle handleFor(const Tensor& tensor) { return newHandle(toTensorFlow(tensor), Status()); }
 
 Tensor valueOf(const Handle& handle) { return fromTensorFlow(resolve(handle.get(), Status())); }
@@ -217,26 +223,46 @@ Operands Operands::padded(std::vector<Argument> wider) const {
   return result;
 }
 
-std::vector<Handle> Operands::finish(ArrayRef<Result> results, ArrayRef<Handle> outputs,
+std::vector<Handle> Operands::tensorsFor(ArrayRef<Result> results) const {
+  for (const Result& result : results)
+    if (result.isGenerator)
+      leases->try_emplace(result.argument, inputs[result.argument], arguments[result.argument].type.shape[0]);
+  std::vector<Handle> all;
+  for (auto [index, held] : llvm::enumerate(tensors))
+    if (auto lease = leases->find(index); lease != leases->end())
+      all.push_back(lease->second.state());
+    else
+      llvm::append_range(all, held);
+  return all;
+}
+
+std::vector<Handle> Operands::finish(const xla::Bufferized& program, ArrayRef<Handle> outputs,
                                      ArrayRef<int64_t> header) const {
   std::vector<Handle> values;
+  xla::Status status{header[0]};
   size_t output = 1, number = 1;
-  for (const Result& result : results) {
+  for (const Result& result : program.results) {
     ArrayRef<Handle> own = outputs.slice(std::exchange(output, output + result.outputs), result.outputs);
     ArrayRef<int64_t> numbers = header.slice(std::exchange(number, number + result.numbers), result.numbers);
-    if (result.kind == Result::Tensor) {
+    if (result.changesVariable()) {
+      if (result.kind != Result::Increment)
+        leases->erase(result.argument);
+      store(device, result.kind, inputs[result.argument], own, numbers);
+    } else if (status.word != 0) {
+      continue;
+    } else if (result.kind == Result::Tensor) {
       values.push_back(cut(device, own[0], numbers));
     } else if (result.kind == Result::List) {
       values.push_back(handleFor(listOf(result.dtype, own, numbers)));
     } else if (result.kind == Result::Sealed) {
       Tensor sealed = Tensor::ofObject(DType::Variant, make<Sealed>(result.form, own.vec()));
       values.push_back(newHandle(toTensorFlowOrToken(sealed), Status()));
-    } else if (result.kind == Result::Handle) {
-      values.push_back(inputs[result.argument]);
     } else {
-      store(device, result.kind, inputs[result.argument], own, numbers);
+      values.push_back(inputs[result.argument]);
     }
   }
+  if (status.word != 0)
+    throw program.failedCheck(status).error(status);
   return values;
 }
 

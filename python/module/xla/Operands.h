@@ -2,6 +2,7 @@
 // stay on their device; lists pass through the host.
 #pragma once
 
+#include "GeneratorLease.h"
 #include "tensorflow/Eager.h"
 #include "tensorspool/Import/ImportGraph.h"
 #include "tensorspool/Xla/Bufferize.h"
@@ -17,8 +18,10 @@ struct Operands {
   Operands(std::vector<Handle> inputs, llvm::ArrayRef<Feed> feeds, std::string device);
   /// With each tensor padded as its entry in `wider` says.
   Operands padded(std::vector<xla::Argument> wider) const;
-  /// Gives the results of a run that succeeded, and stores the variables that it changed.
-  std::vector<Handle> finish(llvm::ArrayRef<xla::Result> results, llvm::ArrayRef<Handle> outputs,
+  /// What to run a plan with such results on. Leases the generators that it draws from.
+  std::vector<Handle> tensorsFor(llvm::ArrayRef<xla::Result> results) const;
+  /// Stores the variables that a run has changed. Then gives its results, or throws its error.
+  std::vector<Handle> finish(const xla::Bufferized& program, llvm::ArrayRef<Handle> outputs,
                              llvm::ArrayRef<int64_t> header) const;
 
   std::vector<Handle> inputs;
@@ -26,8 +29,13 @@ struct Operands {
   std::vector<xla::Argument> arguments;
   /// Those that hold each argument.
   std::vector<std::vector<Handle>> tensors;
+  /// By argument. Padded copies share them.
+  std::shared_ptr<std::map<int, GeneratorLease>> leases = std::make_shared<std::map<int, GeneratorLease>>();
 };
 
+int64_t freshSeed();
+/// An op on that device, which may be empty.
+EagerOp opOn(const std::string& device, const char* name, llvm::ArrayRef<Handle> inputs);
 Handle handleFor(const runtime::Tensor& tensor);
 runtime::Tensor valueOf(const Handle& handle);
 Handle integersFor(llvm::ArrayRef<int64_t> values);

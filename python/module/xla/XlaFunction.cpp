@@ -3,7 +3,6 @@
 #include "tensorspool/Analysis/Ops.h"
 
 #include <llvm/ADT/StringExtras.h>
-#include <random>
 
 namespace tensorspool::python {
 
@@ -11,17 +10,9 @@ using namespace runtime;
 
 namespace {
 
-/// A call reads a tf.random.Generator at its start and stores it at its end. Two at once would draw the same.
-std::mutex generators;
-
 bool drawsFromGenerator(const Source& source) {
   std::unique_ptr<mlir::MLIRContext> context = makeContext();
   return !opsIn(*source.import(*context), Op::RngReadAndSkip, Op::RngSkip).empty();
-}
-
-int64_t freshSeed() {
-  std::random_device random;
-  return static_cast<int64_t>(uint64_t{random()} << 32 | random());
 }
 
 void checkCompilations(int64_t count) {
@@ -68,9 +59,7 @@ std::optional<XlaFunction::Run> XlaFunction::settle(Specialization& special, con
         run.plan = special.plan(search.guesses());
       if (!mayPin && run.plan->hasPins())
         return std::nullopt;
-      std::vector<Handle> tensors;
-      for (const std::vector<Handle>& held : operands.tensors)
-        llvm::append_range(tensors, held);
+      std::vector<Handle> tensors = operands.tensorsFor(run.plan->program.results);
       if (run.plan->program.draws) {
         seed = seed ? *seed : freshSeed();
         std::vector<int64_t> starts = {*seed};
@@ -116,13 +105,11 @@ std::optional<XlaFunction::Run> XlaFunction::attempt(const Operands& operands, c
   for (auto [stream, moved] :
        llvm::zip(program.streams, llvm::ArrayRef(run->header).take_back(program.streams.size())))
     caller.streams.positions[stream] += moved;
-  if (int64_t status = run->header[0]) {
-    const xla::Check& check = program.failedCheck(status);
-    if (check.kind == xla::Check::Refusal)
-      throw Refusal(check.error(status).message, check.origin);
-    throw check.error(status);
-  }
-  special->settleOn(run->plan);
+  xla::Status status{run->header[0]};
+  if (status.word == 0)
+    special->settleOn(run->plan);
+  else if (const xla::Check& check = program.failedCheck(status); check.kind == xla::Check::Refusal)
+    throw Refusal(check.error(status).message, check.origin);
   return run;
 }
 
@@ -149,16 +136,13 @@ std::optional<XlaFunction::Run> XlaFunction::attemptPadded(const Operands& opera
 }
 
 std::vector<Handle> XlaFunction::call(std::vector<Handle> inputs, std::string device, const Caller& caller) {
-  std::unique_lock turn(generators, std::defer_lock);
-  if (usesGenerator)
-    turn.lock();
   Operands operands(std::move(inputs), source.signature.feeds, std::move(device));
   int64_t before = compilations;
   std::optional<Run> run = attemptPadded(operands, caller);
   if (!run)
     run = attempt(operands, caller, /*mayPin=*/true);
   checkCompilations(compilations - before);
-  return operands.finish(run->plan->program.results, run->outputs, run->header);
+  return operands.finish(run->plan->program, run->outputs, run->header);
 }
 
 } // namespace tensorspool::python

@@ -48,6 +48,7 @@ private:
   /// Leaves an error in the header. Gives nothing for a plan that has pins, unless `mayPin`.
   std::optional<Run> settle(Specialization& special, const Operands& operands, const Caller& caller,
                             bool mayPin);
+  /// The same, but throws a refusal.
   std::optional<Run> attempt(const Operands& operands, const Caller& caller, bool mayPin);
   /// Nothing where the call is better compiled for its exact shapes.
   std::optional<Run> attemptPadded(const Operands& operands, const Caller& caller);

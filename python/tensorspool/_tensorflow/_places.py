@@ -7,7 +7,7 @@ import linecache
 import os
 import pathlib
 import sysconfig
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -38,6 +38,10 @@ class Place(NamedTuple):
     def __str__(self) -> str:
         where = f'File "{self.file}", line {self.line}, in {self.function or "<lambda>"}'
         return f"{where}\n    {self.code}" if self.code else where
+
+    def briefly(self) -> str:
+        """For a file that others will get, which should show neither folders nor code."""
+        return f'File "{os.path.basename(self.file)}", line {self.line}, in {self.function or "<lambda>"}'
 
 
 @functools.cache
@@ -78,8 +82,8 @@ def _place_of(operation: tf.Operation) -> Place | None:
     return next(iter(_places_of(operation)), None)
 
 
-def _stack(places: Sequence[Place]) -> str:
-    return "\n  called from ".join(map(str, places))
+def _stack(places: Sequence[Place], word: Callable[[Place], str] = str) -> str:
+    return "\n  called from ".join(map(word, places))
 
 
 class Places:
@@ -102,7 +106,7 @@ class Places:
         operation = self._operation(origin)
         return None if operation is None else _place_of(operation)
 
-    def describe(self, origin: Origin) -> str:
+    def describe(self, origin: Origin, word: Callable[[Place], str] = str) -> str:
         """Names the op that was traced, which the compiler may have replaced with one of its own."""
         operation = self._operation(origin)
         op, node, _ = origin
@@ -113,7 +117,9 @@ class Places:
             function, _, name = call.partition("/")
             if (caller := self._operation(("", name, function))) is not None:
                 places += _places_of(caller)
-        return f"{operation.type} at {_stack(places)}" if places else f"{operation.type} (node '{node}')"
+        return (
+            f"{operation.type} at {_stack(places, word)}" if places else f"{operation.type} (node '{node}')"
+        )
 
     def listing(self, origins: list[Origin]) -> str:
         """An indented entry for each distinct op and line."""

@@ -14,23 +14,20 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework import function_pb2
 from tensorflow.python.eager.polymorphic_function import atomic_function
-from tensorflow.python.framework import ops
+from tensorflow.python.framework import func_graph, ops
 from tensorflow.python.ops import control_flow_util
 from tensorflow.python.saved_model import save_context
 
-from .. import _core
+from .. import _core, _exported
 from .._errors import UnsupportedError
 from . import _embedding, _xla
+from ._places import Place
 from ._xla_plans import Argument, ArgumentKind, CheckKind, Plan, Result, ResultKind
 
 if TYPE_CHECKING:
     from ._program import Program
 
 _FIRST_CAPACITY, _GROWTH, _CAPACITIES = 64, 16, 3
-_NO_GRADIENT = (
-    'this function was saved as the program that backend="xla" made of it. To take its gradient '
-    "after loading, save it with TENSORSPOOL_DISABLE=1."
-)
 
 
 class Obstacle(Exception):
@@ -38,7 +35,7 @@ class Obstacle(Exception):
 
 
 class _Standalone(_embedding.Embedded):
-    """The runtime gets `body`, and a saved model gets `portable()`.
+    """The runtime gets `body`, and a saved model gets `portable()`, or without that the trace.
 
     What walks the graph in Python, as vectorization does, sees `opaque`, which is one op.
     """
@@ -47,18 +44,27 @@ class _Standalone(_embedding.Embedded):
         self,
         body: _embedding.Embedded,
         opaque: _embedding.Embedded,
-        portable: Callable[[], _embedding.Embedded],
+        portable: Callable[[], _embedding.Embedded] | None,
     ) -> None:
         super().__init__(body, body.plain, body.source, body.gradient, body.give_up)
         self._cached_graph, self._parts, self._portable = opaque._cached_graph, (body, opaque), portable
 
     @property
     def children(self) -> list[atomic_function.AtomicFunction]:
-        return self._portable().children if save_context.in_save_context() else self._children
+        if not save_context.in_save_context():
+            return self._children
+        return (self._portable() if self._portable else self.plain).children
+
+    @property
+    def graph(self) -> func_graph.FuncGraph:
+        """Saving copies the shapes in this graph to the nodes of the definition that have the same names."""
+        if save_context.in_save_context() and self._portable:
+            return self._portable()._cached_graph
+        return super().graph
 
     @property
     def cached_definition(self) -> function_pb2.FunctionDef:
-        if not save_context.in_save_context():
+        if not (save_context.in_save_context() and self._portable):
             return super().cached_definition
         definition = self._portable().definition
         definition.signature.name = self.name
@@ -130,24 +136,19 @@ class _Maker:
     def standalone(self) -> atomic_function.AtomicFunction:
         tokens = "0" * len(self._source.fetches)
         opaque = self._embed(emit=functools.partial(self._executable.emit, tokens=tokens))
-        if save_context.in_save_context():
-            return _Standalone(self._portable, opaque, lambda: self._portable)
-        plans = self._checked(self._plans(_xla.runs_on_cpu(), _CAPACITIES))
-        return _Standalone(
-            self._embed(emit=functools.partial(self._emit, plans)), opaque, lambda: self._portable
-        )
+        # A loaded model gets its gradients from the ops that it holds, and the rewritten ones have none.
+        portable = None if any(map(_may_have_gradient, self._plain.graph.outputs)) else lambda: self._portable
+        if not save_context.in_save_context():
+            plans = self._checked(self._plans(_xla.runs_on_cpu(), _CAPACITIES))
+            return _Standalone(self._embed(emit=functools.partial(self._emit, plans)), opaque, portable)
+        if portable is None:
+            raise Obstacle("it must have a gradient after it is loaded")
+        return _Standalone(portable(), opaque, portable)
 
     @functools.cached_property
     def _portable(self) -> _embedding.Embedded:
         plans = self._checked(self._plans(whole_loops=False, capacities=1))
-
-        def emit(inputs: list[tf.Tensor]) -> list[tf.Tensor]:
-            return [
-                tf.raw_ops.PreventGradient(input=output, message=_NO_GRADIENT)
-                for output in self._emit(plans, inputs)
-            ]
-
-        return self._embed(emit=emit)
+        return self._embed(emit=lambda inputs: list(map(tf.stop_gradient, self._emit(plans, inputs))))
 
     @functools.cached_property
     def _arguments(self) -> tuple[Argument, ...]:
@@ -237,33 +238,50 @@ class _Maker:
                 for result in plan.results
             ]
 
-            def succeed() -> list[tf.Tensor]:
-                return _finish(results, outputs, tf.unstack(tf.cast(header, tf.int32)), inputs)
+            def finish(variables_only: bool = False) -> list[tf.Tensor]:
+                numbers = tf.unstack(tf.cast(header, tf.int32))
+                return _finish(results, outputs, numbers, inputs, variables_only)
+
+            def store() -> bool:
+                finish(variables_only=True)
+                return False
 
             def fail() -> list[tf.Tensor]:
-                with tf.control_dependencies([self._raise_if_error(plan, header[0])]):
+                message = self._message_of_error(plan, header[0])
+                goes_on = tf.equal(message, "")
+                if any(result.kind >= ResultKind.INCREMENT for result in results):
+                    goes_on = tf.cond(goes_on, lambda: True, store)
+                with tf.control_dependencies([tf.raw_ops.Assert(condition=goes_on, data=[message])]):
                     has_overflown = tf.identity(header[0] < 0)
                     return tf.cond(has_overflown, lambda: attempt(*larger), plain) if larger else plain()
 
             if any(result.outputs == 0 for result in plan.results):  # No run gets as far as the results.
                 return fail()
-            return tf.cond(tf.equal(header[0], 0), succeed, fail) if plan.checks else succeed()
+            return tf.cond(tf.equal(header[0], 0), finish, fail) if plan.checks else finish()
 
         return list(attempt(*plans))
 
-    def _raise_if_error(self, plan: Plan, status: tf.Tensor) -> tf.Operation:
-        """A graph can raise only InvalidArgumentError. The plain trace raises the other kinds."""
+    def _message_of_error(self, plan: Plan, status: tf.Tensor) -> tf.Tensor:
+        """Empty but for an InvalidArgumentError. A graph can raise no other kind, so the plain trace does."""
         texts = [("", "", "")]
         for check in plan.checks:
             # An assertion would show quotes and line breaks as escapes.
-            place = " ".join(self._source.places.describe(check.origin).replace('"', "").split())
+            place = " ".join(
+                self._source.places.describe(check.origin, Place.briefly).replace('"', "").split()
+            )
             before, gap, after = check.message.partition("{}")
             is_invalid = check.kind == CheckKind.ERROR and check.code == tf.errors.INVALID_ARGUMENT
             texts.append((before, gap, f"{after} ({place})") if is_invalid else texts[0])
         table = tf.constant([[part.encode(errors="replace") for part in text] for text in texts])
-        before, gap, after = tf.unstack(tf.gather(table, tf.maximum(status, 0) // 2**32))
-        number = tf.where(tf.equal(gap, ""), "", tf.strings.as_string(status % 2**32 - 2**31))
-        return tf.raw_ops.Assert(condition=tf.equal(before + after, ""), data=[before + number + after])
+        failed, number = _exported.decode_status(status)
+        before, gap, after = tf.unstack(tf.gather(table, failed + 1))
+        return before + tf.where(tf.equal(gap, ""), "", tf.strings.as_string(number)) + after
+
+
+def _may_have_gradient(result: tf.Tensor) -> bool:
+    while result.op.type == "Identity":
+        result = result.op.inputs[0]
+    return (result.dtype.is_floating or result.dtype.is_complex) and result.op.type != "StopGradient"
 
 
 def _is_numeric(dtype: tf.DType) -> bool:
@@ -278,7 +296,11 @@ def _stream_start() -> tf.Tensor:
 
 
 def _finish(
-    results: Sequence[Result], outputs: list[tf.Tensor], header: list[tf.Tensor], inputs: list[tf.Tensor]
+    results: Sequence[Result],
+    outputs: list[tf.Tensor],
+    header: list[tf.Tensor],
+    inputs: list[tf.Tensor],
+    variables_only: bool,
 ) -> list[tf.Tensor]:
     """`Operands::finish` as ops of a graph, for results that are tensors or variables."""
     values, outputs_left, numbers_left = [], iter(outputs[1:]), iter(header[1:])
@@ -292,7 +314,7 @@ def _finish(
             places = tf.where(own[1])
             updates = tf.gather_nd(own[0], places)
             tf.raw_ops.ResourceScatterNdUpdate(ref=inputs[result.argument], indices=places, updates=updates)
-        else:
+        elif result.kind == ResultKind.VARIABLE or not variables_only:
             value = tf.slice(own[0], [0] * len(numbers), numbers) if numbers else own[0]
             if result.kind == ResultKind.TENSOR:
                 values.append(value)
