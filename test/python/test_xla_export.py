@@ -10,9 +10,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from comparing import assert_same, compiled, line_of, normal, run_python
+from jax.extend.mlir.dialects import stablehlo
+from jax.interpreters import mlir
 
 import tensorspool
 from tensorspool import _exported
+from tensorspool._tensorflow._xla_plans import Plan
 
 xla = functools.partial(compiled, backend="xla")
 
@@ -126,6 +129,54 @@ def test_variables_seeds_structures_and_arrays(tmp_path):
         assert_same(got, {"output_0": [rows.read(0), rows.read(1)], "output_1": drawn, "output_2": four})
     model.reset()
     assert_same(model(feeds), results[0], 0)
+
+
+def test_an_export_tells_nothing_of_its_authors_folders(folder):
+    for file in folder.iterdir():
+        assert str(pathlib.Path(__file__).parent).encode() not in file.read_bytes()
+    assert "seen.size" not in (folder / "manifest.json").read_text()
+
+
+def test_updates_before_an_error_are_kept_if_the_program_was_made_for_that(tmp_path):
+    calls = tf.Variable(0)
+
+    def count(at):
+        with tf.control_dependencies([calls.assign_add(1)]):
+            return calls.assign_add(tf.gather([10, 20], at))
+
+    xla(count).export(tmp_path, tf.constant(0))
+    manifest = json.loads((tmp_path / "manifest.json").read_text())
+    for expected in 12, 11:
+        model = tensorspool.load(tmp_path)
+        with pytest.raises(ValueError, match="Index 2"):
+            model(at=2)
+        assert model(at=0) == {"output_0": expected}
+        for check in manifest["checks"]:  # As the first exports have it.
+            check.pop("stores", None)
+        (tmp_path / "manifest.json").write_text(json.dumps(manifest))
+
+
+def test_an_export_asks_for_float32_products_and_a_call_follows_tensorflow(tmp_path):
+    def products(x):
+        return x @ x, tf.einsum("ij,kj->ik", x, x), tf.nn.conv2d(x[None, None], x[None, None], 1, "SAME")
+
+    def precisions_in_a_call():
+        function = xla(products)
+        function(x)
+        plan = function.get_concrete_function(x)._inference_function.executable().function.latest_plans()[0]
+        return Plan(plan).lowered([x], "stablehlo").decode().count("HIGHEST")
+
+    x = normal(0, 3, 3)
+    xla(products).export(tmp_path, x)
+    (program,) = tmp_path.glob("program-*")
+    text = str(stablehlo.deserialize_portable_artifact(mlir.make_ir_context(), program.read_bytes()))
+    assert (text.count("HIGHEST"), text.count("DEFAULT")) == (6, 0)
+    assert precisions_in_a_call() == 0
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    try:
+        assert precisions_in_a_call() == 6
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(True)
 
 
 def test_a_size_that_was_made_a_constant_is_checked(tmp_path):

@@ -1,10 +1,12 @@
 """Writes the XLA back end's program, in the format that `_exported.py` describes and opens."""
 
+import contextlib
 import hashlib
 import json
 import os
 import pathlib
 import tempfile
+import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +20,7 @@ from tensorflow.python.util import nest
 from .. import _core, _exported
 from .._errors import UnsupportedError
 from . import _arrays, _xla
+from ._places import Place
 from ._xla_plans import ArgumentKind, CheckKind, Plan, ResultKind
 
 if TYPE_CHECKING:
@@ -29,6 +32,21 @@ STABLEHLO_VERSION = "1.9.0"
 
 def portable(module: bytes) -> bytes:
     return stablehlo.serialize_portable_artifact_str(module, STABLEHLO_VERSION)
+
+
+_changing_precision = threading.Lock()
+
+
+@contextlib.contextmanager
+def _float32_products() -> Iterator[None]:
+    """TensorFlow writes its TF32 setting into each product that it lowers, and has no other way to say it."""
+    with _changing_precision:
+        was_enabled = tf.config.experimental.tensor_float_32_execution_enabled()
+        tf.config.experimental.enable_tensor_float_32_execution(False)
+        try:
+            yield
+        finally:
+            tf.config.experimental.enable_tensor_float_32_execution(was_enabled)
 
 
 def export(function: "Function", path: str | os.PathLike[str], args: Any, kwargs: Any) -> None:
@@ -49,7 +67,8 @@ def export(function: "Function", path: str | os.PathLike[str], args: Any, kwargs
                 reason = "it needs a size that depends on values. Export with tensors, not specs"
                 raise executable.refusal(reason, origins)
             tensors = [tensor for _, held in arguments for tensor in held]
-            program = portable(plan.lowered(tensors, "stablehlo_serialized"))
+            with _float32_products():
+                program = portable(plan.lowered(tensors, "stablehlo_serialized"))
     except _core.Error as error:
         raise source.places.translate(error) from None
 
@@ -98,7 +117,8 @@ def export(function: "Function", path: str | os.PathLike[str], args: Any, kwargs
                 "kind": CheckKind(check.kind).name.lower(),
                 "code": check.code,
                 "message": check.message,
-                "place": source.places.describe(check.origin),
+                "place": source.places.describe(check.origin, Place.briefly),
+                "stores": check.kind == CheckKind.ERROR,
             }
             for check in plan.checks
         ],
