@@ -44,6 +44,8 @@ bool cannotFail(Operation* op) {
   bool isElementwise = is(op, Family::Elementwise);
   if (is(op, Trait::NeverFails) || (isElementwise && op->getNumOperands() == 1))
     return true;
+  if (is(op, Op::TensorListLength) && is(op->getOperand(0).getDefiningOp(), Trait::MakesCollection))
+    return true;
   auto isStatic = [](Value value) { return shapeOf(value).isFull() && !holdsObjects(dtypeOf(value)); };
   if (tfName(op).empty() || !llvm::all_of(op->getOperands(), isStatic) ||
       !llvm::all_of(op->getResults(), isStatic))

@@ -146,8 +146,10 @@ bool hasIndependentSteps(scf::WhileOp loop) {
            llvm::is_contained({Role::OwnSlot, Role::Rows}, roleOf(loop, variable));
   };
   return stepCount(loop) && llvm::all_of(llvm::seq(loop.getNumResults()), isOwn) &&
-         !anyOp(loop.getAfter(),
-                [](Operation* op) { return effectOf(op) != Effect::None || runsOnHost(op); });
+         !anyOp(loop.getAfter(), [](Operation* op) {
+           // The journal and the budget of checkpoints belong to the thread that called the program.
+           return effectOf(op) != Effect::None || runsOnHost(op) || is(op, Family::Control);
+         });
 }
 
 } // namespace tensorspool

@@ -60,6 +60,9 @@ void linkLoops(runtime::ProgramImage& image, const llvm::StringMap<runtime::Tens
         site.attributes.set("code", {loops.lookup(steps->name)});
 }
 
+/// A switch for tests, and for finding out what splitting gains.
+bool splitsRows() { return llvm::StringRef(std::getenv("TENSORSPOOL_SPLIT_ROWS")) != "0"; }
+
 /// What the passes need to know of the options.
 void annotate(mlir::ModuleOp module, const CompileOptions& options) {
   mlir::Operation* main = module.lookupSymbol("main");
@@ -108,10 +111,16 @@ CompiledObject compileToObject(mlir::ModuleOp module, const CompileOptions& opti
 
   llvm::StringMap<runtime::Tensor> loops;
   auto generate = [&](mlir::func::FuncOp function) {
+    std::vector<LoopPlan> plans;
+    if (options.optimize)
+      plans = parallelize(function, {machine.vectorBytes() / 4, machine.vectorRegisters(),
+                                     native::hasInlineForm, splitsRows()});
+    record("parallel", *module.getOperation());
     llvm::LLVMContext context;
     llvm::Module code("program", context);
     machine.prepare(code);
     compiled.image = native::emit(function, code, kEntrySymbol, {machine.vectorBytes(), options.optimize});
+    describe(plans, report);
     linkLoops(compiled.image, loops);
     CodeCache cache = cacheFor(code, machine);
     std::optional<std::string> object = options.keepStages ? std::nullopt : cache.find();

@@ -4,6 +4,7 @@
 #include "tensorspool/Analysis/Demands.h"
 #include "tensorspool/Analysis/Sharing.h"
 #include "tensorspool/Analysis/Tapes.h"
+#include "tensorspool/Dialect/Spool/ParallelOps.h"
 #include "tensorspool/runtime/List.h"
 
 namespace tensorspool {
@@ -79,6 +80,14 @@ void describeTapes(scf::WhileOp loop, DenseSet<Operation*>& pushes, CompileRepor
 }
 
 } // namespace
+
+void describe(ArrayRef<LoopPlan> plans, CompileReport& report) {
+  for (const LoopPlan& plan : plans)
+    if (plan.region && plan.region->hasAttr(spool::kDeclined))
+      report.loops.push_back({plan.loop, false, "one of its ops has no code for vector lanes"});
+    else
+      report.loops.push_back({plan.loop, plan.region != nullptr, plan.text, plan.culprit});
+}
 
 void describe(func::FuncOp function, CompileReport& report) {
   for (Value argument : function.getArguments())

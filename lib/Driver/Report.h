@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tensorspool/Driver/Compile.h"
+#include "tensorspool/Transforms/Parallelize.h"
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
@@ -8,5 +9,8 @@ namespace tensorspool {
 
 /// Fills in what a prepared function does with its arguments, its arrays, and ops that have no kernel.
 void describe(mlir::func::FuncOp function, CompileReport& report);
+
+/// After the back end has had its say.
+void describe(llvm::ArrayRef<LoopPlan> plans, CompileReport& report);
 
 } // namespace tensorspool

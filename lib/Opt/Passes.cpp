@@ -4,9 +4,11 @@
 
 #include "Programs.h"
 #include "tensorspool/Analysis/Arrays.h"
+#include "tensorspool/Analysis/Rows.h"
 #include "tensorspool/Driver/Compile.h"
 #include "tensorspool/Import/Signatures.h"
 #include "tensorspool/Opt/Opt.h"
+#include "tensorspool/Transforms/Parallelize.h"
 #include "tensorspool/Transforms/Transforms.h"
 
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
@@ -95,6 +97,32 @@ void remarkOnLoop(scf::WhileOp loop) {
   }
 }
 
+void remarkOnAxis(scf::WhileOp loop, const Rows& rows) {
+  InFlightDiagnostic remark = emitRemark(loop.getLoc());
+  remark << (rows.count < 0 ? "?" : std::to_string(rows.count)) << " rows";
+  for (OpResult result : loop.getResults()) {
+    remark << (result.getResultNumber() == 0 ? ": " : ", ");
+    if (std::optional<int> axis = rows.axisOf(result))
+      remark << "axis " << *axis;
+    else
+      remark << (rows.isPartial(result) ? "partial" : rows.longest.contains(result) ? "longest" : "shared");
+  }
+  if (rows.ownExits.contains(loop))
+    remark << "; own exit";
+}
+
+void remarkOnRows(func::FuncOp function) {
+  function.walk([](scf::WhileOp loop) {
+    try {
+      Span span(loop);
+      for (const Rows& rows : findRows(loop, span))
+        remarkOnAxis(loop, rows);
+    } catch (const Obstacle& obstacle) {
+      emitRemark(obstacle.op ? obstacle.op->getLoc() : loop.getLoc()) << obstacle.reason;
+    }
+  });
+}
+
 std::string flagOf(StringRef pass) {
   std::string flag = "spool-" + llvm::convertToSnakeFromCamelCase(pass);
   std::ranges::replace(flag, '_', '-');
@@ -137,6 +165,10 @@ void registerPasses() {
 #include "tensorspool/Transforms/Passes.def"
       {"spool-checkpoint-loops", "Let the runtime repeat steps in place of keeping their tapes",
        onLifted([](func::FuncOp function) { checkpointLoops(function); })},
+      {"spool-parallelize", "Turn loops whose steps or rows are independent into parallel regions",
+       onLifted([](func::FuncOp function) { parallelize(function, {}); })},
+      {"spool-report-rows", "Remark on each loop's independent axes, or on the op that mixes its rows",
+       onLifted(remarkOnRows)},
       {"spool-report-arrays", "Remark on each array's elements, length, storage and copies",
        onLifted(remarkOnArrays)},
       {"spool-report-loops", "Remark on each loop's steps, and on what each of its variables does",

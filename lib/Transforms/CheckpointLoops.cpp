@@ -145,12 +145,6 @@ scf::WhileOp bounded(scf::WhileOp loop, Value most, ArrayRef<int64_t> roles, boo
   return loop;
 }
 
-/// The journal and the budget belong to the thread that called the program.
-void keepOnOneThread(Operation* op) {
-  for (; op; op = op->getParentOp())
-    op->removeAttr(kIndependentSteps);
-}
-
 /// One loop on its way to being a function.
 class Outliner {
 public:
@@ -177,8 +171,6 @@ public:
 
   func::FuncOp outline(int64_t limit, int64_t& keys) {
     SmallVector<Operation*> effects = opsWhere(loop_, isUnrepeatable);
-    for (Operation* op : opsWhere(loop_, [](Operation* op) { return effectOf(op) != Effect::None; }))
-      keepOnOneThread(op);
     int64_t firstKey = keys;
     for (Operation* op : effects)
       skipEffect(steps_.getArgument(1), op, keys);
@@ -271,10 +263,8 @@ SmallVector<func::FuncOp> checkpointLoops(func::FuncOp function) {
   function.walk([&](Operation* op) {
     if (is(op, Op::TensorListPopBack))
       markIfOnlyPopped(op);
-    if (auto loop = dyn_cast<scf::WhileOp>(op); loop && needsCheckpoints(loop)) {
+    if (auto loop = dyn_cast<scf::WhileOp>(op); loop && needsCheckpoints(loop))
       loops.emplace_back(loop, newStepsFunction(function, op->getLoc()));
-      keepOnOneThread(op);
-    }
   });
   for (Outliner& loop : loops)
     loop.skipWrites();

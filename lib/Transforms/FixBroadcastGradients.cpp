@@ -1,6 +1,7 @@
 // The gradient of a broadcast is Reshape(Sum(g, axes), shape), with axes that BroadcastGradientArgs finds at
 // run time. They can be told now, except where a dimension that is unknown turns out to be 1.
 #include "Patterns.h"
+#include "tensorspool/Dialect/Spool/ParallelOps.h"
 
 #include <mlir/IR/IRMapping.h>
 
@@ -47,6 +48,7 @@ void rewrite(Operation* reshape) {
 
   Location location = reshape->getLoc();
   scf::IfOp branch = spool::createBranch(builder, location, asExpected, reshape->getResultTypes());
+  branch->setAttr(spool::kRareElse, builder.getUnitAttr());
   builder.setInsertionPointToStart(branch.thenBlock());
   scf::YieldOp::create(builder, location, expected());
   builder.setInsertionPointToStart(branch.elseBlock());

@@ -36,7 +36,7 @@ void prepare(func::FuncOp function, Backend backend, function_ref<void(StringRef
        removeDeadCode, inferShapes},
       "rewritten");
   run({splitMergedBatches, removeDeadCode, hoistInvariants, widenWeights, hoistInvariants, orientFactors,
-       simplify, multiplyRowsAhead, removeDeadCode, findIndependentSteps, readBeforeUpdating},
+       simplify, multiplyRowsAhead, removeDeadCode, readBeforeUpdating},
       "optimised");
 }
 

@@ -1,6 +1,7 @@
 #include "Module.h"
 
 #include "tensorspool/Driver/Compile.h"
+#include "tensorspool/runtime/Cores.h"
 #include "tensorspool/runtime/Threads.h"
 #include "xla/Plan.h"
 
@@ -44,7 +45,8 @@ std::map<std::string, int64_t> counters() {
   const runtime::Counters& counts = runtime::counters();
   return {{"allocations", counts.allocations},
           {"deallocations", counts.deallocations},
-          {"list_copies", counts.listCopies}};
+          {"list_copies", counts.listCopies},
+          {"forks", runtime::forkCount()}};
 }
 
 } // namespace

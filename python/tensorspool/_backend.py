@@ -32,6 +32,16 @@ class TapeFacts(NamedTuple):
     unrepeated: list[Origin]
 
 
+class LoopFacts(NamedTuple):
+    """Whether a loop runs in parallel."""
+
+    loop: Origin
+    is_split: bool
+    #: How, or why not. With a culprit, it is the rest of a sentence that starts with that op.
+    text: str
+    culprit: Origin | None
+
+
 class Facts(NamedTuple):
     """A CompileReport."""
 
@@ -43,6 +53,7 @@ class Facts(NamedTuple):
     #: What each fetch is proven to hold, if that is known, as `Source.elements` spells it.
     result_elements: Sequence[Elements] = ()
     tapes: Sequence[TapeFacts] = ()
+    loops: Sequence[LoopFacts] = ()
 
 
 class Executable(Protocol):

@@ -6,7 +6,7 @@ import os
 import textwrap
 
 from . import _backend
-from ._backend import ArrayFacts, Facts, TapeFacts
+from ._backend import ArrayFacts, Facts, LoopFacts, TapeFacts
 from ._errors import UnsupportedError
 from ._tensorflow._export import Source
 from ._tensorflow._places import Origin
@@ -76,7 +76,9 @@ class Report:
         host_ops = dict.fromkeys(f"{origin[0]} at {self._where(origin)}" for origin in self._facts.host_ops)
         left = "Ops not compiled, which fallback=False refuses" if self._refused else "Ops left to TensorFlow"
         tapes = [(self._where(tape.loop), self._kept(tape)) for tape in self._facts.tapes]
+        loops = [(self._where(loop.loop), [self._split(loop)]) for loop in self._facts.loops]
         return [
+            *([("Loops:", loops)] if loops else []),
             ("Arrays:" if arrays else "Arrays: none", arrays),
             *([("Loops that keep values for a gradient:", tapes)] if tapes else []),
             (f"{left}:" if host_ops else f"{left}: none", [(entry, []) for entry in host_ops]),
@@ -97,6 +99,11 @@ class Report:
             f"storage: {array.storage}{meaning}",
             *(copies or ["copies: none"]),
         ]
+
+    def _split(self, loop: LoopFacts) -> str:
+        if loop.culprit:
+            return f"not split: {loop.culprit[0]} {loop.text}\n  at {self._where(loop.culprit)}"
+        return loop.text if loop.is_split else f"not split: {loop.text}"
 
     def _kept(self, tape: TapeFacts) -> list[str]:
         lines: dict[str, list[int]] = {}

@@ -1,7 +1,7 @@
 #include "tensorspool/runtime/Abi.h"
 
-#include "IndependentSteps.h"
 #include "LoopProducts.h"
+#include "Tiles.h"
 #include "tensorspool/runtime/Stopwatch.h"
 #include "tensorspool/runtime/Tapes.h"
 #include "tensorspool/runtime/Threads.h"
@@ -276,8 +276,13 @@ void tensorspool_in_parallel(Frame* frame, Part part, void* record, int64_t coun
   });
 }
 
-void tensorspool_run_steps(Frame* frame, Part steps, void* record, int64_t count, const int64_t* appended) {
-  guarded(frame, [&] { runSteps(*frame, steps, record, count, std::span(appended + 1, *appended)); });
+void* tensorspool_run_tiles(Frame* frame, Part part, void* record, const Tiles* tiles) {
+  return guarded(frame, [&] { return runTiles(*frame, part, record, *tiles) ? frame : nullptr; });
+}
+
+void tensorspool_give_up(Frame* frame) {
+  guarded(frame, [] { fail(Code::Internal, "A tile gave up"); });
+  __builtin_unreachable();
 }
 
 } // namespace tensorspool::runtime

@@ -16,6 +16,12 @@ LIMIT = 400_000
 limited = functools.partial(compiled, gradient_memory=LIMIT)
 
 
+@pytest.fixture
+def unsplit(monkeypatch):
+    """A split loop keeps the tapes of a few rows only, and so is no yardstick for checkpoints."""
+    monkeypatch.setenv("TENSORSPOOL_SPLIT_ROWS", "0")
+
+
 def slope(fn, x, *others):
     with tf.GradientTape() as tape:
         tape.watch(x)
@@ -87,7 +93,7 @@ def one_after_another(x, steps):
         (one_after_another, inside, 500),
     ],
 )
-def test_the_gradient_is_the_same_and_fits(fn, tape, width):
+def test_the_gradient_is_the_same_and_fits(fn, tape, width, unsplit):
     arguments = normal(0, width), tf.constant(2_000_000 // width)
     expected, _, whole = measured(tape(compiled, fn), *arguments)
     found, _, held = measured(tape(limited, fn), *arguments)
@@ -105,7 +111,7 @@ def test_unknown_shapes_and_a_tape_in_an_outer_graph():
         assert_same(function(x, tf.constant(steps)), reference(x, tf.constant(steps)), 1e-3)
 
 
-def test_steps_run_again_only_if_the_tape_overflows():
+def test_steps_run_again_only_if_the_tape_overflows(unsplit):
     """Each step allocates its large values, so the bytes count the steps."""
     x, steps = normal(0, 2500), tf.constant(300)
     _, plain, whole = measured(inside(compiled, chain), x, steps)

@@ -175,7 +175,7 @@ def test_independent_steps_run_on_threads(known):
         tf.TensorSpec([40, 40]),
         tf.TensorSpec([300 if known else None], tf.int32),
     ]
-    assert "spool.independent" in optimised(settle, *args, input_signature=specs)
+    assert "spool.parallel" in compiled(settle, input_signature=specs).explain(*args).stages["parallel"]
     check(settle, *args, input_signature=specs, tolerance=1e-3)
     ours = compiled(settle, input_signature=specs)
     with pytest.raises(tf.errors.InvalidArgumentError, match="element 77"):
@@ -193,7 +193,7 @@ def test_steps_that_depend_on_each_other_stay_in_order():
         return tf.map_fn(lambda row: row + tf.random.normal([900], seed=1), rows)
 
     for fn in (running, noisy):
-        assert "spool.independent" not in optimised(fn, normal(0, 50, 900))
+        assert "independent" not in str(compiled(fn).explain(normal(0, 50, 900)))
 
 
 def test_the_condition_of_independent_steps_keeps_its_effects():

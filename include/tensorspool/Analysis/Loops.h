@@ -7,10 +7,6 @@
 
 namespace tensorspool {
 
-/// A unit attribute on a loop of which each variable is a counter, a tensor whose row `step` that step
-/// sets, or a new list that each step appends rows to.
-inline constexpr llvm::StringLiteral kIndependentSteps = "spool.independent";
-
 /// What each step adds to the variable; 0 unless that is a constant integer.
 int64_t strideOf(mlir::scf::WhileOp loop, unsigned variable);
 /// The same for a value, which has a stride only if it is a variable as the loop's body sees it.

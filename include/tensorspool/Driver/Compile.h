@@ -57,7 +57,17 @@ struct TapeReport {
   std::vector<runtime::Origin> unrepeated;
 };
 
+/// Whether a loop runs in parallel, and how or why not.
+struct LoopReport {
+  runtime::Origin loop;
+  bool isSplit = false;
+  /// With a culprit, the rest of a sentence that starts with that op.
+  std::string text;
+  std::optional<runtime::Origin> culprit;
+};
+
 struct CompileReport {
+  std::vector<LoopReport> loops;
   std::vector<TapeReport> tapes;
   std::vector<ArgumentUse> arguments;
   /// What each result is proven to hold, as Feed::elements spells it.

@@ -14,6 +14,9 @@ struct EmitOptions {
   bool inlineForms = true;
 };
 
+/// Whether the op needs no kernel, at least at small static sizes.
+bool hasInlineForm(mlir::Operation* op);
+
 /// Adds a function of type runtime::Program::Entry to the module, and returns what it needs at run time.
 /// Ops that have no kernel are left to the runtime::Host.
 runtime::ProgramImage emit(mlir::func::FuncOp function, llvm::Module& module, llvm::StringRef symbol,

@@ -1,29 +1,27 @@
-// Runs the independent steps of a loop side by side, one in each lane of a vector.
+// Runs the tiles of a parallel region side by side, one in each lane of a vector.
 //
-// This works on the scalar code of the steps, so it covers every inline form, and each lane computes the bits
-// that the scalar code would. Branches and inner loops become masks. Whatever calls the runtime, such as an
-// error, makes the lanes give up, and the scalar code then does those steps again, in order.
+// This works on the scalar code of a tile, so it covers every inline form. Branches and inner loops become
+// masks where the tiles differ. Whatever calls the runtime, such as an error, makes the lanes give up.
 #pragma once
 
-#include <llvm/IR/Function.h>
-#include <llvm/IR/Instructions.h>
+#include <llvm/IR/IRBuilder.h>
 
 namespace tensorspool::native {
 
-struct StepLoop {
-  /// A runtime::Part that loops over its range of steps, whose numbers fit 31 bits.
+struct ScalarTile {
+  /// Of the frame, a record of values from around the region, and the tile's number as an i32.
   llvm::Function* function;
-  /// That loop's counter, from 0.
-  llvm::PHINode* counter;
-  /// The addresses of the arrays in which each step sets its own row, and which no step reads.
-  llvm::SmallVector<llvm::Value*> rows;
-  /// The address of the memory in which a step keeps what it needs for itself.
-  llvm::Value* scratch;
-  int64_t scratchBytes;
+  /// The addresses of the buffers in which each tile has its own part.
+  llvm::SmallVector<llvm::Value*> outputs;
 };
 
-/// A function with the loop's arguments, which returns the first step that it has not done. Its `end` must be
-/// at least `lanes`, for it may repeat earlier steps to fill a vector. Null where lanes would not pay.
-llvm::Function* stepsInLanes(const StepLoop& loop, int lanes);
+/// For a ScalarTile: a block of the memory that each tile has to itself, too large for the stack. The offset
+/// must be the same for all tiles.
+llvm::Value* privateMemoryAt(llvm::IRBuilderBase& builder, llvm::Value* offset);
+
+/// Replaces the tile's function by one of (frame, record, first tile, end), which returns the first tile that
+/// it has not done. `end` must be at least `lanes`, for it may repeat earlier tiles to fill a vector. The
+/// frame must have private memory for that many tiles. Null if the tile calls the runtime on a likely path.
+llvm::Function* tilesInLanes(const ScalarTile& tile, int lanes);
 
 } // namespace tensorspool::native

@@ -15,6 +15,7 @@ public:
   Machine(const std::string& cpu, const std::string& target);
 
   int vectorBytes() const;
+  int vectorRegisters() const;
   /// Those of runtime::usableCpuFeatures() that the code is built with.
   std::vector<std::string> features() const;
   /// Differs between machines that get different instructions.

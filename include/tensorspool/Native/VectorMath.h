@@ -8,6 +8,9 @@
 
 namespace tensorspool::native::math {
 
+/// Metadata on the condition of a branch that only saves time: taking it as true gives the same bits.
+inline constexpr llvm::StringLiteral kMayHold = "tensorspool.may_hold";
+
 /// These emit straight-line code at the builder's position.
 llvm::Value* exp(llvm::IRBuilderBase& builder, llvm::Value* x);
 llvm::Value* expm1(llvm::IRBuilderBase& builder, llvm::Value* x);

@@ -1,5 +1,6 @@
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
 
+#include "tensorspool/Dialect/Spool/ParallelOps.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 
 #include <llvm/ADT/TypeSwitch.h>
@@ -23,6 +24,10 @@ void SpoolDialect::initialize() {
 #define GET_OP_LIST
 #include "tensorspool/Dialect/Spool/KernelOps.cpp.inc"
                 >();
+  addOperations<
+#define GET_OP_LIST
+#include "tensorspool/Dialect/Spool/ParallelOps.cpp.inc"
+      >();
 }
 
 } // namespace tensorspool::spool

@@ -80,8 +80,6 @@ struct Array {
   int64_t owner = runtime::kNoOwner;
   /// Whether the owner's tensor is exactly this array.
   bool whole = false;
-  /// Whether it is the rows that independent steps fill, each of which writes to it in place.
-  bool isShared = false;
   mlir::DenseElementsAttr constant;
 };
 

@@ -11,9 +11,15 @@ class Code : public llvm::IRBuilder<> {
 public:
   Code(llvm::Function* function, int vectorBytes);
 
+  /// Set for the program of a tile that will get one lane of a vector, or one thread of a GPU. It keeps more
+  /// numbers in registers, each by itself, and calls nothing where it can avoid that.
+  bool isScalar = false;
+
   /// In registers. Representation.cpp tells how that differs from memory.
   llvm::Type* typeOf(DType dtype, int lanes = 1);
-  int lanesFor(DType dtype) const { return vectorBytes_ / std::max<int>(sizeOf(partOf(dtype)), 4); }
+  int lanesFor(DType dtype) const {
+    return isScalar ? 1 : vectorBytes_ / std::max<int>(sizeOf(partOf(dtype)), 4);
+  }
   Ir zero(DType dtype, int lanes = 1) { return llvm::Constant::getNullValue(typeOf(dtype, lanes)); }
 
   // Index arithmetic, which folds what is known.
@@ -60,12 +66,14 @@ public:
                    llvm::function_ref<void(const Index&)> body);
 
   struct Outlined {
-    Ir function;                   ///< A runtime::Part.
+    Ir function;                   ///< A runtime::Part, unless it has other arguments.
     Ir record;                     ///< The values that it uses from here.
     llvm::DenseMap<Ir, Ir> inside; ///< What stands for each of those in the function.
   };
   /// Makes a function of `body(begin, end)`.
   Outlined outline(llvm::function_ref<void(Ir, Ir)> body);
+  /// Makes a function of the frame, the record and these further arguments.
+  Outlined outline(llvm::ArrayRef<llvm::Type*> arguments, llvm::function_ref<void(llvm::Function*)> body);
   /// Runs `body(begin, end)` on ranges that cover [0, count), on several threads if that pays.
   void inParallel(Ir count, Ir cycles, llvm::function_ref<void(Ir, Ir)> body);
 

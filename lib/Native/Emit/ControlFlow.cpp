@@ -1,5 +1,6 @@
 // Loops and branches. Small values cross them in registers, and all others in slots.
 #include "Emitter.h"
+#include "tensorspool/Dialect/Spool/ParallelOps.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 #include <mlir/Transforms/RegionUtils.h>
@@ -45,17 +46,22 @@ llvm::SetVector<Value> Emitter::prepareCaptures() {
     auto found = bindings_.find(value);
     if (found == bindings_.end() || found->second.depth != depth_)
       continue;
+    // A copy of a buffer would miss the stores, and a tile reads only a few of an input's rows at each step.
+    if (mlir::isa_and_present<spool::CutOp, spool::BufferOp>(value.getDefiningOp()) ||
+        (mlir::isa<spool::ParallelOp>(value.getParentBlock()->getParentOp()) &&
+         mlir::isa<mlir::BlockArgument>(value)))
+      continue;
     Array array = found->second.array;
     int axis = array.innerAxis();
     bool scattered = array.form == Array::Memory && axis >= 0 && known(code.stridesOf(array)[axis]) != 1 &&
                      known(code.stridesOf(array)[axis]) != 0;
     bool indexed = array.form == Array::Registers && array.size() > 4 && isIndexedIn(op, value);
     if ((array.form == Array::Lazy && array.cost > 0) ||
-        ((scattered || indexed) && mlir::isa<scf::WhileOp>(op)))
+        ((scattered || indexed) && mlir::isa<scf::WhileOp, spool::ParallelOp>(op)))
       bind(value, frame.copyOf(array));
   }
   for (Value value : lastUses_->endingAt(op))
-    if (dtypeOf(value) == DType::Variant || !mlir::isa<scf::WhileOp>(op))
+    if (dtypeOf(value) == DType::Variant || !mlir::isa<scf::WhileOp, spool::ParallelOp>(op))
       detachReaders(value);
   frame.sweep();
   return captures;
@@ -214,6 +220,8 @@ void Emitter::emitBranches() {
   Meeting end = meetingFor(op->getResultTypes());
   for (auto [region, entry] : llvm::zip(op->getRegions(), entries)) {
     llvm::SaveAndRestore depth(depth_, depth_ + 1);
+    bool isRare = op->hasAttr(spool::kRareElse) && region.getRegionNumber() == 1 && !known(choice);
+    llvm::SaveAndRestore inlineForms(options_.inlineForms, options_.inlineForms && !isRare);
     frame.cells = before;
     code.SetInsertPoint(entry);
     for (auto [value, array] : llvm::zip(handed, arrays))

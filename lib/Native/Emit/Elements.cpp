@@ -9,6 +9,7 @@ namespace {
 constexpr int64_t kScalarElements = 4;
 constexpr int64_t kMostScalars = 16;
 constexpr int64_t kMostVectors = 8;
+constexpr int64_t kMostInLane = 64;
 /// From this size on, the C library copies faster than a plain loop.
 constexpr int64_t kLongCopyBytes = 1024;
 /// Elements that lie up to this far apart are picked out of whole vectors.
@@ -228,7 +229,7 @@ void Code::copy(const Array& from, const Array& to, int lanes) {
     return forManyElements(from.dims, axis, scattered ? 1 : lanes, from.cost, move);
   }
   Ir count = product(from.dims), bytes = mul(count, index(sizeOf(from.dtype)));
-  if (from.isContiguous() && known(bytes).value_or(kLongCopyBytes) >= kLongCopyBytes)
+  if (!isScalar && from.isContiguous() && known(bytes).value_or(kLongCopyBytes) >= kLongCopyBytes)
     CreateMemCpy(to.data, llvm::Align(1), from.data, llvm::Align(1), bytes);
   else
     forManyElements({count}, 0, lanes, from.cost, moveFlat);
@@ -242,6 +243,8 @@ bool Code::fitsRegisters(DType dtype, const runtime::Shape& shape) const {
     size *= dim;
     inner = dim == 1 ? inner : dim;
   }
+  if (isScalar)
+    return size <= kMostInLane;
   if (size <= kScalarElements || inner < kScalarElements)
     return size <= kMostScalars;
   return size / inner * std::ceil(inner / lanesFor(dtype)) <= kMostVectors;
@@ -250,7 +253,7 @@ bool Code::fitsRegisters(DType dtype, const runtime::Shape& shape) const {
 void Code::forChunks(DType dtype, const Dims& dims, llvm::function_ref<void(const Index&)> body) {
   Array shaped{.dims = dims};
   int axis = shaped.innerAxis();
-  bool scalars = shaped.size() <= kScalarElements || known(dims[axis]) < kScalarElements;
+  bool scalars = isScalar || shaped.size() <= kScalarElements || known(dims[axis]) < kScalarElements;
   forElements(dims, scalars ? -1 : axis, lanesFor(dtype), true, body);
 }
 

@@ -1,7 +1,7 @@
 #include "Emitter.h"
 
 #include "Recipes.h"
-#include "tensorspool/Dialect/Spool/SpoolDialect.h"
+#include "tensorspool/Dialect/Spool/ParallelOps.h"
 #include "tensorspool/Native/Marks.h"
 
 #include <llvm/Support/SaveAndRestore.h>
@@ -139,10 +139,11 @@ void Emitter::unbind(llvm::ArrayRef<Value> values) {
 bool Emitter::needsSlot(int result) {
   Value value = op->getResult(result);
   int64_t size = Cells::keptBytes(dtypeOf(value), shapeOf(value));
-  return !code.fitsRegisters(dtypeOf(value), shapeOf(value)) &&
+  return !code.isScalar && !code.fitsRegisters(dtypeOf(value), shapeOf(value)) &&
          llvm::any_of(value.getUses(), [&](mlir::OpOperand& use) {
            Operation* user = use.getOwner();
-           return !inlineFormOf(user) || (is(user, Trait::UpdatesFirst) && use.getOperandNumber() == 0) ||
+           return (!inlineFormOf(user) && !mlir::isa<spool::StoreOp, spool::CutOp, spool::LoadOp>(user)) ||
+                  (is(user, Trait::UpdatesFirst) && use.getOperandNumber() == 0) ||
                   (is(user, Op::TensorListPushBack) && size >= kLargeItemBytes);
          });
 }
@@ -232,8 +233,6 @@ Array Emitter::take(int operand) {
 
 Array Emitter::writable(int operand) {
   Array input = in(operand);
-  if (input.isShared)
-    return input;
   if (input.owner < 0 || !input.isContiguous() || code.fitsRegisters(input.dtype, input.shape()))
     return frame.copyOf(input, needsSlot());
   Array own = take(operand);
@@ -264,7 +263,11 @@ void Emitter::callKernel() {
 
 void Emitter::emitOp() {
   if (mlir::isa<mlir::scf::WhileOp>(op))
-    return emitIndependentSteps() ? void() : emitLoop();
+    return emitLoop();
+  if (mlir::isa<spool::ParallelOp>(op))
+    return emitRegion();
+  if (emitBufferOp())
+    return;
   if (op->getNumRegions() > 0)
     return emitBranches();
   if (mlir::isa<spool::TruthOp, spool::BranchOp>(op))
@@ -327,6 +330,8 @@ void Emitter::emitFunction(mlir::func::FuncOp function) {
   });
   image_.slotCount = std::max<int64_t>(image_.slotCount, image_.results.size());
 }
+
+bool hasInlineForm(Operation* op) { return inlineFormOf(op) && hasPlainOperands(op); }
 
 runtime::ProgramImage emit(mlir::func::FuncOp function, llvm::Module& module, llvm::StringRef symbol,
                            const EmitOptions& options) {

@@ -78,6 +78,11 @@ private:
     llvm::SmallVector<std::optional<Cell>> slots;
   };
 
+  struct InLanes {
+    llvm::Function* function;
+    Ir record, privateBytes;
+  };
+
   void bind(mlir::Value value, Array array);
   void unbind(llvm::ArrayRef<mlir::Value> values);
   bool endsHere(mlir::Value value) const { return llvm::is_contained(lastUses_->endingAt(op), value); }
@@ -90,13 +95,25 @@ private:
 
   // ControlFlow.cpp
   void emitLoop();
-  bool emitIndependentSteps();
   void emitBranches();
   Ir selector(mlir::Value value);
   llvm::SetVector<mlir::Value> prepareCaptures();
   Meeting meetingFor(mlir::TypeRange types, bool inRegisters = true);
   void flowInto(Meeting& meeting, mlir::ValueRange values, llvm::ArrayRef<mlir::Value> ending);
   void arrive(const Meeting& meeting, mlir::ValueRange values);
+
+  // Region.cpp
+  void emitRegion();
+  void emitTile(Ir number, llvm::ArrayRef<Array> outputs);
+  std::optional<InLanes> emitInLanes(llvm::ArrayRef<Array> outputs);
+
+  // Buffers.cpp
+  /// False unless the op is one of those that work on buffers.
+  bool emitBufferOp();
+  Array slotOf(const Array& buffer, mlir::Value index);
+  void emitLoad();
+  void emitClaim();
+  void require(Ir condition);
 
   runtime::ProgramImage& image_;
   EmitOptions options_;

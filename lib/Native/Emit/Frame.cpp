@@ -1,6 +1,7 @@
 #include "Frame.h"
 
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
+#include "tensorspool/Native/Lanes.h"
 
 namespace tensorspool::native {
 
@@ -11,6 +12,8 @@ namespace {
 
 /// Larger tensors get memory of their own, which is given back when they die.
 constexpr int64_t kLargestScratchBytes = 64 << 10;
+/// In a lane, larger ones would not end up in registers.
+constexpr int64_t kLargestStackBytes = 512;
 
 } // namespace
 
@@ -75,18 +78,44 @@ Array Frame::ofConstant(mlir::DenseElementsAttr elements) {
 Array Frame::allocate(DType dtype, const Dims& dims, bool inSlot) {
   Array array{.form = Array::Memory, .dtype = dtype, .dims = dims};
   std::optional<int64_t> size = array.size();
+  if (privateMemory && !inSlot && (array.data = allocatePrivate(dtype, dims)))
+    return array;
   if (size && !inSlot && *size <= kLargestScratchBytes / sizeOf(dtype)) {
     array.cells = {cells.newScratch(*size * sizeOf(dtype))};
     array.data = code_.offset(here_.scratch, code_.index(Cells::scratchOffset(array.cells[0])));
     return array;
   }
-  if (!size && !inSlot && loopDepth > 0)
+  if (!size && !inSlot && loopDepth > 0 && !privateMemory)
     return workspace(array);
   array.owner = cells.newSlot(loopDepth == 0 ? Cells::kEmptied : Cells::keptBytes(dtype, array.shape()));
   array.cells = {array.owner};
   array.whole = true;
   array.data = store(array.owner, {.array = array, .placeholder = Source::Fresh});
   return array;
+}
+
+Ir Frame::allocatePrivate(DType dtype, const Dims& dims) {
+  if (int64_t size = Array{.dims = dims}.size().value_or(INT64_MAX);
+      size <= kLargestStackBytes / sizeOf(dtype)) {
+    llvm::AllocaInst* memory = code_.variable(llvm::ArrayType::get(code_.getInt8Ty(), size * sizeOf(dtype)));
+    memory->setAlignment(llvm::Align(16));
+    return memory;
+  }
+  auto isEarly = [&](Ir dim) {
+    auto* source = llvm::dyn_cast<llvm::Instruction>(dim);
+    return known(dim) || (source && source->getFunction() == privateMemory->before->getParent());
+  };
+  if (!llvm::all_of(dims, isEarly))
+    return nullptr;
+  Ir offset = privateMemory->bytes;
+  {
+    llvm::IRBuilderBase::InsertPointGuard restore(code_);
+    code_.SetInsertPoint(privateMemory->before);
+    Ir bytes = code_.mul(code_.product(dims), code_.index(sizeOf(dtype)));
+    privateMemory->bytes =
+        code_.add(offset, code_.CreateAnd(code_.add(bytes, code_.index(15)), ~uint64_t{15}));
+  }
+  return privateMemoryAt(code_, offset);
 }
 
 Array Frame::workspace(Array array) {
@@ -220,7 +249,14 @@ void Frame::callKernel(mlir::Operation* op, llvm::ArrayRef<Passed> operands, llv
   code_.callRuntime("call", {here_.self, table(description.constants), words(description.words)});
 }
 
+void Frame::giveUp() {
+  code_.callRuntime("give_up", here_.self)->setDoesNotReturn();
+  code_.CreateUnreachable();
+}
+
 void Frame::refuse(mlir::Operation* op, llvm::ArrayRef<Passed> operands) {
+  if (!wordsErrors)
+    return giveUp();
   Description description = describeCall(op, operands);
   code_.callRuntime("refuse", {here_.self, table(description.constants), words(description.words)})
       ->setDoesNotReturn();
@@ -228,6 +264,8 @@ void Frame::refuse(mlir::Operation* op, llvm::ArrayRef<Passed> operands) {
 }
 
 void Frame::fail(mlir::Operation* op, llvm::StringRef message) {
+  if (!wordsErrors)
+    return giveUp();
   code_.callRuntime("fail", {here_.self, code_.index(siteIndex(op)), code_.CreateGlobalString(message)})
       ->setDoesNotReturn();
   code_.CreateUnreachable();

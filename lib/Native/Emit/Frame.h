@@ -26,6 +26,15 @@ public:
   Cells cells;
   /// Inside a loop, a slot keeps its buffer for the next step.
   int loopDepth = 0;
+  /// False in a tile whose failure makes other code run, which words the error.
+  bool wordsErrors = true;
+  /// While Code::isScalar: the block that starts the region, and how much private memory a tile needs, as
+  /// computed there.
+  struct PrivateMemory {
+    llvm::BasicBlock* before;
+    Ir bytes;
+  };
+  std::optional<PrivateMemory> privateMemory;
 
   Ir slotAddress(Cell slot) { return code_.offset(here_.slots, code_.index(slot * sizeof(runtime::Tensor))); }
   /// The tensor that a slot has just been given.
@@ -57,12 +66,13 @@ public:
   void refuse(mlir::Operation* op, llvm::ArrayRef<Passed> operands);
   /// Ends the block with an InvalidArgument.
   void fail(mlir::Operation* op, llvm::StringRef message);
+  /// Ends the block, and makes the tile fail.
+  void giveUp();
   void stopIfInterrupted();
 
   /// Memory that holds the values until the next call.
   Ir words(llvm::ArrayRef<Ir> values);
   Ir self() const { return here_.self; }
-  Ir scratch() const { return here_.scratch; }
 
   const CursorVariables& cursor(Cell slot);
   /// Makes the slot's next read or write ask the runtime.
@@ -87,6 +97,8 @@ private:
   Description describeCall(mlir::Operation* op, llvm::ArrayRef<Passed> operands);
   /// Scratch memory of a size that only the run knows. It calls the runtime only to grow.
   Array workspace(Array array);
+  /// Null unless its size is known before the region.
+  Ir allocatePrivate(DType dtype, const Dims& dims);
   Ir table(llvm::ArrayRef<int64_t> constants);
   Ir store(Cell slot, const Passed& value);
   int64_t siteIndex(mlir::Operation* op);

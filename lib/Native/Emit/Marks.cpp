@@ -1,8 +1,7 @@
 #include "tensorspool/Native/Marks.h"
 
 #include "Code.h"
-
-#include <mlir/Dialect/SCF/IR/SCF.h>
+#include "tensorspool/Dialect/Spool/ParallelOps.h"
 
 namespace tensorspool::native {
 
@@ -24,7 +23,7 @@ bool isWorthTiming(Code& code, mlir::Operation* op) {
     return !holdsObjects(dtypeOf(value)) && !code.fitsRegisters(dtypeOf(value), shapeOf(value));
   };
   if (tfName(op).empty())
-    return mlir::isa<mlir::scf::WhileOp>(op);
+    return mlir::isa<mlir::scf::WhileOp, spool::ParallelOp>(op);
   return llvm::any_of(op->getResults(), isLarge) || llvm::any_of(op->getOperands(), isLarge);
 }
 
@@ -32,7 +31,7 @@ bool isWorthTiming(Code& code, mlir::Operation* op) {
 
 void emitBetweenMarks(Code& code, mlir::Operation* op, llvm::function_ref<void()> emit) {
   auto module = op->getParentOfType<mlir::ModuleOp>();
-  if (!module || !module->hasAttr(kMarked) || !isWorthTiming(code, op))
+  if (code.isScalar || !module || !module->hasAttr(kMarked) || !isWorthTiming(code, op))
     return emit();
   llvm::CallInst* start = mark(code, op);
   emit();

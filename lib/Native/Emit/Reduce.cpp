@@ -3,6 +3,9 @@
 #include "Reduce.h"
 
 #include "Arithmetic.h"
+#include "tensorspool/Dialect/Spool/ParallelOps.h"
+
+#include <llvm/Support/SaveAndRestore.h>
 
 namespace tensorspool::native {
 
@@ -276,16 +279,23 @@ Array reduce(Emitter& emitter, Reduction reduction, const Array& from, llvm::Arr
   if (isHalf(from.dtype) && (reduction == Reduction::Sum || reduction == Reduction::Prod))
     return converted(emitter, reduce(emitter, reduction, converted(emitter, from, DType::Float32), axes),
                      from.dtype);
+  int inner = contiguousAxis(code, from);
+  int64_t length = inner < 0 ? 1 : known(from.dims[inner]).value_or(INT32_MAX);
+  // A tile adds in the order that the whole batch would have, so that the sum has the same bits.
+  bool isInOrder = emitter.op->hasAttr(spool::kInOrder), acrossLanes = llvm::is_contained(axes, inner);
+  bool addsInVectors = (reduction == Reduction::Sum || reduction == Reduction::Prod) &&
+                       !isInteger(from.dtype) && acrossLanes && !isInOrder && length >= 4 &&
+                       length < INT32_MAX;
+  llvm::SaveAndRestore isScalar(code.isScalar, code.isScalar && !addsInVectors);
   Reducer reducer{.m = {code, from.dtype},
                   .reduction = reduction,
                   .positions = positions,
                   .extremes = extremes,
                   .input = from};
   DType dtype = reducer.findsPosition() ? positions : from.dtype;
-  int inner = contiguousAxis(code, from), width = code.lanesFor(from.dtype);
-  bool acrossLanes = llvm::is_contained(axes, inner);
-  int64_t length = inner < 0 ? 1 : known(from.dims[inner]).value_or(INT32_MAX);
-  bool scalars = from.size().value_or(INT32_MAX) <= 4 || (length < 4 && from.size());
+  int width = code.lanesFor(from.dtype);
+  bool scalars = from.size().value_or(INT32_MAX) < 4 || (length < 4 && (from.size() || acrossLanes)) ||
+                 (isInOrder && acrossLanes) || (from.size() == 4 && from.rank() < 2);
 
   Integers order = llvm::filter_to_vector<4>(llvm::seq<int64_t>(from.rank()),
                                              [&](int64_t axis) { return !llvm::is_contained(axes, axis); });
@@ -297,7 +307,7 @@ Array reduce(Emitter& emitter, Reduction reduction, const Array& from, llvm::Arr
   int64_t steps = !from.size() ? INT32_MAX
                   : scalars    ? *from.size()
                                : *from.size() / length * llvm::divideCeil(length, width);
-  reducer.unrolled = steps <= kMostUnrolledSteps / (1 + from.cost / 4) &&
+  reducer.unrolled = steps <= kMostUnrolledSteps * (isScalar.get() ? 8 : 1) / (1 + from.cost / 4) &&
                      code.fitsRegisters(dtype, Array{.dims = dims}.shape());
   reducer.input = reducer.unrolled ? from : addressable(emitter, from);
   if (reducer.kept == 0 && from.rank() > 1 && !reducer.unrolled && !reducer.findsPosition() &&
@@ -318,6 +328,8 @@ Array reduce(Emitter& emitter, Reduction reduction, const Array& from, llvm::Arr
                                                                                      : kAccumulators;
   if (isComplex(from.dtype))
     accumulators = std::min(accumulators, 2);
+  if (code.isScalar || isInOrder)
+    accumulators = 1;
   reducer.accumulators = accumulators;
   int wide = length >= width * accumulators ? width * accumulators
              : acrossLanes                  ? width

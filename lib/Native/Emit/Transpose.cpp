@@ -30,8 +30,8 @@ bool Code::copyTransposed(const Array& from, const Array& to) {
     return copyTransposed(words[0], words[1]);
   }
   int along = from.innerAxis(), across = along - 1, lanes = std::min(lanesFor(from.dtype), 8);
-  if (from.form != Array::Memory || from.size().value_or(0) < kSmallest || sizeOf(from.dtype) < 4 ||
-      isComplex(from.dtype))
+  if (isScalar || from.form != Array::Memory || from.size().value_or(0) < kSmallest ||
+      sizeOf(from.dtype) < 4 || isComplex(from.dtype))
     return false;
   Dims strides = stridesOf(from);
   while (across >= 0 && (known(strides[across]) != 1 || known(from.dims[across]) < lanes))

@@ -59,7 +59,8 @@ LoadedCode load(StringRef object, StringRef symbol) {
   offer("after_append", tensorspool_after_append);
   offer("multiply", tensorspool_multiply);
   offer("new_item", tensorspool_new_item);
-  offer("run_steps", tensorspool_run_steps);
+  offer("run_tiles", tensorspool_run_tiles);
+  offer("give_up", tensorspool_give_up);
   offer("multiply_ahead", tensorspool_multiply_ahead);
   offer("multiply_later", tensorspool_multiply_later);
   offer("finish_products", tensorspool_finish_products);

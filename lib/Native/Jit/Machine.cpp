@@ -97,6 +97,10 @@ int Machine::vectorBytes() const {
   return info->checkFeatures("+avx512f,+avx512vl,+avx512bw") ? 64 : info->checkFeatures("+avx2") ? 32 : 16;
 }
 
+int Machine::vectorRegisters() const {
+  return target_->getTargetTriple().isX86() && vectorBytes() < 64 ? 16 : 32;
+}
+
 std::vector<std::string> Machine::features() const {
   std::vector<std::string> names;
   if (target_->getTargetTriple().isX86())

@@ -1,1 +1,1 @@
-tensorspool_library(tensorspool_lanes)
+tensorspool_library(tensorspool_lanes tensorspool_runtime)

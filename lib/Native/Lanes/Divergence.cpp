@@ -9,15 +9,19 @@ namespace tensorspool::native {
 
 using namespace llvm;
 
-Divergence::Divergence(const OneStep& step) : loops(DominatorTree(*step.function)) {
+Divergence::Divergence(const OneStep& step) : loops(DominatorTree(*step.function)), step_(step) {
   append_range(blocks, ReversePostOrderTraversal(step.function));
   PostDominatorTree joins(*step.function);
   varying_.insert(step.step());
-  for (size_t found = 0; std::exchange(found, varying_.size()) != varying_.size();)
+  auto progress = [&] { return varying_.size() + varyingBlocks_.size(); };
+  for (size_t found = 0; std::exchange(found, progress()) != progress();)
     for (const BasicBlock* block : blocks)
-      for (const Instruction& instruction : *block)
+      for (const Instruction& instruction : *block) {
         if (isVarying(instruction) && varying_.insert(&instruction).second && instruction.isTerminator())
           markPartial(block, joins.getNode(block)->getIDom()->getBlock());
+        if (const Value* address = getLoadStorePointerOperand(&instruction); address && varies(&instruction))
+          varyingBlocks_.insert_range(step.privateBlocksAt(address));
+      }
 
   DominatorTree forks(*step.function);
   for (const BasicBlock* block : blocks) {
@@ -37,13 +41,19 @@ Divergence::Divergence(const OneStep& step) : loops(DominatorTree(*step.function
 }
 
 bool Divergence::isVarying(const Instruction& instruction) const {
-  if (isa<AllocaInst>(instruction) ||
+  if (isInterleaved(instruction) || (isa<StoreInst>(instruction) && isPartial(instruction.getParent())) ||
       any_of(instruction.operands(), [&](const Value* operand) { return varies(operand); }))
     return true;
   // Lanes enter a loop together and repeat it together, but may come to any other block by different ways.
   const BasicBlock* block = instruction.getParent();
   return isa<PHINode>(instruction) && !loops.isLoopHeader(block) &&
          any_of(predecessors(block), [&](const BasicBlock* from) { return leavesPartly(from); });
+}
+
+bool Divergence::isInterleaved(const Instruction& access) const {
+  const Value* address = getLoadStorePointerOperand(&access);
+  return address && any_of(step_.privateBlocksAt(address),
+                           [&](const Value* block) { return varyingBlocks_.contains(block); });
 }
 
 void Divergence::markPartial(const BasicBlock* fork, const BasicBlock* join) {
@@ -74,8 +84,6 @@ std::optional<int64_t> Divergence::strideOf(const Value* value) const {
 
 std::optional<int64_t> Divergence::findStride(const Instruction& instruction) const {
   const DataLayout& layout = instruction.getDataLayout();
-  if (const auto* memory = dyn_cast<AllocaInst>(&instruction))
-    return alignTo(memory->getAllocationSize(layout)->getFixedValue(), memory->getAlign());
   if (!all_of(instruction.operands(), [&](const Value* operand) { return strideOf(operand); }))
     return std::nullopt;
   auto stride = [&](unsigned operand) { return *strideOf(instruction.getOperand(operand)); };
@@ -83,6 +91,11 @@ std::optional<int64_t> Divergence::findStride(const Instruction& instruction) co
       instruction.getNumOperands() == 2 ? dyn_cast<ConstantInt>(instruction.getOperand(1)) : nullptr;
   int64_t number = constant && constant->getBitWidth() <= 64 ? constant->getSExtValue() : -1;
   switch (instruction.getOpcode()) {
+  case Instruction::Or:
+    if (!cast<PossiblyDisjointInst>(instruction).isDisjoint() || !constant ||
+        stride(0) % NextPowerOf2(std::max<int64_t>(number, 0)) != 0 || number < 0)
+      return std::nullopt;
+    [[fallthrough]];
   case Instruction::Add:
     return checkedAdd(stride(0), stride(1));
   case Instruction::Sub:

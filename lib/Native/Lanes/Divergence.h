@@ -18,6 +18,9 @@ public:
   /// How much an integer or an address grows from each lane to the next, if that is known. 0 if it does not
   /// vary.
   std::optional<int64_t> strideOf(const llvm::Value* value) const;
+  /// Whether a load or a store is of private memory whose contents vary. Each lane then has its own element
+  /// there.
+  bool isInterleaved(const llvm::Instruction& access) const;
   bool isPartial(const llvm::BasicBlock* block) const { return partial_.contains(block); }
   /// Whether only some lanes may take an edge out of the block.
   bool leavesPartly(const llvm::BasicBlock* block) const {
@@ -38,7 +41,8 @@ private:
   bool reunites(const llvm::BasicBlock* fork, const llvm::BasicBlock* join) const;
   std::optional<int64_t> findStride(const llvm::Instruction& instruction) const;
 
-  llvm::DenseSet<const llvm::Value*> varying_;
+  const OneStep& step_;
+  llvm::DenseSet<const llvm::Value*> varying_, varyingBlocks_;
   llvm::DenseMap<const llvm::Value*, int64_t> strides_;
   llvm::DenseSet<const llvm::BasicBlock*> partial_, reunited_;
   llvm::DenseMap<const llvm::BasicBlock*, const llvm::BasicBlock*> reunions_;

@@ -1,4 +1,4 @@
-// Whether a step can run in lanes, and whether that pays.
+// Whether a tile can run in lanes.
 #include "Widen.h"
 
 #include <llvm/Analysis/VectorUtils.h>
@@ -10,10 +10,8 @@ using namespace llvm;
 
 namespace {
 
-/// Of the memory that each lane has to itself.
-constexpr uint64_t kMostPrivateBytes = 4096;
-/// The guess at the gain must reach this.
-constexpr double kLeastGain = 2;
+/// For all lanes together.
+constexpr uint64_t kMostStackBytes = 256 << 10;
 
 bool isScalar(Type* type) {
   return type->isStructTy() ? all_of(type->subtypes(), isScalar) : !type->isVectorTy() && !type->isArrayTy();
@@ -21,7 +19,8 @@ bool isScalar(Type* type) {
 
 bool canWiden(const OneStep& step, const Divergence& divergence, const Instruction& instruction) {
   if (const auto* store = dyn_cast<StoreInst>(&instruction))
-    return step.owns(store->getPointerOperand()) && divergence.varies(store->getPointerOperand()) &&
+    return (step.isOutput(store->getPointerOperand()) ||
+            !step.privateBlocksAt(store->getPointerOperand()).empty()) &&
            VectorType::isValidElementType(store->getValueOperand()->getType());
   if (instruction.isTerminator())
     return isa<BranchInst, ReturnInst>(instruction);
@@ -29,8 +28,6 @@ bool canWiden(const OneStep& step, const Divergence& divergence, const Instructi
     return true;
   if (!divergence.varies(&instruction))
     return isa<LoadInst>(instruction) || !instruction.mayWriteToMemory();
-  if (const auto* memory = dyn_cast<AllocaInst>(&instruction))
-    return *divergence.strideOf(memory) <= static_cast<int64_t>(kMostPrivateBytes);
   if (!isScalar(instruction.getType()) || !all_of(instruction.operand_values(), [](const Value* operand) {
         return isScalar(operand->getType());
       }))
@@ -44,39 +41,22 @@ bool canWiden(const OneStep& step, const Divergence& divergence, const Instructi
              GetElementPtrInst, InsertValueInst, ExtractValueInst>(instruction);
 }
 
-/// Whether the CPU has to take the lanes one at a time.
-bool goesLaneByLane(const Divergence& divergence, const Instruction& instruction) {
-  if (isa<LoadInst, StoreInst>(instruction))
-    return !isContiguous(divergence, instruction);
-  if (const auto* call = dyn_cast<IntrinsicInst>(&instruction))
-    return is_contained({Intrinsic::sin, Intrinsic::cos, Intrinsic::pow}, call->getIntrinsicID());
-  return instruction.getOpcode() == Instruction::FRem ||
-         (instruction.isIntDivRem() && !isa<Constant>(instruction.getOperand(1)));
-}
-
-double costInLanes(const Divergence& divergence, const Instruction& instruction, int lanes) {
-  if (divergence.strideOf(&instruction))
-    return 1;
-  if (goesLaneByLane(divergence, instruction))
-    return 2 * lanes;
-  return instruction.getType()->getScalarSizeInBits() > 32 || instruction.isTerminator() ? 2 : 1;
-}
-
 } // namespace
 
-Function* stepsInLanes(const StepLoop& loop, int lanes) {
-  OneStep step(loop);
-  if (!step.simplify())
+Function* tilesInLanes(const ScalarTile& tile, int lanes) {
+  OneStep step(tile);
+  if (!step.simplify() || !step.interleavePrivateMemory(lanes))
     return nullptr;
   Divergence divergence(step);
-  double cost = 0;
+  uint64_t stackBytes = 0;
   for (const BasicBlock* block : divergence.blocks)
     for (const Instruction& instruction : *block) {
-      if (!canWiden(step, divergence, instruction))
+      if (const auto* memory = dyn_cast<AllocaInst>(&instruction))
+        stackBytes += memory->getAllocationSize(memory->getDataLayout())->getFixedValue();
+      if (!canWiden(step, divergence, instruction) || stackBytes > kMostStackBytes)
         return nullptr;
-      cost += visitsAt(divergence.loops.getLoopDepth(block)) * costInLanes(divergence, instruction, lanes);
     }
-  return cost * kLeastGain <= step.scalarCost * lanes ? widen(step, divergence, lanes) : nullptr;
+  return widen(step, divergence, lanes);
 }
 
 } // namespace tensorspool::native

@@ -1,7 +1,9 @@
 #include "OneStep.h"
 
+#include "tensorspool/Native/VectorMath.h"
+
 #include <llvm/ADT/PostOrderIterator.h>
-#include <llvm/Analysis/LoopInfo.h>
+#include <llvm/Analysis/Utils/Local.h>
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
@@ -13,8 +15,6 @@
 #include <llvm/Transforms/Scalar/SROA.h>
 #include <llvm/Transforms/Scalar/Scalarizer.h>
 #include <llvm/Transforms/Scalar/SimplifyCFG.h>
-#include <llvm/Transforms/Utils/BasicBlockUtils.h>
-#include <llvm/Transforms/Utils/Cloning.h>
 #include <llvm/Transforms/Utils/LCSSA.h>
 #include <llvm/Transforms/Utils/Local.h>
 #include <llvm/Transforms/Utils/LoopSimplify.h>
@@ -27,12 +27,20 @@ using namespace llvm;
 
 namespace {
 
-/// A longer step would make the first call wait too long.
-constexpr unsigned kMostInstructions = 8000;
+/// The passes expect far less, but could be wrong. A longer tile would make the first call wait too long.
+constexpr unsigned kMostInstructions = 30'000;
+constexpr StringLiteral kPrivateMemory = "tensorspool.private";
+
+SmallVector<const Value*, 2> objectsAt(const Value* address) {
+  SmallVector<const Value*, 2> objects;
+  getUnderlyingObjects(address, objects, nullptr, /*MaxLookup=*/0);
+  return objects;
+}
 
 bool callsRuntime(const BasicBlock& block) {
-  return any_of(block,
-                [](const Instruction& each) { return isa<CallInst>(each) && !isa<IntrinsicInst>(each); });
+  return any_of(block, [](const Instruction& each) {
+    return isa<CallInst>(each) && !isa<IntrinsicInst>(each) && !OneStep::isPrivateMemory(&each);
+  });
 }
 
 /// LLVM's scalarizer passes over these.
@@ -52,39 +60,22 @@ void expandAnyLane(Function& function) {
 
 } // namespace
 
-OneStep::OneStep(const StepLoop& loop) {
-  Module* module = loop.function->getParent();
-  IRBuilder builder(module->getContext());
-  auto declare = [&](ArrayRef<Type*> arguments) {
-    return Function::Create(FunctionType::get(builder.getVoidTy(), arguments, false),
-                            GlobalValue::ExternalLinkage, "", module);
-  };
-  giveUpIf_ = declare(builder.getInt1Ty());
+Value* privateMemoryAt(IRBuilderBase& builder, Value* offset) {
+  FunctionCallee marker = builder.GetInsertBlock()->getModule()->getOrInsertFunction(
+      kPrivateMemory, builder.getPtrTy(), offset->getType());
+  auto* function = cast<Function>(marker.getCallee());
+  function->setDoesNotAccessMemory();
+  function->setDoesNotThrow();
+  function->setWillReturn();
+  return builder.CreateCall(marker, offset);
+}
+
+OneStep::OneStep(const ScalarTile& tile)
+    : function(tile.function), outputs_(tile.outputs.begin(), tile.outputs.end()) {
+  LLVMContext& context = function->getContext();
+  giveUpIf_ = Function::Create(FunctionType::get(Type::getVoidTy(context), Type::getInt1Ty(context), false),
+                               GlobalValue::ExternalLinkage, "", function->getParent());
   giveUpIf_->setOnlyAccessesInaccessibleMemory();
-  function = declare({builder.getPtrTy(), builder.getPtrTy(), builder.getInt32Ty()});
-
-  builder.SetInsertPoint(BasicBlock::Create(module->getContext(), "", function));
-  Value* begin = builder.CreateZExt(step(), builder.getInt64Ty(), "", /*IsNonNeg=*/true);
-  Value* arguments[] = {function->getArg(0), function->getArg(1), begin,
-                        builder.CreateAdd(begin, builder.getInt64(1))};
-  ValueToValueMapTy copies;
-  for (auto [argument, value] : zip(loop.function->args(), arguments))
-    copies[&argument] = value;
-  SmallVector<ReturnInst*> returns;
-  CloneFunctionInto(function, loop.function, copies, CloneFunctionChangeType::LocalChangesOnly, returns);
-
-  AllocaInst* scratch = builder.CreateAlloca(ArrayType::get(builder.getInt8Ty(), loop.scratchBytes));
-  copies[loop.scratch]->replaceAllUsesWith(scratch);
-  copies[loop.counter]->replaceAllUsesWith(builder.getInt64(0));
-  for (Value* row : loop.rows)
-    rows_.emplace_back(copies[row]);
-  auto* start = cast<BasicBlock>(copies[&loop.function->getEntryBlock()]);
-  // The loop's guard and its back edge are the two branches to its header.
-  for (BasicBlock* from : loop.counter->blocks())
-    cast<BranchInst>(cast<BasicBlock>(copies[from])->getTerminator())
-        ->setCondition(builder.getInt1(from == loop.counter->getIncomingBlock(0)));
-  builder.CreateBr(start);
-  MergeBlockIntoPredecessor(start);
 }
 
 OneStep::~OneStep() {
@@ -92,9 +83,56 @@ OneStep::~OneStep() {
   giveUpIf_->eraseFromParent();
 }
 
-bool OneStep::owns(const Value* address) const {
-  const Value* object = getUnderlyingObject(address, /*MaxLookup=*/0);
-  return isa<AllocaInst>(object) || any_of(rows_, [&](Value* row) { return row == object; });
+bool OneStep::isPrivateMemory(const Value* value) {
+  const auto* call = dyn_cast<CallInst>(value);
+  return call && call->getCalledFunction()->getName() == kPrivateMemory;
+}
+
+SmallVector<const Value*, 2> OneStep::privateBlocksAt(const Value* address) const {
+  return filter_to_vector<2>(objectsAt(address), [](const Value* object) {
+    return isa<AllocaInst>(object) || isPrivateMemory(object);
+  });
+}
+
+bool OneStep::isOutput(const Value* address) const {
+  return all_of(objectsAt(address), [&](const Value* object) {
+    return any_of(outputs_, [&](Value* output) { return output == object; });
+  });
+}
+
+bool OneStep::interleavePrivateMemory(int64_t width) {
+  const DataLayout& layout = function->getDataLayout();
+  DenseMap<const Value*, uint64_t> sizes;
+  for (Instruction& instruction : instructions(function))
+    for (Value* address : instruction.operands()) {
+      auto blocks =
+          address->getType()->isPointerTy() ? privateBlocksAt(address) : SmallVector<const Value*, 2>();
+      if (blocks.empty() || isa<GetElementPtrInst, PHINode, SelectInst>(instruction))
+        continue;
+      if (getLoadStorePointerOperand(&instruction) != address || blocks.size() != objectsAt(address).size())
+        return false;
+      uint64_t bits = layout.getTypeSizeInBits(getLoadStoreType(&instruction));
+      for (const Value* block : blocks)
+        if (bits < 8 || sizes.try_emplace(block, bits).first->second != bits)
+          return false;
+    }
+  for (Instruction& instruction : make_early_inc_range(instructions(function))) {
+    IRBuilder builder(&instruction);
+    if (auto* memory = dyn_cast<AllocaInst>(&instruction)) {
+      memory->setAllocatedType(
+          ArrayType::get(builder.getInt8Ty(), memory->getAllocationSize(layout)->getFixedValue() * width));
+      memory->setOperand(0, builder.getInt32(1));
+      memory->setAlignment(Align(64));
+    } else if (isPrivateMemory(&instruction)) {
+      instruction.setOperand(0, builder.CreateMul(instruction.getOperand(0), builder.getInt64(width)));
+    } else if (isa<GetElementPtrInst>(instruction) && !privateBlocksAt(&instruction).empty()) {
+      Value* offset =
+          builder.CreateMul(emitGEPOffset(&builder, layout, &instruction), builder.getInt64(width));
+      instruction.replaceAllUsesWith(builder.CreatePtrAdd(instruction.getOperand(0), offset));
+      instruction.eraseFromParent();
+    }
+  }
+  return true;
 }
 
 bool OneStep::givesUp(const Instruction& instruction) const {
@@ -129,6 +167,10 @@ bool OneStep::cutRuntimeCalls() {
 }
 
 bool OneStep::simplify() {
+  // Some lanes would take a shortcut and others not, so that both ways would run.
+  for (Instruction& instruction : instructions(function))
+    if (instruction.hasMetadata(math::kMayHold))
+      instruction.replaceAllUsesWith(ConstantInt::getTrue(instruction.getType()));
   removeUnreachableBlocks(*function);
   if (!cutRuntimeCalls() || function->getInstructionCount() > kMostInstructions)
     return false;
@@ -146,10 +188,6 @@ bool OneStep::simplify() {
     passes.run(*function, functions);
   };
   run(PromotePass(), EarlyCSEPass(), ADCEPass());
-  const LoopInfo& nest = functions.getResult<LoopAnalysis>(*function);
-  for (const BasicBlock& block : *function)
-    scalarCost += visitsAt(nest.getLoopDepth(&block)) * block.size();
-
   expandAnyLane(*function);
   run(ScalarizerPass({.ScalarizeLoadStore = true}));
   if (function->getInstructionCount() > kMostInstructions)

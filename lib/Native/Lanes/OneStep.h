@@ -6,34 +6,35 @@
 
 namespace tensorspool::native {
 
-/// A copy of a loop's step as a function of (frame, record, i32 step), which lives as long as this does. It
-/// has no vectors and no switches, its loops are in LLVM's simplified and closed form, and its one call,
-/// apart from intrinsics, is `giveUpIf(condition)`.
+/// The function of a ScalarTile, which lives as long as this does. It has no vectors and no switches, its
+/// loops are in LLVM's simplified and closed form, and apart from intrinsics it calls only
+/// `giveUpIf(condition)` and privateMemoryAt().
 class OneStep {
 public:
-  explicit OneStep(const StepLoop& loop);
+  explicit OneStep(const ScalarTile& tile);
   OneStep(const OneStep&) = delete;
   ~OneStep();
 
   /// Brings the function to that form, if it can.
   bool simplify();
-  /// Whether no other step reads or writes what lies there.
-  bool owns(const llvm::Value* address) const;
+  /// Spreads the private memory out for `width` tiles, whose elements then take turns: an access of n bytes
+  /// in tile i belongs i * n bytes past its address. Fails if a block is read in pieces of several sizes.
+  bool interleavePrivateMemory(int64_t width);
+
+  /// The blocks on the stack, and of privateMemoryAt(), that the address may be in.
+  llvm::SmallVector<const llvm::Value*, 2> privateBlocksAt(const llvm::Value* address) const;
+  bool isOutput(const llvm::Value* address) const;
   bool givesUp(const llvm::Instruction& instruction) const;
+  static bool isPrivateMemory(const llvm::Value* value);
   llvm::Argument* step() const { return function->getArg(2); }
 
   llvm::Function* function;
-  /// Of the step as it was written, with its own vectors.
-  double scalarCost = 0;
 
 private:
   bool cutRuntimeCalls();
 
   llvm::Function* giveUpIf_;
-  llvm::SmallVector<llvm::WeakVH> rows_;
+  llvm::SmallVector<llvm::WeakVH> outputs_;
 };
-
-/// A guess at how often a block at this depth of loops runs.
-inline double visitsAt(unsigned depth) { return 1 << 3 * std::min(depth, 4U); }
 
 } // namespace tensorspool::native

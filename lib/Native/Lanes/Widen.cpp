@@ -1,9 +1,13 @@
-// The blocks of a step run one after another. Each has a variable for the lanes that wait to enter it, and is
-// skipped if there are none. A loop repeats its blocks until no lane waits at its header. A phi is a variable
-// too, which each edge sets for its own lanes. LLVM later turns the variables back into registers.
+// Where all lanes go the same way, a branch stays a branch. Elsewhere the blocks run one after another. Each
+// has a variable for the lanes that wait to enter it, and is skipped if there are none. A loop repeats its
+// blocks until no lane waits at its header. A phi is a variable too, which each edge sets for its own lanes.
+// LLVM later turns the variables back into registers.
 //
 // A value with a known stride, 0 included, is held as its first lane alone.
 #include "Widen.h"
+
+#include "Accesses.h"
+#include "tensorspool/runtime/Abi.h"
 
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IntrinsicInst.h>
@@ -46,7 +50,7 @@ public:
     position->addIncoming(function_->getArg(2), entry);
     Value* first = CreateBinaryIntrinsic(Intrinsic::smin, position, CreateSub(end, getInt64(lanes_)));
     arguments_ = {function_->getArg(0), function_->getArg(1), CreateTrunc(first, getInt32Ty())};
-    CreateStore(getTrue(), waiting(divergence_.blocks.front()));
+    awaited_.insert(divergence_.blocks.front());
     emitBlocks(nullptr);
     Value* next = CreateAdd(position, getInt64(lanes_));
     position->addIncoming(next, GetInsertBlock());
@@ -167,10 +171,16 @@ private:
     for (Instruction& instruction : block)
       if (instruction.isUsedOutsideOfBlock(&block))
         forget(variableIn(values_, &instruction));
-    BasicBlock *entered = newBlock(), *after = newBlock();
+    BasicBlock *entered = startOf(block), *after = newBlock();
     MDBuilder weights(getContext());
-    CreateCondBr(any(waitingLanes(&block)), entered, after,
-                 isRare(block) ? weights.createUnlikelyBranchWeights() : weights.createBranchWeights(4, 1));
+    // The code gets here only if some block is awaited.
+    if (!awaited_.erase(&block))
+      CreateBr(after);
+    else if (awaited_.empty())
+      CreateBr(entered);
+    else
+      CreateCondBr(any(waitingLanes(&block)), entered, after,
+                   isRare(block) ? weights.createUnlikelyBranchWeights() : weights.createBranchWeights(4, 1));
     SetInsertPoint(entered);
     body();
     CreateBr(after);
@@ -185,8 +195,35 @@ private:
     CreateBr(again);
     SetInsertPoint(again);
     emitBlocks(&loop);
-    CreateCondBr(any(waitingLanes(loop.getHeader())), again, after);
+    if (awaited_.erase(loop.getHeader()))
+      CreateCondBr(any(waitingLanes(loop.getHeader())), again, after);
+    else
+      CreateBr(after);
     SetInsertPoint(after);
+  }
+
+  BasicBlock* startOf(const BasicBlock& block) {
+    BasicBlock*& start = starts_[&block];
+    return start = start ? start : newBlock();
+  }
+
+  /// All lanes are in the block and leave it together, so none waits anywhere else.
+  void jump(BasicBlock& block, BranchInst& branch) {
+    auto ways = map_to_vector(successors(&block), [&](BasicBlock*) { return newBlock(); });
+    if (branch.isConditional())
+      CreateCondBr(held(branch.getCondition()), ways[0], ways[1], branch.getMetadata(LLVMContext::MD_prof));
+    else
+      CreateBr(ways[0]);
+    DenseMap<const Value*, Value*> known = inBlock_;
+    for (auto [way, next] : zip(ways, successors(&block))) {
+      SetInsertPoint(way);
+      inBlock_ = known;
+      setPhis(block, *next, nullptr);
+      if (divergence_.isPartial(next))
+        CreateStore(Constant::getAllOnesValue(waiting(next)->getAllocatedType()), waiting(next));
+      CreateBr(startOf(*next));
+    }
+    SetInsertPoint(newBlock());
   }
 
   void emitBlock(BasicBlock& block) {
@@ -204,6 +241,8 @@ private:
     auto* branch = dyn_cast<BranchInst>(block.getTerminator());
     if (!branch)
       return;
+    if (!divergence_.leavesPartly(&block))
+      return jump(block, *branch);
     Value* all = mask_ ? mask_ : getTrue();
     Value* taken = branch->isConditional() ? where(branch->getCondition()) : all;
     follow(block, *branch->getSuccessor(0), taken);
@@ -212,15 +251,21 @@ private:
              CreateXor(all->getType() == taken->getType() ? all : asVector(all), taken));
   }
 
-  void follow(BasicBlock& from, BasicBlock& to, Value* mask) {
-    // A loop has one edge into its header at a time, and the lanes that have left it no longer care.
-    bool replaces = divergence_.loops.isLoopHeader(&to);
+  /// For the lanes of the mask, or without one for all.
+  void setPhis(BasicBlock& from, BasicBlock& to, Value* mask) {
     for (PHINode& phi : to.phis()) {
       Value* source = phi.getIncomingValueForBlock(&from);
       Value* value = divergence_.varies(&phi) ? wide(source) : held(source);
       AllocaInst* variable = variableIn(incoming_, &phi);
-      CreateStore(replaces ? value : blend(mask, value, read(variable)), variable);
+      CreateStore(mask ? blend(mask, value, read(variable)) : value, variable);
     }
+  }
+
+  void follow(BasicBlock& from, BasicBlock& to, Value* mask) {
+    // A loop has one edge into its header at a time, and the lanes that have left it no longer care. Nor can
+    // any have arrived already if all are here.
+    setPhis(from, to, divergence_.loops.isLoopHeader(&to) || !mask_ ? nullptr : mask);
+    awaited_.insert(&to);
     if (divergence_.isReunion(&to))
       return;
     AllocaInst* variable = waiting(&to);
@@ -234,13 +279,12 @@ private:
       return read(variableIn(incoming_, &instruction));
     if (step_.givesUp(instruction))
       return giveUpIf(instruction.getOperand(0));
-    if (auto* memory = dyn_cast<AllocaInst>(&instruction)) {
-      AllocaInst* all =
-          IRBuilder(&function_->getEntryBlock().front())
-              .CreateAlloca(ArrayType::get(getInt8Ty(), lanes_ * *divergence_.strideOf(memory)));
-      all->setAlignment(memory->getAlign());
-      return all;
-    }
+    if (isa<AllocaInst>(instruction))
+      return IRBuilder(&function_->getEntryBlock().front()).Insert(instruction.clone());
+    if (OneStep::isPrivateMemory(&instruction))
+      return CreatePtrAdd(
+          CreateLoad(getPtrTy(), CreatePtrAdd(arguments_[0], getInt64(runtime::Layout::kFramePrivateMemory))),
+          held(instruction.getOperand(0)));
     if (divergence_.strideOf(&instruction))
       return copyOf(instruction, false);
     if (auto* load = dyn_cast<LoadInst>(&instruction))
@@ -287,22 +331,47 @@ private:
     return nullptr;
   }
 
+  Value* addressesOf(Instruction& access) {
+    Value* addresses = wide(getLoadStorePointerOperand(&access));
+    return divergence_.isInterleaved(access)
+               ? CreateGEP(getLoadStoreType(&access), addresses, CreateStepVector(wideType(getInt64Ty())))
+               : addresses;
+  }
+
+  /// The spacing, or 0 where the lanes have to go one by one.
+  int64_t usableSpacing(const Instruction& access) {
+    int64_t spacing = spacingOf(divergence_, access).value_or(0);
+    return spacing == 1 || (!mask_ && spacing > 1 && spacing <= kLargestSpacing) ? spacing : 0;
+  }
+
   Value* emitLoad(LoadInst& load) {
-    Type* type = wideType(load.getType());
-    Value* address = load.getPointerOperand();
-    if (isContiguous(divergence_, load))
-      return CreateMaskedLoad(type, held(address), Align(1), asVector(mask_ ? mask_ : getTrue()));
+    auto* type = cast<FixedVectorType>(wideType(load.getType()));
+    int64_t spacing = usableSpacing(load);
+    if (spacing == 1 && mask_)
+      return CreateMaskedLoad(type, held(load.getPointerOperand()), Align(1), mask_);
+    if (spacing > 0)
+      return loadSpaced(*this, type, held(load.getPointerOperand()), spacing);
     // A gather with a mask takes a branch for each lane on many CPUs. Idle lanes read the frame instead.
-    Value* addresses = wide(address);
+    Value* addresses = addressesOf(load);
     return CreateMaskedGather(type, mask_ ? CreateSelect(mask_, addresses, splat(arguments_[0])) : addresses,
                               Align(1));
   }
 
   Value* emitStore(StoreInst& store) {
+    if (row_.empty() && usableSpacing(store) > 1)
+      row_ = storesOfRow(divergence_, store);
+    if (!row_.empty() && &store == row_.back()) {
+      auto fields = map_to_vector(row_, [&](StoreInst* field) { return wide(field->getValueOperand()); });
+      Value* rows =
+          CreateShuffleVector(concatenateVectors(*this, fields), createInterleaveMask(lanes_, fields.size()));
+      return CreateAlignedStore(rows, held(std::exchange(row_, {}).front()->getPointerOperand()), Align(1));
+    }
+    if (is_contained(row_, &store))
+      return nullptr;
     Value *value = wide(store.getValueOperand()), *mask = asVector(mask_ ? mask_ : getTrue());
-    if (isContiguous(divergence_, store))
+    if (usableSpacing(store) == 1)
       return CreateMaskedStore(value, held(store.getPointerOperand()), Align(1), mask);
-    return CreateMaskedScatter(value, wide(store.getPointerOperand()), Align(1), mask);
+    return CreateMaskedScatter(value, addressesOf(store), Align(1), mask);
   }
 
   Value* emitIntrinsic(IntrinsicInst& call) {
@@ -325,16 +394,14 @@ private:
   DenseMap<const Value*, Value*> inBlock_;
   DenseMap<const Value*, AllocaInst*> values_, incoming_;
   DenseMap<const BasicBlock*, AllocaInst*> waiting_;
+  DenseMap<const BasicBlock*, BasicBlock*> starts_;
+  /// The blocks further on that lanes may be waiting for.
+  DenseSet<const BasicBlock*> awaited_;
+  /// The stores that wait for the last of them.
+  SmallVector<StoreInst*> row_;
 };
 
 } // namespace
-
-bool isContiguous(const Divergence& divergence, const Instruction& access) {
-  Type* type = getLoadStoreType(&access);
-  int64_t bits = access.getDataLayout().getTypeSizeInBits(type);
-  return bits >= 8 && isPowerOf2_64(bits) &&
-         divergence.strideOf(getLoadStorePointerOperand(&access)) == bits / 8;
-}
 
 Function* widen(const OneStep& step, const Divergence& divergence, int lanes) {
   return Widener(step, divergence, lanes).emitFunction();

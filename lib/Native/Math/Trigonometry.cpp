@@ -54,7 +54,10 @@ Value* sinOrCos(llvm::IRBuilderBase& builder, Value* x, bool isCos) {
   // Beyond this limit, multiples of the parts of pi / 2 are no longer exact.
   auto large = [&] { return ifAnyLane(builder, a.less(a.pick(6400, 2.6e7), size), 10000, huge, medium); };
   // Skipping the reduction more than halves the latency, which bounds a simulation's speed.
-  return ifAnyLane(builder, a.less(0.785, size), 1, large, small);
+  Value* isLarge = a.less(0.785, size);
+  if (auto* comparison = llvm::dyn_cast<llvm::Instruction>(isLarge))
+    comparison->setMetadata(kMayHold, llvm::MDNode::get(builder.getContext(), {}));
+  return ifAnyLane(builder, isLarge, 1, large, small);
 }
 
 /// sqrt(1 - x^2)

@@ -46,6 +46,11 @@ nb::tuple describe(const TapeReport& tape) {
   return nb::make_tuple(describe(tape.loop), values, unrepeated);
 }
 
+nb::tuple describe(const LoopReport& loop) {
+  return nb::make_tuple(describe(loop.loop), loop.isSplit, loop.text,
+                        loop.culprit ? nb::object(describe(*loop.culprit)) : nb::none());
+}
+
 template <class T>
 nb::list describe(const std::vector<T>& items) {
   nb::list described;
@@ -100,6 +105,7 @@ public:
   }
 
   nb::list tapes() const { return describe(compiled_->report().tapes); }
+  nb::list loops() const { return describe(compiled_->report().loops); }
 
   bool copiedFromDevice = false;
 
@@ -141,6 +147,7 @@ const Bindings bindings([](nb::module_& module) {
       .def("run", &Function::run)
       .def("report", &Function::report)
       .def("tapes", &Function::tapes)
+      .def("loops", &Function::loops)
       .def_ro("copied_from_device", &Function::copiedFromDevice);
 });
 

@@ -5,7 +5,7 @@ import warnings
 import tensorflow as tf
 
 from .. import _core, _profile
-from .._backend import ArrayFacts, Facts, TapeFacts
+from .._backend import ArrayFacts, Facts, LoopFacts, TapeFacts
 from . import _call_op, _library, _portable
 from ._export import Source
 
@@ -31,7 +31,10 @@ class Executable:
         host_ops, arrays, stages, seconds, from_cache, elements = self._function.report()
         self.facts = Facts(
             host_ops, [ArrayFacts(*array) for array in arrays], stages, seconds, from_cache, elements
-        )._replace(tapes=[TapeFacts(*tape) for tape in self._function.tapes()])
+        )._replace(
+            tapes=[TapeFacts(*tape) for tape in self._function.tapes()],
+            loops=[LoopFacts(*loop) for loop in self._function.loops()],
+        )
 
     def run(self, inputs: list[tf.Tensor], tokens: str) -> list[tf.Tensor]:
         results = self._function.run(inputs, tokens)

@@ -54,11 +54,21 @@ enum class Trait : uint32_t {
   TakesPower = 1 << 26,
   Increases = 1 << 27, ///< A larger element never gives a smaller result, as far as Grappler knows.
   Decreases = 1 << 28, ///< Or never a larger one.
-  LLVM_MARK_AS_BITMASK_ENUM(Decreases)
+  Linear = 1 << 29,    ///< In all its operands of the result's dtype together, as an op that Moves is too.
+  LLVM_MARK_AS_BITMASK_ENUM(Linear)
 };
 
 /// What the work of an op grows with. Unknown is for sorts, scatters and the routines of libraries.
 enum class Cost { Unknown, Free, Result, Operand, Update, Product, Cubic };
+
+/// How the axes of the operands become those of the results. Analysis/AxisRules.h spells out each rule.
+// clang-format off
+enum class Axes {
+  Mixed, Broadcast, Same, Select, Vectors, Matrices, Solve, Reduction, BiasGrad, Along, MatMul, Einsum, Reshape,
+  UnitAxes, Transpose, Pack, Unpack, Concat, Split, Slice, StridedSlice, SliceGrad, SliceUpdate, Pad, Fill,
+  BroadcastTo, Tile, OneHot, Gather, GatherNd, Scatter, Draws,
+};
+// clang-format on
 
 struct OpTraits {
   /// Of a count, and of `sizeOperands`.
@@ -76,6 +86,7 @@ struct OpTraits {
   Cost cost = family == Family::Elementwise ? Cost::Result : Cost::Unknown;
   /// As bits, the operands that are sizes, axes or bounds, and whose values so decide the results' shapes.
   int sizeOperands = 0;
+  Axes axes = family == Family::Elementwise ? Axes::Broadcast : Axes::Mixed;
   std::optional<Syntax> syntax;
   /// The op of the spool dialect that it is after lifting, if it has one.
   llvm::StringRef definition;

@@ -159,7 +159,7 @@ Array multiply(Emitter& emitter, Factor a, Factor b) {
   for (Array* factor : {&a.array, &b.array})
     if (factor->form == Array::Lazy || (factor == &b.array && !factor->strides.empty() && factor->size()))
       *factor = emitter.frame.stored(*factor);
-  if (!batch.empty() || *a.array.size() * *known(b.array.dims.back()) > 256)
+  if (!emitter.code.isScalar && (!batch.empty() || *a.array.size() * *known(b.array.dims.back()) > 256))
     return inlineProduct(emitter, addressable(emitter, a.array), addressable(emitter, b.array), batch);
   return inlineProduct(emitter, a.array, b.array, batch);
 }

@@ -12,10 +12,19 @@ constexpr int64_t kLargestOrder = 8;
 
 using Rows = llvm::SmallVector<Ir>;
 
+/// Without the axes in front, if it is a batch of one, as in a tile.
+Array matrixIn(Emitter& emitter, int operand) {
+  Array input = emitter.in(operand);
+  bool isOne = input.rank() > 2 && input.rank() == emitter.in(0).rank() &&
+               llvm::all_of(llvm::drop_end(input.dims, 2), [](Ir dim) { return known(dim) == 1; });
+  return isOne ? reshaped(emitter, input, Dims(llvm::ArrayRef(input.dims).take_back(2))) : input;
+}
+
 /// Nothing unless the operand is one small matrix.
 std::optional<Rows> rowsOf(Emitter& emitter, int operand, bool square, bool flip = false) {
-  Array matrix = emitter.in(operand);
-  if (matrix.rank() != 2 || isHalf(matrix.dtype) || matrix.size().value_or(0) == 0 ||
+  Array matrix = matrixIn(emitter, operand);
+  if (matrix.rank() != 2 || emitter.in(operand).rank() != emitter.in(0).rank() || isHalf(matrix.dtype) ||
+      matrix.size().value_or(0) == 0 ||
       std::max(known(matrix.dims[0]), known(matrix.dims[1])) > kLargestOrder ||
       (square && matrix.dims[0] != matrix.dims[1]))
     return std::nullopt;
@@ -35,7 +44,8 @@ std::optional<Rows> rowsOf(Emitter& emitter, int operand, bool square, bool flip
 bool defineRows(Emitter& emitter, const Rows& rows, int result = 0) {
   Code& code = emitter.code;
   Array matrix{.form = Array::Registers, .dtype = emitter.in(0).dtype, .chunks = rows};
-  matrix.dims = {code.index(rows.size()), code.index(Code::lanesOf(rows[0]))};
+  matrix.dims.assign(emitter.in(0).rank() - 2, code.index(1));
+  matrix.dims.append({code.index(rows.size()), code.index(Code::lanesOf(rows[0]))});
   return emitter.define(
       code.fitsRegisters(matrix.dtype, matrix.shape()) ? matrix : emitter.frame.copyOf(matrix), result);
 }

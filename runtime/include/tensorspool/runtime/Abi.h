@@ -18,6 +18,8 @@ struct Frame {
   std::byte* scratch;
   const Tensor* constants;
   const std::atomic<bool>* interrupt;
+  /// For the tiles that a thread runs side by side in lanes.
+  std::byte* privateMemory;
 
   const Program& program;
   Host* host;
@@ -75,6 +77,16 @@ enum class ComplexFunction : int64_t { Sqrt, Log, Sinh, Cosh, Tanh, Pow };
 /// A function of generated code that does the items [begin, end) of some work.
 using Part = void (*)(Frame* frame, void* record, int64_t begin, int64_t end);
 
+/// A parallel region. `listCount` more words follow, which are the slots of empty lists. Each tile appends
+/// rows to those, which end up in the order of the tiles.
+struct Tiles {
+  int64_t count;
+  int64_t cycles; ///< For each. If 0, the first is timed.
+  int64_t privateBytes;
+  int64_t raises, callsNothing;
+  int64_t listCount;
+};
+
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Winvalid-offsetof"
 struct Layout {
@@ -86,6 +98,7 @@ struct Layout {
   static constexpr int64_t kFrameScratch = offsetof(Frame, scratch);
   static constexpr int64_t kFrameConstants = offsetof(Frame, constants);
   static constexpr int64_t kFrameInterrupt = offsetof(Frame, interrupt);
+  static constexpr int64_t kFramePrivateMemory = offsetof(Frame, privateMemory);
 
   static Ref<Object>& ownerOf(Tensor& tensor) { return tensor.owner_; }
   /// Copying a whole Shape costs more than most small kernels do.
@@ -108,6 +121,8 @@ void tensorspool_call(Frame* frame, const int64_t* call, const int64_t* words);
 /// Raises InvalidArgument.
 [[noreturn]] void tensorspool_fail(Frame* frame, int64_t site, const char* message);
 [[noreturn]] void tensorspool_cancel(Frame* frame);
+/// Makes the tile fail, in a region whose errors the unsplit code words.
+[[noreturn]] void tensorspool_give_up(Frame* frame);
 
 /// Puts an operand in a slot, and returns its elements. A Fresh one reuses the slot's buffer if it can.
 void* tensorspool_store(Frame* frame, Tensor* slot, const int64_t* operand, const int64_t* words);
@@ -143,10 +158,9 @@ void tensorspool_complex_function(ComplexFunction function, int64_t isDouble, vo
 
 /// parallelFor(), for a part of generated code that cannot fail.
 void tensorspool_in_parallel(Frame* frame, Part part, void* record, int64_t count, int64_t cycles);
-/// Runs the independent steps [0, count) of a loop, on threads if the first takes long enough.
-/// `appended` is a count, and that many slots of empty lists. Each step appends rows to those, which end up
-/// in the order of the steps.
-void tensorspool_run_steps(Frame* frame, Part steps, void* record, int64_t count, const int64_t* appended);
+/// Runs the part on ranges of tiles, each in a frame that starts as a copy of this one. If one fails, raises
+/// the error of the first that does, or returns null if the region does not raise.
+void* tensorspool_run_tiles(Frame* frame, Part part, void* record, const Tiles* tiles);
 }
 
 } // namespace tensorspool::runtime

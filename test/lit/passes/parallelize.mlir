@@ -1,17 +1,17 @@
-// RUN: tensorspool-opt %s -spool-find-independent-steps | FileCheck %s
+// RUN: tensorspool-opt %s -spool-parallelize | FileCheck %s
 
 !list = tensor<!tf_type.variant>
 !int = tensor<i32>
 
 // The first loop fills the rows of a tensor. The second also carries a sum, and stays as it is.
-// CHECK: "tf.Fill"
-// CHECK: scf.while
-// CHECK: "tf.TensorScatterUpdate"
-// CHECK: attributes {spool.independent}
-// CHECK: spool.list.unstack
+// CHECK: %[[ROWS:.*]] = spool.buffer
+// CHECK: %{{.*}}, %[[FILLED:.*]] = spool.parallel %{{.*}}, %[[ROWS]] {{.*}}lanes = {{.*}}raises
+// CHECK-NEXT: ^bb0(%[[STEP:.*]]: tensor<i64>, %[[OUT:.*]]: tensor<?xi32>)
+// CHECK: spool.store %[[OUT]], %{{.*}}, %[[STEP]]
+// CHECK: spool.list.unstack %[[FILLED]]
 // CHECK: scf.while
 // CHECK: spool.list.set
-// CHECK-NOT: spool.independent
+// CHECK-NOT: spool.parallel
 func.func @main(%n: !int) -> (!list, !list) {
   %zero = "tf.Const"() {value = dense<0> : !int} : () -> !int
   %one = "tf.Const"() {value = dense<1> : !int} : () -> !int

@@ -20,7 +20,7 @@ void Code::forManyElements(const Dims& dims, int axis, int lanes, int cost,
   for (Ir dim : dims)
     work *= known(dim).value_or(kLikelyDim);
   int outer = llvm::find_if(dims, [](Ir dim) { return known(dim) != 1; }) - dims.begin();
-  if (work < kWorthThreads || outer == std::ssize(dims))
+  if (isScalar || work < kWorthThreads || outer == std::ssize(dims))
     return forElements(dims, axis, lanes, false, body);
   auto cover = [&](Ir begin, Ir count) {
     Dims part = dims;
@@ -50,16 +50,22 @@ void Code::inParallel(Ir count, Ir cycles, llvm::function_ref<void(Ir, Ir)> body
 }
 
 Code::Outlined Code::outline(llvm::function_ref<void(Ir, Ir)> body) {
-  llvm::Module* module = function_->getParent();
-  auto* type =
-      llvm::FunctionType::get(getVoidTy(), {getPtrTy(), getPtrTy(), getInt64Ty(), getInt64Ty()}, false);
-  auto* part = llvm::Function::Create(type, llvm::GlobalValue::InternalLinkage, "part", module);
+  return outline({getInt64Ty(), getInt64Ty()},
+                 [&](llvm::Function* part) { body(part->getArg(2), part->getArg(3)); });
+}
+
+Code::Outlined Code::outline(llvm::ArrayRef<llvm::Type*> arguments,
+                             llvm::function_ref<void(llvm::Function*)> body) {
+  llvm::SmallVector<llvm::Type*> types(2, getPtrTy());
+  llvm::append_range(types, arguments);
+  auto* part = llvm::Function::Create(llvm::FunctionType::get(getVoidTy(), types, false),
+                                      llvm::GlobalValue::InternalLinkage, "part", function_->getParent());
   part->setDoesNotThrow();
   {
     InsertPointGuard restore(*this);
     llvm::SaveAndRestore inside(function_, part);
     SetInsertPoint(block());
-    body(part->getArg(2), part->getArg(3));
+    body(part);
     CreateRetVoid();
   }
 

@@ -1,0 +1,32 @@
+// The last pass before native code. It turns two kinds of loop into a `spool.parallel` region: one whose
+// steps are independent, as tf.map_fn's are, and one over a batch whose rows never meet.
+#pragma once
+
+#include "tensorspool/Analysis/Span.h"
+
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+
+namespace tensorspool {
+
+struct ParallelTarget {
+  /// How many float32 numbers fill a vector, and how many vector registers there are.
+  int lanes = 8, registers = 16;
+  /// Whether the back end has code for the op that calls no kernel, at least at small sizes.
+  std::function<bool(mlir::Operation*)> isInline = [](mlir::Operation*) { return true; };
+  bool splitsRows = true;
+};
+
+/// What became of a loop.
+struct LoopPlan {
+  runtime::Origin loop;
+  /// Null if the loop stays whole.
+  mlir::Operation* region = nullptr;
+  /// How it is split, or why it is not. With a culprit, the rest of a sentence that starts with that op.
+  std::string text;
+  std::optional<runtime::Origin> culprit;
+};
+
+/// Gives a plan for each loop that is not inside a region. No other pass may follow.
+std::vector<LoopPlan> parallelize(mlir::func::FuncOp function, const ParallelTarget& target);
+
+} // namespace tensorspool

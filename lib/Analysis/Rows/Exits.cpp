@@ -1,0 +1,210 @@
+// `while tf.reduce_any(t < end)` runs every row until the last has finished. A tile may stop sooner if the
+// steps that it skips would change nothing: given that `t < end` is false in a row, each variable that
+// matters must work out to its old value, as `tf.where(t < end, new, old)` does, and no op may fail.
+#include "Exits.h"
+
+#include "tensorspool/Analysis/Loops.h"
+#include "tensorspool/Dialect/Spool/SpoolDialect.h"
+
+namespace tensorspool {
+
+using namespace mlir;
+
+namespace {
+
+/// How deep two formulas are compared.
+constexpr int kDeepestFormula = 8;
+
+/// What the values of a loop are, in a row that has finished.
+class FinishedRow {
+public:
+  FinishedRow(scf::WhileOp loop, Operation* test) : loop_(loop) {
+    known_[test->getResult(0)] = is(test, Op::All);
+    assume(test->getOperand(0), is(test, Op::All));
+  }
+
+  /// Of all its elements. Zero counts as false.
+  std::optional<bool> truthOf(Value value) {
+    if (auto found = known_.find(value); found != known_.end())
+      return found->second;
+    std::optional<bool> truth = workOut(value);
+    return known_[value] = truth;
+  }
+
+  bool staysAsItIs(unsigned variable) {
+    Value old = loop_.getAfterArguments()[variable], next = loop_.getYieldOp().getOperand(variable);
+    return simplified(next) == old ||
+           (dtypeOf(old) == runtime::DType::Bool && truthOf(old) && truthOf(old) == truthOf(next));
+  }
+
+private:
+  void assume(Value value, bool truth) {
+    // The body might lay a value from before the loop along another axis.
+    if (loop_.isDefinedOutsideOfLoop(value))
+      return;
+    assumed_.emplace_back(value, truth);
+    Operation* op = value.getDefiningOp();
+    if (is(op, Op::LogicalNot))
+      assume(op->getOperand(0), !truth);
+    else if (is(op, truth ? Op::LogicalAnd : Op::LogicalOr))
+      for (Value operand : op->getOperands())
+        assume(operand, truth);
+  }
+
+  /// Whether a value of the body is computed as one of the condition is.
+  bool isSame(Value value, Value inCondition, int depth = kDeepestFormula) {
+    if (auto variable = dyn_cast<BlockArgument>(inCondition);
+        variable && variable.getOwner() == loop_.getBeforeBody())
+      return value == variable || value == loop_.getAfterArguments()[variable.getArgNumber()];
+    Operation *op = value.getDefiningOp(), *other = inCondition.getDefiningOp();
+    return value == inCondition ||
+           (depth > 0 && op && other && op->getNumResults() == 1 && !tfName(op).empty() &&
+            effectOf(op) == Effect::None && op->getName() == other->getName() &&
+            op->getAttrDictionary() == other->getAttrDictionary() &&
+            llvm::equal(op->getOperands(), other->getOperands(),
+                        [&](Value a, Value b) { return isSame(a, b, depth - 1); }));
+  }
+
+  std::optional<bool> workOut(Value value) {
+    for (auto [formula, truth] : assumed_)
+      if (isSame(value, formula))
+        return truth;
+    Operation* op = value.getDefiningOp();
+    if (!op || !loop_->isProperAncestor(op))
+      return std::nullopt;
+    if (auto branch = dyn_cast<scf::IfOp>(op))
+      return truthOfBranch(branch, cast<OpResult>(value).getResultNumber());
+    if (is(op, Op::LogicalAnd, Op::LogicalOr)) {
+      std::optional<bool> a = truthOf(op->getOperand(0)), b = truthOf(op->getOperand(1));
+      bool decisive = is(op, Op::LogicalOr);
+      return a == decisive || b == decisive ? decisive : a == b ? a : std::nullopt;
+    }
+    bool passesOn = isa<spool::TruthOp>(op) || is(op, Op::Cast, Op::ExpandDims, Op::Reshape, Op::StridedSlice,
+                                                  Op::Squeeze, Op::Tile, Op::BroadcastTo, Op::Transpose);
+    std::optional<bool> truth =
+        passesOn || is(op, Op::LogicalNot) ? truthOf(op->getOperand(0)) : std::nullopt;
+    return truth ? std::optional(*truth == passesOn) : std::nullopt;
+  }
+
+  /// Python's `a and b` is traced as `b if a else a`.
+  std::optional<bool> truthOfBranch(scf::IfOp branch, unsigned result) {
+    Value yes = branch.thenYield().getOperand(result), no = branch.elseYield().getOperand(result);
+    if (std::optional<bool> taken = truthOf(branch.getCondition()))
+      return truthOf(*taken ? yes : no);
+    auto truth = branch.getCondition().getDefiningOp<spool::TruthOp>();
+    std::optional<bool> otherwise = truth && truth.getInput() == no ? false : truthOf(no);
+    return truthOf(yes) == otherwise ? otherwise : std::nullopt;
+  }
+
+  Value simplified(Value value) {
+    Operation* op = value.getDefiningOp();
+    if (is(op, Op::Select, Op::SelectV2) && truthOf(op->getOperand(0)))
+      return simplified(op->getOperand(*truthOf(op->getOperand(0)) ? 1 : 2));
+    // Adding a float's zero would turn -0 into 0.
+    if (is(op, Op::LogicalOr, Op::LogicalAnd) || (is(op, Op::AddV2) && isInteger(dtypeOf(value))))
+      for (int side : {0, 1})
+        if (truthOf(op->getOperand(side)) == is(op, Op::LogicalAnd))
+          return simplified(op->getOperand(1 - side));
+    return value;
+  }
+
+  scf::WhileOp loop_;
+  SmallVector<std::pair<Value, bool>> assumed_;
+  DenseMap<Value, std::optional<bool>> known_;
+};
+
+/// Whether the value leads to nothing but the loop's verdict.
+bool onlyDecides(Value value) {
+  return llvm::all_of(value.getUses(), [](OpOperand& use) {
+    Operation* op = use.getOwner();
+    if (isa<scf::ConditionOp>(op))
+      return use.getOperandNumber() == 0;
+    bool isLogic = is(op, Trait::Logic) || isa<spool::TruthOp, scf::IfOp>(op);
+    return isLogic
+               ? llvm::all_of(op->getResults(), onlyDecides)
+               : isa<scf::YieldOp>(op) && isa<scf::IfOp>(op->getParentOp()) && onlyDecides(carriedTo(use)[0]);
+  });
+}
+
+/// Whether the variables that a formula of the condition reads keep it false, or true, from now on.
+bool staysFinished(Value formula, scf::WhileOp loop, FinishedRow& row, DenseSet<Value>& seen) {
+  if (loop.isDefinedOutsideOfLoop(formula) || !seen.insert(formula).second)
+    return true;
+  if (auto variable = dyn_cast<BlockArgument>(formula))
+    return variable.getOwner() == loop.getBeforeBody() && row.staysAsItIs(variable.getArgNumber());
+  Operation* op = formula.getDefiningOp();
+  // A counter that has passed a row's limit stays past it.
+  auto counter = is(op, Op::Less) ? dyn_cast<BlockArgument>(op->getOperand(0)) : nullptr;
+  if (counter && counter.getOwner() == loop.getBeforeBody() && strideOf(loop, counter.getArgNumber()) > 0 &&
+      row.truthOf(formula) == false)
+    return staysFinished(op->getOperand(1), loop, row, seen);
+  return op->getNumRegions() == 0 && llvm::all_of(op->getOperands(), [&](Value operand) {
+           return staysFinished(operand, loop, row, seen);
+         });
+}
+
+bool mayFailInSomeRows(Operation* op, const Rows& rows) {
+  auto isWritten = [&](Value list) {
+    return rows.span->familyOf(list) && !rows.span->familyOf(list)->isView();
+  };
+  if (is(op, Op::Assert) || llvm::any_of(op->getOperands(), isWritten))
+    return true;
+  if (!rows.factors.contains(op))
+    return false;
+  return is(op, Trait::FailsOnIntegers)
+             ? isInteger(dtypeOf(op->getResult(0)))
+             : !is(op, Family::Elementwise, Trait::FailsByShape, Trait::ReadsOnlyShape, Op::Select,
+                   Op::ClipByValue, Op::Any, Op::All, Op::Prod);
+}
+
+void admitExit(Operation* test, scf::WhileOp loop, Rows& rows) {
+  FinishedRow row(loop, test);
+  DenseSet<Value> seen;
+  if (!rows.ownExits.insert(loop) || shapeOf(test->getResult(0)).rank() != 0 ||
+      !onlyDecides(test->getResult(0)) || row.truthOf(loop.getConditionOp().getCondition()) != false)
+    throw Obstacle{test, "combines the rows"};
+  bool stays = staysFinished(test->getOperand(0), loop, row, seen);
+  for (OpResult result : loop.getResults()) {
+    unsigned variable = result.getResultNumber();
+    if (result.use_empty() || (rows.axisOf(result) && row.staysAsItIs(variable)))
+      continue;
+    stays &= strideOf(loop, variable) > 0 && shapeOf(result).rank() == 0 &&
+             llvm::none_of(result.getUsers(), [&](Operation* user) { return rows.span->contains(user); });
+    rows.longest.insert(result);
+  }
+  if (!stays)
+    throw Obstacle{test, "waits for all rows, and a row that has finished may still change"};
+  if (anyOp(*loop, [&](Operation* op) { return mayFailInSomeRows(op, rows); }))
+    throw Obstacle{test,
+                   "waits for all rows, and a row that has finished may still fail or write to an array"};
+}
+
+/// As `tf.debugging.assert_less` is traced: a branch that does nothing if the test holds, and asserts it if
+/// not.
+bool onlyAsserted(Value holds) {
+  return llvm::all_of(holds.getUses(), [&](OpOperand& use) {
+    Operation* op = use.getOwner();
+    if (!isa<spool::TruthOp>(op))
+      return is(op, Op::Assert) && use.getOperandNumber() == 0;
+    return llvm::all_of(op->getUsers(), [&](Operation* user) {
+      auto branch = dyn_cast<scf::IfOp>(user);
+      return branch && branch.getNumResults() == 0 && branch.thenBlock()->without_terminator().empty() &&
+             llvm::any_of(holds.getUsers(), [&](Operation* assertion) {
+               return is(assertion, Op::Assert) && assertion->getBlock() == branch.elseBlock();
+             });
+    });
+  });
+}
+
+} // namespace
+
+void admitTestOfRows(Operation* test, Rows& rows) {
+  auto loop = test->getParentOfType<scf::WhileOp>();
+  if (is(test, Op::All) && onlyAsserted(test->getResult(0)))
+    return;
+  if (!loop || !rows.span->contains(loop) || !loop.getBefore().isAncestor(test->getParentRegion()))
+    throw Obstacle{test, "combines the rows"};
+  admitExit(test, loop, rows);
+}
+
+} // namespace tensorspool

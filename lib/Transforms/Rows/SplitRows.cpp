@@ -1,0 +1,95 @@
+// Turns "for each step, over all rows" into "for each tile of rows, all steps":
+//
+//     %succeeded, %filled = spool.parallel %tiles, %buffer { the program of one tile }
+//     %result = scf.if %succeeded { %filled } else { the loop as it was }
+//
+// The inputs stay as they are until the region has succeeded. If any tile fails, the unsplit loop runs, and
+// raises the error that TensorFlow would have met first.
+#include "Regions.h"
+#include "TileProgram.h"
+
+namespace tensorspool {
+
+using namespace mlir;
+
+namespace {
+
+std::string describe(const Rows& rows, const Tiling& tiling) {
+  const ListFamily* family = rows.span->familyOf(rows.seed);
+  std::ostringstream text;
+  text << "split along axis " << *rows.axisOf(rows.seed) << " of its "
+       << (family ? "array elements" : "variable") << " of shape "
+       << (family ? tf::shapeOf(family->item) : shapeOf(rows.seed)) << ": ";
+  if (tiling.lanes > 0)
+    text << tiling.rows * tiling.lanes << " rows at a time in vector lanes, on all threads";
+  else
+    text << "each thread takes " << tiling.rows << (tiling.rows == 1 ? " row" : " rows")
+         << " at a time through the whole loop";
+  if (!rows.ownExits.empty())
+    text << "; rows that have finished stop early";
+  if (!rows.partial.empty())
+    text << "; sums over rows are added at the end";
+  return text.str();
+}
+
+std::unique_ptr<TileProgram> buildOrUndo(const Rows& rows, const Tiling& tiling) {
+  Operation *last = rows.span->ops.back(), *earlier = last->getPrevNode();
+  try {
+    return std::make_unique<TileProgram>(rows, tiling);
+  } catch (const Obstacle&) {
+    while (last->getPrevNode() != earlier)
+      last->getPrevNode()->erase();
+    throw;
+  }
+}
+
+void fallBackOnSpan(const Span& span, const TileProgram& program) {
+  SmallVector<Value> outputs = span.outputs();
+  SizeBuilder builder(span.ops.back());
+  scf::IfOp branch = spool::createBranch(builder, builder.location, program.region->getResult(0),
+                                         ValueRange(outputs).getTypes());
+  if (!program.speculates)
+    branch->setAttr(spool::kRareElse, builder.getUnitAttr());
+  for (Operation* op : llvm::reverse(span.followers))
+    op->moveAfter(branch);
+  for (Operation* op : span.ops)
+    op->moveBefore(branch.elseBlock(), branch.elseBlock()->end());
+  for (auto [old, result] : llvm::zip(outputs, branch.getResults()))
+    old.replaceUsesWithIf(result, [&](OpOperand& use) { return !branch->isAncestor(use.getOwner()); });
+  builder.setInsertionPointToEnd(branch.elseBlock());
+  scf::YieldOp::create(builder, builder.location, outputs);
+  builder.setInsertionPointToEnd(branch.thenBlock());
+  scf::YieldOp::create(builder, builder.location, llvm::map_to_vector(outputs, [&](Value output) {
+                         return program.resultFor(output, builder);
+                       }));
+}
+
+} // namespace
+
+SmallVector<Operation*> splitRows(scf::WhileOp loop, const ParallelTarget& target, LoopPlan& plan) {
+  Span span(loop);
+  SmallVector<Rows, 2> axes = findRows(loop, span);
+  SmallVector<std::pair<const Rows*, Tiling>> choices;
+  std::optional<Obstacle> first;
+  for (const Rows& rows : axes) {
+    try {
+      choices.emplace_back(&rows, tilingFor(rows, target));
+    } catch (const Obstacle& obstacle) {
+      first = first.value_or(obstacle);
+    }
+  }
+  for (auto [rows, tiling] : choices) {
+    try {
+      std::unique_ptr<TileProgram> program = buildOrUndo(*rows, tiling);
+      plan.region = program->region;
+      plan.text = describe(*rows, tiling);
+      fallBackOnSpan(span, *program);
+      return span.ops;
+    } catch (const Obstacle& obstacle) {
+      first = obstacle;
+    }
+  }
+  throw Obstacle(*first);
+}
+
+} // namespace tensorspool
