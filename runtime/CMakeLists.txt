@@ -26,6 +26,6 @@ endif()
 
 # What `tensorspool compile` makes a model's library from.
 set_target_properties(tensorspool_runtime PROPERTIES ARCHIVE_OUTPUT_DIRECTORY "${TENSORSPOOL_ARCHIVE_DIR}")
-foreach(part IN ITEMS exports.c.in model.h.in types.h)
+foreach(part IN ITEMS exports.c.in model.h.in tables.cpp.in types.h)
   configure_file(library/${part} "${TENSORSPOOL_PACKAGE_DIR}/_lib/${part}" COPYONLY)
 endforeach()

@@ -54,7 +54,7 @@ def _link(folder: pathlib.Path, name: str, archives: list[pathlib.Path], target:
     command = [
         *shlex.split(os.environ.get("CXX", "c++" if target in ("", _OWN_TARGET) else f"{target}-g++")),
         *("-shared", "-fPIC", "-O1", "-s", "-pthread", "-o", f"lib{name}.so"),
-        *("-x", "c", "exports.c", "-x", "none", "code.o"),
+        *("-x", "c", "exports.c", "-x", "none", "tables.cpp", "code.o"),
         *("-Wl,--start-group", *map(str, archives), "-Wl,--end-group,--wrap=stderr"),
         # The runtime's threads outlive a dlclose.
         f"-Wl,-soname,lib{name}.so,--gc-sections,--version-script,exports.map,-z,defs,-z,nodelete",
@@ -83,12 +83,17 @@ def write_library(
         inputs=_enumerators(f"{name.upper()}_INPUT", inputs),
         outputs=_enumerators(f"{name.upper()}_OUTPUT", outputs),
     )
-    code, image = model.compile(cpu, target)
+    code, image, tables = model.compile(cpu, target)
     exported = re.findall(rf"\b({name}_\w+)\(", header)
     files = {
         f"{name}.h": header.encode(),
         "exports.c": _fill(
             "exports.c.in", name=name, cpu_features=" ".join(_core.cpu_features(cpu, target))
+        ).encode(),
+        "tables.cpp": _fill(
+            "tables.cpp.in",
+            declarations="".join(f"KernelTable {table}();\n" for table in tables),
+            tables="".join(f"{table}, " for table in tables),
         ).encode(),
         "exports.map": f"{{ global: {'; '.join(exported)}; local: *; }};".encode(),
         "code.o": code,

@@ -1,5 +1,7 @@
 #include "tensorspool/runtime/Kernel.h"
 
+#include "tensorspool/runtime/KernelTables.h"
+
 #include <unordered_map>
 
 namespace tensorspool::runtime {
@@ -17,8 +19,8 @@ void KernelCall::runOnHost() {
 const Kernel* findKernel(std::string_view op) {
   static const auto& byName = *[] {
     auto* table = new std::unordered_map<std::string_view, const Kernel*>;
-    for (const KernelFamily& family : kernelFamilies())
-      for (const Kernel& kernel : family.kernels)
+    for (const auto* linked = kLinkedKernelTables; *linked; ++linked)
+      for (const Kernel& kernel : (*linked)())
         table->emplace(kernel.op, &kernel);
     return table;
   }();

@@ -7,6 +7,7 @@
 #include "WithoutGil.h"
 #include "tensorspool/Model/Model.h"
 #include "tensorspool/Native/Machine.h"
+#include "tensorspool/runtime/KernelTables.h"
 #include "tensorspool/runtime/Serialize.h"
 
 #include <nanobind/stl/filesystem.h>
@@ -103,7 +104,7 @@ nb::tuple compileLibrary(Model& model, const std::string& cpu, const std::string
   });
   std::string image = serialize(compiled.image);
   return nb::make_tuple(nb::bytes(compiled.object.data(), compiled.object.size()),
-                        nb::bytes(image.data(), image.size()));
+                        nb::bytes(image.data(), image.size()), kernelTablesFor(compiled.image.sites));
 }
 
 const Bindings bindings([](nb::module_& module) {

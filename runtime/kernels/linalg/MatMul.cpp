@@ -87,16 +87,28 @@ void sparseTensorDenseMatMul(KernelCall& call) {
   require(k == b.dim(0), "Cannot multiply A and B because inner dimension does not match: ", k, " vs. ",
           b.dim(0));
   Tensor& result = call.setOutput(0, Tensor::zeros(b.dtype(), {m, n}));
-  Integers positions(indices);
+  if (result.size() == 0)
+    return;
   dispatch<kWideNumbers>(b.dtype(), [&]<class T>() {
-    for (int64_t entry = 0; entry < values.size() && result.size() > 0; ++entry) {
-      int64_t i = positions[2 * entry + adjointA], p = positions[2 * entry + !adjointA];
-      require(isIndexInto(i, m) && isIndexInto(p, k), "The sparse index ", entry, " is out of bounds for ",
-              shape);
-      T factor = adjointA ? conjugate(numbers<T>(values)[entry]) : numbers<T>(values)[entry];
-      for (int64_t j = 0; j < n; ++j)
-        result.data<T>()[i * n + j] += times(factor, b.data<T>()[p * n + j]);
-    }
+    dispatch<kIndices>(indices.dtype(), [&]<class Index>() {
+      const Index *rows = indices.data<Index>() + adjointA, *columns = indices.data<Index>() + !adjointA;
+      const T *factors = numbers<T>(values), *from = b.data<T>();
+      T* to = result.data<T>();
+      auto forEachEntry = [=, &shape, count = values.size()](auto add) {
+        for (int64_t entry = 0; entry < count; ++entry) {
+          int64_t i = rows[2 * entry], p = columns[2 * entry];
+          if (!isIndexInto(i, m) || !isIndexInto(p, k))
+            fail(Code::InvalidArgument, "The sparse index ", +entry, " is out of bounds for ", shape);
+          add(i, p, adjointA ? conjugate(factors[entry]) : factors[entry]);
+        }
+      };
+      if (n == 1)
+        return forEachEntry([=](int64_t i, int64_t p, T factor) { to[i] += times(factor, from[p]); });
+      forEachEntry([=](int64_t i, int64_t p, T factor) {
+        for (int64_t j = 0; j < n; ++j)
+          to[i * n + j] += times(factor, from[p * n + j]);
+      });
+    });
   });
 }
 
@@ -105,6 +117,8 @@ void sparseTensorDenseMatMul(KernelCall& call) {
 KernelTable matMulKernels() {
   static constexpr Kernel kTable[] = {
       {"MatMul", matMul, acceptsTypes<kNumbers | kHalves>},
+      // Its last two inputs say where the first came from, which only generated code makes use of.
+      {"_MatMulOfRow", matMul},
       {"BatchMatMul", batchMatMulWithoutBroadcast, acceptsTypes<kNumbers | kHalves>},
       {"BatchMatMulV2", batchMatMul, acceptsTypes<kNumbers | kHalves>},
       {"BatchMatMulV3", batchMatMul},

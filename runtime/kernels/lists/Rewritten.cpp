@@ -6,12 +6,16 @@
 #include "elementwise/Arithmetic.h"
 #include "indexing/Update.h"
 #include "layout/Layouts.h"
+#include "tensorspool/runtime/KernelTables.h"
 
 #include <numeric>
 #include <unordered_map>
 #include <unordered_set>
 
 namespace tensorspool::runtime {
+
+KernelTable scatteringKernels();
+
 namespace {
 
 /// The row splits and flat values of a ragged tensor whose rows are the items of a list.
@@ -49,9 +53,6 @@ void appendRows(KernelCall& call) {
   call.setOutput(0, handleOf(std::move(list)));
 }
 
-/// The last two inputs say where the first came from, which only generated code makes use of.
-void matMulOfRow(KernelCall& call) { findKernel("MatMul")->run(call); }
-
 void requireSameShape(const Shape& sum, const Shape& term) {
   require(sum == term, "Inputs to operation of type AddN must have the same size and shape: ", sum,
           " != ", term);
@@ -60,7 +61,8 @@ void requireSameShape(const Shape& sum, const Shape& term) {
 /// The first input plus the ScatterNd of the others, in place.
 void addScattered(KernelCall& call) {
   requireSameShape(call.input(0).shape(), shapeIn(call.input(3)));
-  findKernel("TensorScatterAdd")->run(call);
+  static const Kernel& scatter = kernelIn(scatteringKernels(), "TensorScatterAdd");
+  scatter.run(call);
 }
 
 /// Where the elements of a tensor end up after some reshapes and transposes.
@@ -218,10 +220,13 @@ void addToSlots(KernelCall& call) {
 
 KernelTable rewrittenKernels() {
   static constexpr Kernel kTable[] = {
-      {"_RaggedFromList", raggedFromList}, {"_TensorListAppendRows", appendRows},
-      {"_MatMulOfRow", matMulOfRow},       {"_AddScattered", addScattered},
-      {"_AddSegments", addSegments},       {"_AddZeros", addZeros},
-      {"_AddPadded", addPadded},           {"_AddToSlots", addToSlots},
+      {"_RaggedFromList", raggedFromList},
+      {"_TensorListAppendRows", appendRows},
+      {"_AddScattered", addScattered},
+      {"_AddSegments", addSegments},
+      {"_AddZeros", addZeros},
+      {"_AddPadded", addPadded},
+      {"_AddToSlots", addToSlots},
   };
   return kTable;
 }

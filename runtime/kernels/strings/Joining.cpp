@@ -1,8 +1,12 @@
 // Ops that put strings together.
 #include "Broadcast.h"
 #include "Texts.h"
+#include "tensorspool/runtime/KernelTables.h"
 
 namespace tensorspool::runtime {
+
+KernelTable binaryMathKernels();
+
 namespace {
 
 /// Of `piece(0)` to `piece(count - 1)`.
@@ -35,7 +39,7 @@ void join(KernelCall& call) {
 }
 
 const Kernel& numericAdd() {
-  static const Kernel& kernel = *findKernel("AddV2");
+  static const Kernel& kernel = kernelIn(binaryMathKernels(), "AddV2");
   return kernel;
 }
 

@@ -97,6 +97,12 @@ def test_a_c_program_runs_a_compiled_model(command, recurrent, tmp_path):
         "The input 'steps' must have shape [?,3], but has [2,4]\n",
     )
 
+    # Only the kernels that the model uses are linked.
+    linked = (folder / "libmodel.so").read_bytes()
+    assert b"TensorListStack" in linked
+    assert not [
+        name for name in (b"MaxPoolGrad", b"libpng", b"RegexReplace", b"MatrixSolve") if name in linked
+    ]
     needed = subprocess.check_output(["ldd", folder / "libmodel.so"], text=True)
     system = {"libc", "libm", "libpthread", "libstdc++", "libgcc_s"}
     assert set(re.findall(r"^\s*(\S+)\.so\S* =>", needed, re.MULTILINE)) <= system
