@@ -18,6 +18,8 @@ set_source_files_properties(kernels/strings/Regex.cpp kernels/strings/Hashing.cp
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   set_source_files_properties(gemm/Avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
   set_source_files_properties(gemm/Avx512.cpp PROPERTIES COMPILE_OPTIONS "-march=x86-64-v4;-mprefer-vector-width=512")
+  set_source_files_properties(gemm/Avx512Pairs.cpp PROPERTIES
+                              COMPILE_OPTIONS "-march=x86-64-v4;-mavx512bf16;-mprefer-vector-width=512")
 else()
   # As on x86-64, only matrix products fuse a multiplication with an addition.
   target_compile_options(tensorspool_runtime PRIVATE -ffp-contract=off -fsigned-char)

@@ -33,6 +33,10 @@ constexpr int64_t kRowUnit = 2 * kTileRows;
 constexpr int64_t kSmallestGemvPiece = 2000;
 /// Up to this height, b is read too few times for a copy of it to pay.
 constexpr int64_t kLow = 3;
+/// The transpose of so much of a stays in the second-level cache.
+constexpr int64_t kMostTransposedRows = 48, kMostTransposedDepth = 2048;
+/// Weights past this size lie outside the cores' own caches, and a product of few rows waits for them.
+constexpr int64_t kNearBytes = 8 << 20, kMostFetchingRows = 16 * kTileRows, kFetchedBytes = 16 << 10;
 
 template <class T>
 const Routines<T>& currentRoutines() {
@@ -48,6 +52,11 @@ template <class T>
 MatrixView<T> from(MatrixView<T> matrix, int64_t row, int64_t column) {
   matrix.data += row * matrix.rowStride + column * matrix.columnStride;
   return matrix;
+}
+
+template <class T>
+GatheredView<T> from(GatheredView<T> matrix, int64_t row, int64_t column) {
+  return {matrix.data, matrix.rows + row, matrix.columns + column};
 }
 
 template <class T>
@@ -76,11 +85,11 @@ struct Packed final : Object {
   mutable std::atomic<bool> backwards = false;
 };
 
-template <class T>
+template <class T, class Left = MatrixView<T>>
 struct Product {
   const Routines<T>& routines;
   int64_t m, n, k;
-  MatrixView<T> a;
+  Left a;
   /// One of these describes b: panels if it is read where it lies, else a matrix to copy panels from.
   Panels<T> panels;
   MatrixView<T> b;
@@ -98,13 +107,42 @@ struct Product {
     return {c.data + row * c.rowStride + column, c.rowStride, c.accumulate || depth > 0};
   }
 
+  void multiply(int64_t rows, int64_t columns, int64_t depth, const Left& left, const Panels<T>& right,
+                const Output<T>& output) const {
+    if constexpr (std::is_same_v<Left, GatheredView<T>>)
+      routines.multiplyGathered(rows, columns, depth, left, right, output);
+    else
+      routines.multiply(rows, columns, depth, left, right, output);
+  }
+
   /// A few rows times b, at the speed that b can be read.
   void stream(int64_t left, int64_t right) const {
     int64_t width = routines.widestTile;
     for (int64_t done = 0, count = divideUp(right - left, width); done < count; ++done) {
       int64_t j = left + (backwards ? count - 1 - done : done) * width;
-      routines.multiply(m, std::min(width, right - j), k, a, panelsFrom(0, j), outputFrom(0, j, 0));
+      multiply(m, std::min(width, right - j), k, a, panelsFrom(0, j), outputFrom(0, j, 0));
     }
+  }
+
+  /// A few tiles of rows times packed weights that come from far. Only the first tile would ask for memory,
+  /// so each one fetches its share of the next block.
+  void fetchingAhead(int64_t left, int64_t right) const {
+    constexpr int64_t kLine = 64 / sizeof(T);
+    int64_t width = routines.panelWidth, tiles = divideUp(m, kTileRows);
+    int64_t depth = divideUp(k, divideUp(k, kFetchedBytes / sizeof(T) / width)),
+            share = divideUp(depth * width, tiles * kLine) * kLine;
+    for (int64_t j = left; j < right; j += width)
+      for (int64_t p = 0; p < k; p += depth) {
+        Panels<T> block = panelsFrom(p, j);
+        int64_t steps = std::min(depth, k - p);
+        for (int64_t tile = 0; tile < tiles; ++tile) {
+          for (int64_t at = tile * share; at < (tile + 1) * share; at += kLine)
+            __builtin_prefetch(block.data + steps * width + at, 0, 2);
+          int64_t top = m * tile / tiles;
+          multiply(m * (tile + 1) / tiles - top, std::min(width, right - j), steps, from(a, top, p), block,
+                   outputFrom(top, j, p));
+        }
+      }
   }
 
   void inBlocks(int64_t top, int64_t bottom, int64_t left, int64_t right) const {
@@ -113,25 +151,28 @@ struct Product {
     int64_t depth = divideUp(k, divideUp(k, std::min<int64_t>(kMostDepth, std::size(panel) / width)));
     // Long strides along k would miss the cache at every step, once for each panel.
     std::optional<Storage<T>> aCopy;
-    if (std::abs(a.columnStride) > 32 && k > 32 && n > 4 * width)
-      aCopy.emplace((kBlockRows + kRowUnit) * depth);
+    constexpr bool kIsStrided = std::is_same_v<Left, MatrixView<T>>;
+    if constexpr (kIsStrided)
+      if (std::abs(a.columnStride) > 32 && k > 32 && n > 4 * width)
+        aCopy.emplace((kBlockRows + kRowUnit) * depth);
 
     for (int64_t p = 0; p < k; p += depth) {
       int64_t steps = std::min(depth, k - p);
       for (int64_t i = top, rows = 0; i < bottom; i += rows) {
         rows = bottom - i < kBlockRows + kRowUnit ? bottom - i : kBlockRows;
-        MatrixView<T> block = from(a, i, p);
-        if (aCopy) {
-          routines.copy(rows, steps, block, aCopy->data(), steps);
-          block = {aCopy->data(), steps, 1};
-        }
+        Left block = from(a, i, p);
+        if constexpr (kIsStrided)
+          if (aCopy) {
+            routines.copy(rows, steps, block, aCopy->data(), steps);
+            block = {aCopy->data(), steps, 1};
+          }
         for (int64_t done = 0, count = divideUp(right - left, width); done < count; ++done) {
           int64_t j = left + (backwards ? count - 1 - done : done) * width,
                   columns = std::min(width, right - j);
           if (!panels.data)
             routines.copy(steps, columns, from(b, p, j), panel, width);
-          routines.multiply(rows, columns, steps, block,
-                            panels.data ? panelsFrom(p, j) : Panels<T>{panel, width, 0}, outputFrom(i, j, p));
+          multiply(rows, columns, steps, block, panels.data ? panelsFrom(p, j) : Panels<T>{panel, width, 0},
+                   outputFrom(i, j, p));
         }
       }
     }
@@ -151,9 +192,11 @@ struct Product {
     }
     bool streams = m <= kLow && panels.data;
     int64_t unit = streams ? routines.widestTile : routines.panelWidth;
-    auto body = [*this, unit, streams](int64_t begin, int64_t end) {
+    bool isFar = panels.rowStride == routines.panelWidth && m <= kMostFetchingRows &&
+                 n * k * int64_t{sizeof(T)} > kNearBytes;
+    auto body = [*this, unit, streams, isFar](int64_t begin, int64_t end) {
       int64_t left = begin * unit, right = std::min(end * unit, n);
-      streams ? stream(left, right) : inBlocks(0, m, left, right);
+      streams ? stream(left, right) : isFar ? fetchingAhead(left, right) : inBlocks(0, m, left, right);
     };
     parallelFor(divideUp(n, unit), cycles(m, unit), body, std::min(m * kSmallestGemvPiece, kSmallestPiece));
   }
@@ -191,6 +234,47 @@ MatrixView<T> transposed(MatrixView<T> matrix) {
   return {matrix.data, matrix.columnStride, matrix.rowStride};
 }
 
+/// For few rows and a transposed b. The transpose of the product reads b where it lies, and only a and the
+/// result, which are far smaller, are turned over.
+template <class T>
+void multiplyTransposes(const Routines<T>& routines, int64_t m, int64_t n, int64_t k, MatrixView<T> a,
+                        MatrixView<T> b, T* c, int64_t cRowStride) {
+  constexpr int64_t kColumns = 8 * kRowUnit;
+  int64_t width = divideUp(m, routines.lanes) * routines.lanes;
+  alignas(64) T onStack[kPanelBytes / sizeof(T)];
+  std::optional<Storage<T>> onHeap;
+  T* turned = k * width <= std::ssize(onStack) ? onStack : onHeap.emplace(k * width).data();
+  if (width > m)
+    std::fill_n(turned, k * width, 0);
+  routines.copy(k, m, transposed(a), turned, width);
+  parallelFor(divideUp(n, kColumns), kColumns * width / routines.lanes * k / 2,
+              [&](int64_t begin, int64_t end) {
+                alignas(64) T sums[kColumns * kMostTransposedRows];
+                for (int64_t j = begin * kColumns; j < std::min(end * kColumns, n); j += kColumns) {
+                  int64_t columns = std::min(kColumns, n - j);
+                  routines.multiply(columns, width, k, from(transposed(b), j, 0),
+                                    {turned, width, routines.panelWidth}, {sums, width, false});
+                  routines.copy(m, columns, {sums, 1, width}, c + j, cRowStride);
+                }
+              });
+}
+
+/// Reads b in place, unless each block of it is read often enough for a copy to pay.
+template <class T, class Left>
+void multiplyUnpacked(const Routines<T>& routines, int64_t m, int64_t n, int64_t k, Left a, MatrixView<T> b,
+                      Output<T> c) {
+  Product<T, Left> product{routines, m, n, k, a, {b.data, b.rowStride, routines.panelWidth}, b, c};
+  if (b.columnStride == 1 && isSmall(m, n, k))
+    return product.multiply(m, n, k, a, product.panels, c);
+  if constexpr (std::is_same_v<Left, MatrixView<T>>)
+    if (b.columnStride != 1 && b.rowStride == 1 && !c.accumulate && m <= kMostTransposedRows && n >= 4 * m &&
+        k >= 64 && k <= kMostTransposedDepth && 2 * m >= routines.lanes - 2)
+      return multiplyTransposes(routines, m, n, k, a, b, c.data, c.rowStride);
+  if (b.columnStride != 1 || (m > kTileRows && std::abs(b.rowStride) > 2 * routines.panelWidth))
+    product.panels = {};
+  product.run();
+}
+
 } // namespace
 } // namespace products
 
@@ -213,13 +297,30 @@ void gemm(int64_t m, int64_t n, int64_t k, MatrixView<T> a, MatrixView<T> b, T* 
   }
   if (n == 1 && m > 1 && a.rowStride == 1 && cRowStride == 1)
     return gemm(1, m, k, transposed(b), transposed(a), c, m, accumulate);
-
-  Panels<T> inPlace{b.data, b.rowStride, routines.panelWidth};
-  if (b.columnStride == 1 && isSmall(m, n, k))
-    return routines.multiply(m, n, k, a, inPlace, output);
-  bool copyPays = m > kTileRows && std::abs(b.rowStride) > 2 * routines.panelWidth;
-  Product<T>{routines, m, n, k, a, b.columnStride == 1 && !copyPays ? inPlace : Panels<T>{}, b, output}.run();
+  multiplyUnpacked(routines, m, n, k, a, b, output);
 }
+
+template <class T>
+void gemmGathered(int64_t m, int64_t n, int64_t k, GatheredView<T> a, MatrixView<T> b, T* c,
+                  int64_t cRowStride, bool accumulate) {
+  if (Output<T> output{c, cRowStride, accumulate}; !isEmpty(m, n, k, output))
+    multiplyUnpacked(currentRoutines<T>(), m, n, k, a, b, output);
+}
+
+#if defined(__x86_64__)
+bool multipliesPairs() { return instructionSet() == &kAvx512 && __builtin_cpu_supports("avx512bf16"); }
+
+void gemmOfPairs(int64_t m, int64_t n, int64_t k, MatrixView<float> a, MatrixView<float> b, float* c,
+                 int64_t cRowStride) {
+  if (Output<float> output{c, cRowStride, false}; !isEmpty(m, n, k, output))
+    multiplyUnpacked(kAvx512Pairs, m, n, k, a, b, output);
+}
+#else
+bool multipliesPairs() { return false; }
+void gemmOfPairs(int64_t, int64_t, int64_t, MatrixView<float>, MatrixView<float>, float*, int64_t) {
+  std::abort();
+}
+#endif
 
 template <class T>
 Ref<Object> packRight(int64_t k, int64_t n, MatrixView<T> b) {
@@ -256,6 +357,10 @@ void gemmNarrow(int64_t m, int64_t n, int64_t k, const MatrixView<float>& a, con
 
 template void gemm(int64_t, int64_t, int64_t, MatrixView<float>, MatrixView<float>, float*, int64_t, bool);
 template void gemm(int64_t, int64_t, int64_t, MatrixView<double>, MatrixView<double>, double*, int64_t, bool);
+template void gemmGathered(int64_t, int64_t, int64_t, GatheredView<float>, MatrixView<float>, float*, int64_t,
+                           bool);
+template void gemmGathered(int64_t, int64_t, int64_t, GatheredView<double>, MatrixView<double>, double*,
+                           int64_t, bool);
 template Ref<Object> packRight(int64_t, int64_t, MatrixView<float>);
 template Ref<Object> packRight(int64_t, int64_t, MatrixView<double>);
 template void gemmPacked(int64_t, MatrixView<float>, const Object&, float*, int64_t, bool);

@@ -5,7 +5,7 @@
 
 namespace tensorspool::runtime::products {
 
-/// Rows of c that are held in registers at once.
+/// Rows of c that are held in registers at once. Twice as many, where a row is one vector.
 inline constexpr int64_t kTileRows = 6;
 
 /// A matrix cut into panels of `Routines::panelWidth` columns. Element (i, j) of panel p is at
@@ -42,6 +42,8 @@ struct Routines {
   void (*dots)(int64_t count, int64_t k, const T* x, const T* rows, int64_t rowStride, const Output<T>& c);
   /// Copies b[k, n] to rows that are `stride` apart.
   void (*copy)(int64_t k, int64_t n, const MatrixView<T>& b, T* to, int64_t stride);
+  void (*multiplyGathered)(int64_t m, int64_t n, int64_t k, const GatheredView<T>& a, const Panels<T>& b,
+                           const Output<T>& c);
 };
 
 struct InstructionSet {
@@ -51,6 +53,8 @@ struct InstructionSet {
 };
 
 extern const InstructionSet kBaseline, kAvx2, kAvx512;
+/// For gemmOfPairs(). It has no `dots` and no `multiplyGathered`.
+extern const Routines<float> kAvx512Pairs;
 
 /// The widest that this CPU has, unless a test has assigned another.
 const InstructionSet*& instructionSet();

@@ -11,7 +11,45 @@
 namespace tensorspool::runtime::products {
 namespace {
 
-template <class T, int Bytes, int Registers>
+struct MultiplyAdd {
+  template <class Vector, class T>
+  [[gnu::always_inline]] static Vector addProduct(Vector sum, T a, Vector b) {
+    return sum + a * b;
+  }
+};
+
+/// Reads some rows of a, one column after the other.
+template <int Rows, class View>
+struct Cursor;
+
+template <int Rows, class T>
+struct Cursor<Rows, MatrixView<T>> {
+  Cursor(const MatrixView<T>& a, int64_t top)
+      : at(a.data + top * a.rowStride), rowStride(a.rowStride), columnStride(a.columnStride) {}
+  T operator[](int row) const { return at[row * rowStride]; }
+  void advance() { at += columnStride; }
+
+  const T* at;
+  int64_t rowStride, columnStride;
+};
+
+template <int Rows, class T>
+struct Cursor<Rows, GatheredView<T>> {
+  [[gnu::always_inline]] Cursor(const GatheredView<T>& a, int64_t top) : column(a.columns) {
+#pragma clang loop unroll(full)
+    for (int row = 0; row < Rows; ++row) {
+      rows[row] = a.data + a.rows[top + row];
+      asm("" : "+r"(rows[row])); // Or each read would add up three parts.
+    }
+  }
+  T operator[](int row) const { return rows[row][*column]; }
+  void advance() { ++column; }
+
+  const T* rows[Rows];
+  const int64_t* column;
+};
+
+template <class T, int Bytes, int Registers, class Arithmetic = MultiplyAdd>
 class Tiles {
   static constexpr int kLanes = Bytes / sizeof(T);
   static constexpr int kLineElements = 64 / sizeof(T);
@@ -26,7 +64,9 @@ class Tiles {
   using Mask = VectorOf<bool, kLanes>;
   using Four = VectorOf<T, 4>;
 
-  static constexpr int vectorsFor(int rows) { return Registers > 16 ? 4 : rows == 1 ? 8 : rows <= 3 ? 4 : 2; }
+  static constexpr int vectorsFor(int rows) {
+    return rows > kTileRows ? 1 : Registers > 16 ? 4 : rows == 1 ? 8 : rows <= 3 ? 4 : 2;
+  }
 
   template <class V = Vector>
   static V load(const T* from) {
@@ -56,12 +96,13 @@ class Tiles {
   }
 
   /// One tile of c. A partial one is a single vector, of which `width` lanes exist.
-  template <int Rows, int Vectors, bool Partial = false>
-  [[gnu::noinline]] static void tile(int64_t k, const T* a, const MatrixView<T>& aLayout, const T* b,
+  template <int Rows, int Vectors, bool Partial, class View>
+  [[gnu::noinline]] static void tile(int64_t k, const View& aLayout, int64_t top, const T* b,
                                      const Panels<T>& bLayout, T* c, const Output<T>& output, int64_t width) {
     // A small tile sums several slices of k side by side.
     constexpr int kSlices = Rows * Vectors <= kChains / 4 ? 4 : Rows * Vectors <= kChains / 2 ? 2 : 1;
-    const int64_t aRow = aLayout.rowStride, aColumn = aLayout.columnStride, cRow = output.rowStride;
+    Cursor<Rows, View> a(aLayout, top);
+    const int64_t cRow = output.rowStride;
     const int64_t bRow = bLayout.rowStride, bPanel = bLayout.panelStride;
     Vector sums[kSlices][Rows][Vectors] = {};
     auto step = [&](int slice) {
@@ -70,9 +111,11 @@ class Tiles {
         row[v] =
             Partial ? loadFirst(width, b) : load(b + v / kPanelVectors * bPanel + v % kPanelVectors * kLanes);
       });
-      unrolled<Rows>(
-          [&](int i) { unrolled<Vectors>([&](int v) { sums[slice][i][v] += a[i * aRow] * row[v]; }); });
-      a += aColumn;
+      unrolled<Rows>([&](int i) {
+        unrolled<Vectors>(
+            [&](int v) { sums[slice][i][v] = Arithmetic::addProduct(sums[slice][i][v], a[i], row[v]); });
+      });
+      a.advance();
       b += bRow;
     };
     if constexpr (Rows > 3)
@@ -114,34 +157,40 @@ class Tiles {
       }
   }
 
-  template <int Rows>
-  static void tileRow(int64_t n, int64_t k, const T* a, const MatrixView<T>& aLayout, const Panels<T>& b,
-                      T* c, const Output<T>& output) {
+  template <int Rows, class View>
+  static void tileRow(int64_t n, int64_t k, const View& a, int64_t top, const Panels<T>& b, T* c,
+                      const Output<T>& output) {
     int64_t j = 0;
     auto sweep = [&]<int Vectors, bool Partial = false>() {
       for (; j + (Partial ? 1 : Vectors * kLanes) <= n; j += Vectors * kLanes)
-        tile<Rows, Vectors, Partial>(k, a, aLayout,
-                                     b.data + j / kPanelWidth * b.panelStride + j % kPanelWidth, b, c + j,
-                                     output, n - j);
+        tile<Rows, Vectors, Partial>(k, a, top, b.data + j / kPanelWidth * b.panelStride + j % kPanelWidth, b,
+                                     c + j, output, n - j);
     };
     if constexpr (vectorsFor(Rows) >= 8)
       sweep.template operator()<8>();
     if constexpr (vectorsFor(Rows) >= 4)
       sweep.template operator()<4>();
-    sweep.template operator()<2>();
+    if constexpr (vectorsFor(Rows) >= 2)
+      sweep.template operator()<2>();
     sweep.template operator()<1>();
     sweep.template operator()<1, true>();
   }
 
-  static void multiply(int64_t m, int64_t n, int64_t k, const MatrixView<T>& a, const Panels<T>& b,
+  template <class View>
+  static void multiply(int64_t m, int64_t n, int64_t k, const View& a, const Panels<T>& b,
                        const Output<T>& c) {
-    static constexpr decltype(&tileRow<1>) kByRows[kTileRows] = {tileRow<1>, tileRow<2>, tileRow<3>,
-                                                                 tileRow<4>, tileRow<5>, tileRow<6>};
-    for (int64_t i = 0, rows = 0; i < m; i += rows) {
+    static constexpr decltype(&tileRow<1, View>) kByRows[kTileRows] = {tileRow<1, View>, tileRow<2, View>,
+                                                                       tileRow<3, View>, tileRow<4, View>,
+                                                                       tileRow<5, View>, tileRow<6, View>};
+    int64_t i = 0;
+    // Six sums alone would wait for each other. Both heights round alike.
+    for (; n <= kLanes && (m - i == 2 * kTileRows || m - i >= 3 * kTileRows); i += 2 * kTileRows)
+      tileRow<2 * kTileRows>(n, k, a, i, b, c.data + i * c.rowStride, c);
+    for (int64_t rows = 0; i < m; i += rows) {
       // The last two tiles share their rows evenly, since a low one is slow.
       int64_t left = m - i;
       rows = left <= kTileRows ? left : left < 2 * kTileRows ? left / 2 : kTileRows;
-      kByRows[rows - 1](n, k, a.data + i * a.rowStride, a, b, c.data + i * c.rowStride, c);
+      kByRows[rows - 1](n, k, a, i, b, c.data + i * c.rowStride, c);
     }
   }
 
@@ -282,8 +331,14 @@ public:
                                  : run.template operator()<uint8_t>();
   }
 
+  static constexpr Routines<T> stridedRoutines() {
+    return {kLanes, kPanelWidth, vectorsFor(1) * kLanes, multiply<MatrixView<T>>, nullptr, copy, nullptr};
+  }
   static constexpr Routines<T> routines() {
-    return {kLanes, kPanelWidth, vectorsFor(1) * kLanes, multiply, dots, copy};
+    Routines<T> all = stridedRoutines();
+    all.dots = dots;
+    all.multiplyGathered = multiply<GatheredView<T>>;
+    return all;
   }
 };
 

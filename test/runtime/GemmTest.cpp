@@ -65,17 +65,26 @@ void checkProduct(int64_t m, int64_t n, int64_t k, std::mt19937& random) {
       product[i * stride + j] = sum;
     }
   Ref<Object> packed = packRight(k, n, b.view());
-  for (bool usePacked : {false, true})
+  // The same elements of a, by their offsets.
+  std::vector<int64_t> rows(m), columns(k);
+  for (int64_t i = 0; i < m; ++i)
+    rows[i] = i * a.view().rowStride;
+  for (int64_t p = 0; p < k; ++p)
+    columns[p] = p * a.view().columnStride;
+  for (std::string_view way : {"plain", "packed", "gathered"})
     for (bool accumulate : {false, true}) {
       accumulate ? std::ranges::copy(before, c.data()).out : std::fill_n(c.data(), c.size, NAN);
-      if (usePacked)
+      if (way == "packed")
         gemmPacked(m, a.view(), *packed, c.data(), stride, accumulate);
+      else if (way == "gathered")
+        gemmGathered<T>(m, n, k, {a.data(), rows.data(), columns.data()}, b.view(), c.data(), stride,
+                        accumulate);
       else
         gemm(m, n, k, a.view(), b.view(), c.data(), stride, accumulate);
       for (int64_t i = 0; i < c.size; ++i)
         if (T expected = product[i] + (accumulate ? before[i] : 0);
             c.data()[i] != expected && !(std::isnan(expected) && std::isnan(c.data()[i])))
-          FAIL() << m << " x " << k << " x " << n << ", packed " << usePacked << ", accumulate " << accumulate
+          FAIL() << m << " x " << k << " x " << n << ", " << way << ", accumulate " << accumulate
                  << ": element " << i << " is " << c.data()[i] << ", not " << expected;
     }
 }
@@ -137,10 +146,12 @@ TEST_P(Gemm, ShapesAcrossBlocksAndThreads) {
   }
 }
 
+TEST_P(Gemm, FewRowsTimesLargeWeights) { checkProduct<double>(7, 4101, 257, random); }
+
 TEST_P(Gemm, RoundsTheSameOnAnyNumberOfThreads) {
   std::vector<float> values(400 * 400);
   std::ranges::generate(values, [&] { return std::normal_distribution<float>()(random); });
-  for (auto [m, n] : {std::pair{1, 397}, {2, 397}, {7, 397}, {397, 1}, {397, 9}, {217, 70}})
+  for (auto [m, n] : {std::pair{1, 397}, {2, 397}, {7, 397}, {397, 1}, {397, 9}, {217, 70}, {41, 9}})
     for (MatrixView<float> b :
          {MatrixView<float>{values.data(), 400, 1}, MatrixView<float>{values.data(), 1, 400}}) {
       auto compute = [&](int threads) {

@@ -63,6 +63,12 @@ bool readsNarrow(const Contraction& plan, DType a, DType b, DType sums) {
                                  : sums == DType::Int32 && contains(kBytes, a) && contains(kBytes, b));
 }
 
+/// A few rows are quicker where b is widened as it is read, all the more if its pairs would need a copy.
+bool isForPairs(const Contraction& plan, DType a, DType b, DType c) {
+  return a == DType::BFloat16 && b == a && c == a && plan.m > (plan.bRowStride == 1 ? 4 : 24) &&
+         plan.n >= 16 && plan.k >= 16 && multipliesPairs();
+}
+
 } // namespace
 
 /// Many products with one right-hand side are a single taller product, where the rows are evenly spaced.
@@ -85,6 +91,12 @@ void Contraction::run(const Tensor& a, const Tensor& b, const Tensor& c) {
   if (k == 0)
     return zeroElements(c.dtype(), c.data(), c.size());
   foldBatchIntoRows();
+  if (isForPairs(*this, a.dtype(), b.dtype(), c.dtype()))
+    return forEachProduct(*this, [&](int64_t inA, int64_t inB, int64_t inC) {
+      multiplyBFloat16(m, n, k, {a.data<BFloat16>() + inA, aRowStride, aColumnStride},
+                       {b.data<BFloat16>() + inB, bRowStride, bColumnStride}, c.data<BFloat16>() + inC,
+                       cRowStride);
+    });
   DType dtype = typeOfSums(c.dtype());
   bool narrow = readsNarrow(*this, a.dtype(), b.dtype(), dtype);
   Tensor copies[3];

@@ -33,4 +33,8 @@ template <class T>
 void multiplyByNarrow(int64_t m, int64_t n, int64_t k, MatrixView<float> a, NarrowView b, T* c,
                       int64_t cRowStride);
 
+/// c = a b by the CPU's dot products of bfloat16. Only where multipliesPairs().
+void multiplyBFloat16(int64_t m, int64_t n, int64_t k, MatrixView<BFloat16> a, MatrixView<BFloat16> b,
+                      BFloat16* c, int64_t cRowStride);
+
 } // namespace tensorspool::runtime

@@ -1,8 +1,7 @@
-// A convolution is a matrix product of its windows, one to a row, with its filter. The rows are written out
-// a block at a time, so that they stay in the cache.
+// A convolution is a matrix product of its windows, one to a row, with its filter. So are its gradients.
 #include "Channels.h"
-#include "Windows.h"
-#include "tensorspool/runtime/Gemm.h"
+#include "Patches.h"
+#include "common/Copy.h"
 
 namespace tensorspool::runtime {
 namespace {
@@ -14,18 +13,18 @@ enum class Unknown : uint8_t { Output, Input, Filter };
 
 using Window = Windows::Window;
 
-/// Has `body(begin, end, sum)` add the terms of some windows to `sum`, on several threads, and leaves the
-/// total in `filter`. The parts do not depend on the number of threads, so neither does the rounding.
+/// Has `body(begin, end, sum)` add the terms of some of `count` equal shares of the windows to `sum`, on
+/// several threads, and leaves the total in `filter`. The parts do not depend on the number of threads, so
+/// neither does the rounding.
 template <class T, class Body>
-void sumOverWindows(const Windows& windows, T* filter, int64_t size, const Body& body) {
+void sumOverWindows(const Windows& windows, int64_t count, T* filter, int64_t size, const Body& body) {
   constexpr int64_t kMostParts = 16, kFewestWindows = 512, kMostElements = 1 << 20;
-  int64_t count = windows.count(),
-          parts = std::min({kMostParts, count / kFewestWindows, kMostElements / size});
+  int64_t parts = std::min({kMostParts, count, windows.count() / kFewestWindows, kMostElements / size});
   if (parts < 2)
     return body(0, count, filter);
   parts &= ~1;
   Tensor sums = Tensor::zeros(dtypeFor<T>(), {parts, size});
-  parallelFor(parts, count / parts * (1 + size / 16), [&](int64_t begin, int64_t end) {
+  parallelFor(parts, windows.count() / parts * (1 + size / 16), [&](int64_t begin, int64_t end) {
     for (int64_t part = begin; part < end; ++part)
       body(count * part / parts, count * (part + 1) / parts, sums.data<T>() + part * size);
   });
@@ -37,7 +36,7 @@ template <class T>
 class Convolution {
 public:
   Convolution(const Windows& windows, const Tensor& input, const Tensor& filter, const Tensor& output)
-      : windows_(windows), input_(numbers<T>(input)), filter_(numbers<T>(filter)),
+      : windows_(windows), images_(input), input_(numbers<T>(input)), filter_(numbers<T>(filter)),
         output_(numbers<T>(output)), inputs_(input.dim(input.rank() - 1)),
         outputs_(output.dim(output.rank() - 1)), groupInputs_(filter.dim(filter.rank() - 2)),
         groups_(inputs_ / groupInputs_), groupOutputs_(outputs_ / groups_),
@@ -48,25 +47,33 @@ public:
     if (windows_.arePixels() && groups_ == 1)
       return gemm<T>(windows_.count(), outputs_, inputs_, {input_, inputs_, 1}, {filter_, outputs_, 1},
                      output_, outputs_);
-    Ref<Object> packed = packedFilter(rowLength_, outputs_, {filter_, outputs_, 1});
-    parallelFor(windows_.count(), 1 + rowLength_ * outputs_ / 16, [&](int64_t begin, int64_t end) {
-      forEachBlock(begin, end, [&](const Block& block) {
-        writeRows(block);
-        if (packed)
-          return gemmPacked<T>(block.count, {block.rows, rowLength_, 1}, *packed, block.output, outputs_);
-        gemm<T>(block.count, groupOutputs_, rowLength_, {block.rows, rowLength_, 1},
-                {block.filter, outputs_, 1}, block.output, outputs_);
+    Patches patches(windows_, images_, groupInputs_);
+    auto multiply = [&](int64_t begin, int64_t end) {
+      forEachBand(patches, begin, end, [&](const Patches::Band& band, GatheredView<T> rows, int64_t channel) {
+        gemmGathered<T>(band.windowCount, groupOutputs_, rowLength_, rows, {filter_ + channel, outputs_, 1},
+                        output_ + band.firstWindow * outputs_ + channel, outputs_);
       });
-    });
+    };
+    // A few large bands would leave threads idle, so those share each product instead.
+    int64_t bands = patches.bandCount(),
+            cycles = patches.windowsPerBand() * rowLength_ * (outputs_ + 15) / 32;
+    if (bands % threadCount() != 0 && bands < 8 * threadCount() &&
+        cycles > 4 * kSmallestPiece * threadCount())
+      return multiply(0, bands);
+    parallelFor(bands, cycles, multiply);
   }
 
-  /// Windows overlap, so threads share out whole images.
+  /// Writes out the rows a block at a time, and adds them to the input. They overlap, so threads share out
+  /// whole images.
   void findInput() const {
     if (windows_.arePixels() && groups_ == 1)
       return gemm<T>(windows_.count(), inputs_, outputs_, {output_, outputs_, 1}, {filter_, 1, outputs_},
                      input_, inputs_);
     int64_t perImage = windows_.perImage();
-    Ref<Object> packed = packedFilter(outputs_, rowLength_, {filter_, 1, outputs_});
+    zeroElements(images_.dtype(), input_, images_.size());
+    Ref<Object> packed;
+    if (groups_ == 1 && windows_.count() > blockRows_)
+      packed = packRight<T>(outputs_, rowLength_, {filter_, 1, outputs_});
     parallelFor(
         windows_.images(), 1 + perImage * rowLength_ * outputs_ / 16, [&](int64_t begin, int64_t end) {
           forEachBlock(begin * perImage, end * perImage, [&](const Block& block) {
@@ -84,27 +91,36 @@ public:
     if (windows_.arePixels() && groups_ == 1)
       return gemm<T>(inputs_, outputs_, windows_.count(), {input_, 1, inputs_}, {output_, outputs_, 1},
                      filter_, outputs_);
-    sumOverWindows(windows_, filter_, rowLength_ * outputs_, [&](int64_t begin, int64_t end, T* sum) {
-      forEachBlock(begin, end, [&](const Block& block) {
-        writeRows(block);
-        gemm<T>(rowLength_, groupOutputs_, block.count, {block.rows, 1, rowLength_},
-                {block.output, outputs_, 1}, sum + (block.filter - filter_), outputs_, true);
-      });
-    });
+    Patches patches(windows_, images_, groupInputs_);
+    sumOverWindows(windows_, patches.bandCount(), filter_, rowLength_ * outputs_,
+                   [&](int64_t begin, int64_t end, T* sum) {
+                     forEachBand(patches, begin, end,
+                                 [&](const Patches::Band& band, GatheredView<T> rows, int64_t channel) {
+                                   gemmGathered<T>(
+                                       rowLength_, groupOutputs_, band.windowCount,
+                                       {rows.data, rows.columns, rows.rows},
+                                       {output_ + band.firstWindow * outputs_ + channel, outputs_, 1},
+                                       sum + channel, outputs_, true);
+                                 });
+                   });
   }
 
 private:
+  /// Calls `body(band, its rows for a group, that group's first output channel)`.
+  template <class Body>
+  void forEachBand(const Patches& patches, int64_t begin, int64_t end, const Body& body) const {
+    for (int64_t index = begin; index < end; ++index) {
+      Patches::Band band = patches.band(index);
+      for (int64_t group = 0; group < groups_; ++group)
+        body(band, patches.rowsOf<T>(band, group), group * groupOutputs_);
+    }
+  }
+
   /// Some windows, for one group of channels.
   struct Block {
     int64_t first, count;
     T *rows, *input, *filter, *output;
   };
-
-  /// Null unless several blocks share the one filter.
-  Ref<Object> packedFilter(int64_t rows, int64_t columns, MatrixView<T> filter) const {
-    return groups_ == 1 && windows_.count() > blockRows_ ? packRight<T>(rows, columns, filter)
-                                                         : Ref<Object>();
-  }
 
   template <class Body>
   void forEachBlock(int64_t begin, int64_t end, const Body& body) const {
@@ -115,48 +131,25 @@ private:
                    filter_ + group * groupOutputs_, output_ + begin * outputs_ + group * groupOutputs_});
   }
 
-  /// Calls `body(row, input, length)` for each stretch of a window's row that is contiguous in the input.
-  template <class Body>
-  [[gnu::always_inline]] void forEachPiece(const Block& block, const Window& window, const Body& body) const {
-    T* row = rowOf(block, window);
-    windows_.forEachRun(window, [&](int64_t tap, int64_t pixel, int64_t length) {
-      int64_t step = groups_ == 1 ? length : 1;
-      for (int64_t i = 0; i < length; i += step) [[clang::always_inline]]
-        body(row + (tap + i) * groupInputs_, block.input + (pixel + i) * inputs_, step * groupInputs_);
-    });
-  }
-
-  T* rowOf(const Block& block, const Window& window) const {
-    return block.rows + (window.index - block.first) * rowLength_;
-  }
-
-  void writeRows(const Block& block) const {
-    vectorised<T>([&, self = *this] {
-      self.windows_.forEach(block.first, block.first + block.count, [&](const Window& window) {
-        if (window.pixels() < self.windows_.taps())
-          std::fill_n(self.rowOf(block, window), self.rowLength_, T(0));
-        self.forEachPiece(block, window, [](T* row, T* input, int64_t length) {
-          inVectors<T>(length, [=]<int Lanes>(int64_t i) {
-            channelsAt<Lanes>(row + i).all = channelsAt<Lanes>(input + i).all;
-          });
-        });
-      });
-    });
-  }
-
   void addRowsToInput(const Block& block) const {
     vectorised<T>([&, self = *this] {
       self.windows_.forEach(block.first, block.first + block.count, [&](const Window& window) {
-        self.forEachPiece(block, window, [](T* row, T* input, int64_t length) {
-          inVectors<T>(length, [=]<int Lanes>(int64_t i) {
-            channelsAt<Lanes>(input + i).all += channelsAt<Lanes>(row + i).all;
-          });
+        T* row = block.rows + (window.index - block.first) * self.rowLength_;
+        self.windows_.forEachRun(window, [&](int64_t tap, int64_t pixel, int64_t length) {
+          int64_t step = self.groups_ == 1 ? length : 1;
+          for (int64_t i = 0; i < length; i += step) {
+            T *from = row + (tap + i) * self.groupInputs_, *to = block.input + (pixel + i) * self.inputs_;
+            inVectors<T>(step * self.groupInputs_, [=]<int Lanes>(int64_t at) {
+              channelsAt<Lanes>(to + at).all += channelsAt<Lanes>(from + at).all;
+            });
+          }
         });
       });
     });
   }
 
   const Windows& windows_;
+  const Tensor& images_;
   T *input_, *filter_, *output_;
   int64_t inputs_, outputs_, groupInputs_, groups_, groupOutputs_, rowLength_, blockRows_;
 };
@@ -165,13 +158,11 @@ private:
 template <class T>
 int64_t windowsToJoin(const Windows& windows, int64_t inputs, int64_t outputs) {
   constexpr int64_t kLanes = 64 / sizeof(T), kMost = 32, kFewestRows = 64;
-  constexpr double kPerWindow = 150, kPerRun = 60, kPerCopy = 0.5, kWorthIt = 0.8;
+  constexpr double kPerWindow = 10, kWorthIt = 0.8;
   auto costOf = [&](int64_t count) {
     Windows wider = windows.joined(count);
-    // A tile of one vector waits for its loads.
-    double vectors = std::max<double>(2, std::ceil(static_cast<double>(count * outputs) / kLanes));
-    return wider.count() * (kPerWindow + kPerRun * wider.taps() / wider.tapsAcross() +
-                            wider.taps() * inputs * (kPerCopy + vectors));
+    double vectors = std::ceil(static_cast<double>(count * outputs) / kLanes);
+    return wider.count() * (kPerWindow + wider.taps() * inputs) * (vectors + 0.25);
   };
   int64_t best = 1;
   for (int64_t count = 2; windows.canJoin() && count <= kMost && count * kFewestRows <= windows.count();
@@ -190,7 +181,7 @@ bool isFinite(const Tensor& tensor) {
   return !others;
 }
 
-/// With few output channels, a product leaves lanes empty, and each input is copied once for each tap. So
+/// With few output channels, a product leaves lanes empty. So
 /// neighbouring windows become one, whose filter has shifted copies of this one as further output channels.
 /// The zeros around the copies would spread an infinity or NaN.
 template <class T>
@@ -217,6 +208,22 @@ void findOutput(const Windows& windows, const Tensor& input, const Tensor& filte
   int64_t length = windows.across() * outputs, widerLength = wider.across() * count * outputs;
   for (int64_t row = 0; !fits && row < windows.count() / windows.across(); ++row)
     std::copy_n(numbers<T>(results) + row * widerLength, length, numbers<T>(output) + row * length);
+}
+
+/// Without strides, the gradient of the input is itself a convolution, with the filter turned around. Its
+/// padding would spread an infinity or NaN of the filter.
+template <class T>
+void findInput(const Windows& windows, const Tensor& input, const Tensor& filter, const Tensor& output) {
+  constexpr int64_t kFewestWindows = 256;
+  int64_t inputs = input.dim(input.rank() - 1), outputs = output.dim(output.rank() - 1);
+  Windows back = windows.reversed();
+  if (windows.hasStrides() || windows.arePixels() || filter.dim(filter.rank() - 2) != inputs ||
+      back.count() < std::max(kFewestWindows, 2 * inputs) || back.count() > windows.count() * 5 / 4 ||
+      !isFinite<T>(filter))
+    return Convolution<T>(windows, input, filter, output).findInput();
+  Tensor turned = selected(filter, {windows.taps(), outputs, inputs}, {-inputs * outputs, 1, outputs},
+                           (windows.taps() - 1) * inputs * outputs);
+  findOutput<T>(back, output, turned, input);
 }
 
 /// Each input channel has filters of its own, which is too little work for a matrix product.
@@ -254,7 +261,7 @@ void convolveDepthwise(const Windows& windows, const Tensor& input, const Tensor
     });
   };
   if constexpr (Sought == Unknown::Filter)
-    return sumOverWindows(windows, filterData, filter.size(), convolveRange);
+    return sumOverWindows(windows, windows.count(), filterData, filter.size(), convolveRange);
   // Threads share out windows that add to different elements.
   int64_t share = Sought == Unknown::Output ? 1 : windows.perImage();
   parallelFor(windows.count() / share, 1 + share * filter.size() / 4,
@@ -307,7 +314,7 @@ void convolve(KernelCall& call) {
   const Tensor& filter = Sought == Unknown::Filter ? result : call.input(1);
   const Tensor& output = Sought == Unknown::Output ? result : call.input(2);
   bool isEmpty = input.size() == 0 || output.size() == 0;
-  if (isEmpty || Sought != Unknown::Output)
+  if (isEmpty || Sought == Unknown::Filter || (Sought == Unknown::Input && Depthwise))
     zeroElements(result.dtype(), result.data(), result.size());
   if (isEmpty)
     return;
@@ -317,7 +324,7 @@ void convolve(KernelCall& call) {
     else if constexpr (Sought == Unknown::Output)
       findOutput<T>(windows, input, filter, output);
     else if constexpr (Sought == Unknown::Input)
-      Convolution<T>(windows, input, filter, output).findInput();
+      findInput<T>(windows, input, filter, output);
     else
       Convolution<T>(windows, input, filter, output).findFilter();
   });

@@ -62,6 +62,17 @@ Windows Windows::joined(int64_t count) const {
   return wider;
 }
 
+Windows Windows::reversed() const {
+  Windows back = *this;
+  for (int index = 1, rank = outputPixels_.rank(); index < rank; ++index) {
+    Axis& axis = back.axes_[axes_.size() + index - rank];
+    std::swap(axis.input, axis.output);
+    axis.padding = (axis.window - 1) * axis.dilation - axis.padding;
+    back.outputPixels_[index] = axis.output;
+  }
+  return back;
+}
+
 bool Windows::arePixels() const {
   return std::ranges::all_of(axes_, [](const Axis& axis) {
     return axis.window == 1 && axis.stride == 1 && axis.input == axis.output;

@@ -28,6 +28,23 @@ public:
   struct Span {
     int64_t origin, begin, end;
   };
+  struct Axis {
+    int64_t input = 1, output = 1, window = 1, stride = 1, dilation = 1, padding = 0;
+
+    Span span(int64_t position) const {
+      int64_t origin = position * stride - padding;
+      if (origin >= 0 && origin + (window - 1) * dilation < input)
+        return {origin, 0, window};
+      auto tapsBefore = [&](int64_t place) {
+        return std::clamp<int64_t>((place - origin + dilation - 1) / dilation, 0, window);
+      };
+      return {origin, tapsBefore(0), tapsBefore(input)};
+    }
+  };
+
+  /// Depth, height and width.
+  const Axis& axis(int index) const { return axes_[index]; }
+
   struct Window {
     int64_t index, image;
     Span z, y, x;
@@ -58,6 +75,10 @@ public:
   /// Windows that each cover `count` neighbours of these. The last of a row may reach past the image.
   Windows joined(int64_t count) const;
 
+  bool hasStrides() const { return axes_[0].stride > 1 || axes_[1].stride > 1 || axes_[2].stride > 1; }
+  /// Without strides, the windows on the output that hold, last tap first, whatever each input pixel adds to.
+  Windows reversed() const;
+
   /// Calls `visit(tap, pixel, length)` for each run of consecutive taps on consecutive pixels of the input.
   /// Taps on the padding are left out.
   template <class Visit>
@@ -86,20 +107,6 @@ public:
   }
 
 private:
-  struct Axis {
-    int64_t input = 1, output = 1, window = 1, stride = 1, dilation = 1, padding = 0;
-
-    Span span(int64_t position) const {
-      int64_t origin = position * stride - padding;
-      if (origin >= 0 && origin + (window - 1) * dilation < input)
-        return {origin, 0, window};
-      auto tapsBefore = [&](int64_t place) {
-        return std::clamp<int64_t>((place - origin + dilation - 1) / dilation, 0, window);
-      };
-      return {origin, tapsBefore(0), tapsBefore(input)};
-    }
-  };
-
   std::array<Axis, 3> axes_; ///< Flat images have a depth of 1.
   Shape outputPixels_;
 };

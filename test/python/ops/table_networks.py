@@ -102,6 +102,21 @@ ROWS = [
             (conv("EXPLICIT", explicit_paddings=UNEVEN), 40, 3),
         )
     ),
+    # Bands of lines, of whole images, of a sequence and of planes, the last of each shorter.
+    *(
+        row(with_gradients(function), floats(*images, 5) / 4, floats(*window, 5, 17) / 4, tolerance=1e-3)
+        for function, images, window in (
+            (conv(), (2, 37, 31), (3, 4)),
+            (conv("VALID"), (1, 41, 33), (2, 3)),
+            (conv("VALID", [1, 2, 2, 1]), (1, 71, 67), (3, 3)),
+            (conv("EXPLICIT", explicit_paddings=UNEVEN), (13, 9, 9), (2, 2)),
+            (conv(), (1, 1, 1101), (1, 5)),
+            (conv("SAME", [1] * 5, "Conv3D"), (1, 7, 13, 13), (2, 3, 2)),
+        )
+    ),
+    # Strides and dilations that skip most of the image.
+    row(conv("SAME", [1, 20, 1, 1], dilations=[1, 1, 900, 1]), floats(1, 61, 9, 2), floats(2, 3, 2, 17)),
+    row(conv("VALID", [1, 20, 30, 1]), floats(2, 61, 95, 2), floats(2, 2, 2, 17)),
     row(conv(), one_infinity(1, 9, 64, 9), floats(3, 5, 9, 2)),
     row(conv(), floats(1, 2, 2, 1), floats(5, 5, 1, 1)),
     row(conv(dilations=[1, 2, 3, 1]), floats(1, 7, 8, 2), floats(3, 3, 2, 2)),

@@ -86,6 +86,25 @@ ROWS = [
         integers(600, 83, dtype=tf.uint8, low=200, high=255),
     ),
     row(*einsum("abc,dc->abd", (2, 3, 100), (90, 100), dtype=tf.bfloat16)),
+    *(
+        row(
+            op("MatMul", transpose_a=flip_a, transpose_b=flip_b),
+            floats(*((k, m) if flip_a else (m, k)), dtype=tf.bfloat16),
+            floats(*((n, k) if flip_b else (k, n)), dtype=tf.bfloat16),
+        )
+        for m, k, n in ((30, 70, 83), (401, 33, 17))
+        for flip_a, flip_b in itertools.product((False, True), repeat=2)
+    ),
+    # One factor serves a whole batch.
+    row(lambda x, w: tf.matmul(x, [w], transpose_b=True), floats(5, 1, 40), floats(30, 40)),
+    row(lambda x, w: x @ w[None, None], floats(3, 40), floats(40, 30)),
+    row(lambda x, w: x @ tf.tile(w, [2, 1, 1]), floats(2, 3, 40), floats(1, 40, 30)),
+    row(lambda x, w: x @ tf.tile(w, [2, 1, 1]), floats(1, 3, 40), floats(1, 40, 30)),
+    row(lambda x, w: x @ w, floats(2, 3, 4, 40), floats(2, 1, 40, 30)),
+    row(tf.linalg.matvec, floats(30, 40), floats(2, 3, 40), needs="unknown_dims"),
+    row(op("BatchMatMulV2", adj_x=True, adj_y=True), floats(1, 40, 30), floats(5, 2, 40)),
+    row(op("BatchMatMulV2"), floats(30, 40, dtype=tf.complex64), floats(5, 40, 1, dtype=tf.complex64)),
+    fails(lambda x, w: x @ tf.tile(w, [2, 1, 1]), floats(3, 3, 40), floats(1, 40, 30)),
     row(op("BatchMatMul"), floats(2, 3, 4), floats(2, 4, 1)),
     row(op("BatchMatMulV2"), floats(6, 1, 4), floats(4, 3)),
     row(op("BatchMatMulV2"), floats(0, 1, 4), floats(1, 4, 3)),
@@ -113,7 +132,7 @@ ROWS = [
     row(op("Cross"), floats(2, 3), floats(2, 3, seed=1)),
     row(op("Cross"), integers(3), integers(3, seed=1)),
     fails(op("Cross"), floats(2), floats(2)),
-    row(sparse_product(), PLACES, floats(3), SQUARE, floats(3, 2)),
+    *(row(sparse_product(), PLACES, floats(3), SQUARE, floats(3, width)) for width in (1, 2)),
     row(
         sparse_product(adjoint_a=True, adjoint_b=True),
         PLACES,

@@ -22,6 +22,25 @@ template <class T>
 void gemm(int64_t m, int64_t n, int64_t k, MatrixView<T> a, MatrixView<T> b, T* c, int64_t cRowStride,
           bool accumulate = false);
 
+/// A matrix whose element (i, j) is at `data[rows[i] + columns[j]]`.
+template <class T>
+struct GatheredView {
+  const T* data;
+  const int64_t *rows, *columns;
+};
+
+/// gemm() for such an a.
+template <class T>
+void gemmGathered(int64_t m, int64_t n, int64_t k, GatheredView<T> a, MatrixView<T> b, T* c,
+                  int64_t cRowStride, bool accumulate = false);
+
+/// Whether the CPU has the dot products of bfloat16 that gemmOfPairs() needs.
+bool multipliesPairs();
+/// gemm() at twice the speed, where each element of a and b holds the bits of two bfloat16 that are
+/// neighbours along k. Sums are taken in float32, and flush denormals.
+void gemmOfPairs(int64_t m, int64_t n, int64_t k, MatrixView<float> a, MatrixView<float> b, float* c,
+                 int64_t cRowStride);
+
 /// A copy of b[k, n] in the order that products read it, for a b that takes part in many of them.
 template <class T>
 Ref<Object> packRight(int64_t k, int64_t n, MatrixView<T> b);
