@@ -6,6 +6,8 @@ import pytest
 import tensorflow as tf
 from comparing import assert_same, compiled, normal
 
+import tensorspool
+
 xla = functools.partial(compiled, backend="xla")
 
 
@@ -73,6 +75,21 @@ def test_a_size_that_comes_from_a_lost_element_is_not_believed():
         return tf.fill([out.read(20)], tf.cast(n, tf.float32))
 
     assert compilations(sized, [(tf.constant(40),)]) == 2
+
+
+def test_the_search_ends_at_the_first_op_that_xla_lacks():
+    def spread(links, x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = x
+            for _ in tf.range(6):
+                y = tf.ensure_shape(tf.sparse.sparse_dense_matmul(links, y), [7, 2])
+        return tape.gradient(y, x)
+
+    function, arguments = xla(spread), (tf.sparse.eye(7), normal(0, 7, 2))
+    with pytest.raises(tensorspool.UnsupportedError, match="SparseTensorDenseMatMul"):
+        function(*arguments)
+    assert function.get_concrete_function(*arguments)._inference_function.executable().function.runs <= 3
 
 
 def test_many_lengths_share_a_few_programs():

@@ -102,7 +102,7 @@ Items copyWithPins(Step& at, bool trustsTypes, bool pinsAll) {
   Operation* op = at.op;
   SmallVector<Value> data;
   at.forEach(at.operands.size(), [&](size_t index) {
-    bool isShape = pinsAll || isSizeOperand(op->getOpOperand(index));
+    bool isShape = (pinsAll && at.in(index).rank() <= 1) || isSizeOperand(op->getOpOperand(index));
     data.push_back((isShape ? at.pinValue(at.in(index)) : at.pinShape(at.in(index))).data);
   });
   Operation* copy = copyOp(at, data, op->getResultTypes());

@@ -72,6 +72,9 @@ std::optional<XlaFunction::Run> XlaFunction::settle(Specialization& special, con
       ++runs;
       run.outputs = run.plan->run(tensors, operands.device);
     } catch (const Error& error) {
+      // No guess can give XLA a kernel that it lacks.
+      if (error.message.starts_with("Detected unsupported operations"))
+        throw;
       if (search.retreat())
         continue;
       if (!run.plan || !run.plan->wholeLoops || !dynamic_cast<const Refusal*>(&error))
