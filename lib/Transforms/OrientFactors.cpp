@@ -1,6 +1,6 @@
 // A small product is quickest when its vectors run along the rows of b, or down the columns of a if b is one
 // column. A factor that lies the other way and stays the same during a loop is transposed once, before it.
-#include "Patterns.h"
+#include "Rewriting.h"
 
 #include <mlir/IR/TypeUtilities.h>
 
@@ -19,39 +19,57 @@ bool isSmallMatrix(Value value) {
   return shape.rank() == 2 && shape.isFull() && static_cast<double>(shape[0]) * shape[1] <= kLargestFactor;
 }
 
-void replaceByTranspose(Operation* product, int factor, Value transposed) {
-  product->setOperand(factor, transposed);
-  product->setAttr(kFlags[factor],
-                   BoolAttr::get(product->getContext(), !boolAttribute(product, kFlags[factor])));
+bool isSmallProduct(Operation* product) {
+  return kernelFor(product) && llvm::all_of(product->getOperands(), isSmallMatrix) &&
+         shapeOf(product->getResult(0)).rank() == 2;
 }
 
-void orient(Operation* product) {
-  if (!kernelFor(product) || !llvm::all_of(product->getOperands(), isSmallMatrix) ||
-      shapeOf(product->getResult(0)).rank() != 2)
-    return;
-  for (int factor : {0, 1})
-    if (Operation* transpose = producer(product->getOperand(factor), Op::Transpose);
-        transpose && constantIntegers(transpose->getOperand(1)) == Integers{1, 0} &&
-        isSmallMatrix(transpose->getOperand(0)))
-      replaceByTranspose(product, factor, transpose->getOperand(0));
-
-  runtime::Shape result = shapeOf(product->getResult(0));
-  int factor = result[1] == 1 ? 0 : 1;
-  Value matrix = product->getOperand(factor);
-  if (result[factor] == 1 || boolAttribute(product, kFlags[factor]) == (factor == 0))
-    return;
-  Operation* outermost = loopInvariantTo(matrix, product);
-  if (!outermost)
-    return;
-  TfBuilder builder(outermost);
-  Value transposed = builder.make(Op::Transpose, dtypeOf(matrix), {matrix, builder.integers({1, 0})});
-  transposed.setType(
-      RankedTensorType::get({shapeOf(matrix)[1], shapeOf(matrix)[0]}, getElementTypeOrSelf(matrix)));
-  replaceByTranspose(product, factor, transposed);
+LogicalResult replaceByTranspose(PatternRewriter& rewriter, Operation* product, int factor,
+                                 Value transposed) {
+  rewriter.modifyOpInPlace(product, [&] {
+    product->setOperand(factor, transposed);
+    product->setAttr(kFlags[factor], rewriter.getBoolAttr(!boolAttribute(product, kFlags[factor])));
+  });
+  return success();
 }
+
+struct TransposeToFlag : PatternOn<Op::MatMul> {
+  using PatternOn::PatternOn;
+  LogicalResult rewrite(Operation* product, PatternRewriter& rewriter) const override {
+    for (int factor : {0, 1})
+      if (Operation* transpose = producer(product->getOperand(factor), Op::Transpose);
+          transpose && constantIntegers(transpose->getOperand(1)) == Integers{1, 0} &&
+          isSmallMatrix(transpose->getOperand(0)) && isSmallProduct(product))
+        return replaceByTranspose(rewriter, product, factor, transpose->getOperand(0));
+    return failure();
+  }
+};
+
+struct TransposeBeforeLoop : PatternOn<Op::MatMul> {
+  using PatternOn::PatternOn;
+  LogicalResult rewrite(Operation* product, PatternRewriter& rewriter) const override {
+    if (!isSmallProduct(product))
+      return failure();
+    runtime::Shape result = shapeOf(product->getResult(0));
+    int factor = result[1] == 1 ? 0 : 1;
+    Value matrix = product->getOperand(factor);
+    Operation* outermost = loopInvariantTo(matrix, product);
+    if (!outermost || result[factor] == 1 || boolAttribute(product, kFlags[factor]) == (factor == 0))
+      return failure();
+    TfBuilder builder = builderAt(outermost, rewriter);
+    Value transposed = builder.make(Op::Transpose, dtypeOf(matrix), {matrix, builder.integers({1, 0})});
+    transposed.setType(
+        RankedTensorType::get({shapeOf(matrix)[1], shapeOf(matrix)[0]}, getElementTypeOrSelf(matrix)));
+    return replaceByTranspose(rewriter, product, factor, transposed);
+  }
+};
 
 } // namespace
 
-void orientFactors(func::FuncOp function) { applyPatterns(function, {{Op::MatMul, orient}}); }
+void orientFactors(func::FuncOp function) {
+  // Together, each would undo the other.
+  rewriteGreedily<TransposeToFlag>(function);
+  rewriteGreedily<TransposeBeforeLoop>(function);
+}
 
 } // namespace tensorspool

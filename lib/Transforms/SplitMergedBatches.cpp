@@ -1,6 +1,6 @@
 // A reshape that merges the axes of a broadcast or a transpose has to copy it. Where they are the batch axes
 // of a product or a gather, that op takes them as they are.
-#include "Patterns.h"
+#include "Rewriting.h"
 
 namespace tensorspool {
 
@@ -25,7 +25,7 @@ Shape withParts(const Shape& shape, int axis, const Shape& parts) {
 
 /// For a factor that is repeated along a batch axis, as keys are for the heads of attention that share them.
 /// Returns whether the product has been replaced.
-bool splitAlong(Operation* product, int factor) {
+bool splitAlong(Operation* product, int factor, PatternRewriter& rewriter) {
   Value given = product->getOperand(factor), result = product->getResult(0);
   int rank = shapeOf(given).rank();
   Integers axes = llvm::to_vector<4>(llvm::seq<int64_t>(rank));
@@ -47,7 +47,7 @@ bool splitAlong(Operation* product, int factor) {
     for (int64_t& each : order)
       each += each > axis;
     order.insert(order.begin() + place + 1, axis + 1);
-    TfBuilder builder(product);
+    TfBuilder builder = builderAt(product, rewriter);
     Value other = product->getOperand(1 - factor);
     Operation* split = builder.clone(*product);
     builder.setInsertionPoint(split);
@@ -57,58 +57,60 @@ bool splitAlong(Operation* product, int factor) {
     Shape dims = withParts(shapeOf(result), place, parts);
     split->getResult(0).setType(cast<TensorType>(result.getType()).clone(Integers(dims.begin(), dims.end())));
     builder.setInsertionPoint(product);
-    result.replaceAllUsesWith(reshape(builder, split->getResult(0), shapeOf(result)));
-    product->erase();
+    rewriter.replaceOp(product, reshape(builder, split->getResult(0), shapeOf(result)));
     return true;
   }
   return false;
 }
 
-void splitProduct(Operation* product) {
-  Shape a = shapeOf(product->getOperand(0)), b = shapeOf(product->getOperand(1)),
-        c = shapeOf(product->getResult(0));
-  int batch = c.rank() - 2;
-  if (a.isFull() && b.isFull() && c.isFull() && batch > 0 && c.rank() < runtime::kMaxRank &&
-      a.rank() == c.rank() && b.rank() == c.rank() && a.slice(0, batch) == b.slice(0, batch) &&
-      !splitAlong(product, 1))
-    splitAlong(product, 0);
-}
+struct SplitProduct : PatternOn<Op::BatchMatMulV2> {
+  using PatternOn::PatternOn;
+  LogicalResult rewrite(Operation* product, PatternRewriter& rewriter) const override {
+    Shape a = shapeOf(product->getOperand(0)), b = shapeOf(product->getOperand(1)),
+          c = shapeOf(product->getResult(0));
+    int batch = c.rank() - 2;
+    return success(a.isFull() && b.isFull() && c.isFull() && batch > 0 && c.rank() < runtime::kMaxRank &&
+                   a.rank() == c.rank() && b.rank() == c.rank() && a.slice(0, batch) == b.slice(0, batch) &&
+                   (splitAlong(product, 1, rewriter) || splitAlong(product, 0, rewriter)));
+  }
+};
 
 /// `take_along_axis` makes a matrix of each operand, and gathers within the rows.
-void splitGather(Operation* gather) {
-  Operation *rows = producer(gather->getOperand(0), Op::Reshape),
-            *places = producer(gather->getOperand(1), Op::Reshape);
-  Value result = gather->getResult(0);
-  if (!rows || !places || intAttribute(gather, "batch_dims") != 1 ||
-      constantIntegers(gather->getOperand(2)) != Integers{1})
-    return;
-  Shape from = shapeOf(rows->getOperand(0)), to = shapeOf(places->getOperand(0));
-  int batch = from.rank() - 1;
-  if (!from.isFull() || !to.isFull() || batch < 2 || to.rank() != from.rank() ||
-      from.slice(0, batch) != to.slice(0, batch))
-    return;
-  int64_t count = from.slice(0, batch).size();
-  if (shapeOf(rows->getResult(0)) != Shape{count, from[batch]} ||
-      shapeOf(places->getResult(0)) != Shape{count, to[batch]})
-    return;
-  TfBuilder builder(gather);
-  Value axis = builder.integer(batch, dtypeOf(gather->getOperand(2)));
-  Operation* split = builder.clone(*gather);
-  split->setOperands({rows->getOperand(0), places->getOperand(0), axis});
-  split->setAttr("batch_dims", builder.getI64IntegerAttr(batch));
-  Value whole = split->getResult(0);
-  whole.setType(cast<TensorType>(result.getType()).clone(Integers(to.begin(), to.end())));
-  for (Operation* user : llvm::to_vector(result.getUsers()))
-    if (is(user, Op::Reshape) && user->getOperand(0) == result && shapeOf(user->getResult(0)) == to)
-      user->getResult(0).replaceAllUsesWith(whole);
-  result.replaceAllUsesWith(reshape(builder, whole, {count, to[batch]}));
-  gather->erase();
-}
+struct SplitGather : PatternOn<Op::GatherV2> {
+  using PatternOn::PatternOn;
+  LogicalResult rewrite(Operation* gather, PatternRewriter& rewriter) const override {
+    Operation *rows = producer(gather->getOperand(0), Op::Reshape),
+              *places = producer(gather->getOperand(1), Op::Reshape);
+    Value result = gather->getResult(0);
+    if (!rows || !places || intAttribute(gather, "batch_dims") != 1 ||
+        constantIntegers(gather->getOperand(2)) != Integers{1})
+      return failure();
+    Shape from = shapeOf(rows->getOperand(0)), to = shapeOf(places->getOperand(0));
+    int batch = from.rank() - 1;
+    if (!from.isFull() || !to.isFull() || batch < 2 || to.rank() != from.rank() ||
+        from.slice(0, batch) != to.slice(0, batch))
+      return failure();
+    int64_t count = from.slice(0, batch).size();
+    if (shapeOf(rows->getResult(0)) != Shape{count, from[batch]} ||
+        shapeOf(places->getResult(0)) != Shape{count, to[batch]})
+      return failure();
+    TfBuilder builder = builderAt(gather, rewriter);
+    Value axis = builder.integer(batch, dtypeOf(gather->getOperand(2)));
+    Operation* split = builder.clone(*gather);
+    split->setOperands({rows->getOperand(0), places->getOperand(0), axis});
+    split->setAttr("batch_dims", builder.getI64IntegerAttr(batch));
+    Value whole = split->getResult(0);
+    whole.setType(cast<TensorType>(result.getType()).clone(Integers(to.begin(), to.end())));
+    for (Operation* user : llvm::to_vector(result.getUsers()))
+      if (is(user, Op::Reshape) && user->getOperand(0) == result && shapeOf(user->getResult(0)) == to)
+        rewriter.replaceAllUsesWith(user->getResult(0), whole);
+    rewriter.replaceOp(gather, reshape(builder, whole, {count, to[batch]}));
+    return success();
+  }
+};
 
 } // namespace
 
-void splitMergedBatches(func::FuncOp function) {
-  applyPatterns(function, {{Op::BatchMatMulV2, splitProduct}, {Op::GatherV2, splitGather}});
-}
+void splitMergedBatches(func::FuncOp function) { rewriteGreedily<SplitProduct, SplitGather>(function); }
 
 } // namespace tensorspool

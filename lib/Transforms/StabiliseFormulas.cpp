@@ -2,9 +2,9 @@
 // log(softmax(x)) is infinite for large logits, and log(1 + x) is 0 for a small x. These are the rewrites of
 // Grappler that can change the kind of a result, each under Grappler's conditions. Those that only change the
 // order of rounding are left out.
-#include "Patterns.h"
+#include "Rewriting.h"
 
-#include <mlir/Transforms/GreedyPatternRewriteDriver.h>
+#include <mlir/IR/TypeUtilities.h>
 
 namespace tensorspool {
 
@@ -71,17 +71,12 @@ LogicalResult forward(PatternRewriter& rewriter, Operation* old, Value value) {
   return success();
 }
 
-/// An `Op` has a name for each of its versions, so MLIR cannot pick these patterns by name.
-struct Formula : RewritePattern {
-  explicit Formula(MLIRContext* context) : RewritePattern(MatchAnyOpTypeTag(), 1, context) {}
-};
-
 /// x + 0, x * 1 and the like are x, and 0 - x is -x. That shows in the sign of a zero, and it joins the two
 /// halves of another formula, as in log(softmax(x) / 1).
-struct DropNeutralOperand : Formula {
-  using Formula::Formula;
-  LogicalResult matchAndRewrite(Operation* op, PatternRewriter& rewriter) const override {
-    if (!is(op, Op::AddV2, Op::Sub, Op::Mul, Op::RealDiv, Op::Div) || !isFloating(dtypeOf(op->getResult(0))))
+struct DropNeutralOperand : PatternOn<Op::AddV2, Op::Sub, Op::Mul, Op::RealDiv, Op::Div> {
+  using PatternOn::PatternOn;
+  LogicalResult rewrite(Operation* op, PatternRewriter& rewriter) const override {
+    if (!isFloating(dtypeOf(op->getResult(0))))
       return failure();
     auto isNeutral = [&](Value operand, Value other) {
       return shapeOf(operand).rank() == 0 && isUniform(operand, is(op, Trait::Adds) ? 0 : 1, other);
@@ -98,20 +93,18 @@ struct DropNeutralOperand : Formula {
 };
 
 /// 1 / (1 / x) is x, even where 1 / x is flushed to zero.
-struct CancelReciprocals : Formula {
-  using Formula::Formula;
-  LogicalResult matchAndRewrite(Operation* op, PatternRewriter& rewriter) const override {
-    if (!is(op, Op::Reciprocal))
-      return failure();
+struct CancelReciprocals : PatternOn<Op::Reciprocal> {
+  using PatternOn::PatternOn;
+  LogicalResult rewrite(Operation* op, PatternRewriter& rewriter) const override {
     Operation* inner = producerBeside(op, producer(op->getOperand(0), Op::Reciprocal));
     return inner ? forward(rewriter, op, inner->getOperand(0)) : failure();
   }
 };
 
-struct LogOfSoftmax : Formula {
-  using Formula::Formula;
-  LogicalResult matchAndRewrite(Operation* op, PatternRewriter& rewriter) const override {
-    Operation* softmax = is(op, Op::Log) ? privateInput(op) : nullptr;
+struct LogOfSoftmax : PatternOn<Op::Log> {
+  using PatternOn::PatternOn;
+  LogicalResult rewrite(Operation* op, PatternRewriter& rewriter) const override {
+    Operation* softmax = privateInput(op);
     if (!is(softmax, Op::Softmax))
       return failure();
     (void)replace(rewriter, op, Op::LogSoftmax, softmax->getOperand(0));
@@ -121,10 +114,10 @@ struct LogOfSoftmax : Formula {
 };
 
 /// log(1 + x) is log1p(x). Grappler first gathers the constants of a sum, and adds up its terms of one shape.
-struct LogOfOnePlus : Formula {
-  using Formula::Formula;
-  LogicalResult matchAndRewrite(Operation* op, PatternRewriter& rewriter) const override {
-    Operation* sum = is(op, Op::Log) ? producerBeside(op, producer(op->getOperand(0), Op::AddV2)) : nullptr;
+struct LogOfOnePlus : PatternOn<Op::Log> {
+  using PatternOn::PatternOn;
+  LogicalResult rewrite(Operation* op, PatternRewriter& rewriter) const override {
+    Operation* sum = producerBeside(op, producer(op->getOperand(0), Op::AddV2));
     if (!sum)
       return failure();
     for (int one : {0, 1})
@@ -153,10 +146,10 @@ struct LogOfOnePlus : Formula {
   }
 };
 
-struct ExpMinusOne : Formula {
-  using Formula::Formula;
-  LogicalResult matchAndRewrite(Operation* op, PatternRewriter& rewriter) const override {
-    Operation* exp = is(op, Op::Sub) ? producerBeside(op, producer(op->getOperand(0), Op::Exp)) : nullptr;
+struct ExpMinusOne : PatternOn<Op::Sub> {
+  using PatternOn::PatternOn;
+  LogicalResult rewrite(Operation* op, PatternRewriter& rewriter) const override {
+    Operation* exp = producerBeside(op, producer(op->getOperand(0), Op::Exp));
     if (!exp || !isUniform(op->getOperand(1), 1, op->getOperand(0)))
       return failure();
     return replace(rewriter, op, Op::Expm1, exp->getOperand(0));
@@ -164,11 +157,9 @@ struct ExpMinusOne : Formula {
 };
 
 /// A root differs from a power at -0 and at -infinity, and a complex power is inexact even for 1 and 2.
-struct SimplePower : Formula {
-  using Formula::Formula;
-  LogicalResult matchAndRewrite(Operation* op, PatternRewriter& rewriter) const override {
-    if (!is(op, Op::Pow))
-      return failure();
+struct SimplePower : PatternOn<Op::Pow> {
+  using PatternOn::PatternOn;
+  LogicalResult rewrite(Operation* op, PatternRewriter& rewriter) const override {
     Value x = op->getOperand(0), y = op->getOperand(1);
     std::optional<double> exponent = uniformValue(y);
     if (!exponent || (shapeOf(y).rank() != 0 && !keepsShape(y, x)))
@@ -185,10 +176,10 @@ struct SimplePower : Formula {
 };
 
 /// not (x < y) is x >= y, and so is false for a NaN.
-struct NegatedComparison : Formula {
-  using Formula::Formula;
-  LogicalResult matchAndRewrite(Operation* op, PatternRewriter& rewriter) const override {
-    Operation* comparison = is(op, Op::LogicalNot) ? privateInput(op) : nullptr;
+struct NegatedComparison : PatternOn<Op::LogicalNot> {
+  using PatternOn::PatternOn;
+  LogicalResult rewrite(Operation* op, PatternRewriter& rewriter) const override {
+    Operation* comparison = privateInput(op);
     constexpr std::pair<Op, Op> kOpposites[] = {{Op::Less, Op::GreaterEqual},
                                                 {Op::GreaterEqual, Op::Less},
                                                 {Op::Greater, Op::LessEqual},
@@ -204,12 +195,13 @@ struct NegatedComparison : Formula {
 };
 
 /// max(f(x)) is f(max(x)), and argmax(f(x)) is argmax(x), which has no ties where f saturates.
-struct ExtremeOfMonotonic : Formula {
-  using Formula::Formula;
-  LogicalResult matchAndRewrite(Operation* op, PatternRewriter& rewriter) const override {
+struct ExtremeOfMonotonic
+    : PatternOn<Op::ArgMax, Op::ArgMin, Op::Max, Op::Min, Op::MaxPool, Op::MaxPoolV2, Op::MaxPool3D> {
+  using PatternOn::PatternOn;
+  LogicalResult rewrite(Operation* op, PatternRewriter& rewriter) const override {
     bool findsPlace = is(op, Op::ArgMax, Op::ArgMin),
          pools = is(op, Op::MaxPool, Op::MaxPoolV2, Op::MaxPool3D);
-    Operation* function = findsPlace || pools || is(op, Op::Max, Op::Min) ? privateInput(op) : nullptr;
+    Operation* function = privateInput(op);
     bool flips = !pools && is(function, Trait::Decreases);
     if ((!flips && !is(function, Trait::Increases)) || isFusedWithItsInput(function) ||
         llvm::count(op->getOperands(), op->getOperand(0)) > 1)
@@ -238,31 +230,14 @@ struct ExtremeOfMonotonic : Formula {
   }
 };
 
-/// Returns whether anything has changed.
-template <class... Patterns>
-bool apply(func::FuncOp function) {
-  WithoutCasts plain(function);
-  bool changed = false;
-  RewritePatternSet patterns(function.getContext());
-  patterns.add<Patterns...>(function.getContext());
-  // Last ops first, as in Grappler, so argmax(log(softmax(x))) loses its logarithm and keeps its softmax.
-  (void)applyPatternsGreedily(function, std::move(patterns),
-                              GreedyRewriteConfig()
-                                  .setUseTopDownTraversal(false)
-                                  .setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled)
-                                  .enableFolding(false)
-                                  .enableConstantCSE(false),
-                              &changed);
-  return changed;
-}
-
 } // namespace
 
 void stabiliseFormulas(func::FuncOp function) {
-  if (apply<DropNeutralOperand>(function))
+  if (rewriteGreedily<DropNeutralOperand>(function))
     simplify(function);
-  apply<CancelReciprocals, LogOfSoftmax, LogOfOnePlus, ExpMinusOne, SimplePower, NegatedComparison,
-        ExtremeOfMonotonic>(function);
+  // Last ops come first, as in Grappler: argmax(log(softmax(x))) loses its logarithm and keeps its softmax.
+  rewriteGreedily<CancelReciprocals, LogOfSoftmax, LogOfOnePlus, ExpMinusOne, SimplePower, NegatedComparison,
+                  ExtremeOfMonotonic>(function);
 }
 
 } // namespace tensorspool

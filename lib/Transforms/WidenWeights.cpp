@@ -1,6 +1,6 @@
 // A product of 16-bit floats is a float32 product that is rounded once. Written so, a loop's weights are
 // converted and packed once for all its steps.
-#include "Patterns.h"
+#include "Rewriting.h"
 #include "tensorspool/runtime/Gemm.h"
 
 namespace tensorspool {
@@ -30,9 +30,18 @@ bool waitsForWeights(Operation* op) {
   return weights > kMostCached;
 }
 
+/// The kernel has the CPU's dot products of bfloat16 for these, and its copy of the weights hardly counts.
+bool isTallBFloat16(Operation* op) {
+  constexpr int64_t kFewestRows = 128, kFewestColumns = 64;
+  runtime::Shape result = shapeOf(op->getResult(0)), weights = shapeOf(op->getOperand(1));
+  return dtypeOf(op->getResult(0)) == DType::BFloat16 && weights.rank() == 2 && result.rank() >= 2 &&
+         std::min(weights[0], weights[1]) >= kFewestColumns &&
+         elementCount(result.slice(0, result.rank() - 1)) >= kFewestRows;
+}
+
 bool isWorthWidening(Operation* op) {
   // With Tout, the factors and the result each have a dtype of their own.
-  if (op->hasAttr("Tout") || waitsForWeights(op))
+  if (op->hasAttr("Tout") || waitsForWeights(op) || isTallBFloat16(op))
     return false;
   return llvm::any_of(op->getOperands(), [&](Value factor) {
     return (dtypeOf(factor) == DType::Float16 || dtypeOf(factor) == DType::BFloat16) &&
@@ -49,25 +58,26 @@ Value convert(TfBuilder& builder, Location location, Value value, DType dtype) {
       ->getResult(0);
 }
 
-void widen(Operation* op) {
-  if (!isWorthWidening(op))
-    return;
-  TfBuilder builder(op);
-  Value result = op->getResult(0);
-  DType dtype = dtypeOf(result);
-  for (OpOperand& factor : op->getOpOperands())
-    factor.set(convert(builder, op->getLoc(), factor.get(), DType::Float32));
-  op->setAttr("T", builder.typeOf("T", DType::Float32).getValue());
-  result.setType(cast<TensorType>(result.getType()).clone(builder.getF32Type()));
-  builder.setInsertionPointAfter(op);
-  Value rounded = convert(builder, op->getLoc(), result, dtype);
-  result.replaceAllUsesExcept(rounded, rounded.getDefiningOp());
-}
+struct WidenProduct : PatternOn<Op::MatMul, Op::BatchMatMulV2> {
+  using PatternOn::PatternOn;
+  LogicalResult rewrite(Operation* op, PatternRewriter& rewriter) const override {
+    if (!isWorthWidening(op))
+      return failure();
+    TfBuilder builder = builderAt(op, rewriter);
+    auto factors = llvm::map_to_vector(op->getOperands(), [&](Value factor) {
+      return convert(builder, op->getLoc(), factor, DType::Float32);
+    });
+    NamedAttrList attributes = op->getAttrs();
+    attributes.set("T", builder.typeOf("T", DType::Float32).getValue());
+    Type type = cast<TensorType>(op->getResult(0).getType()).clone(builder.getF32Type());
+    Value wide = createTf(builder, op->getLoc(), traitsOf(op).op, type, factors, attributes)->getResult(0);
+    rewriter.replaceOp(op, convert(builder, op->getLoc(), wide, dtypeOf(op->getResult(0))));
+    return success();
+  }
+};
 
 } // namespace
 
-void widenWeights(func::FuncOp function) {
-  applyPatterns(function, {{Op::MatMul, widen}, {Op::BatchMatMulV2, widen}});
-}
+void widenWeights(func::FuncOp function) { rewriteGreedily<WidenProduct>(function); }
 
 } // namespace tensorspool
