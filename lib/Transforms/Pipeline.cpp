@@ -35,8 +35,9 @@ void prepare(func::FuncOp function, Backend backend, function_ref<void(StringRef
        gatherFromOneRead, fixBroadcastGradients, unwrapRaggedRows, removeDeadCode, joinUnevenItems,
        removeDeadCode, inferShapes},
       "rewritten");
-  run({splitMergedBatches, removeDeadCode, hoistInvariants, widenWeights, hoistInvariants, orientFactors,
-       simplify, multiplyRowsAhead, removeDeadCode, readBeforeUpdating},
+  run({splitMergedBatches, foldProducts});
+  run({removeDeadCode, hoistInvariants, widenWeights, hoistInvariants, orientFactors, simplify,
+       multiplyRowsAhead, removeDeadCode, readBeforeUpdating},
       "optimised");
 }
 
