@@ -1,1 +1,1 @@
-tensorspool_library(tensorspool_import tensorspool_proto tensorspool_tf)
+tensorspool_library(tensorspool_import tensorspool_proto tensorspool_analysis)

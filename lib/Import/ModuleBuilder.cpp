@@ -1,6 +1,8 @@
 #include "ModuleBuilder.h"
 
+#include "Cases.h"
 #include "Frames.h"
+#include "FusedOps.h"
 #include "References.h"
 #include "tensorspool/Analysis/Failures.h"
 #include "tensorspool/Dialect/TF/OpForms.h"
@@ -17,6 +19,7 @@ func::FuncOp ModuleBuilder::addGraph(Graph graph, StringRef name) {
   func::FuncOp function = startFunction(name, tf::locationOf(context, {.function = graph.function.str()}));
   for (const Node& argument : ArrayRef(graph.nodes).take_front(graph.argumentCount))
     function.front().addArgument(argument.types[0], tf::locationOf(context, graph.originOf(argument)));
+  chainCases(graph);
   rewriteReferences(graph);
   schedule(*this, graph, function);
   return function;
@@ -58,7 +61,10 @@ ValueRange ModuleBuilder::addNode(OpBuilder& builder, const Graph& graph, const 
     op = "Identity";
   }
   return graph.located(node, [&] {
-    OperationState state(tf::locationOf(builder.getContext(), graph.originOf(node)), ("tf." + op).str());
+    Location location = tf::locationOf(builder.getContext(), graph.originOf(node));
+    if (Operation* last = emitUnfused(builder, location, node, operands))
+      return last->getResults();
+    OperationState state(location, ("tf." + op).str());
     for (NamedAttribute attribute : attributes)
       state.addAttribute(attribute.getName(), importCallees(attribute.getValue()));
     if (node.isStateful())
