@@ -5,6 +5,7 @@
 #include "tensorspool/Analysis/Facts.h"
 #include "tensorspool/runtime/List.h"
 #include "tensorspool/runtime/SharedVariables.h"
+#include "tensorspool/runtime/Variable.h"
 #include "tensorspool/runtime/Variants.h"
 #include "tensorspool/runtime/WrongHint.h"
 #include "tensorspool/runtime/cuda/Device.h"
@@ -127,6 +128,12 @@ std::vector<Tensor> CompiledFunction::call(std::vector<Owned<TF_Tensor>> inputs,
   std::vector<Tensor> arguments;
   arguments.reserve(inputs.size());
   for (size_t index = 0; index < inputs.size(); ++index) {
+    // Under enable(), TensorFlow reads a variable that is never assigned, and passes its value.
+    if (feeds[index].variable && TF_TensorType(inputs[index].get()) != DType::Resource) {
+      arguments.push_back(
+          Tensor::ofObject(DType::Resource, make<Variable>(fromTensorFlow(std::move(inputs[index])))));
+      continue;
+    }
     if (RepeatedStrings::suits(inputs[index].get())) {
       auto strings = strings_[index].import(std::move(inputs[index]));
       arguments.push_back(strings->copy);

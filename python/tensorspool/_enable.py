@@ -1,32 +1,18 @@
 """`tensorspool.enable` and `disable`. They do not import TensorFlow, but wait until the program does."""
 
-import dataclasses
 import importlib.machinery
 import os
 import sys
 import threading
 import types
 import warnings
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from . import _core, _versions
+from . import _core, _profile, _versions
 from ._errors import UnsupportedError
 from ._model import translated_errors
-from ._settings import checked_device
-
-if TYPE_CHECKING:
-    from ._adoption import Adoption
-
-
-@dataclasses.dataclass(frozen=True)
-class Options:
-    wait: bool
-    fallback: bool
-    replace_xla: bool
-    datasets: bool
-    #: The number of the GPU that runs loops, if one does.
-    gpu: int | None = None
+from ._settings import Options, checked_device
 
 
 class _AfterTensorFlow:
@@ -56,34 +42,34 @@ class _AfterTensorFlow:
 
 _lock = threading.RLock()
 _wanted: Options | None = None
-_adoption: "Adoption | None" = None
+_undo: Callable[[], None] | None = None
 
 
 def _switch(options: Options | None) -> Options | None:
     """Returns the options that were in force."""
-    global _wanted, _adoption
+    global _wanted, _undo
     with _lock:
         before, _wanted = _wanted, options
         if _AfterTensorFlow in sys.meta_path:
             sys.meta_path.remove(_AfterTensorFlow)
-        if _adoption is not None and _adoption.options != options:
-            _adoption.end()
-            _adoption = None
-        if options is not None and _adoption is None:
-            if "tensorflow" in sys.modules:
-                _adoption = _adopt(options)
-            else:
-                sys.meta_path.insert(0, _AfterTensorFlow)
+        if _undo is not None:
+            _undo()
+            _undo = None
+        if options is not None and "tensorflow" in sys.modules:
+            _undo = _adopt(options)
+        elif options is not None:
+            sys.meta_path.insert(0, _AfterTensorFlow)
+        _profile.note_enabled(_undo is not None)
         return before
 
 
-def _adopt(options: Options) -> "Adoption | None":
+def _adopt(options: Options) -> Callable[[], None] | None:
     """A program that runs without tensorspool must run with it, whatever its TensorFlow."""
     try:
         _versions.check(sys.modules["tensorflow"].__version__)
-        from ._adoption import Adoption
+        from ._tensorflow._adoption import adopt
 
-        return Adoption(options)
+        return adopt(options)
     except (UnsupportedError, ImportError, AttributeError, _core.Error) as error:
         warnings.warn(f"tensorspool.enable() has no effect here: {error}", stacklevel=4)
         return None
@@ -113,12 +99,12 @@ def enable(
     datasets: bool = True,
     device: str = "cpu",
 ) -> Enabled:
-    """From now on, the graph functions of the whole process run compiled where that is faster.
+    """From now on, the graphs of the whole process run compiled in the parts that gain from it.
 
     Args:
-        wait: Whether every function with a loop is compiled before its first call and always runs compiled.
-            Otherwise TensorFlow runs it until the code is ready, and keeps it if the code is no faster.
-        fallback: Whether to compile a function that holds some ops which only TensorFlow can run.
+        wait: Whether to compile every function before its first call, whatever the expected gain. Otherwise
+            a function without a loop has to be called often first, and large kernels stay with TensorFlow.
+        fallback: Whether to compile a loop that holds some ops which only TensorFlow can run.
         replace_xla: Whether to take on functions that have `jit_compile=True`.
         datasets: Whether to compile the functions of `tf.data`.
         device: "cpu", or "cuda" or "cuda:N" to run loops on an NVIDIA GPU, which must exist.

@@ -1,70 +1,66 @@
-"""`tensorspool.profile`: where the time of compiled calls goes."""
+"""`tensorspool.profile`: where the time of compiled calls goes, and what was not compiled."""
 
 import collections
-import dataclasses
+import itertools
 import os
+import re
 import threading
 import weakref
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 from . import _core
 from ._errors import is_made_up
-
-if TYPE_CHECKING:
-    from ._tensorflow._export import Source
+from ._profile_report import Findings, Lap
 
 #: By Stopwatch::Kind.
 _KINDS = "", "generic kernel", "fallback"
-#: What takes a smaller share of its function's time is summed up in one row.
-_SMALLEST_SHARE = 0.01
+#: Name scopes of TensorFlow's own: those around a layer's, those inside it, and the calls that led there.
+_WRAPPER = re.compile(
+    r"((Stateful)?PartitionedCall|Func|ArithmeticOptimizer|ConstantFolding|gradient_tape|gradients)(_\d+)?"
+)
+_CONTROL_FLOW = re.compile(r"(while|cond|scan|map|fold[lr]|TensorArray\w+|LoopCond)(_\d+)?|\w+_grad")
+_STEP = re.compile(r"^.*/(?:body|cond|then|else|branch\d+)/_\d+/")
 
-#: Why TensorFlow has a turn, by whether the race is over.
-RACE_REASONS = "it was being timed", "compiled code was no faster"
+
+class Described(Protocol):
+    """Compiled code knows only its graph. This has the user's names and lines, and may be gone later."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def graph(self) -> bytes: ...
+    @property
+    def places(self) -> Any: ...
+
 
 _lock = threading.RLock()
 _open: list["Profile"] = []
-_sources: "weakref.WeakValueDictionary[int, Source]" = weakref.WeakValueDictionary()
+_sources: weakref.WeakValueDictionary[int, Described] = weakref.WeakValueDictionary()
+_is_enabled = False
 
 
-def remember(source: "Source") -> None:
-    """Compiled code knows only its graph. The user's lines are in the source, which may be gone later."""
+def remember(source: Described) -> None:
     with _lock:
         _sources[id(source)] = source
         for each in _open:
             each._sources[source.graph] = source
 
 
-def note_left(function: str, reason: str, calls: int = 1) -> None:
-    """Counts calls that `enable()` has left to TensorFlow."""
+def note_left(function: str, reasons: Sequence[str]) -> None:
+    """Counts a call of which `enable()` has left all or a loop to TensorFlow."""
     if _open:
         with _lock:
             for each in _open:
-                each._left[function, reason] += calls
+                each._left.update((function, reason) for reason in reasons)
 
 
-def _note_turns_in_datasets() -> None:
-    for (function, is_over), calls in _core.take_plain_turns().items():
-        note_left(function, RACE_REASONS[is_over], calls)
-
-
-@dataclasses.dataclass
-class _Cost:
-    nanoseconds: int = 0
-    copies: int = 0
-
-
-#: By op and kind.
-_Ops = dict[tuple[str, str], _Cost]
-
-
-@dataclasses.dataclass
-class _Function:
-    calls: int = 0
-    lines: dict[str, _Ops] = dataclasses.field(default_factory=dict)
-
-    def nanoseconds(self) -> int:
-        return sum(map(_nanoseconds, self.lines.values()))
+def note_enabled(is_enabled: bool) -> None:
+    global _is_enabled
+    with _lock:
+        _is_enabled = is_enabled
+        for each in _open:
+            each._was_enabled |= is_enabled
 
 
 class Profile:
@@ -72,15 +68,16 @@ class Profile:
 
     def __init__(self) -> None:
         self._recorder = _core.Profile()
-        self._sources: dict[bytes, Source] = {}
+        self._sources: dict[bytes, Described] = {}
         self._left: collections.Counter[tuple[str, str]] = collections.Counter()
+        self._was_enabled = False
 
     def __enter__(self) -> "Profile":
         with _lock:
             if self in _open:
                 raise RuntimeError("This profile is open already")
             self._sources |= {source.graph: source for source in _sources.values()}
-            _note_turns_in_datasets()
+            self._was_enabled |= _is_enabled
             _open.append(self)
         self._recorder.set_open(True)
         return self
@@ -89,7 +86,6 @@ class Profile:
         self._recorder.set_open(False)
         called = {graph for graph, _, _ in self._recorder.functions()}
         with _lock:
-            _note_turns_in_datasets()
             _open.remove(self)
             self._sources = {graph: source for graph, source in self._sources.items() if graph in called}
 
@@ -99,85 +95,57 @@ class Profile:
         return sum(calls for _, calls, _ in self._recorder.functions())
 
     def __str__(self) -> str:
-        functions = sorted(self._functions().items(), key=lambda item: -item[1].nanoseconds())
-        total = sum(function.nanoseconds() for _, function in functions)
-        calls = sum(function.calls for _, function in functions)
-        rows = [f"{_counted(calls, 'compiled call')}, {_time(total)}"]
-        for (name, _), function in functions:
-            rows += ["", f"{name}: {_counted(function.calls, 'call')}, {_time(function.nanoseconds())}"]
-            rows += _rows(function)
-        with _lock:
-            _note_turns_in_datasets()
-            left = self._left.most_common()
-        if left:
-            rows += ["", "Left to TensorFlow:"]
-            rows += [f"  {name} ({_counted(count, 'time')}): {reason}" for (name, reason), count in left]
-        return "\n".join(rows)
+        return str(self._findings())
 
     __repr__ = __str__
 
-    def _functions(self) -> dict[tuple[str, bytes], _Function]:
-        functions: dict[tuple[str, bytes], _Function] = collections.defaultdict(_Function)
+    def _findings(self) -> Findings:
+        findings = Findings(was_enabled=self._was_enabled)
         for graph, calls, laps in self._recorder.functions():
             source = self._sources.get(graph)
-            function = functions[source.name if source else "a loaded model or graph", graph]
-            function.calls += calls
+            name = source.name if source else "a loaded model, a dataset's function or a Session's graph"
+            findings.calls[name] += calls
             for origin, kind, nanoseconds, copies in laps:
-                ops = function.lines.setdefault(_line(source, origin), {})
-                cost = ops.setdefault((_op(origin[0]), _KINDS[kind]), _Cost())
-                cost.nanoseconds += nanoseconds
-                cost.copies += copies
-        return functions
+                lap = Lap(name, _layer(origin[1]), _line(source, origin), _op(origin[0]), _KINDS[kind])
+                findings.nanoseconds[lap] += nanoseconds
+                findings.copies[lap] += copies
+        with _lock:
+            findings.left.update(self._left)
+        if self._was_enabled:
+            findings.left.update(
+                {("a dataset's function or a Session's graph", each): 0 for each in _core.latest_reasons()}
+            )
+        return findings
 
 
 def profile() -> Profile:
     """`with tensorspool.profile() as p:` gathers the compiled calls of the whole process.
 
-    `p.calls` is their number, and `str(p)` gives their time by line and op.
+    `p.calls` is their number. `str(p)` gives their time by layer, line and op, and says what `enable` has
+    left to TensorFlow and why.
     """
     return Profile()
 
 
-def _line(source: "Source | None", origin: tuple[str, str, str]) -> str:
+def _layer(node: str) -> str:
+    """Keras makes each layer's ops in a name scope."""
+    scopes = _STEP.sub("", node).split("/")[:-1]
+    named = [scope for scope in scopes if not _WRAPPER.fullmatch(scope)]
+    inner = itertools.dropwhile(_CONTROL_FLOW.fullmatch, named)
+    layer = "/".join(itertools.takewhile(lambda scope: not _CONTROL_FLOW.fullmatch(scope), inner))
+    is_gradient = any(scope.startswith("gradient") for scope in scopes)
+    return layer and layer + " (gradient)" * is_gradient
+
+
+def _line(source: Described | None, origin: tuple[str, str, str]) -> str:
     if place := source and source.places.find(origin):
         return f"{os.path.basename(place.file)}:{place.line}: {place.code}".removesuffix(": ")
-    return f"node '{origin[1]}'" if origin[1] else "the function itself"
+    return f"node '{_STEP.sub('', origin[1])}'" if origin[1] else "the function itself"
 
 
 def _op(name: str) -> str:
-    if name in ("", "While"):
+    if name in ("", "While", "StatelessWhile", "LoopCond"):
         return "the loop, with its small and fused ops" if name else "arguments, results and small ops"
+    if name.startswith(("_Fused", "_Mkl", "_UnaryOps")):
+        return name.lstrip("_")
     return f"{name.lstrip('_')}, which the compiler made" if is_made_up(name) else name
-
-
-def _nanoseconds(ops: _Ops) -> int:
-    return sum(cost.nanoseconds for cost in ops.values())
-
-
-def _rows(function: _Function) -> Iterable[str]:
-    total = max(function.nanoseconds(), 1)
-
-    def is_notable(kind: str, cost: _Cost) -> bool:
-        return cost.nanoseconds >= _SMALLEST_SHARE * total or cost.copies > 0 or kind == "fallback"
-
-    rest = total
-    for line, ops in sorted(function.lines.items(), key=lambda item: -_nanoseconds(item[1])):
-        ranked = sorted(ops.items(), key=lambda item: -item[1].nanoseconds)
-        notable = [(op, kind, cost) for (op, kind), cost in ranked if is_notable(kind, cost)]
-        if not notable and _nanoseconds(ops) < _SMALLEST_SHARE * total:
-            continue
-        rest -= _nanoseconds(ops)
-        yield f"{_time(_nanoseconds(ops)):>12} {_nanoseconds(ops) / total:4.0%}  {line}"
-        for op, kind, cost in notable:
-            marks = ", ".join(filter(None, [kind, f"copy x {cost.copies}" if cost.copies else ""]))
-            yield f"{'':19}{_time(cost.nanoseconds):>12}  {op}" + (f" [{marks}]" if marks else "")
-    if rest > 1:
-        yield f"{_time(rest):>12} {rest / total:4.0%}  other lines"
-
-
-def _time(nanoseconds: int) -> str:
-    return f"{nanoseconds / 1e6:,.3f} ms"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

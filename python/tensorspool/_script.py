@@ -4,9 +4,12 @@ import argparse
 import contextlib
 import os
 import runpy
+import shutil
 import sys
+import tempfile
 from typing import Any
 
+from . import _children
 from ._enable import enable
 from ._profile import profile
 
@@ -14,7 +17,7 @@ from ._profile import profile
 def add_command(commands: Any) -> None:
     parser = commands.add_parser("exec", help="run an unchanged Python script with its loops compiled")
     parser.add_argument("--profile", action="store_true", help="print where the time went, at the end")
-    parser.add_argument("--wait", action="store_true", help="compile each loop before its first call")
+    parser.add_argument("--wait", action="store_true", help="compile every function before its first call")
     parser.add_argument("-m", dest="is_module", action="store_true", help="SCRIPT is the name of a module")
     parser.add_argument("words", nargs=argparse.PARSER, metavar="SCRIPT", help="and its arguments")
     parser.set_defaults(command=run)
@@ -29,8 +32,12 @@ def run(args: argparse.Namespace) -> int:
     home = os.getcwd() if args.is_module else os.path.dirname(os.path.realpath(script))
     # Unless told not to, Python has put the folder of our own command first.
     sys.path[: 0 if getattr(sys.flags, "safe_path", False) else 1] = [home]
-    enable(wait=args.wait)
+    options = {"wait": args.wait}
+    enable(**options)
     report = profile()
+    folder = tempfile.mkdtemp(prefix="tensorspool-") if args.profile else None
+    _children.invite(options, folder, report)
+    process = os.getpid()
     try:
         with report if args.profile else contextlib.nullcontext():
             if args.is_module:
@@ -44,6 +51,9 @@ def run(args: argparse.Namespace) -> int:
         sys.excepthook(type(error), error.with_traceback(frames), frames)
         return 1
     finally:
-        if args.profile:
-            print(report)
+        if folder and os.getpid() == process:
+            findings = report._findings()
+            _children.add_reports(folder, findings)
+            shutil.rmtree(folder, ignore_errors=True)
+            print(findings)
     return 0

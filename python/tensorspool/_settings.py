@@ -41,3 +41,19 @@ class Settings:
         known = subject in self._warned
         self._warned.add(subject)
         return not known
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """What the user asked of `enable`."""
+
+    wait: bool
+    fallback: bool
+    replace_xla: bool
+    datasets: bool
+    #: The number of the GPU that runs loops, if one does.
+    gpu: int | None = None
+
+    def for_compiler(self) -> dict[str, Any]:
+        """As in CompileOptions. All that is compiled under `enable` gets these."""
+        return {"fallback": self.fallback} | ({} if self.gpu is None else {"gpu": self.gpu})

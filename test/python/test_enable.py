@@ -1,68 +1,37 @@
 """`enable()`, on programs that know nothing of tensorspool."""
 
 import gc
+import re
 import threading
-import time
 import weakref
 
 import numpy as np
 import pytest
 import tensorflow as tf
 from comparing import assert_same, normal, run_python
-from tensorflow.python.data.ops.structured_function import StructuredFunctionWrapper
+from enabled import check_enabled, many_small_ops, smooth
 from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
-from tensorflow.python.framework import config
+from tensorflow.python.framework import convert_to_constants
+from tensorflow.python.grappler import tf_optimizer
 
 import tensorspool
-from tensorspool import _core
-from tensorspool._core import Race
-from tensorspool._tensorflow import _adopted, _native
 
 pytestmark = pytest.mark.filterwarnings("error:tensorspool")
 
 
-def smooth(x):
-    return tf.scan(lambda level, value: 0.9 * level + value, x)
-
-
-def check_enabled(program, calls=None, tolerance=1e-5, **options):
-    """Asserts that `program()` gives the same with and without `enable()`, and returns the report."""
-    want = program()
-    with tensorspool.enable(**{"wait": True} | options), tensorspool.profile() as profile:
-        got = program()
-    assert_same(got, want, tolerance)
-    assert profile.calls > 0 if calls is None else profile.calls == calls, profile
-    return str(profile)
-
-
-def wait_for_the_compiler():
-    for thread in threading.enumerate():
-        if thread.name == "tensorspool compiler":
-            thread.join()
-
-
-@pytest.fixture
-def compiler_may_start(monkeypatch):
-    may_start, compile_now = threading.Event(), _adopted.Code.compile
-    monkeypatch.setattr(_adopted.Code, "compile", lambda *args: may_start.wait() and compile_now(*args))
-    yield may_start
-    may_start.set()
-    wait_for_the_compiler()
-
-
 def test_a_function_from_before_and_no_trace_afterwards():
     function, x = tf.function(smooth), normal(0, 6)
-    before = AtomicFunction.call_flat, StructuredFunctionWrapper.__init__
+    before = AtomicFunction.call_flat, tf_optimizer.OptimizeGraph
     check_enabled(lambda: function(x), calls=1)
     with tensorspool.profile() as profile:
-        tensorspool.enable(wait=True)
+        tensorspool.enable()
         with tensorspool.enable(datasets=False):
             pass
         function(x)
         tensorspool.disable()
         function(x)
     assert profile.calls == 1
-    assert before == (AtomicFunction.call_flat, StructuredFunctionWrapper.__init__)
+    assert before == (AtomicFunction.call_flat, tf_optimizer.OptimizeGraph)
 
 
 def test_the_environment_turns_it_off(monkeypatch):
@@ -70,88 +39,74 @@ def test_the_environment_turns_it_off(monkeypatch):
     check_enabled(lambda: tf.function(smooth)(normal(0, 6)), calls=0)
 
 
-def test_tensorflow_runs_the_calls_until_the_code_is_ready(compiler_may_start):
-    total = tf.Variable(tf.zeros([6]))
-
-    def make():
-        return tf.function(lambda x: total.assign_add(smooth(x)))
-
-    function, x = make(), normal(0, 6)
-    with tensorspool.enable(), tensorspool.profile() as profile:
-        function(x), function(x)
-        assert profile.calls == 0 and "(2 times): it was being compiled" in str(profile)
-        compiler_may_start.set()
-        wait_for_the_compiler()
-        function(x)
-        make()(x)  # A new trace of the same program finds the code.
-        assert profile.calls == 2
-    assert_same(total, 4 * smooth(x))
-
-
-def test_a_long_first_call_without_effects_moves_to_compiled_code():
-    @tf.function
-    def count(limit):
-        return tf.while_loop(lambda n: n < limit, lambda n: [n + 1], [0])[0]
-
+def test_a_loop_is_compiled_before_its_first_call():
+    count = tf.function(lambda limit: tf.while_loop(lambda n: n < limit, lambda n: [n + 1], [0])[0])
     with tensorspool.enable(), tensorspool.profile() as profile:
         assert count(tf.constant(10**8)) == 10**8
     assert profile.calls == 1
 
 
-def test_a_turn_that_tensorflow_has_lost_is_cut_short(monkeypatch):
-    run = _native.Executable.run
-    monkeypatch.setattr(_native.Executable, "run", lambda *args: time.sleep(0.1) or run(*args))
-    count = tf.function(lambda limit: tf.while_loop(lambda n: n < limit, lambda n: [n + 1], [0])[0])
-    with tensorspool.enable(), tensorspool.profile() as profile:
-        assert [count(tf.constant(10**8)) for _ in range(4)] == [10**8] * 4
-    assert profile.calls == 4
-
-
-def test_slower_code_is_given_up(monkeypatch):
-    run = _native.Executable.run
-    monkeypatch.setattr(_native.Executable, "run", lambda *args: time.sleep(0.2) or run(*args))
-    function, x = tf.function(smooth), normal(0, 6)
-    with tensorspool.enable():
-        for _ in range(12):
-            function(x)
-            wait_for_the_compiler()
-        with tensorspool.profile() as profile:
-            function(x)
-    assert profile.calls == 0 and "compiled code was no faster" in str(profile)
-
-
-@pytest.mark.parametrize(
-    ("compiled", "wins", "calls"),
-    [(0.1, True, 3), (0.5, True, 7), (0.9, True, 15), (0.99, False, 15), (2, False, 3)],
-)
-def test_a_closer_race_takes_more_turns(compiled, wins, calls):
-    race, made = Race(), 0
-    while race.compiled_wins is None:
-        race.add_compiled(compiled) if race.is_compiled_turn() else race.add_plain(1.0)
-        made += 1
-    assert (race.compiled_wins, made) == (wins, calls)
-
-
-def test_a_function_without_a_loop_is_compiled_once_it_is_hot(monkeypatch):
-    monkeypatch.setattr(_adopted, "_LARGE_OP_SECONDS", 1.0)
-    function, x = tf.function(lambda x: tf.tanh(x) + 1), normal(0, 6)
+def test_a_function_without_a_loop_is_compiled_after_the_calls_that_the_profile_names():
+    function, x = tf.function(many_small_ops), normal(0, 6)
     with tensorspool.enable(), tensorspool.profile() as profile:
         want = function(x)
-        assert "no loop" in str(profile)
-        monkeypatch.setattr(_adopted, "_HOT_SECONDS", -1)
-        for _ in range(25):
-            assert_same(function(x), want)
-            wait_for_the_compiler()
-    assert profile.calls > 0
+        calls = int(re.search(r"compiled after (\d+) calls", str(profile))[1])
+        for _ in range(calls - 1):
+            function(x)
+        assert profile.calls == 0
+        assert_same(function(x), want)
+        assert profile.calls == 1
 
 
-def test_op_determinism_compiles_first():
-    tf.config.experimental.enable_op_determinism()
-    try:
-        function = tf.function(smooth)
-        check_enabled(lambda: [function(normal(0, 6)) for _ in range(9)], calls=9, wait=False)
-    finally:
-        config.disable_op_determinism()
+def test_wait_forces_a_function_without_a_loop():
+    def program():
+        return tf.function(lambda x: tf.tanh(x) + 1)(normal(0, 6))
+
+    assert "too few ops" in check_enabled(program, calls=0)
+    check_enabled(program, calls=1, wait=True)
+
+
+def test_the_calls_of_other_threads_are_decided_before_the_first():
+    function, x = tf.function(many_small_ops), normal(0, 6)
+
+    def program():
+        results = []
+        thread = threading.Thread(target=lambda: results.append(function(x)))
+        thread.start()
+        thread.join()
+        return results
+
+    check_enabled(program, calls=1)
+
+
+def test_a_function_with_eigenvectors_is_decided_before_its_first_call():
+    function = tf.function(
+        lambda x: tf.abs(tf.linalg.eigh(many_small_ops(x) + tf.linalg.diag([1.0, 3, 5]))[1])
+    )
+    check_enabled(lambda: function(tf.eye(3)), calls=1, tolerance=1e-4)
+
+
+def test_large_kernels_stay_with_tensorflow():
+    @tf.function
+    def powers(x):
+        for _ in tf.range(2):
+            x = x @ x
+        return x
+
+    x = tf.eye(400)
+    assert "large kernels" in check_enabled(lambda: powers(x), calls=0)
+    check_enabled(lambda: powers(x), calls=1, wait=True)
+
+
+def test_the_first_calls_shapes_stand_in_for_unknown_ones():
+    def program(size):
+        def powers(x):
+            return tf.while_loop(lambda _: True, lambda x: [x @ x], [x], maximum_iterations=2)
+
+        return tf.function(powers, input_signature=[tf.TensorSpec([None, None])])(tf.eye(size))
+
+    check_enabled(lambda: program(3), calls=1)
+    check_enabled(lambda: program(400), calls=0)
 
 
 @pytest.mark.parametrize("calls_before", [0, 1])
@@ -173,36 +128,6 @@ def test_seeded_draws_do_not_depend_on_the_switch(calls_before):
     assert profile.calls == 0
 
 
-@pytest.mark.parametrize("is_slow", [False, True])
-def test_a_seeded_function_goes_to_the_faster_side_with_its_sequence(monkeypatch, is_slow):
-    def make():
-        return tf.function(lambda: smooth(tf.random.uniform([3 if is_slow else 3000], seed=5)))
-
-    if is_slow:
-        run = _native.Executable.run
-        monkeypatch.setattr(_native.Executable, "run", lambda *args: time.sleep(0.2) or run(*args))
-    reference, function = make(), make()
-    with tensorspool.enable():
-        got = [function() for _ in range(8)]
-        with tensorspool.profile() as profile:
-            got.append(function())
-    assert_same([*got, function()], [reference() for _ in range(10)])
-    assert (profile.calls, "no faster" in str(profile)) == (not is_slow, is_slow)
-
-
-def test_tensorflow_need_not_finish_a_seeded_call_that_it_has_lost():
-    def make():
-        def count(limit):
-            return tf.random.uniform([], seed=5), tf.while_loop(lambda n: n < limit, lambda n: [n + 1], [0])
-
-        return tf.function(count)
-
-    reference, function = make(), make()
-    with tensorspool.enable():
-        got = [function(tf.constant(10**8))[0] for _ in range(2)]
-    assert_same(got, [reference(tf.constant(1))[0] for _ in range(2)])
-
-
 def test_a_sampler_with_an_implementation_for_each_device():
     tfp = pytest.importorskip("tensorflow_probability")
     gamma = tfp.distributions.Gamma(2.0, 1.0)
@@ -211,35 +136,62 @@ def test_a_sampler_with_an_implementation_for_each_device():
 
 def test_what_is_left_to_tensorflow_and_why():
     queue, x = tf.queue.FIFOQueue(9, tf.float32, [[6]]), normal(0, 6)
+
+    @tf.function
+    def with_queue(x):
+        for _ in tf.range(2):
+            queue.enqueue(x)
+            x = queue.dequeue()
+        return x
+
+    @tf.function
+    def with_python(x):
+        for _ in tf.range(2):
+            x = tf.ensure_shape(tf.py_function(tf.exp, [x], tf.float32), [6])
+        return x
+
     with_xla = tf.function(smooth, jit_compile=True)
-    with_queue = tf.function(lambda: (queue.enqueue(x), smooth(queue.dequeue()))[1])
-    with_python = tf.function(lambda: smooth(tf.ensure_shape(tf.py_function(tf.exp, [x], tf.float32), [6])))
-    report = check_enabled(lambda: (with_xla(x), with_queue(), with_python()), calls=0, fallback=False)
-    assert all(reason in report for reason in ("jit_compile=True", "QueueDequeueV2", "EagerPyFunc"))
-    check_enabled(lambda: (with_xla(x), with_python()), calls=2, replace_xla=True)
+    report = check_enabled(lambda: (with_xla(x), with_queue(x), with_python(x)), calls=0, fallback=False)
+    assert all(reason in report for reason in ("replace_xla=True", "its Queue", "EagerPyFunc"))
+    check_enabled(lambda: (with_xla(x), with_python(x)), calls=2, replace_xla=True, wait=True)
 
 
-def test_tensorflow_has_the_last_word_on_errors(monkeypatch):
-    with (
-        tensorspool.enable(wait=True),
-        pytest.raises(tf.errors.InvalidArgumentError, match="__inference_"),
-    ):
-        tf.function(lambda x, i: tf.gather(smooth(x), i))(normal(0, 6), tf.constant(9))
+def test_a_loop_whose_ops_mostly_fall_back():
+    @tf.function
+    def respell(text):
+        for _ in tf.range(2):
+            text = tf.io.encode_base64(tf.io.encode_base64(tf.io.encode_base64(text)))
+        return text
 
-    def fail(*args):
-        raise _core.Error(tf.errors.UNIMPLEMENTED, "Beyond us", [])
+    assert "such as EncodeBase64" in check_enabled(lambda: respell(tf.constant("warp")), calls=0)
 
-    monkeypatch.setattr(_native.Executable, "run", fail)
-    function = tf.function(smooth)
-    report = check_enabled(lambda: [function(normal(0, 6)) for _ in range(2)], calls=0)
-    assert "(2 times): compiled code failed: Beyond us" in report
+
+def test_the_profile_says_when_nothing_ran_in_a_graph():
+    assert "Eager ops are not compiled" in check_enabled(lambda: tf.ones(3) + 1, calls=0)
+    with tensorspool.profile() as profile:
+        tf.function(smooth)(normal(0, 6))
+    assert "call tensorspool.enable()" in str(profile)
+
+
+def test_an_error_has_the_users_line():
+    @tf.function
+    def pick(x, index):
+        for _ in tf.range(3):
+            x += tf.gather(x, index)
+        return x
+
+    line = f"line {pick.python_function.__code__.co_firstlineno + 3}, in pick"
+    raises = pytest.raises(tf.errors.InvalidArgumentError, match=rf"(?s){line}.*indices = 9 is not in")
+    with tensorspool.enable(), tensorspool.profile() as profile, raises:
+        pick(normal(0, 6), tf.constant(9))
+    assert profile.calls == 1
 
 
 def test_tapes_and_saved_models(tmp_path):
     module = tf.Module()
     module.gain = tf.Variable(0.5)
     module.run = tf.function(lambda x: smooth(module.gain * x), input_signature=[tf.TensorSpec([None])])
-    with tensorspool.enable(wait=True):
+    with tensorspool.enable():
         module.run(normal(0, 6))
         tf.saved_model.save(module, tmp_path)
     assert b"Tensorspool" not in (tmp_path / "saved_model.pb").read_bytes()
@@ -253,6 +205,17 @@ def test_tapes_and_saved_models(tmp_path):
     check_enabled(program, calls=3)
 
 
+def test_a_graph_that_is_frozen_holds_no_op_of_ours():
+    with tensorspool.enable(wait=True), tf.device("/job:localhost/replica:0/task:0/device:CPU:0"):
+        function = tf.function(smooth).get_concrete_function(tf.TensorSpec([6]))
+        graph = function.graph.as_graph_def()
+        for node in graph.node:
+            node.device = "/job:localhost/replica:0/task:0/device:CPU:0"
+        function.graph.as_graph_def = lambda: graph
+        inlined = convert_to_constants._run_inline_graph_optimization(function, True, False)
+    assert "LoopCond" in {node.op for node in inlined.node}
+
+
 def test_functions_of_datasets():
     gain = tf.Variable(2.0)
 
@@ -264,19 +227,20 @@ def test_functions_of_datasets():
         gc.collect()
         return list(rows.batch(3)), list(rows.map(lambda y: tf.py_function(tf.exp, [smooth(y)], tf.float32)))
 
-    assert "EagerPyFunc" in check_enabled(program, calls=8)
+    check_enabled(program, calls=12)
     check_enabled(program, calls=0, datasets=False)
 
 
-def test_a_dataset_is_timed_and_goes_back_to_tensorflow(tmp_path):
-    signals = tf.data.Dataset.from_tensor_slices(normal(0, 30, 1000))
+def test_an_iterator_is_saved_and_its_dataset_goes_back_to_tensorflow(tmp_path):
+    signals = tf.data.Dataset.from_tensor_slices(normal(0, 30, 10))
     want = list(signals.map(smooth))
     with tensorspool.enable(), tensorspool.profile() as profile:
         rows = signals.map(smooth)
         iterator = iter(rows)
         got = [next(iterator) for _ in range(20)]
         tf.train.Checkpoint(iterator=iterator).write(tmp_path / "position")
-    assert profile.calls > 0 and "it was being timed" in str(profile)
+        assert b"Tensorspool" not in rows._as_serialized_graph().numpy()
+    assert profile.calls > 0
     assert_same([*got, *iterator], want)
     with tensorspool.profile() as profile:
         assert_same(list(rows), want)
@@ -324,7 +288,10 @@ def test_keras(library, steps):
         losses = model.fit(x, y, batch_size=2, epochs=2, shuffle=False, verbose=0).history["loss"]
         return np.float32(losses), model.get_weights()
 
-    check_enabled(program, calls=8 // steps, tolerance=1e-4)
+    with tensorspool.profile() as profile:
+        check_enabled(program, tolerance=1e-4)
+    layers = {lap.layer for lap in profile._findings().nanoseconds}
+    assert any(re.fullmatch(r"sequential\w*/simple_rnn\w* \(gradient\)", layer) for layer in layers), layers
 
 
 def test_exec_runs_a_script_as_python_would(tmp_path):
@@ -351,3 +318,27 @@ def test_exec_runs_a_script_as_python_would(tmp_path):
     )
     assert process.stdout.startswith("['--profile', '-x', '--', 'y'] [1.0, 1.5, 1.75]\n1 compiled call")
     assert "script.py:4" in process.stdout and process.stdout.endswith("status 3\n")
+
+
+def test_exec_reaches_workers_and_gathers_their_profiles(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import multiprocessing\n"
+        "def work():\n"
+        "    import tensorflow as tf\n"
+        "    return float(tf.function(lambda x: tf.foldl(tf.add, x))(tf.ones(3)))\n"
+        "if __name__ == '__main__':\n"
+        "    with multiprocessing.get_context('spawn').Pool(1) as pool:\n"
+        "        forked = multiprocessing.get_context('fork').Process(target=work)\n"
+        "        forked.start()\n"
+        "        print(pool.apply(work))\n"
+        "        forked.join()\n"
+    )
+    process = run_python(
+        """
+        import sys
+        from tensorspool._command import main
+        main(["exec", "--profile", sys.argv[1]])
+        """,
+        tmp_path / "script.py",
+    )
+    assert process.stdout.startswith("3.0\n2 compiled calls") and "script.py:4" in process.stdout

@@ -3,7 +3,6 @@
 #include "Dims.h"
 #include "Shared.h"
 #include "WithoutGil.h"
-#include "tensorflow/Contest.h"
 #include "tensorflow/EagerTensors.h"
 #include "tensorflow/GraphOp.h"
 #include "tensorflow/KernelCache.h"
@@ -127,7 +126,6 @@ void attach(const std::string& library, nb::handle tensorType) {
     }
   };
   registerGraphOps();
-  registerContestOps();
   registerKernelWatch();
   eagerTensorType = reinterpret_cast<PyTypeObject*>(tensorType.ptr());
 }

@@ -17,8 +17,11 @@ using TF_AsyncOpKernelDoneCallback = std::function<void()>;
 struct TF_Buffer {
   const void* data;
   size_t length;
+  void (*deallocate)(void* data, size_t length);
 };
 struct TF_Graph;
+struct TF_GraphProperties;
+struct TF_GrapplerItem;
 struct TF_ImportGraphDefOptions;
 struct TF_KernelBuilder;
 struct TF_OpDefinitionBuilder;

@@ -4,6 +4,7 @@
 #include "Interrupts.h"
 #include "OpKernels.h"
 #include "Shared.h"
+#include "tensorspool/TensorFlow/CallOp.h"
 #include "xla/XlaFunction.h"
 
 #include <llvm/ADT/StringExtras.h>
@@ -15,9 +16,6 @@ namespace tensorspool::python {
 using namespace runtime;
 
 namespace {
-
-/// Of the op's attributes, which `_call_op.py` writes. Another process may have made the op.
-constexpr std::string_view kFormat = "tensorspool call 1";
 
 struct NativeCall {
   NativeCall(const std::string& key, const Source& source)
@@ -86,9 +84,9 @@ std::string placeOf(const Origin& origin, const std::string& places) {
 template <class Call>
 void* create(TF_OpKernelConstruction* construction) try {
   auto get = [&](const char* name) { return attribute(construction, name); };
-  if (std::string format = get("format"); format != kFormat)
+  if (std::string format = get("format"); format != kCallFormat)
     fail(Code::FailedPrecondition, "This op was made by another version of tensorspool. Its format is '",
-         format, "', and this version reads '", kFormat,
+         format, "', and this version reads '", kCallFormat,
          "'. Install one version everywhere, and trace again.");
   if (!eagerContext) // The graph is another process's.
     startEagerContext();
@@ -150,7 +148,7 @@ void registerCall(const char* name, bool isStateful) {
 
 void registerGraphOps() {
   registerCall<NativeCall>("TensorspoolCall", /*isStateful=*/false);
-  registerCall<NativeCall>("StatefulTensorspoolCall", /*isStateful=*/true);
+  registerCall<NativeCall>(kStatefulCallOp, /*isStateful=*/true);
   registerCall<XlaCall>("TensorspoolXlaCall", /*isStateful=*/true);
 }
 

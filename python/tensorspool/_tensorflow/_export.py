@@ -88,14 +88,14 @@ def export(function: AtomicFunction, options: dict[str, Any], elements: dict[int
         graph=graph.SerializeToString(deterministic=True),
         ops=op_def_pb2.OpList(op=op_definitions).SerializeToString(),
         feeds=[_feed(f"{name}:0", tensor) for name, tensor in zip(names, inputs, strict=True)],
-        elements=[elements.get(index) or _elements(tensor) for index, tensor in enumerate(inputs)],
+        elements=[elements.get(index) or elements_of(tensor) for index, tensor in enumerate(inputs)],
         fetches=[f"{_CALL}:{index}" for index in fetched],
         fetch_specs=[tf.TensorSpec(outputs[index].shape, outputs[index].dtype) for index in fetched],
         is_stateful=is_stateful,
         passed_through=passed_through,
         has_callbacks=any("PyFunc" in node.op for node in nodes),
         joins_devices=len({node.device for node in nodes if _is_collective(node.op)}) > 1,
-        places=Places({name: trace for name, each in functions.items() if (trace := _trace_of(each))}),
+        places=Places({name: trace for name, each in functions.items() if (trace := trace_of(each))}),
         options=options,
     )
 
@@ -104,7 +104,7 @@ def _is_collective(op: str) -> bool:
     return op.startswith(("Collective", "Nccl"))
 
 
-def _trace_of(function: Any) -> tf.Graph | None:
+def trace_of(function: Any) -> tf.Graph | None:
     """A `Defun` or an imported function has only its definition."""
     return getattr(function, "_cached_graph", None)
 
@@ -122,7 +122,7 @@ def _add_library(library: function_pb2.FunctionDefLibrary, roots: list[Any], add
         definition = library.function.add()
         definition.CopyFrom(function.cached_definition)
         definition.signature.name = name
-        if trace := _trace_of(function):
+        if trace := trace_of(function):
             _add_shapes(definition, trace)
         is_atomic = isinstance(function, AtomicFunction)
         pending.extend(function.children if is_atomic else function._sub_functions.values())
@@ -172,7 +172,7 @@ def _feed(name: str, tensor: tf.Tensor) -> dict[str, Any]:
     return {"tensor": name, "type": _type(tensor.dtype.as_datatype_enum, tensor.shape), "variable": variable}
 
 
-def _elements(tensor: tf.Tensor) -> Elements:
+def elements_of(tensor: tf.Tensor) -> Elements:
     if tensor.dtype != tf.variant or tensor.shape.rank != 0:
         return []
     held = handle_data_util.get_handle_data(tensor).shape_and_type[:1]

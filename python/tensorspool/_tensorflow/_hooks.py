@@ -1,56 +1,112 @@
-"""The places in TensorFlow that `enable()` reaches into."""
+"""The places in TensorFlow that `enable()` reaches into. A graph optimizer does the work: see Plugin.h."""
 
 import functools
-import itertools
+import os
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.data.ops import debug_mode, structured_function
+from tensorflow.core.framework.function_pb2 import FunctionDef
+from tensorflow.core.protobuf import config_pb2
+from tensorflow.core.protobuf.rewriter_config_pb2 import RewriterConfig
+from tensorflow.python.client import pywrap_tf_session, session
 from tensorflow.python.eager import cancellation, context, execute, record
-from tensorflow.python.eager.cancellation import CancellationManager
-from tensorflow.python.eager.polymorphic_function import atomic_function, concrete_function
-from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
-from tensorflow.python.framework import config, ops
+from tensorflow.python.eager.polymorphic_function.atomic_function import (
+    AtomicFunction,
+    InterpolateRuntimeError,
+)
+from tensorflow.python.grappler import tf_optimizer
+from tensorflow.python.ops import handle_data_util
 
-from ._survey import is_local_cpu
+from .. import _core
+from .._errors import UnsupportedError
+from . import _callees
 
 Tensors = Sequence[tf.Tensor]
-EagerTensor = ops.EagerTensor
-is_deterministic = config.is_op_determinism_enabled
-#: Runs a function in TensorFlow, whatever is installed.
+#: Calls a function as TensorFlow does, whatever is installed.
 call_plain: Callable[..., Tensors] = AtomicFunction.call_flat
-_DatasetFunction = structured_function.StructuredFunctionWrapper
+
+#: The first gives graphs that users save. The steps of a partial run cannot be merged.
+_LEFT_ALONE = (tf_optimizer, "OptimizeGraph"), (session.BaseSession, "partial_run_setup")
 
 
-class Adopter(Protocol):
-    def call(self, function: AtomicFunction, args: Tensors) -> Tensors:
-        """Makes an eager call of a graph function."""
+@functools.cache
+def _load_optimizer() -> None:
+    if other := _core.other_plugin():
+        raise UnsupportedError(f"TensorFlow takes one plug-in for optimising graphs, and has loaded {other}")
+    folder, name = os.path.split(_core.__file__)
+    for count in range(_core.PLUGIN_DEVICE_COUNT):  # TensorFlow asks a library once under each name.
+        pywrap_tf_session.TF_LoadPluggableDeviceLibrary(os.path.join(folder, *["."] * count, name))
 
-    def for_dataset(self, function: concrete_function.ConcreteFunction) -> concrete_function.ConcreteFunction:
-        """What a dataset should call in place of the function."""
+
+def _left_alone(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        request = _core.Request(None, None)
+        before = _core.exchange_request(request)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            _core.exchange_request(before)
+
+    return wrapper
 
 
-def install(adopter: Adopter) -> Callable[[], None]:
+def install(call_eagerly: Callable[[AtomicFunction, Tensors], Tensors]) -> Callable[[], None]:
     """Returns what undoes it."""
-    call, trace = AtomicFunction.call_flat, _DatasetFunction.__init__
+    _load_optimizer()
+    originals = [
+        (owner, name, getattr(owner, name)) for owner, name in (*_LEFT_ALONE, (AtomicFunction, "call_flat"))
+    ]
+    call = AtomicFunction.call_flat
 
     @functools.wraps(call)
     def call_flat(function: AtomicFunction, *args: tf.Tensor) -> Tensors:
-        return adopter.call(function, args) if context.executing_eagerly() else call(function, *args)
-
-    @functools.wraps(trace)
-    def trace_for_dataset(wrapper: Any, *args: Any, **kwargs: Any) -> None:
-        trace(wrapper, *args, **kwargs)
-        is_usual = type(wrapper._function) is concrete_function.ConcreteFunction and not debug_mode.DEBUG_MODE
-        if is_usual and context.executing_eagerly():
-            wrapper._function = adopter.for_dataset(wrapper._function)
+        return call_eagerly(function, args) if context.executing_eagerly() else call(function, *args)
 
     def uninstall() -> None:
-        AtomicFunction.call_flat, _DatasetFunction.__init__ = call, trace
+        for owner, name, original in originals:
+            setattr(owner, name, original)
 
-    AtomicFunction.call_flat, _DatasetFunction.__init__ = call_flat, trace_for_dataset
+    for owner, name in _LEFT_ALONE:
+        setattr(owner, name, _left_alone(getattr(owner, name)))
+    AtomicFunction.call_flat = call_flat
     return uninstall
+
+
+def marker(number: int, function: AtomicFunction) -> bytes:
+    """TensorFlow prepares a function anew for each ConfigProto. This is a field of one that calls ignore."""
+    config = config_pb2.ConfigProto(graph_options={"timeline_step": number})
+    # Otherwise Grappler leaves a call of a function with several implementations, such as tf_keras's LSTM.
+    has_choice = any(map(_callees.interface_of, definitions_of(function)))
+    if has_choice and tf.config.optimizer.get_experimental_options().get("function_optimization", True):
+        config.graph_options.rewrite_options.function_optimization = RewriterConfig.AGGRESSIVE
+    return config.SerializeToString()
+
+
+def call_marked(function: AtomicFunction, args: Tensors, mark: bytes, request: _core.Request) -> Any:
+    """An eager `call_flat`, with a `marker` and with a request to the graph optimizer."""
+    if len(args) != len(function.cached_definition.signature.input_arg):
+        return call_plain(function, *args)  # It raises.
+    here, specs = function._bound_context, function.function_type.flat_outputs
+    options = here.function_call_options.as_attrs()
+    config = tf.compat.as_bytes(options["config_proto"]) + mark
+    attributes = "executor_type", options["executor_type"], "config_proto", config
+    call = function.name.decode(), len(specs), list(args), attributes, here
+    manager, before = cancellation.context(), _core.exchange_request(request)
+    try:
+        with InterpolateRuntimeError(function), record.stop_recording():
+            outputs = (
+                execute.execute(*call)
+                if manager is None
+                else execute.execute_with_cancellation(*call, manager)
+            )
+    finally:
+        _core.exchange_request(before)
+    for output, spec in zip(outputs, specs, strict=True):
+        if spec.dtype._handle_data:
+            handle_data_util.set_handle_data(output, spec.dtype._handle_data.shape_inference)
+    return outputs or None
 
 
 class _Twin(AtomicFunction):
@@ -69,42 +125,51 @@ def twin_of(function: AtomicFunction) -> AtomicFunction:
     )
 
 
+def family_of(root: AtomicFunction) -> list[Any]:
+    """The function, those that it calls, and so on."""
+    found, pending = {}, [root]
+    while pending:
+        function = pending.pop()
+        if (name := tf.compat.as_str(function.name)) not in found:
+            found[name] = function
+            # A `Defun` has no `children`.
+            pending.extend(
+                function.children if hasattr(function, "children") else function._sub_functions.values()
+            )
+    return list(found.values())
+
+
+def definitions_of(root: AtomicFunction) -> list[FunctionDef]:
+    try:
+        return [function.cached_definition for function in family_of(root)]
+    except tf.errors.NotFoundError:  # Freezing a graph takes functions out of TensorFlow's library.
+        return [root.cached_definition]
+
+
 def may_have_run(function: AtomicFunction) -> bool:
     """Every call fetches the definition, and so does whoever looks inside."""
     return function._cached_definition is not None
 
 
 def seeding() -> object:
-    """A new object after each `tf.random.set_seed`, which makes random ops start again."""
+    """A new object after each `tf.random.set_seed`, which makes TensorFlow prepare every function again."""
     return getattr(context.context(), "_rng", None)
 
 
-def obstacle_here(args: Tensors) -> str | None:
-    """Why a call with these arguments, made by this thread now, is for TensorFlow to run."""
+def host() -> str | None:
+    """What the names of this process's devices begin with, once TensorFlow has started."""
+    here = context.context_safe()
+    return here.host_address_space() if here is not None and here._context_handle is not None else None
+
+
+def is_placed() -> bool:
+    """Whether the user has said where this thread's ops go."""
+    return bool(context.context().device_spec.device_type) or tf.distribute.has_strategy()
+
+
+def prefers_cpu() -> bool:
     here = context.context()
-    if cancellation.context() is not None or here.is_async():
-        return "it was called asynchronously"
-    if len(devices := here.devices()) > 1 or not is_local_cpu(devices[0]):
-        placed = [device for device in (here.device_name, *(tensor.device for tensor in args)) if device]
-        # Outside a device scope, TensorFlow prefers an accelerator.
-        candidates = placed if here.device_spec.device_type else [*placed, *devices]
-        if not all(map(is_local_cpu, candidates)):
-            return "it runs on an accelerator or in a cluster"
-    return None
-
-
-def call_until_cancelled(function: AtomicFunction, args: Tensors, manager: CancellationManager) -> Tensors:
-    """TensorFlow's own way would cancel the calls of other threads too. No result may be a handle."""
-    here = context.context()
-    attributes = tuple(itertools.chain(*here.function_call_options.as_attrs().items()))
-    count = len(function.function_type.flat_outputs)
-    with atomic_function.InterpolateRuntimeError(function), record.stop_recording():
-        return execute.execute_with_cancellation(
-            function.name.decode(), count, list(args), attributes, here, manager
-        )
-
-
-def copy_of(function: concrete_function.ConcreteFunction) -> concrete_function.ConcreteFunction:
-    copy = concrete_function.ConcreteFunction(twin_of(function.inference_fn))
-    copy._garbage_collector = function._garbage_collector  # The trace lasts as long as this does.
-    return copy
+    kinds = {here.device_spec.device_type} - {None} or {
+        device.device_type for device in here.list_logical_devices()
+    }
+    return kinds <= {"CPU", "XLA_CPU"} and here.device_spec.job in (None, "localhost")

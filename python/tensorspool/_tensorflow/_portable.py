@@ -10,8 +10,8 @@ import re
 
 from tensorflow.core.framework import function_pb2, graph_pb2
 
+from ._callees import CONTROL_FLOW, callees, function_attributes, interface_of
 from ._export import Source
-from ._survey import CONTROL_FLOW, callees, function_attributes, interface_of
 
 _SERIAL_NUMBER = re.compile(r"_\d+")
 #: The compiler asks only whether a function has these.

@@ -11,7 +11,7 @@ from tensorflow.core.framework import function_pb2, node_def_pb2
 from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
 from tensorflow.python.framework import function_def_to_graph, op_def_registry, ops
 
-from ._survey import callees
+from ._callees import callees
 
 
 def expand(library: function_pb2.FunctionDefLibrary, functions: dict[str, Any]) -> Iterator[AtomicFunction]:

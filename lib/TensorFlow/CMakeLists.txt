@@ -1,0 +1,1 @@
+tensorspool_library(tensorspool_tensorflow tensorspool_import tensorspool_driver)
