@@ -36,7 +36,7 @@ constexpr int64_t kLow = 3;
 /// The transpose of so much of a stays in the second-level cache.
 constexpr int64_t kMostTransposedRows = 48, kMostTransposedDepth = 2048;
 /// Weights past this size lie outside the cores' own caches, and a product of few rows waits for them.
-constexpr int64_t kNearBytes = 8 << 20, kMostFetchingRows = 16 * kTileRows, kFetchedBytes = 16 << 10;
+constexpr int64_t kNearBytes = 1 << 20, kMostFetchingRows = 16 * kTileRows, kFetchedBytes = 16 << 10;
 
 template <class T>
 const Routines<T>& currentRoutines() {
@@ -131,13 +131,16 @@ struct Product {
     int64_t width = routines.panelWidth, tiles = divideUp(m, kTileRows);
     int64_t depth = divideUp(k, divideUp(k, kFetchedBytes / sizeof(T) / width)),
             share = divideUp(depth * width, tiles * kLine) * kLine;
-    for (int64_t j = left; j < right; j += width)
-      for (int64_t p = 0; p < k; p += depth) {
+    for (int64_t done = 0, count = divideUp(right - left, width); done < count; ++done)
+      for (int64_t p = 0, j = left + (backwards ? count - 1 - done : done) * width; p < k; p += depth) {
         Panels<T> block = panelsFrom(p, j);
         int64_t steps = std::min(depth, k - p);
+        const T* next = p + steps < k || done + 1 == count
+                            ? block.data + steps * width
+                            : panelsFrom(0, backwards ? j - width : j + width).data;
         for (int64_t tile = 0; tile < tiles; ++tile) {
           for (int64_t at = tile * share; at < (tile + 1) * share; at += kLine)
-            __builtin_prefetch(block.data + steps * width + at, 0, 2);
+            __builtin_prefetch(next + at, 0, 2);
           int64_t top = m * tile / tiles;
           multiply(m * (tile + 1) / tiles - top, std::min(width, right - j), steps, from(a, top, p), block,
                    outputFrom(top, j, p));
