@@ -14,7 +14,7 @@ nanobind_add_module(tensorspool_python ${linkage} NB_SUPPRESS_WARNINGS NOMINSIZE
 set_target_properties(tensorspool_python PROPERTIES OUTPUT_NAME _core
                       LIBRARY_OUTPUT_DIRECTORY "${TENSORSPOOL_PACKAGE_DIR}")
 target_include_directories(tensorspool_python PRIVATE module)
-target_link_libraries(tensorspool_python PRIVATE tensorspool_driver tensorspool_model tensorspool_tensorflow tensorspool_xla ${CMAKE_DL_LIBS})
+target_link_libraries(tensorspool_python PRIVATE tensorspool_model tensorspool_tensorflow)
 # TensorFlow exports its own LLVM and MLIR, so nothing of ours may be bound across libraries.
 target_link_options(tensorspool_python PRIVATE LINKER:-Bsymbolic)
 add_dependencies(tensorspool_python tensorspool_generated)

@@ -1,1 +1,1 @@
-tensorspool_library(tensorspool_tensorflow tensorspool_import tensorspool_driver)
+tensorspool_library(tensorspool_tensorflow tensorspool_driver tensorspool_import tensorspool_xla ${CMAKE_DL_LIBS})

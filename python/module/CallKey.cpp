@@ -1,7 +1,7 @@
 // Splits a call's arguments into its tensors and a key, which is equal for two calls only if tf.function
 // would pick the same trace for both and pass it the tensors in the same order.
 #include "Dims.h"
-#include "tensorflow/EagerTensors.h"
+#include "EagerTensors.h"
 
 #include <llvm/ADT/SmallString.h>
 

@@ -1,9 +1,9 @@
 #include "Module.h"
 
 #include "tensorspool/Driver/Compile.h"
+#include "tensorspool/TensorFlow/Xla/Plan.h"
 #include "tensorspool/runtime/Cores.h"
 #include "tensorspool/runtime/Threads.h"
-#include "xla/Plan.h"
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>

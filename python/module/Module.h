@@ -4,9 +4,12 @@
 #include <nanobind/nanobind.h>
 #include <string_view>
 
+namespace tensorspool::interop {}
+
 namespace tensorspool::python {
 
 namespace nb = nanobind;
+using namespace interop;
 
 /// A constant of this type, at namespace scope, has its function called when the module is imported.
 ///

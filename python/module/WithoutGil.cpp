@@ -1,7 +1,7 @@
 #include "WithoutGil.h"
 
-#include "Interrupts.h"
 #include "Module.h"
+#include "tensorspool/TensorFlow/Interrupts.h"
 
 #include <optional>
 #include <pthread.h>

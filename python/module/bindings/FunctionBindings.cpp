@@ -1,11 +1,11 @@
 // Compiling a traced function and calling it eagerly.
-#include "CompiledFunction.h"
 #include "Dims.h"
-#include "Shared.h"
+#include "EagerTensors.h"
 #include "WithoutGil.h"
-#include "tensorflow/EagerTensors.h"
-#include "tensorflow/GraphOp.h"
-#include "tensorflow/KernelCache.h"
+#include "tensorspool/TensorFlow/CompiledFunction.h"
+#include "tensorspool/TensorFlow/GraphOp.h"
+#include "tensorspool/TensorFlow/KernelCache.h"
+#include "tensorspool/TensorFlow/Shared.h"
 #include "tensorspool/runtime/Printing.h"
 
 #include <nanobind/stl/optional.h>

@@ -1,8 +1,8 @@
 // What a forward function needs to know of its backward one, and what tests need to know of both.
 #include "Module.h"
-#include "Source.h"
 #include "WithoutGil.h"
 #include "tensorspool/Analysis/Demands.h"
+#include "tensorspool/TensorFlow/Source.h"
 #include "tensorspool/Transforms/Transforms.h"
 #include "tensorspool/runtime/Traffic.h"
 

@@ -1,6 +1,6 @@
 // The runtime's lists in Python, where they back the tf.TensorArray that a call takes or returns.
 #include "Dims.h"
-#include "tensorflow/EagerTensors.h"
+#include "EagerTensors.h"
 #include "tensorspool/Proto/Tensors.h"
 #include "tensorspool/runtime/List.h"
 

@@ -3,10 +3,10 @@
 #include "Buffer.h"
 #include "Dims.h"
 #include "Module.h"
-#include "Profile.h"
 #include "WithoutGil.h"
 #include "tensorspool/Model/Model.h"
 #include "tensorspool/Native/Machine.h"
+#include "tensorspool/TensorFlow/Profile.h"
 #include "tensorspool/runtime/KernelTables.h"
 #include "tensorspool/runtime/Serialize.h"
 

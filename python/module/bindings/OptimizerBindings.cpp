@@ -1,7 +1,7 @@
 // What `enable()` tells the graph optimizer, and hears from it.
 #include "Dims.h"
 #include "Module.h"
-#include "tensorflow/Plugin.h"
+#include "tensorspool/TensorFlow/Plugin.h"
 
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -11,7 +11,7 @@
 
 /// TensorFlow looks for this in the library that it is told to load.
 extern "C" [[gnu::visibility("default")]] void TF_InitGraph(void* parameters, void* /*status*/) {
-  tensorspool::python::describePlugin(parameters);
+  tensorspool::interop::describePlugin(parameters);
 }
 
 namespace tensorspool::python {

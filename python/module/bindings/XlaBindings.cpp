@@ -1,13 +1,14 @@
 // The XLA back end: calling a traced function eagerly, and the plans that graphs and exports hold.
 #include "Dims.h"
-#include "Shared.h"
+#include "EagerTensors.h"
 #include "WithoutGil.h"
-#include "tensorflow/EagerTensors.h"
-#include "tensorflow/KernelCache.h"
-#include "tensorspool/Analysis/Ops.h"
 #include "tensorspool/Proto/Tensors.h"
+#include "tensorspool/TensorFlow/KernelCache.h"
+#include "tensorspool/TensorFlow/Shared.h"
+#include "tensorspool/TensorFlow/Xla/XlaFunction.h"
 #include "tensorspool/Transforms/Transforms.h"
-#include "xla/XlaFunction.h"
+// This one counts on what those include.
+#include "tensorspool/Analysis/Ops.h"
 
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>

@@ -22,7 +22,7 @@ Elements = list[dict[str, Any]]
 
 @dataclasses.dataclass(frozen=True)
 class Source:
-    """A graph of placeholders and one call of the traced function. `python::Source` is its C++ twin."""
+    """A graph of placeholders and one call of the traced function. `interop::Source` is its C++ twin."""
 
     name: str
     #: A GraphDef, with the shapes that tracing recorded.

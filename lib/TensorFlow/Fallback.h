@@ -1,0 +1,36 @@
+#pragma once
+
+#include "tensorspool/TensorFlow/RepeatedStrings.h"
+
+namespace tensorspool::interop {
+
+/// Runs ops with TensorFlow's kernels, for one call: those that we do not compile, and those on its
+/// variables.
+class Fallback final : public runtime::Host {
+public:
+  /// Ops with a state of their own keep it from one call to the next of the same `instance`. Sets
+  /// `*copiedFromDevice` if a result lived on an accelerator.
+  Fallback(int64_t instance, bool mayCompute, bool* copiedFromDevice)
+      : instance_(instance), mayCompute_(mayCompute), copiedFromDevice_(copiedFromDevice) {}
+  void run(const runtime::Site& site, std::span<const runtime::Tensor> inputs,
+           std::span<runtime::Tensor> outputs) override;
+  /// An op that is given the copy then gets the original.
+  void remember(std::shared_ptr<const RepeatedStrings::Both> strings) {
+    strings_.push_back(std::move(strings));
+  }
+
+private:
+  void addInput(EagerOp& op, const runtime::Tensor& input) const;
+  runtime::Tensor fetchOptional(const runtime::Site& site, const runtime::Tensor& iterator);
+  void followLocks(const runtime::Site& site, std::span<const runtime::Tensor> inputs,
+                   std::span<const runtime::Tensor> outputs);
+
+  int64_t instance_;
+  bool mayCompute_; ///< Or only act on what is TensorFlow's own.
+  bool* copiedFromDevice_;
+  /// Of the critical sections that the call is in. After an error they outlast its last updates.
+  std::vector<runtime::Ref<HeldTensor>> locks_;
+  std::vector<std::shared_ptr<const RepeatedStrings::Both>> strings_;
+};
+
+} // namespace tensorspool::interop
