@@ -10,7 +10,7 @@ namespace {
 /// What TensorFlow's executor spends on a node, apart from its arithmetic.
 constexpr double kOp = 1.2e-6, kPlumbing = 0.3e-6, kLaunch = 6e-6;
 /// What compiled code spends on an op that TensorFlow runs for it, on being called, and on each tensor.
-constexpr double kHostedOp = 10e-6, kCall = 6e-6, kTensor = 0.4e-6;
+constexpr double kHostedOp = 10e-6, kHostedEffect = 25e-6, kCall = 6e-6, kTensor = 0.4e-6;
 /// A copy to or from an accelerator.
 constexpr double kCopy = 15e-6, kCopiedByte = 0.12e-9;
 /// Arithmetic on a CPU, for a multiplication with its addition, and for an element.
@@ -25,6 +25,10 @@ constexpr double kSteps = 50, kDimension = 32, kSize = 256;
 
 constexpr double kLargeWork = 50e-6;
 constexpr double kLeastSaving = 5e-6, kLeastShare = 0.12, kLeastShareOfGraph = 0.03;
+
+bool isHostedEffect(const Dataflow::Node& node) {
+  return node.isStateful && (node.role == Role::Hosted || node.traits->is(Op::MutexLock));
+}
 
 } // namespace
 
@@ -116,7 +120,9 @@ Estimate Costs::once(int index) const {
   bool fuses = node.role == Role::Compiled &&
                (node.traits->cost == Cost::Result || node.traits->cost == Cost::Operand);
   return {.tensorflow = job_.isOnCpu(index) ? kOp + work : std::max(kLaunch, work / kAcceleratorSpeed),
-          .compiled = node.role == Role::Hosted ? kHostedOp + work : work * (fuses ? kFused : kKernel),
+          .compiled = isHostedEffect(node)        ? kHostedEffect
+                      : node.role == Role::Hosted ? kHostedOp + work
+                                                  : work * (fuses ? kFused : kKernel),
           .compiling = kCompilingOp,
           .ops = 1};
 }
@@ -129,8 +135,13 @@ Estimate Costs::of(const Part& part) const {
   Estimate total{.compiled = kCall, .compiling = kCompilingPart};
   llvm::DenseSet<int> members(llvm::from_range, part.nodes);
   std::set<std::pair<Port, bool>> crossing;
+  // Around an effect of TensorFlow's, compiled code hands its variables back and reads them again.
+  bool sharesVariables = llvm::any_of(part.nodes, [&](int node) { return isHostedEffect(job_[node]); });
   for (int node : part.nodes) {
     Estimate own = nodes_[node];
+    auto isHandle = [&](Port input) { return job_.flow.dtypeOf(input) == runtime::DType::Resource; };
+    if (sharesVariables && job_[node].role == Role::Compiled && llvm::any_of(job_[node].inputs, isHandle))
+      own.compiled += kHostedOp;
     double steps = stepsOf(job_[node].loop, part.loop);
     own.tensorflow *= steps;
     own.compiled *= steps;
