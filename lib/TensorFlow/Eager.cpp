@@ -23,7 +23,7 @@ Owned<TF_Tensor> resolve(TFE_TensorHandle* handle, const Status& status, bool* c
 }
 
 Owned<TFE_TensorHandle> newHandle(TF_Tensor* tensor, const Status& status) {
-  Owned<TFE_TensorHandle> handle(TFE_NewTensorHandleFromTensor(eagerContext, tensor, status));
+  Owned<TFE_TensorHandle> handle(TFE_NewTensorHandleFromTensor(eagerContext(), tensor, status));
   status.check();
   return handle;
 }
@@ -32,7 +32,7 @@ Owned<TFE_TensorHandle> shareHandle(TFE_TensorHandle* handle) {
   return Owned<TFE_TensorHandle>(TFE_TensorHandleCopySharingTensor(handle, Status()));
 }
 
-EagerOp::EagerOp(const char* name) : op_(TFE_NewOp(eagerContext, name, status_)) { status_.check(); }
+EagerOp::EagerOp(const char* name) : op_(TFE_NewOp(eagerContext(), name, status_)) { status_.check(); }
 
 EagerOp& EagerOp::on(const std::string& device) {
   TFE_OpSetDevice(get(), device.c_str(), status_);

@@ -38,7 +38,7 @@ struct AttributeSetter {
   void operator()(const Attribute::List& list) const {
     int count = std::ssize(list);
     unsigned char isList = 0;
-    TF_AttrType type = TFE_OpNameGetAttrType(eagerContext, opName, name, &isList, status);
+    TF_AttrType type = TFE_OpNameGetAttrType(eagerContext(), opName, name, &isList, status);
     status.check();
     switch (type) {
     case TF_AttrType::Int:

@@ -88,8 +88,8 @@ void* create(TF_OpKernelConstruction* construction) try {
     fail(Code::FailedPrecondition, "This op was made by another version of tensorspool. Its format is '",
          format, "', and this version reads '", kCallFormat,
          "'. Install one version everywhere, and trace again.");
-  if (!eagerContext) // The graph is another process's.
-    startEagerContext();
+  if (optionalAttribute(construction, kMadeHere).empty())
+    eagerContext(); // That also sets the number of threads.
   // TensorFlow's hash of a graph skips a name such as "_places", so a script may be moved or edited.
   return new GraphKernel<Call>{Call(get("key"), Source(get("graph"), get("ops"), get("interface"))),
                                optionalAttribute(construction, "_places"), get("tokens")};
@@ -141,7 +141,8 @@ void registerCall(const char* name, bool isStateful) {
               /*runsAnywhere=*/std::is_same_v<Call, XlaCall>},
              create<Call>, start<Call>, [](void* state) { delete static_cast<GraphKernel<Call>*>(state); });
   // A function may use the variables of several devices. The ops that it runs on each go where that lives.
-  exemptFromColocation(colocationExemptions(), name);
+  if (exemptFromColocation && colocationExemptions)
+    exemptFromColocation(colocationExemptions(), name);
 }
 
 } // namespace

@@ -96,10 +96,10 @@ std::string updatesFunction(const std::string& op, runtime::DType dtype, int cou
 std::string defined(std::string name, llvm::function_ref<std::string(const std::string&)> define) {
   static std::mutex mutex;
   std::scoped_lock lock(mutex);
-  if (!TFE_ContextHasFunction(eagerContext, name.c_str())) {
+  if (!TFE_ContextHasFunction(eagerContext(), name.c_str())) {
     std::string function = define(name);
     Status status;
-    TFE_ContextAddFunctionDef(eagerContext, function.data(), function.size(), status);
+    TFE_ContextAddFunctionDef(eagerContext(), function.data(), function.size(), status);
     status.check();
   }
   return name;

@@ -169,7 +169,9 @@ std::string optimize(std::string_view graph, const TF_GrapplerItem* item) {
   const std::optional<Policy>& policy = isRequested ? request->policy : isFunction ? functions : sessions;
   if (!policy || (!isRequested && isFunction && !hasLoop))
     return {};
-  optimizer::Outcome outcome = rewrite(graph, item, *policy);
+  Policy possible = *policy;
+  possible.isEager &= serializeResourceHandle != nullptr;
+  optimizer::Outcome outcome = rewrite(graph, item, possible);
   std::string rewritten = std::exchange(outcome.graph, {});
   if (isRequested)
     request->outcome = std::move(outcome);

@@ -60,6 +60,8 @@ Shape shapeOf(const TF_Tensor* tensor) {
 uint64_t identityOf(const TF_Tensor* resource) {
   if (TF_NumDims(resource) != 0)
     fail(Code::Unimplemented, "A tensor of several resource handles is not supported");
+  if (!serializeResourceHandle)
+    lacks("use variables");
   std::string bytes = serializeResourceHandle(TF_TensorData(resource));
   proto::Message handle(bytes);
   namespace fields = proto::ResourceHandleProto;

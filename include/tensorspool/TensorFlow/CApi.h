@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <llvm/ADT/STLFunctionalExtras.h>
 #include <string>
 
 using PyObject = struct _object; // NOLINT(bugprone-reserved-identifier)
@@ -62,11 +63,21 @@ inline void* (*colocationExemptions)();
 inline void (*exemptFromColocation)(void* exemptions, const std::string& op);
 
 /// The context in which Python's TensorFlow runs ops.
-inline TFE_Context* eagerContext;
+inline TFE_Context* startedEagerContext;
 /// Has Python set it. That takes the GIL.
 inline void (*startEagerContext)();
+/// A program that uses only sessions may never need it, and may have set its devices up in another way.
+inline TFE_Context* eagerContext() {
+  if (!startedEagerContext)
+    startEagerContext();
+  return startedEagerContext;
+}
 
 /// Finds the functions in the loaded library at `path` or in those it needs. Throws runtime::Error.
 void loadCApi(const std::string& path);
+/// The part of that which finds the five above. One that is missing throws when it is called, or is null.
+void bindCppSymbols(llvm::function_ref<void*(const char*)> find);
+/// Throws for what a missing symbol costs.
+[[noreturn]] void lacks(const char* feature);
 
 } // namespace tensorspool::interop

@@ -6,5 +6,7 @@ namespace tensorspool {
 inline constexpr char kStatefulCallOp[] = "StatefulTensorspoolCall";
 /// Of its attributes. Another process may have made the op.
 inline constexpr char kCallFormat[] = "tensorspool call 1";
+/// An attribute of the ops that `enable()` makes, which never leave this process.
+inline constexpr char kMadeHere[] = "_made_here";
 
 } // namespace tensorspool

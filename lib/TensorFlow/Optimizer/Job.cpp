@@ -32,9 +32,10 @@ std::string opListOf(const Item& item, std::vector<StringRef> ops) {
 Job::Job(const Item& item, const Policy& policy)
     : item(item), policy(policy), ops(opListOf(item, opsIn(item.graph))),
       flow(item.graph, ops, item.preserved), cpus_(policy.host + "/device:CPU:"), firstCpu_(cpus_ + "0") {
-  isFunction = policy.isEager || llvm::any_of(flow.nodes, [](const Dataflow::Node& node) {
-                 return node.op == "_Arg" || node.op == "_Retval";
-               });
+  isFunction =
+      policy.isEager || !policy.arguments.empty() || llvm::any_of(flow.nodes, [](const Dataflow::Node& node) {
+        return node.op == "_Arg" || node.op == "_Retval";
+      });
   for (StringRef tensor : item.fetched)
     fetched_.insert(tensor.ltrim('^').split(':').first);
   preserved_.insert_range(item.preserved);

@@ -151,7 +151,7 @@ private:
         .types("Tout", results)
         .text("format", kCallFormat)
         .text("tokens", tokens_[number]);
-    call.text("_places", placesOf(part));
+    call.text("_places", placesOf(part)).text(kMadeHere, "1");
     add(call.text("key", source.key)
             .text("graph", source.graph)
             .text("ops", source.ops)

@@ -26,7 +26,7 @@ void removeRetired() {
   std::vector<std::string> functions = std::exchange(retired.functions, {});
   lock.unlock();
   for (const std::string& function : functions)
-    TFE_ContextRemoveFunction(eagerContext, function.c_str(), Status());
+    TFE_ContextRemoveFunction(eagerContext(), function.c_str(), Status());
 }
 
 /// A saved model keeps it, and may meet the plans of another process.
@@ -61,7 +61,7 @@ Plan::Plan(const xla::Bufferizer& bufferizer, xla::Guesses guesses, bool wholeLo
   removeRetired();
   for (proto::Message function : functionsOf(graph)) {
     Status status;
-    TFE_ContextAddFunctionDef(eagerContext, function.serialized().data(), function.serialized().size(),
+    TFE_ContextAddFunctionDef(eagerContext(), function.serialized().data(), function.serialized().size(),
                               status);
     status.check();
   }

@@ -133,8 +133,9 @@ void attach(const std::string& library, nb::handle tensorType) {
 const Bindings bindings([](nb::module_& module) {
   module.def("attach", attach);
   module.def("let_tensorflow_print", [] { hostPrints = true; });
-  module.def("use_context",
-             [](const nb::capsule& context) { eagerContext = static_cast<TFE_Context*>(context.data()); });
+  module.def("use_context", [](const nb::capsule& context) {
+    startedEagerContext = static_cast<TFE_Context*>(context.data());
+  });
   module.def("without_token", [](nb::handle tensor) {
     return newEagerTensor(toTensorFlow(fromTensorFlow(resolve(handleOf(tensor), Status()))));
   });
