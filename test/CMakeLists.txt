@@ -4,6 +4,10 @@ file(GLOB sources CONFIGURE_DEPENDS runtime/*.cpp)
 add_executable(runtime_tests ${sources})
 target_link_libraries(runtime_tests PRIVATE tensorspool_runtime GTest::gtest_main)
 
+file(GLOB sources CONFIGURE_DEPENDS tensorflow/*.cpp)
+add_executable(tensorflow_tests ${sources})
+target_link_libraries(tensorflow_tests PRIVATE tensorspool_tensorflow GTest::gtest_main)
+
 add_subdirectory(math)
 
 option(TENSORSPOOL_FUZZ "Build the libFuzzer targets" OFF)
