@@ -119,6 +119,8 @@ CompiledObject compileToObject(mlir::ModuleOp module, const CompileOptions& opti
     llvm::LLVMContext context;
     llvm::Module code("program", context);
     machine.prepare(code);
+    if (function == main)
+      meetThreads(main);
     compiled.image = native::emit(function, code, kEntrySymbol, {machine.vectorBytes(), options.optimize});
     describe(plans, report);
     linkLoops(compiled.image, loops);

@@ -110,38 +110,18 @@ scf::WhileOp bounded(scf::WhileOp loop, Value most, ArrayRef<int64_t> roles, boo
   loop.getYieldOp().getResultsMutable().append(scalar(
       step.make(Op::AddV2, DType::Int64, {loop.getAfterArguments().back(), step.integer(1, DType::Int64)})));
 
-  scf::ConditionOp end = loop.getConditionOp();
-  Block* before = loop.getBeforeBody();
-  Location location = loop.getLoc();
-  TfBuilder builder(&before->front());
-  Value goesOn = scalar(builder.make(Op::Less, DType::Bool, {before->getArguments().back(), most}));
-  SmallVector<Value> uneven;
-  for (auto [role, variable] : llvm::zip(roles, before->getArguments()))
-    if (role == kUnevenTape)
-      uneven.push_back(variable);
-  if (hasNotes || !uneven.empty()) {
-    Value fits = createTf(builder, location, Op::TapesFit, goesOn.getType(), uneven)->getResult(0);
-    goesOn = scalar(builder.make(Op::LogicalAnd, DType::Bool, {goesOn, fits}));
-  }
-  auto yieldFlag = [&](Block* block, bool flag) {
-    builder.setInsertionPointToEnd(block);
-    runtime::Tensor value(DType::Bool, {});
-    *value.data<bool>() = flag;
-    scf::YieldOp::create(builder, location, createConstant(builder, location, value));
-  };
-  scf::IfOp outer = spool::createBranch(builder, location, goesOn, goesOn.getType());
-  outer.thenBlock()->getOperations().splice(outer.thenBlock()->end(), before->getOperations(),
-                                            std::next(outer->getIterator()), end->getIterator());
-  yieldFlag(outer.elseBlock(), false);
-  builder.setInsertionPointToEnd(outer.thenBlock());
-  auto own = scf::IfOp::create(builder, location, goesOn.getType(), end.getCondition(), /*addThenBlock=*/true,
-                               /*addElseBlock=*/true);
-  scf::YieldOp::create(builder, location, own.getResults());
-  yieldFlag(own.thenBlock(), true);
-  yieldFlag(own.elseBlock(), false);
-  builder.setInsertionPoint(end);
-  end.getConditionMutable().assign(
-      spool::TruthOp::create(builder, location, builder.getI1Type(), outer.getResult(0)));
+  endUnless(loop, [&](TfBuilder& builder) {
+    ValueRange variables = loop.getBeforeArguments();
+    Value goesOn = scalar(builder.make(Op::Less, DType::Bool, {variables.back(), most}));
+    SmallVector<Value> uneven;
+    for (auto [role, variable] : llvm::zip(roles, variables))
+      if (role == kUnevenTape)
+        uneven.push_back(variable);
+    if (!hasNotes && uneven.empty())
+      return goesOn;
+    Value fits = createTf(builder, loop.getLoc(), Op::TapesFit, goesOn.getType(), uneven)->getResult(0);
+    return scalar(builder.make(Op::LogicalAnd, DType::Bool, {goesOn, fits}));
+  });
   return loop;
 }
 

@@ -8,18 +8,36 @@ namespace tensorspool {
 
 using namespace mlir;
 
+namespace {
+
+/// The runtime cannot watch a variable that TensorFlow's own ops are handed.
+bool canMove(Operation* read) {
+  return !read->hasAttr(kEachStep) && llvm::none_of(read->getOperand(0).getUsers(), runsOnHost);
+}
+
+void hoistFrom(scf::WhileOp loop) {
+  bool readsMove = !mayWriteVariables(loop);
+  // A gradient may be given the one value in place of a tape of them, so all steps have to use that.
+  bool hasTapes = anyOp(loop, [](Operation* op) { return is(op, Op::TensorListPushBack); });
+  moveLoopInvariantCode(
+      loop.getLoopRegions(), [&](Value value, Region*) { return loop.isDefinedOutsideOfLoop(value); },
+      [&](Operation* op, Region*) {
+        // A loop may run no step at all, and must then raise nothing.
+        return is(op, Op::ReadVariableOp) ? readsMove && canMove(op) : cannotFail(op);
+      },
+      [&](Operation* op, Region*) {
+        op->moveBefore(loop);
+        if (is(op, Op::ReadVariableOp))
+          op->setAttr(kLoopsLeft,
+                      Builder(op).getI64IntegerAttr(hasTapes ? 0 : intAttribute(op, kLoopsLeft) + 1));
+      });
+}
+
+} // namespace
+
 void hoistInvariants(func::FuncOp function) {
   WithoutCasts plain(function);
-  function.walk([](scf::WhileOp loop) {
-    bool readsMove = !mayWriteVariables(loop);
-    moveLoopInvariantCode(
-        loop.getLoopRegions(), [&](Value value, Region*) { return loop.isDefinedOutsideOfLoop(value); },
-        [&](Operation* op, Region*) {
-          // A loop may run no step at all, and must then raise nothing.
-          return is(op, Op::ReadVariableOp) ? readsMove && !op->hasAttr(kEachStep) : cannotFail(op);
-        },
-        [&](Operation* op, Region*) { op->moveBefore(loop); });
-  });
+  function.walk(hoistFrom);
 }
 
 } // namespace tensorspool

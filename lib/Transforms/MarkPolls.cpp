@@ -1,8 +1,8 @@
-// A loop may work with what its variables were at its start, since other threads could all have run after it.
-// That fails for a loop that ends, prints or asserts by a variable: `while not stop` would never end.
+// Most reads of variables move out of their loop, and MeetThreads.cpp renews them. Those of a loop that ends,
+// prints or asserts by a variable, as `while not stop` does, stay where they are, and in their order.
 //
-// Weights are the exception. A decoder's end depends on all of its model, yet nobody waits for those to
-// change. So a read does not count if it matters only through a product with what the loop carries.
+// Weights are the exception, as they are packed once. So a read does not count if it matters only through a
+// product with what the loop carries.
 
 #include "Patterns.h"
 #include "tensorspool/Analysis/Sharing.h"
@@ -77,7 +77,7 @@ void markPollsOf(scf::WhileOp loop) {
     }
   });
   DenseSet<Operation*> polled = sourcesOf(std::move(watched), loop, products);
-  if (llvm::none_of(reads, [&](Operation* read) { return polled.contains(read); }))
+  if (llvm::none_of(reads, [&](Operation* read) { return polled.contains(read) || read->hasAttr(kPolls); }))
     return;
   // Whoever sets a flag may have set other variables first.
   DenseSet<Operation*> weights = sourcesOf(std::move(factors), loop, {});

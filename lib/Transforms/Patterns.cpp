@@ -52,6 +52,33 @@ void applyPatterns(func::FuncOp function, ArrayRef<Pattern> patterns) {
   walkAndApplyPatterns(function, std::move(set));
 }
 
+void endUnless(scf::WhileOp loop, function_ref<Value(TfBuilder&)> makeFlag) {
+  scf::ConditionOp end = loop.getConditionOp();
+  Block* before = loop.getBeforeBody();
+  Location location = loop.getLoc();
+  TfBuilder builder(&before->front());
+  Value goesOn = makeFlag(builder);
+  auto yieldFlag = [&](Block* block, bool flag) {
+    builder.setInsertionPointToEnd(block);
+    runtime::Tensor value(runtime::DType::Bool, {});
+    *value.data<bool>() = flag;
+    scf::YieldOp::create(builder, location, createConstant(builder, location, value));
+  };
+  scf::IfOp outer = spool::createBranch(builder, location, goesOn, goesOn.getType());
+  outer.thenBlock()->getOperations().splice(outer.thenBlock()->end(), before->getOperations(),
+                                            std::next(outer->getIterator()), end->getIterator());
+  yieldFlag(outer.elseBlock(), false);
+  builder.setInsertionPointToEnd(outer.thenBlock());
+  auto own = scf::IfOp::create(builder, location, goesOn.getType(), end.getCondition(), /*addThenBlock=*/true,
+                               /*addElseBlock=*/true);
+  scf::YieldOp::create(builder, location, own.getResults());
+  yieldFlag(own.thenBlock(), true);
+  yieldFlag(own.elseBlock(), false);
+  builder.setInsertionPoint(end);
+  end.getConditionMutable().assign(
+      spool::TruthOp::create(builder, location, builder.getI1Type(), outer.getResult(0)));
+}
+
 Operation* sumOverBroadcast(Operation* reshape) {
   Operation* sum = producer(reshape->getOperand(0), Op::Sum);
   Operation* finder = sum ? producer(sum->getOperand(1), Op::BroadcastGradientArgs) : nullptr;

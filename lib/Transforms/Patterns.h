@@ -29,6 +29,9 @@ struct Pattern {
 /// Tries the patterns once on each op, in order and without casts.
 void applyPatterns(mlir::func::FuncOp function, llvm::ArrayRef<Pattern> patterns);
 
+/// Ends the loop, before its own condition is asked, unless `makeFlag` gives a true scalar.
+void endUnless(mlir::scf::WhileOp loop, llvm::function_ref<mlir::Value(TfBuilder&)> makeFlag);
+
 /// The sum, if the op is the `Reshape(Sum(g, axes), shape)` that is the gradient of a broadcast from `shape`.
 mlir::Operation* sumOverBroadcast(mlir::Operation* reshape);
 

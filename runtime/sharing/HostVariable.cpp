@@ -89,6 +89,8 @@ Tensor HostVariable::read() const {
 }
 
 std::vector<Tensor> HostVariable::read(std::span<const HostVariable* const> variables) {
+  if (variables.size() == 1)
+    return {variables[0]->read()};
   std::vector<Tensor> handles, values(variables.size());
   Attribute::List dtypes;
   for (const HostVariable* variable : variables) {

@@ -51,6 +51,7 @@ void SharedVariables::takeTurn(const std::atomic<bool>& interrupt) {
     if (view.mayBeWritten_)
       written.push_back(view.identity_);
   turn_.take(std::move(written), interrupt);
+  turnBegan_ = std::chrono::steady_clock::now();
 }
 
 std::vector<Tensor> SharedVariables::call(const Program& program, std::vector<Tensor> arguments,
@@ -89,41 +90,46 @@ void SharedVariables::forward(KernelCall& call) {
   call.runOnHost();
 }
 
-void SharedVariables::begin(VariableView& view, const Site& site) {
-  Time now = coarseTime();
+void SharedVariables::begin(VariableView& view) {
   if (!std::exchange(isInUse_, true)) {
-    caughtUp_ = now;
+    caughtUp_ = coarseTime();
     interval_ = kShortestInterval;
-  } else if (now - caughtUp_ > (++view.use_.ops > kOpsOutsideLoops ? interval_ : kLongestInterval)) {
+  } else if (isTimeToCatchUp(++view.use_.ops > kOpsOutsideLoops ? interval_ : kLongestInterval)) {
     catchUp();
-  }
-  if (turn_.isHeld() && site.attributes.getOr("_polls", false) && view.isAwaited(now)) {
-    sendUpdates();
-    turn_.giveUp();
   }
 }
 
 void SharedVariables::fetch(VariableView& view) {
   auto start = std::chrono::steady_clock::now();
   std::vector<VariableView*> wanted;
-  std::vector<const HostVariable*> variables;
   if (!std::exchange(hasFetched_, true))
     for (VariableView& each : views_)
-      if (&each == &view || (!each.isLoaded_ && each.use_.updates == 0 && each.habits_.isReadFirst)) {
+      if (&each == &view || (!each.isLoaded_ && each.use_.updates == 0 && each.habits_.isReadFirst))
         wanted.push_back(&each);
-        variables.push_back(&each.variable_);
-      }
   if (wanted.size() > 1) {
-    std::vector<Tensor> values = HostVariable::read(variables);
-    for (size_t index = 0; index < wanted.size(); ++index)
-      wanted[index]->adopt(std::move(values[index]));
+    fetchTogether(wanted);
   } else if (view.adopt(view.variable_.read())) {
     // Whoever changed this one may have changed others first.
-    for (VariableView& other : views_)
-      if (&other != &view && other.unsent_ == VariableView::Unsent::Nothing)
-        other.forget();
+    Tensor value = view.local_->value;
+    forgetReads();
+    view.adopt(std::move(value));
   }
   account(start);
+}
+
+void SharedVariables::fetchTogether(std::span<VariableView* const> views) {
+  std::vector<const HostVariable*> variables;
+  for (VariableView* view : views)
+    variables.push_back(&view->variable_);
+  std::vector<Tensor> values = HostVariable::read(variables);
+  for (size_t index = 0; index < views.size(); ++index)
+    views[index]->adopt(std::move(values[index]));
+}
+
+void SharedVariables::forgetReads() {
+  for (VariableView& view : views_)
+    if (view.unsent_ == VariableView::Unsent::Nothing)
+      view.forget();
 }
 
 void SharedVariables::sendUpdates() {
@@ -168,6 +174,8 @@ void SharedVariables::sendTogether(std::span<VariableView*> views) {
     HostVariable::updateEach(host_, op, std::span(inputs).subspan(first, step));
 }
 
+bool SharedVariables::isTimeToCatchUp(Time interval) const { return coarseTime() - caughtUp_ > interval; }
+
 void SharedVariables::catchUp() {
   auto start = std::chrono::steady_clock::now();
   sendUpdates();
@@ -202,8 +210,9 @@ void SharedVariables::letGo() {
 }
 
 void SharedVariables::account(std::chrono::steady_clock::time_point start) {
-  interval_ = std::min<Time>(interval_ + kWorkPerCatchingUp * (std::chrono::steady_clock::now() - start),
-                             kLongestInterval);
+  Time spent = std::chrono::steady_clock::now() - start;
+  hostTime_ += spent;
+  interval_ = std::min(interval_ + kWorkPerCatchingUp * spent, kLongestInterval);
 }
 
 } // namespace tensorspool::runtime

@@ -6,7 +6,6 @@
 #include <condition_variable>
 #include <mutex>
 #include <pthread.h>
-#include <unordered_set>
 
 namespace tensorspool::runtime {
 namespace {
@@ -14,7 +13,8 @@ namespace {
 struct Turns {
   std::mutex mutex;
   std::condition_variable givenUp;
-  std::unordered_set<uint64_t> held;
+  /// Those that are held and those that are waited for, oldest first.
+  std::vector<Turn*> queue;
 };
 
 /// A forked child has none of the threads that held turns.
@@ -28,27 +28,49 @@ Turns& turns() {
 
 } // namespace
 
+bool Turn::isNext() const {
+  bool isFree = true;
+  for (Turn* earlier : turns().queue) {
+    if (earlier == this)
+      break;
+    auto isShared = [&](uint64_t each) { return std::ranges::binary_search(earlier->variables_, each); };
+    if (std::ranges::any_of(variables_, isShared)) {
+      earlier->isWanted_ = true;
+      isFree = false;
+    }
+  }
+  return isFree;
+}
+
 void Turn::take(std::vector<uint64_t> variables, const std::atomic<bool>& interrupt) {
   if (variables.empty())
     return;
+  std::ranges::sort(variables);
+  variables_ = std::move(variables);
+  interrupt_ = &interrupt;
   std::unique_lock guard(turns().mutex);
-  while (std::ranges::any_of(variables, [](uint64_t each) { return turns().held.contains(each); })) {
+  turns().queue.push_back(this);
+  while (!isNext()) {
     if (interrupt)
       fail(Code::Cancelled, "Interrupted while waiting for another call that updates the same variable");
     turns().givenUp.wait_for(guard, std::chrono::milliseconds(50));
   }
-  variables_ = std::move(variables);
-  turns().held.insert(variables_.begin(), variables_.end());
 }
 
 void Turn::giveUp() {
   if (variables_.empty())
     return;
   std::scoped_lock guard(turns().mutex);
-  for (uint64_t each : variables_)
-    turns().held.erase(each);
+  std::erase(turns().queue, this);
   variables_.clear();
-  turns().givenUp.notify_all();
+  if (isWanted_.exchange(false))
+    turns().givenUp.notify_all();
+}
+
+void Turn::pass() {
+  std::vector<uint64_t> variables = variables_;
+  giveUp();
+  take(std::move(variables), *interrupt_);
 }
 
 } // namespace tensorspool::runtime

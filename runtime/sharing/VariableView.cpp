@@ -15,7 +15,6 @@ constexpr int64_t kPromptUpdates = 2;
 /// A loop that has drawn this often will probably draw as much again.
 constexpr int64_t kDrawsBeforeGuessing = 1024;
 constexpr uint64_t kMostSpareSamples = uint64_t{1} << 40;
-constexpr std::chrono::milliseconds kPatience{100};
 
 } // namespace
 
@@ -25,7 +24,7 @@ VariableView::VariableView(SharedVariables& all, HostVariable variable, const Sh
   local_->view = this;
 }
 
-void VariableView::begin(const Site& site) { all_.begin(*this, site); }
+void VariableView::begin() { all_.begin(*this); }
 
 void VariableView::fetch() { all_.fetch(*this); }
 
@@ -212,14 +211,15 @@ void VariableView::send() {
   use_.updates = 1; // Sending a large variable has to be earned again.
 }
 
-bool VariableView::isAwaited(std::chrono::nanoseconds now) {
-  if (now - polledAt_ < kPatience)
+bool VariableView::stillHolds(const Tensor& value) {
+  Tensor& seen = local_->value;
+  if (!isLoaded_ || (seen.hasValue() && seen.data() == value.data() && seen.shape() == value.shape()))
+    return true;
+  if (!areSame(seen, value))
     return false;
-  bool isFirst = std::exchange(polledAt_, now) == std::chrono::nanoseconds();
-  if (bytes() > kReadBytesPerOp || holdsObjects(variable_.dtype))
-    return !isFirst;
-  load();
-  return areSame(std::exchange(polled_, local_->value), local_->value) && !isFirst;
+  if (value.owner()) // Next time the addresses tell.
+    seen = value;
+  return true;
 }
 
 } // namespace tensorspool::runtime

@@ -198,6 +198,94 @@ def test_a_call_that_waits_lets_another_update_its_variables():
     assert waiting.result(60) + 10 == spins
 
 
+def test_a_call_stops_a_loop_that_writes_the_variable_that_it_polls():
+    state, one = tf.Variable([0, 0], dtype=tf.int64), tf.constant([1], tf.int64)
+
+    @compiled
+    def work():
+        count = tf.constant(0, tf.int64)
+        while state[0] == 0:
+            state.scatter_nd_add([[1]], one)
+            count += 1
+        return count
+
+    working = in_background(work)
+    while state[1] < 10:
+        assert not working.done()
+    in_background(compiled(lambda: state.scatter_nd_update([[0]], one))).result(60)
+    assert working.result(60) == state[1]
+
+
+@pytest.mark.parametrize("width", [2, 200])
+@pytest.mark.parametrize("rounds", [None, 3])
+def test_a_loop_sees_its_weights_change_and_loses_no_step(width, rounds):
+    """The loop keeps its turn on `calls` no longer than it keeps its weights."""
+    matrix, calls = tf.Variable(tf.eye(width)), tf.Variable(0)
+
+    def settle(x):
+        sums, steps = tf.TensorArray(tf.float32, 0, dynamic_size=True), 0
+        while tf.reduce_sum(x) > 0.1 * width:
+            x, steps = x @ tf.transpose(matrix), steps + 1
+            if x[0, 0] < 1:
+                sums = sums.write(sums.size(), x[0, 0])
+        return sums.stack()
+
+    @compiled
+    def run(x):
+        calls.assign_add(1)
+        if rounds is None:
+            return settle(x)
+        found = tf.zeros(4)
+        for _ in tf.range(rounds):
+            found = tf.ensure_shape(settle(x + 0 * found[0]), [4])
+        return found
+
+    running = in_background(lambda: run(tf.ones([1, width])))
+    while calls < 1:
+        assert not running.done()
+    in_background(compiled(lambda: [calls.assign_add(1), matrix.assign(0.5 * tf.eye(width))])).result(60)
+    assert running.result(60).numpy().tolist() == [0.5, 0.25, 0.125, 0.0625]
+
+
+def test_a_counted_loop_follows_a_set_point_but_an_earlier_read_does_not():
+    target, stop = tf.Variable(0.0), threading.Event()
+
+    @compiled
+    def follow(steps):
+        first, last, moves, drift = target.read_value(), 0.0, 0, 0.0
+        for step in tf.range(steps):
+            now = target.read_value()
+            moves += tf.cast((now != last) & (step > 0), tf.int32)
+            last, drift = now, tf.maximum(drift, tf.abs(first - tf.sin(drift) * 0))
+        return moves, drift - first
+
+    def move():
+        while not stop.is_set():
+            target.assign_add(1)
+
+    in_background(move)
+    results = (follow(tf.constant(1_000_000)) for _ in range(200))
+    moved = next((each for each in results if each[0] > 1), None)
+    stop.set()
+    assert moved is not None
+    assert moved[1] == 0
+
+
+def test_calls_that_replace_a_variable_after_a_long_loop_take_turns():
+    count = tf.Variable(0)
+
+    @compiled
+    def work(steps):
+        total, x = count.read_value(), 0.0
+        for _ in tf.range(steps):
+            total, x = total + 1, tf.cos(x)
+        count.assign(total)
+        return x
+
+    side_by_side(2, *[lambda: work(tf.constant(1_000_000))] * 2)
+    assert count.numpy() == 4_000_000
+
+
 def test_long_calls_that_replace_a_variable_take_turns():
     count = tf.Variable(0)
 

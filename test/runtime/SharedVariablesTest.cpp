@@ -60,7 +60,7 @@ public:
       : variables_(owner), handle_(variables_.add(owner.handle, reinterpret_cast<uintptr_t>(&owner),
                                                   owner.type, true, owner.habits)) {
     if (takesTurn)
-      variables_.takeTurn(std::atomic(false));
+      variables_.takeTurn(interrupt_);
   }
   ~Call() { callBack(); }
 
@@ -71,7 +71,16 @@ public:
   Tensor read() { return run(siteOf("ReadVariableOp", 1))[0]; }
   void callBack() { variables_.run(siteOf("EagerPyFunc"), {}, {}); }
 
+  /// As a loop does that read `value` before it began.
+  bool mayGoOnWith(const Tensor& value) { return run(betweenSteps_, {handle_, value})[0].integer() > 0; }
+
 private:
+  const Site betweenSteps_ = [] {
+    Site site = siteOf("_BetweenSteps", 1);
+    site.attributes.set("keeps_turn", {false});
+    return site;
+  }();
+  std::atomic<bool> interrupt_ = false;
   SharedVariables variables_;
   Tensor handle_;
 };
@@ -122,17 +131,16 @@ TEST(SharedVariables, CallsThatTakeTurnsAreAtomic) {
   EXPECT_EQ(owner.value()[0], 4000);
 }
 
-TEST(SharedVariables, ACallThatPollsGivesUpItsTurn) {
+TEST(SharedVariables, ALoopSharesItsTurnAndSeesWhatWasWritten) {
   Owner owner(integers({}, {0}));
-  Site poll = siteOf("ReadVariableOp", 1);
-  poll.attributes.set("_polls", {true});
+  std::jthread other;
   Call waiting(owner, /*takesTurn=*/true);
-  std::jthread other(
+  Tensor first = waiting.read();
+  other = std::jthread(
       [&] { Call(owner, /*takesTurn=*/true).run(siteOf("AssignVariableOp"), {integers({}, {7})}); });
-  int64_t seen = 0;
-  while (seen == 0)
-    seen = waiting.run(poll)[0].integer();
-  EXPECT_EQ(seen, 7);
+  while (waiting.mayGoOnWith(first))
+    continue;
+  EXPECT_EQ(waiting.read().integer(), 7);
 }
 
 TEST(SharedVariables, AnEarlierReadKeepsItsValue) {

@@ -9,6 +9,8 @@ namespace tensorspool {
 inline constexpr llvm::StringLiteral kPolls = "_polls";
 /// The read has to be made at each step, as another thread's update may matter.
 inline constexpr llvm::StringLiteral kEachStep = "_each_step";
+/// Of a read that stands before its loop: how many loops it has left. In these it may be made again.
+inline constexpr llvm::StringLiteral kLoopsLeft = "_loops_left";
 
 /// Whether the op may need another of TensorFlow's ops to run first, or may run some itself.
 bool mayWait(mlir::Operation* op);

@@ -16,7 +16,7 @@ inline VariableView* viewOf(const Tensor& tensor) {
 template <void (*Run)(KernelCall&)>
 void onVariable(KernelCall& call) {
   if (VariableView* view = viewOf(call.input(0)))
-    view->begin(call.site());
+    view->begin();
   onHandle<Variable, Run>(call);
 }
 

@@ -2,6 +2,7 @@
 #include "Families.h"
 #include "VariableInputs.h"
 #include "indexing/Update.h"
+#include "tensorspool/runtime/SharedVariables.h"
 
 namespace tensorspool::runtime {
 namespace {
@@ -51,6 +52,11 @@ void isInitialized(KernelCall& call) {
 /// It changes no value, only what reads cost.
 void disableCopyOnRead(KernelCall& call) { variableIn(call.input(0)); }
 
+void betweenSteps(KernelCall& call) {
+  VariableView* view = viewOf(call.input(0));
+  call.setOutput(0, integerScalar(DType::Int32, view ? view->all().betweenSteps(call) : INT32_MAX));
+}
+
 } // namespace
 
 KernelTable variableKernels() {
@@ -61,6 +67,7 @@ KernelTable variableKernels() {
       {"AssignSubVariableOp", onVariable<update<Update::Subtract>>},
       {"VariableShape", onVariable<shape>},
       {"VarIsInitializedOp", onVariable<isInitialized>},
+      {"_BetweenSteps", betweenSteps},
       {"DisableCopyOnRead", onVariable<disableCopyOnRead>},
   };
   return kTable;

@@ -22,5 +22,6 @@ def Spool_Integers : TensorOf<[AnyInteger]>;
 include "ListOps.td"
 include "FusedOps.td"
 include "CheckpointOps.td"
+include "SharingOps.td"
 include "TableOps.td"
 include "XlaMarkers.td"

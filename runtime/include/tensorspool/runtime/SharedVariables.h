@@ -4,7 +4,9 @@
 #include "tensorspool/runtime/Turn.h"
 #include "tensorspool/runtime/VariableView.h"
 
+#include <chrono>
 #include <list>
+#include <map>
 
 namespace tensorspool::runtime {
 
@@ -17,7 +19,7 @@ public:
   Tensor add(Tensor handle, uint64_t identity, const TensorType& type, bool mayBeWritten,
              VariableHabits& habits);
   /// Waits until no other call updates those that this one may. The turn ends early if the call has to wait
-  /// for another thread.
+  /// for another thread, and a long loop shares it.
   void takeTurn(const std::atomic<bool>& interrupt);
   /// Every update has been made when this returns or throws.
   std::vector<Tensor> call(const Program& program, std::vector<Tensor> arguments,
@@ -28,18 +30,36 @@ public:
 
   void run(const Site& site, std::span<const Tensor> inputs, std::span<Tensor> outputs) override;
 
+  /// The kernel of `spool.between_steps`.
+  int64_t betweenSteps(const KernelCall& call);
+
 private:
   friend class VariableView;
   using Time = std::chrono::nanoseconds;
 
-  void begin(VariableView& view, const Site& site);
+  /// Of one loop.
+  struct Pace {
+    std::chrono::steady_clock::time_point askedAt;
+    int64_t steps = 1;
+    /// When to read its small variables again, and its large ones, of which a read may be a copy.
+    std::chrono::steady_clock::time_point due[2];
+  };
+
+  void begin(VariableView& view);
   void fetch(VariableView& view);
+  void fetchTogether(std::span<VariableView* const> views);
+  /// Reads again those of a loop's variables that are due, and says whether any has changed.
+  bool findsChange(const KernelCall& call, Pace& pace);
+  static bool hasChange(const KernelCall& call);
+  /// The views with no update to send then have no value.
+  void forgetReads();
   /// Runs an op on variables as it stands, with no more ado.
   void forward(KernelCall& call);
   /// In the order of their last updates, so that whoever sees a flag also sees what came before it.
   void sendUpdates();
   /// Of views that each have a single update unsent.
   void sendTogether(std::span<VariableView*> views);
+  bool isTimeToCatchUp(Time interval) const;
   /// Lets a long loop and other threads see each other's updates.
   void catchUp();
   /// After this the host's variables are all that there is.
@@ -54,7 +74,9 @@ private:
        hasRunOnHost_ = false;
   int64_t updateCount_ = 0, hostUpdateCount_ = 0;
   std::vector<VariableView*> unsent_;
-  Time caughtUp_{}, interval_{};
+  Time caughtUp_{}, interval_{}, hostTime_{};
+  std::chrono::steady_clock::time_point turnBegan_;
+  std::map<const Site*, Pace> paces_;
 };
 
 } // namespace tensorspool::runtime

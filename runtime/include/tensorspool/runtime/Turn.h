@@ -13,13 +13,22 @@ public:
   Turn(const Turn&) = delete;
   ~Turn() { giveUp(); }
 
-  /// Takes all at once, so that two calls cannot each hold a part. Throws Cancelled once `interrupt` is true.
+  /// Takes all at once, so that two calls cannot each hold a part, and after the calls that asked earlier.
+  /// Throws Cancelled once `interrupt` is true.
   void take(std::vector<uint64_t> variables, const std::atomic<bool>& interrupt);
   void giveUp();
-  bool isHeld() const { return !variables_.empty(); }
+  /// Whether another call waits for this one.
+  bool isWanted() const { return isWanted_.load(std::memory_order_relaxed); }
+  /// Gives it up, and takes it again after those that wait. `interrupt` must still exist.
+  void pass();
 
 private:
-  std::vector<uint64_t> variables_;
+  /// Whether no call that came earlier shares a variable. Those that do are told.
+  bool isNext() const;
+
+  std::vector<uint64_t> variables_; ///< Sorted.
+  const std::atomic<bool>* interrupt_ = nullptr;
+  std::atomic<bool> isWanted_ = false;
 };
 
 } // namespace tensorspool::runtime

@@ -9,8 +9,6 @@
 #include "tensorspool/runtime/Program.h"
 #include "tensorspool/runtime/Variable.h"
 
-#include <chrono>
-
 namespace tensorspool::runtime {
 
 class SharedVariables;
@@ -43,7 +41,8 @@ public:
 
   // For kernels. Each starts with begin(). A method that returns true has had the host run the whole op.
 
-  void begin(const Site& site);
+  void begin();
+  SharedVariables& all() const { return all_; }
   /// Makes the local value the variable's.
   void load() {
     use_.isReadFirst |= use_.updates == 0;
@@ -86,8 +85,8 @@ private:
   /// Before an update by the host's own op.
   void leaveToHost();
   void send();
-  /// Whether a loop that polls this variable has seen no change for a while.
-  bool isAwaited(std::chrono::nanoseconds now);
+  /// Whether a value that was read earlier is still the variable's, as far as this call has seen.
+  bool stillHolds(const Tensor& value);
 
   SharedVariables& all_;
   HostVariable variable_;
@@ -107,8 +106,6 @@ private:
   int64_t lastUpdate_ = 0; ///< Its place among the call's updates.
   uint64_t spareSamples_ = 0;
   Tensor putAside_; ///< A small value that was forgotten only because time had passed.
-  Tensor polled_;
-  std::chrono::nanoseconds polledAt_{};
 };
 
 } // namespace tensorspool::runtime
