@@ -12,7 +12,13 @@ from random_programs.shrink import shrink
 
 @pytest.mark.parametrize(
     ("first", "count", "options"),
-    [(0, 160, []), (160, 50, ["--fault"]), (210, 30, ["--unoptimised"]), (240, 20, ["--backend", "xla"])],
+    [
+        (0, 110, []),
+        (110, 50, ["--in-graph"]),
+        (160, 50, ["--fault"]),
+        (210, 30, ["--unoptimised"]),
+        (240, 20, ["--backend", "xla"]),
+    ],
     ids=str,
 )
 def test_programs_agree_with_tensorflow(first, count, options, tmp_path):

@@ -23,7 +23,7 @@ from .shrink import shrink
 
 #: The XLA back end compiles some programs many times.
 SECONDS_FOR_TENSORFLOW, SECONDS_FOR_US = 120, 600
-#: TensorFlow has deadlocked once it uses no CPU for this long. A busy machine only makes it slow.
+#: A program has deadlocked once it uses no CPU for this long. A busy machine only makes it slow.
 IDLE_SECONDS = 3
 #: TensorFlow keeps some memory of every trace.
 PROGRAMS_PER_PROCESS = 300
@@ -71,7 +71,7 @@ class Checker:
         before = None
         while not self.pipe.poll(IDLE_SECONDS):
             now = self.ticks_used()
-            if now == before and not self.is_our_turn.value:
+            if now == before:
                 os.kill(self.child.pid, signal.SIGALRM)
             before = now
 
@@ -103,6 +103,7 @@ def main():
     parser.add_argument("--backend", choices=["native", "xla"], default="native")
     parser.add_argument("--fault", action="store_true", help="plant a bad index or shape in each program")
     parser.add_argument("--unoptimised", action="store_true", help="run every op by its kernel")
+    parser.add_argument("--in-graph", action="store_true", help="call from a graph, with one inter-op thread")
     parser.add_argument(
         "--shrink", action="store_true", help="make failing programs small before saving them"
     )
@@ -116,12 +117,15 @@ def main():
     options = parser.parse_args()
 
     tf.get_logger().setLevel("ERROR")
+    if options.in_graph:
+        tf.config.threading.set_inter_op_parallelism_threads(1)
     warnings.filterwarnings("ignore", "tensorspool leaves these ops")
     # Tracing takes most of the time, and these make it quicker.
     tf.debugging.disable_traceback_filtering()
     gc.freeze()
     gc.set_threshold(50_000)
-    checker, tally = Checker(options.backend, options.fault, not options.unoptimised), collections.Counter()
+    checker = Checker(options.backend, options.fault, not options.unoptimised, options.in_graph)
+    tally = collections.Counter()
     for path in options.saved:
         print(f"{path}: {(outcome := checker(path.read_text()))}")
         tally[kind(outcome)] += 1

@@ -8,6 +8,7 @@ import tensorflow as tf
 import tensorspool
 
 from .program import HALVES
+from .support import deserialized
 
 
 class Unusable(Exception):
@@ -35,10 +36,10 @@ class Traced:
 
         self.function = tf.function(program, input_signature=self.signature, autograph=False)
 
-    def under(self, decorator, **options):
+    def under(self, decorator, inner=None, **options):
         """A function that calls the program. TensorFlow cannot trace every such call, so it gets one too."""
         return decorator(
-            lambda *tensors: self.function(*tensors),
+            lambda *tensors: (inner or self.function)(*tensors),
             input_signature=self.signature,
             autograph=False,
             **options,
@@ -69,7 +70,12 @@ class Traced:
             results = [*function(*self.tensors), *again(function), *self.variables.values()]
         except (tf.errors.OpError, tensorspool.UnsupportedError) as error:
             return error
-        return [x.numpy() for x in results]
+        return [opened(x).numpy() for x in results]
+
+
+def opened(result):
+    """A variant holds a sparse tensor."""
+    return tf.sparse.to_dense(deserialized(result, tf.float32)) if result.dtype == tf.variant else result
 
 
 def difference(found, expected, tolerance):
@@ -95,7 +101,9 @@ def wrong_value(found, expected, tolerance):
     return None
 
 
-def check(source, backend="native", with_fault=False, optimise=True, on_our_turn=lambda: None):
+def check(
+    source, backend="native", with_fault=False, optimise=True, in_graph=False, on_our_turn=lambda: None
+):
     """None if tensorspool agrees with TensorFlow, else "kind of failure: details"."""
     try:
         traced = Traced(source)
@@ -114,7 +122,8 @@ def check(source, backend="native", with_fault=False, optimise=True, on_our_turn
     options = {"backend": backend, "fallback": "exchange_in_callback" in source}
     if not optimise:
         options["_compiler"] = {"optimize": False}
-    found = traced.twice(traced.under(tensorspool.function, **options))
+    ours = traced.under(tensorspool.function, **options)
+    found = traced.twice(traced.under(tf.function, ours) if in_graph else ours)
     if isinstance(found, tensorspool.UnsupportedError):
         if backend == "xla":
             raise Unusable(str(found))

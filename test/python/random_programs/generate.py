@@ -151,6 +151,11 @@ class Generator(Builder):
         results += [x.name for x in self.values if self.chance(0.1)] or [self.value().name]
         arrays = [a for a in self.arrays if a.name not in self.used or self.chance(0.1)]
         results += [f"{a}.stack()" for a in arrays if math.prod(a.element.shape) <= MOST_ELEMENTS]
+        results += [
+            f"serialized(sparse(tf.cast(tf.stop_gradient({x}), tf.float32), {list(x.shape)}))"
+            for x in self.values
+            if x.exact and x.rank and not x.is_other and self.chance(0.03)
+        ]
         return Program(self.arguments, self.statements, results, self.differentiate)
 
 

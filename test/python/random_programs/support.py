@@ -9,11 +9,15 @@ import tensorflow as tf
 __all__ = [
     "Argument",
     "as_dense",
+    "deserialized",
     "digest",
     "exchange_in_callback",
     "gradients",
     "jumping_loop",
     "loop",
+    "narrowed",
+    "serialized",
+    "sparse",
     "tally",
     "tf",
 ]
@@ -93,6 +97,25 @@ def exchange_in_callback(variable, value):
 def tally(count):
     """Marks a program whose only variable is one of counts, so that threads may call it side by side."""
     return count + 1
+
+
+def narrowed(x, dtype):
+    """TensorFlow saturates whole vectors, and wraps the elements that are left over. Padding leaves none."""
+    flat = tf.reshape(x, [-1])
+    whole = tf.cast(tf.pad(flat, [[0, -tf.size(x) % 64]]), dtype)
+    return tf.reshape(whole[: tf.size(x)], tf.shape(x))
+
+
+def sparse(x, shape):
+    return tf.sparse.from_dense(tf.nn.relu(tf.ensure_shape(x, shape)))
+
+
+def serialized(tensor):
+    return tf.io.serialize_sparse(tensor, out_type=tf.variant)
+
+
+def deserialized(variants, dtype):
+    return tf.SparseTensor(*tf.raw_ops.DeserializeSparse(serialized_sparse=variants, dtype=dtype))
 
 
 def with_shapes(new, old):

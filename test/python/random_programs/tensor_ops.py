@@ -473,3 +473,41 @@ def long_sum(b, x):
         long = f"tf.tile({short}, [{rows}, {b.number(copies)}])"
         text = f"(tf.reduce_mean({long} * 0.7 + 0.1, 1) - 0.7 * tf.reduce_mean({short}) - 0.1) * 8"
         return b.define(text, x, shape=[rows], bound=1, exact=False)
+
+
+@op(2)
+def stabilised(b, x):
+    """Formulas that overflow or vanish as written, and that tf.function rewrites. A gradient would prevent that."""
+    if not x.is_float or b.tapes:
+        return None
+    # A constant would be folded as written, and Grappler has to know the shape.
+    large = f"tf.ensure_shape({x} * tf.cast({b.hidden(400)}, tf.{x.dtype}), {list(x.shape)})"
+    tiny = f"tf.ensure_shape({x} * (1e-20 * tf.cast({b.hidden(1)}, tf.{x.dtype})), {list(x.shape)})"
+    kind = b.randrange(4 if x.rank and x.exact else 2)
+    if kind < 2:
+        text = [f"tf.math.log(1 + {tiny})", f"(tf.exp({tiny}) - 1)"][kind]
+        return b.define(f"{text} * 1e20", x, exact=False)
+    if kind == 2:
+        return b.define(f"tf.math.log(tf.nn.softmax({large})) / 400", x, bound=2 * x.bound + 1, exact=False)
+    text = f"tf.{b.choice(['argmax', 'argmin'])}(tf.{b.choice(['sigmoid', 'tanh'])}({large}), -1, tf.int32)"
+    return b.define(text, x, dtype="int32", shape=x.shape[:-1], bound=x.shape[-1])
+
+
+@op(2)
+def narrow_cast(b, x):
+    if x.is_float and x.exact:
+        dtype, scale = b.choice([("int8", 100), ("uint8", 200), ("int16", 2**15), ("uint16", 2**16)])
+        text = f"tf.cast(narrowed(tf.stop_gradient({x}) * {scale}, tf.{dtype}), tf.int32)"
+        return b.define(text, x, dtype="int32", bound=2**16)
+
+
+@op(2)
+def through_sparse(b, x):
+    if not (x.is_float and x.exact and x.rank) or b.tapes:
+        return None
+    y = b.operand(x.dtype, x.shape, exact=True)
+    p, q = (f"sparse({each}, {list(x.shape)})" for each in (x, y))
+    forms = [f"tf.sparse.{name}({p}, {q})" for name in ("add", "maximum", "minimum")]
+    forms.append(f"deserialized(serialized({p}), tf.{x.dtype})")
+    text = f"tf.ensure_shape(tf.sparse.to_dense({b.choice(forms)}), {list(x.shape)})"
+    return b.define(text, x, bound=x.bound + y.bound)
