@@ -1,6 +1,7 @@
 #include "Fallback.h"
 
 #include "NodeFunctions.h"
+#include "tensorspool/Dialect/TF/Traits.h"
 #include "tensorspool/runtime/HostVariable.h"
 #include "tensorspool/runtime/Variants.h"
 
@@ -110,9 +111,9 @@ void updateEach(const Site& site, std::span<const Tensor> handlesAndValues) {
 /// A mutex stays locked for as long as the tensor that MutexLock gave lives.
 void Fallback::followLocks(const Site& site, std::span<const Tensor> inputs,
                            std::span<const Tensor> outputs) {
-  if (site.origin.op == "MutexLock") {
+  if (site.origin.op == traitsOf(Op::MutexLock).name) {
     locks_.push_back(Ref<HeldTensor>::share(outputs[0].object<HeldTensor>()));
-  } else if (site.origin.op == "ConsumeMutexLock") {
+  } else if (site.origin.op == traitsOf(Op::ConsumeMutexLock).name) {
     std::erase_if(locks_, [&](const auto& lock) { return lock.get() == inputs[0].object(); });
   }
 }
@@ -145,7 +146,7 @@ void Fallback::run(const Site& site, std::span<const Tensor> inputs, std::span<T
   // A kernel may find only at run time that it lacks something, such as an image's format.
   if (!mayCompute_ && !site.attributes.getOr("_stateful", false) && std::ranges::none_of(inputs, isHandle))
     fail(Code::Unimplemented, site.origin.op, " needs TensorFlow for this input. Pass fallback=True.");
-  if (site.origin.op == "IteratorGetNextAsOptional") {
+  if (site.origin.op == traitsOf(Op::IteratorGetNextAsOptional).name) {
     outputs[0] = fetchOptional(site, inputs[0]);
     return;
   }
