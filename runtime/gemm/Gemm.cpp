@@ -3,6 +3,7 @@
 #include "tensorspool/runtime/Threads.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <optional>
 
@@ -35,6 +36,7 @@ constexpr int64_t kSmallestGemvPiece = 2000;
 constexpr int64_t kLow = 3;
 /// The transpose of so much of a stays in the second-level cache.
 constexpr int64_t kMostTransposedRows = 48, kMostTransposedDepth = 2048;
+constexpr int64_t kShortestSlice = 512, kMostSlicedElements = 1 << 15, kLeastSlicedWork = 1 << 16;
 /// Weights past this size lie outside the cores' own caches, and a product of few rows waits for them.
 constexpr int64_t kNearBytes = 1 << 20, kMostFetchingRows = 16 * kTileRows, kFetchedBytes = 16 << 10;
 
@@ -186,7 +188,7 @@ struct Product {
     auto cycles = [&](int64_t rows, int64_t columns) {
       return std::max<int64_t>(rows, 2) * divideUp(columns, routines.lanes) * k / 2;
     };
-    if (m > n && m >= 2 * kRowUnit) {
+    if ((m > n || n <= routines.panelWidth) && m >= 2 * kRowUnit) {
       int64_t units = m / kRowUnit;
       auto body = [&](int64_t begin, int64_t end) {
         inBlocks(begin * kRowUnit, end == units ? m : end * kRowUnit, 0, n);
@@ -264,8 +266,8 @@ void multiplyTransposes(const Routines<T>& routines, int64_t m, int64_t n, int64
 
 /// Reads b in place, unless each block of it is read often enough for a copy to pay.
 template <class T, class Left>
-void multiplyUnpacked(const Routines<T>& routines, int64_t m, int64_t n, int64_t k, Left a, MatrixView<T> b,
-                      Output<T> c) {
+void multiplyWhole(const Routines<T>& routines, int64_t m, int64_t n, int64_t k, Left a, MatrixView<T> b,
+                   Output<T> c) {
   Product<T, Left> product{routines, m, n, k, a, {b.data, b.rowStride, routines.panelWidth}, b, c};
   if (b.columnStride == 1 && isSmall(m, n, k))
     return product.multiply(m, n, k, a, product.panels, c);
@@ -276,6 +278,38 @@ void multiplyUnpacked(const Routines<T>& routines, int64_t m, int64_t n, int64_t
   if (b.columnStride != 1 || (m > kTileRows && std::abs(b.rowStride) > 2 * routines.panelWidth))
     product.panels = {};
   product.run();
+}
+
+/// For a small result and a long k, as in the gradient of weights. Threads take slices of k, and so read only
+/// their own rows of the batch. The slices do not depend on the number of threads, so neither does the
+/// rounding.
+template <class T, class Left>
+void multiplyInSlices(const Routines<T>& routines, int64_t m, int64_t n, int64_t k, Left a, MatrixView<T> b,
+                      Output<T> c) {
+  constexpr int64_t kMostSlices = 16;
+  auto slices = static_cast<int64_t>(std::bit_floor<uint64_t>(std::min(k / kShortestSlice, kMostSlices)));
+  Storage<T> sums(slices * m * n);
+  parallelFor(slices, k / slices * m * divideUp(n, routines.lanes) / 2, [&](int64_t begin, int64_t end) {
+    for (int64_t slice = begin; slice < end; ++slice) {
+      int64_t first = k * slice / slices;
+      multiplyWhole(routines, m, n, k * (slice + 1) / slices - first, from(a, 0, first), from(b, first, 0),
+                    {sums.data() + slice * m * n, n, false});
+    }
+  });
+  std::array<T, kMostSlices> ones;
+  ones.fill(1);
+  for (int64_t i = 0; i < m; ++i)
+    currentRoutines<T>().multiply(1, n, slices, {ones.data(), 0, 1},
+                                  {sums.data() + i * n, m * n, routines.panelWidth},
+                                  {c.data + i * c.rowStride, c.rowStride, c.accumulate});
+}
+
+template <class T, class Left>
+void multiplyUnpacked(const Routines<T>& routines, int64_t m, int64_t n, int64_t k, Left a, MatrixView<T> b,
+                      Output<T> c) {
+  bool isDeep = k >= 2 * kShortestSlice && k >= 4 * std::max(m, n) && m * n <= kMostSlicedElements &&
+                m * n * k >= kLeastSlicedWork;
+  isDeep ? multiplyInSlices(routines, m, n, k, a, b, c) : multiplyWhole(routines, m, n, k, a, b, c);
 }
 
 } // namespace

@@ -148,6 +148,11 @@ TEST_P(Gemm, ShapesAcrossBlocksAndThreads) {
 
 TEST_P(Gemm, FewRowsTimesLargeWeights) { checkProduct<double>(7, 4101, 257, random); }
 
+TEST_P(Gemm, SmallResultsOfLongSums) {
+  check(13, 70, 1025);
+  check(5, 3, 9001);
+}
+
 TEST_P(Gemm, RoundsTheSameOnAnyNumberOfThreads) {
   std::vector<float> values(400 * 400);
   std::ranges::generate(values, [&] { return std::normal_distribution<float>()(random); });
