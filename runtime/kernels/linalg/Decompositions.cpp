@@ -5,6 +5,7 @@
 #include "Products.h"
 #include "Reflections.h"
 #include "Rotations.h"
+#include "common/WideVectors.h"
 
 #include <numeric>
 
@@ -85,7 +86,7 @@ Band bidiagonalise(T* a, int64_t m, int64_t n, Reflections<T>& left, Reflections
       across[j] = conjugate(v[j]);
     // Each row gets both reflections while it is in the cache.
     parallelFor(height - 1, 16 + width * sizeof(T) / 12, [&](int64_t begin, int64_t end) {
-      vectorised<RealOf<T>>([&] {
+      widelyVectorised<RealOf<T>>([&] {
         T overlap = dotOf<false>(sums, v, width), scale = conjugate(right.scale(k));
         for (int64_t i = begin + 1; i <= end; ++i) {
           T *row = corner + i * n, ofSums = u[i];
@@ -144,7 +145,7 @@ bool Decompositions<T>::selfAdjoint(const T* given, int64_t n, T* values, T* vec
     for (int64_t i = k + 1; i < n; ++i)
       v[i - 1] = a[i * n + k];
     band.beside[k] = reflections.make(k);
-    vectorised<RealOf<T>>([&] {
+    widelyVectorised<RealOf<T>>([&] {
       reflectBothSides(a + (k + 1) * (n + 1), n - k - 1, n, v + k, reflections.scale(k), a + n * n);
     });
   }

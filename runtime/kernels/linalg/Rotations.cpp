@@ -1,12 +1,12 @@
 #include "Rotations.h"
 
-#include "common/Compute.h"
+#include "common/WideVectors.h"
 
 namespace tensorspool::runtime {
 namespace {
 
 constexpr int64_t kMostSweepsPerValue = 60;
-constexpr int kStripVectors = 8;
+constexpr int kStripBytes = 256;
 
 /// The rotation that takes (x, y) to (length, 0).
 struct Givens {
@@ -75,7 +75,7 @@ void splitAtZero(Band& band, int64_t zero, int64_t low, int64_t high, Basis& lef
 Basis::Basis(DType dtype, int64_t order) : order_(order), height_(32 / sizeOf(dtype)) {
   if (order == 0)
     return;
-  height_ *= order > 2 * height_ ? kStripVectors : 1;
+  height_ *= order > 2 * height_ ? kStripBytes / 32 : 1;
   strips_ = Tensor::zeros(dtype, {(order + height_ - 1) / height_, order, height_});
   waiting_.reserve(std::min<size_t>(kMostWaiting, 2 * order * order));
   dispatch<kFloats>(dtype, [&]<class T>() {
@@ -87,7 +87,7 @@ Basis::Basis(DType dtype, int64_t order) : order_(order), height_(32 / sizeOf(dt
 /// A sweep hands a column from one rotation to the next, so that column stays in registers.
 template <class T, int Vectors>
 [[gnu::always_inline]] inline void Basis::rotateStrip(T* strip) const {
-  using Lanes [[gnu::vector_size(32)]] = T;
+  using Lanes [[gnu::vector_size(Vectors == 1 ? 32 : 64)]] = T;
   auto* columns = reinterpret_cast<Lanes*>(strip);
   for (const Rotation *next = waiting_.data(), *end = next + waiting_.size(); next < end;) {
     int64_t held = next->i;
@@ -119,9 +119,9 @@ void Basis::settle() {
     parallelFor(
         strips_.dim(0), std::ssize(waiting_) * height_ * sizeof(T) / 16, [&](int64_t begin, int64_t end) {
           for (int64_t index = begin; index < end; ++index)
-            vectorised<T>([&] {
+            widelyVectorised<T>([&] {
               T* strip = strips_.data<T>() + index * order_ * height_;
-              height_ * sizeof(T) == 32 ? rotateStrip<T, 1>(strip) : rotateStrip<T, kStripVectors>(strip);
+              height_ * sizeof(T) == 32 ? rotateStrip<T, 1>(strip) : rotateStrip<T, kStripBytes / 64>(strip);
             });
         });
   });
