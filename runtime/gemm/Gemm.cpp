@@ -153,7 +153,10 @@ struct Product {
   void inBlocks(int64_t top, int64_t bottom, int64_t left, int64_t right) const {
     alignas(64) T panel[kPanelBytes / sizeof(T)];
     int64_t width = routines.panelWidth;
-    int64_t depth = divideUp(k, divideUp(k, std::min<int64_t>(kMostDepth, std::size(panel) / width)));
+    // Short rows that lie close together leave room in the cache for more of them.
+    int64_t apart = panels.data && panels.rowStride > 0 ? std::min(panels.rowStride, width) : width;
+    int64_t depth = divideUp(k, divideUp(k, std::min<int64_t>(apart < width ? 2 * kMostDepth : kMostDepth,
+                                                              std::size(panel) / apart)));
     // Long strides along k would miss the cache at every step, once for each panel.
     std::optional<Storage<T>> aCopy;
     constexpr bool kIsStrided = std::is_same_v<Left, MatrixView<T>>;

@@ -6,8 +6,8 @@ namespace tensorspool::runtime {
 
 #if defined(__x86_64__)
 template <class Body>
-[[gnu::target("avx512f,avx512vl,avx512dq,avx512bw,fma"), clang::min_vector_width(512), gnu::flatten]] void
-withAvx512(const Body& body) {
+[[gnu::target("avx512f,avx512vl,avx512dq,avx512bw,fma"), clang::min_vector_width(512),
+  gnu::flatten]] void withAvx512(const Body& body) {
   body();
 }
 #endif

@@ -87,7 +87,7 @@ Basis::Basis(DType dtype, int64_t order) : order_(order), height_(32 / sizeOf(dt
 /// A sweep hands a column from one rotation to the next, so that column stays in registers.
 template <class T, int Vectors>
 [[gnu::always_inline]] inline void Basis::rotateStrip(T* strip) const {
-  using Lanes [[gnu::vector_size(Vectors == 1 ? 32 : 64)]] = T;
+  using Lanes[[gnu::vector_size(Vectors == 1 ? 32 : 64)]] = T;
   auto* columns = reinterpret_cast<Lanes*>(strip);
   for (const Rotation *next = waiting_.data(), *end = next + waiting_.size(); next < end;) {
     int64_t held = next->i;
