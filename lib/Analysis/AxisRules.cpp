@@ -11,6 +11,28 @@ namespace {
 
 constexpr int kMixed = AxisRule::kMixed, kReduced = AxisRule::kReduced;
 
+/// Whether the elements are 0, 1, 2, ...
+bool countsUp(Value value) {
+  Operation* op = value.getDefiningOp();
+  if (is(op, Op::Cast, Op::ExpandDims, Op::Reshape) ||
+      (is(op, Op::StridedSlice) && intAttribute(op, "new_axis_mask") == 2))
+    return countsUp(op->getOperand(0));
+  if (is(op, Op::Range))
+    return constantEntry(op->getOperand(0), 0) == 0 && constantEntry(op->getOperand(2), 0) == 1;
+  std::optional<Integers> numbers = constantIntegers(value);
+  return numbers && llvm::equal(*numbers, llvm::seq<int64_t>(numbers->size()));
+}
+
+/// As in `tf.stack([tf.range(n), picks], 1)`.
+bool startsWithRowNumber(Value indices) {
+  Operation* op = indices.getDefiningOp();
+  std::optional<int64_t> axis = is(op, Op::Pack)       ? intAttribute(op, "axis")
+                                : is(op, Op::ConcatV2) ? constantEntry(op->getOperands().back(), 0)
+                                                       : std::nullopt;
+  return shapeOf(indices).rank() == 2 && shapeOf(indices)[1] > 0 && axis && normalAxis(*axis, 2) == 1 &&
+         countsUp(op->getOperand(0));
+}
+
 /// Gives each axis of an operand the number of the result's axis that it becomes. A method returns false
 /// where the op is invalid, or depends on a value that only the run knows.
 class RuleBuilder {
@@ -92,6 +114,10 @@ private:
     case Axes::Fill:
     case Axes::Draws:
       return fromShape(0);
+    case Axes::Range:
+      created_ = {0};
+      return dtypeOf(op_->getResult(0)) == runtime::DType::Int32 &&
+             constantEntry(op_->getOperand(2), 0) == 1 && rankOf(0) + rankOf(1) + rankOf(2) == 0;
     case Axes::BroadcastTo:
       return fromShape(1) && fromTheRight(0, true);
     case Axes::Tile:
@@ -335,6 +361,8 @@ private:
       return false;
     for (int axis = depth; axis < rankOf(0); ++axis)
       factor(0, axis) = rank_ - rankOf(0) + axis;
+    if ((rule_.numbersRows = startsWithRowNumber(op_->getOperand(1))))
+      factor(0, 0) = 0;
     return leading(1, rankOf(1) - 1);
   }
 
@@ -344,6 +372,8 @@ private:
       return false;
     for (int axis = depth; axis < rank_; ++axis)
       factor(0, axis) = factor(2, rankOf(2) - rank_ + axis) = axis;
+    if ((rule_.numbersRows = startsWithRowNumber(op_->getOperand(1))))
+      factor(0, 0) = factor(1, 0) = factor(2, 0) = 0;
     return true;
   }
 

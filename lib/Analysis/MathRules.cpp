@@ -119,6 +119,10 @@ void addMathRules(Rules& rules) {
   rules["Select"] = likeSecond;
   rules["Einsum"] = einsum;
   rules["MatrixSolve"] = rules["MatrixTriangularSolve"] = solve;
+  rules["MatrixDeterminant"] = rules["LogMatrixDeterminant"] = [](Inference& at) {
+    if (const Shape& shape = at.shape(0); shape.rank() >= 2)
+      llvm::fill(at.out, Fact::ofShape(shape.slice(0, shape.rank() - 2)));
+  };
   rules["TopKV2"] = topK;
   rules["BiasAddGrad"] = [](Inference& at) {
     const Shape& shape = at.shape(0);

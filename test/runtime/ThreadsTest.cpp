@@ -1,8 +1,10 @@
 #include "tensorspool/runtime/Threads.h"
 
+#include "tensorspool/runtime/Cores.h"
 #include "tensorspool/runtime/Error.h"
 
 #include <atomic>
+#include <fstream>
 #include <gtest/gtest.h>
 #include <sys/wait.h>
 #include <thread>
@@ -67,6 +69,77 @@ TEST_F(Threads, ServeNestedAndConcurrentCallers) {
     std::jthread first(call), second(call), third(call);
   }
   EXPECT_EQ(wrong, 0);
+}
+
+TEST_F(Threads, RaiseTheErrorOfTheEarliestItem) {
+  for (int attempt = 0; attempt < 200; ++attempt) {
+    try {
+      parallelFor(64, kCostly, [](int64_t begin, int64_t end) {
+        for (int64_t item = begin; item < end; ++item)
+          require(item % 20 != 13, "item ", item);
+      });
+      FAIL();
+    } catch (const Error& error) {
+      ASSERT_EQ(error.message, "item 13");
+    }
+  }
+}
+
+TEST_F(Threads, TakeOverTheShareOfAThreadThatIsHeldUp) {
+  // The first item ends only when all the others have, those of its own share too.
+  for (bool isShared = false; !isShared;) {
+    std::atomic<int> done = 0;
+    parallelFor(32, kCostly, [&](int64_t begin, int64_t end) {
+      if (begin > 0) {
+        done += end - begin;
+        return;
+      }
+      isShared = end == 1;
+      for (int waits = 0; isShared && done < 31 && waits < 20'000; ++waits)
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      EXPECT_EQ(done, isShared ? 31 : 0);
+    });
+  }
+}
+
+TEST_F(Threads, HelpASecondCallerWhileTheFirstIsBusy) {
+  std::atomic<bool> isBusy = false, mayEnd = false;
+  std::jthread first([&] {
+    parallelFor(2, kCostly, [&](int64_t begin, int64_t) {
+      if (begin == 0) {
+        isBusy = true;
+        isBusy.notify_one();
+        mayEnd.wait(false);
+      }
+    });
+  });
+  isBusy.wait(false);
+  EXPECT_TRUE(reachesWorker([] {}));
+  mayEnd = true;
+  mayEnd.notify_one();
+}
+
+TEST(Quota, IsTheLeastOfTheGroupsAboveTheProcess) {
+  std::filesystem::path root =
+      std::filesystem::path(testing::TempDir()) / ("quota" + std::to_string(getpid()));
+  auto write = [&](const char* name, const char* text) {
+    std::filesystem::create_directories((root / name).parent_path());
+    std::ofstream(root / name) << text;
+  };
+  write("proc/self/cgroup", "0::/pods/one\n");
+  write("sys/fs/cgroup/pods/one/cpu.max", "max 100000\n");
+  EXPECT_EQ(cpuQuota(root), std::nullopt);
+  write("sys/fs/cgroup/pods/cpu.max", "250000 100000\n");
+  write("sys/fs/cgroup/cpu.max", "800000 100000\n");
+  EXPECT_EQ(cpuQuota(root), 2.5);
+
+  write("proc/self/cgroup", "5:cpuset:/\n4:cpu,cpuacct:/docker/elsewhere\n");
+  write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+  write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
+  EXPECT_EQ(cpuQuota(root), std::nullopt);
+  write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
+  EXPECT_EQ(cpuQuota(root), 0.5);
+  std::filesystem::remove_all(root);
 }
 
 #if !__has_feature(thread_sanitizer) // It cannot follow threads that start after a fork.

@@ -23,6 +23,9 @@ struct AxisRule {
   std::optional<unsigned> sizes;
   /// Whether those say how often the first operand is repeated, and are not the result's shape.
   bool sizesRepeat = false;
+  /// Whether each row of the second operand starts with its own number, as an index into the first operand.
+  /// For a slice along factor 0, those must count from its start.
+  bool numbersRows = false;
 };
 
 /// Nothing if the op mixes every axis, or the rank of an operand or a result is unknown. Where an operand

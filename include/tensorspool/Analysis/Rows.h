@@ -40,8 +40,14 @@ struct Rows {
   llvm::DenseSet<mlir::Value> longest;
 };
 
-/// Each independent axis of the loop's variables. If there is none, throws the obstacle of the likeliest.
+/// Each independent axis of the loop's variables, the longest first. If there is none, throws the obstacle of
+/// the likeliest.
 llvm::SmallVector<Rows, 2> findRows(mlir::scf::WhileOp loop, const Span& span);
+
+/// Of a loop's variable whose first value has a size that only the run knows, as the zeros of a variable's
+/// gradient do, the shape that the steps give it. A tile checks that it starts so too. Of any other value,
+/// its own.
+runtime::Shape settledShape(mlir::Value value);
 
 /// The operands that an op's result is linear in, when the others stay the same.
 llvm::SmallVector<mlir::OpOperand*> linearOperands(mlir::Operation* op, const Rows& rows);

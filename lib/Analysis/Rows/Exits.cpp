@@ -1,6 +1,7 @@
 // `while tf.reduce_any(t < end)` runs every row until the last has finished. A tile may stop sooner if the
 // steps that it skips would change nothing: given that `t < end` is false in a row, each variable that
-// matters must work out to its old value, as `tf.where(t < end, new, old)` does, and no op may fail.
+// matters must work out to its old value, as `tf.where(t < end, new, old)` does, and no op may fail. The same
+// goes for `if tf.reduce_all(done): break` at the end of a step.
 #include "Exits.h"
 
 #include "tensorspool/Analysis/Loops.h"
@@ -18,9 +19,26 @@ constexpr int kDeepestFormula = 8;
 /// What the values of a loop are, in a row that has finished.
 class FinishedRow {
 public:
-  FinishedRow(scf::WhileOp loop, Operation* test) : loop_(loop) {
+  FinishedRow(scf::WhileOp loop, Operation* test)
+      : loop_(loop), endsStep_(loop.getAfter().isAncestor(test->getParentRegion())) {
     known_[test->getResult(0)] = is(test, Op::All);
     assume(test->getOperand(0), is(test, Op::All));
+  }
+
+  /// The variable that a part of the test's formula is, when the next step starts.
+  std::optional<unsigned> variableOf(Value formula) {
+    ValueRange variables =
+        endsStep_ ? ValueRange(loop_.getYieldOp().getOperands()) : loop_.getBeforeArguments();
+    auto found = llvm::find(variables, formula);
+    return found == variables.end() ? std::nullopt : std::optional<unsigned>(found - variables.begin());
+  }
+
+  /// Whether the loop takes no further step once all rows have finished.
+  bool endsLoop() {
+    for (auto [variable, next] : llvm::zip(loop_.getBeforeArguments(), loop_.getYieldOp().getOperands()))
+      if (endsStep_ && dtypeOf(next) == runtime::DType::Bool && shapeOf(next).rank() == 0)
+        known_[variable] = truthOf(next);
+    return truthOf(loop_.getConditionOp().getCondition()) == false;
   }
 
   /// Of all its elements. Zero counts as false.
@@ -43,6 +61,8 @@ private:
     if (loop_.isDefinedOutsideOfLoop(value))
       return;
     assumed_.emplace_back(value, truth);
+    if (variableOf(value))
+      return;
     Operation* op = value.getDefiningOp();
     if (is(op, Op::LogicalNot))
       assume(op->getOperand(0), !truth);
@@ -51,24 +71,26 @@ private:
         assume(operand, truth);
   }
 
-  /// Whether a value of the body is computed as one of the condition is.
-  bool isSame(Value value, Value inCondition, int depth = kDeepestFormula) {
-    if (auto variable = dyn_cast<BlockArgument>(inCondition);
-        variable && variable.getOwner() == loop_.getBeforeBody())
-      return value == variable || value == loop_.getAfterArguments()[variable.getArgNumber()];
-    Operation *op = value.getDefiningOp(), *other = inCondition.getDefiningOp();
-    return value == inCondition ||
-           (depth > 0 && op && other && op->getNumResults() == 1 && !tfName(op).empty() &&
-            effectOf(op) == Effect::None && op->getName() == other->getName() &&
-            op->getAttrDictionary() == other->getAttrDictionary() &&
-            llvm::equal(op->getOperands(), other->getOperands(),
-                        [&](Value a, Value b) { return isSame(a, b, depth - 1); }));
+  /// Whether a value is computed from the variables as a part of the test's formula is.
+  bool isSame(Value value, Value formula, int depth = kDeepestFormula) {
+    if (loop_.isDefinedOutsideOfLoop(formula))
+      return value == formula;
+    if (std::optional<unsigned> variable = variableOf(formula))
+      return value == loop_.getBeforeArguments()[*variable] || value == loop_.getAfterArguments()[*variable];
+    Operation *op = value.getDefiningOp(), *other = formula.getDefiningOp();
+    return depth > 0 && op && other && op->getNumResults() == 1 && !tfName(op).empty() &&
+           op->getName() == other->getName() && op->getAttrDictionary() == other->getAttrDictionary() &&
+           llvm::equal(op->getOperands(), other->getOperands(),
+                       [&](Value a, Value b) { return isSame(a, b, depth - 1); });
   }
 
   std::optional<bool> workOut(Value value) {
     for (auto [formula, truth] : assumed_)
       if (isSame(value, formula))
         return truth;
+    if (DenseElementsAttr constant = constantOf(value);
+        constant && constant.isSplat() && dtypeOf(value) == runtime::DType::Bool)
+      return constant.getSplatValue<bool>();
     Operation* op = value.getDefiningOp();
     if (!op || !loop_->isProperAncestor(op))
       return std::nullopt;
@@ -109,20 +131,30 @@ private:
   }
 
   scf::WhileOp loop_;
+  bool endsStep_;
   SmallVector<std::pair<Value, bool>> assumed_;
   DenseMap<Value, std::optional<bool>> known_;
 };
 
-/// Whether the value leads to nothing but the loop's verdict.
-bool onlyDecides(Value value) {
-  return llvm::all_of(value.getUses(), [](OpOperand& use) {
-    Operation* op = use.getOwner();
-    if (isa<scf::ConditionOp>(op))
-      return use.getOperandNumber() == 0;
-    bool isLogic = is(op, Trait::Logic) || isa<spool::TruthOp, scf::IfOp>(op);
-    return isLogic
-               ? llvm::all_of(op->getResults(), onlyDecides)
-               : isa<scf::YieldOp>(op) && isa<scf::IfOp>(op->getParentOp()) && onlyDecides(carriedTo(use)[0]);
+/// Whether the value leads to nothing but the loop's verdict, perhaps through a variable.
+bool onlyDecides(Value test, scf::WhileOp loop) {
+  llvm::SetVector<Value> reached(llvm::from_range, ArrayRef(test));
+  for (size_t next = 0; next < reached.size(); ++next)
+    for (OpOperand& use : reached[next].getUses()) {
+      Operation* op = use.getOwner();
+      // A branch on it may only choose among truth values.
+      bool isLogic = !anyOp(*op, [](Operation* each) {
+        return !is(each, Trait::Logic, Op::Const, Op::Less, Op::Greater) &&
+               !isa<spool::TruthOp, scf::IfOp, scf::YieldOp, scf::ConditionOp>(each);
+      });
+      if (!isLogic || !loop->isProperAncestor(op) || op->getParentOfType<scf::WhileOp>() != loop)
+        return false;
+      reached.insert_range(op->getResults());
+      reached.insert_range(carriedTo(use));
+    }
+  return llvm::all_of(reached, [](Value value) {
+    return !isa<TensorType>(value.getType()) ||
+           (dtypeOf(value) == runtime::DType::Bool && shapeOf(value).rank() == 0);
   });
 }
 
@@ -130,15 +162,15 @@ bool onlyDecides(Value value) {
 bool staysFinished(Value formula, scf::WhileOp loop, FinishedRow& row, DenseSet<Value>& seen) {
   if (loop.isDefinedOutsideOfLoop(formula) || !seen.insert(formula).second)
     return true;
-  if (auto variable = dyn_cast<BlockArgument>(formula))
-    return variable.getOwner() == loop.getBeforeBody() && row.staysAsItIs(variable.getArgNumber());
+  if (std::optional<unsigned> variable = row.variableOf(formula))
+    return row.staysAsItIs(*variable);
   Operation* op = formula.getDefiningOp();
   // A counter that has passed a row's limit stays past it.
   auto counter = is(op, Op::Less) ? dyn_cast<BlockArgument>(op->getOperand(0)) : nullptr;
   if (counter && counter.getOwner() == loop.getBeforeBody() && strideOf(loop, counter.getArgNumber()) > 0 &&
       row.truthOf(formula) == false)
     return staysFinished(op->getOperand(1), loop, row, seen);
-  return op->getNumRegions() == 0 && llvm::all_of(op->getOperands(), [&](Value operand) {
+  return op && op->getNumRegions() == 0 && llvm::all_of(op->getOperands(), [&](Value operand) {
            return staysFinished(operand, loop, row, seen);
          });
 }
@@ -160,8 +192,7 @@ bool mayFailInSomeRows(Operation* op, const Rows& rows) {
 void admitExit(Operation* test, scf::WhileOp loop, Rows& rows) {
   FinishedRow row(loop, test);
   DenseSet<Value> seen;
-  if (!rows.ownExits.insert(loop) || shapeOf(test->getResult(0)).rank() != 0 ||
-      !onlyDecides(test->getResult(0)) || row.truthOf(loop.getConditionOp().getCondition()) != false)
+  if (!rows.ownExits.insert(loop) || !onlyDecides(test->getResult(0), loop) || !row.endsLoop())
     throw Obstacle{test, "combines the rows"};
   bool stays = staysFinished(test->getOperand(0), loop, row, seen);
   for (OpResult result : loop.getResults()) {
@@ -202,7 +233,7 @@ void admitTestOfRows(Operation* test, Rows& rows) {
   auto loop = test->getParentOfType<scf::WhileOp>();
   if (is(test, Op::All) && onlyAsserted(test->getResult(0)))
     return;
-  if (!loop || !rows.span->contains(loop) || !loop.getBefore().isAncestor(test->getParentRegion()))
+  if (!loop || !rows.span->contains(loop))
     throw Obstacle{test, "combines the rows"};
   admitExit(test, loop, rows);
 }

@@ -219,7 +219,7 @@ struct Seed {
   int64_t size;
 };
 
-/// The axes of the loop's variables that could be a batch: those of unknown size first, and then the longest.
+/// The axes of the loop's variables that could be a batch: the likeliest first.
 SmallVector<Seed> seedsOf(scf::WhileOp loop, const Span& span) {
   SmallVector<Seed> seeds;
   for (OpResult result : loop.getResults()) {
@@ -228,11 +228,10 @@ SmallVector<Seed> seedsOf(scf::WhileOp loop, const Span& span) {
       if (size < 0 || size > 1)
         seeds.push_back({result, static_cast<int>(axis), size});
   }
-  // As an unsigned number, -1 is the largest.
-  llvm::sort(seeds, [](const Seed& a, const Seed& b) {
-    return std::tuple(static_cast<uint64_t>(b.size), a.value.getResultNumber(), a.axis) <
-           std::tuple(static_cast<uint64_t>(a.size), b.value.getResultNumber(), b.axis);
-  });
+  auto rank = [](const Seed& seed) {
+    return std::tuple(seed.size >= 0, seed.axis > 0, -seed.size, seed.value.getResultNumber(), seed.axis);
+  };
+  llvm::sort(seeds, [&](const Seed& a, const Seed& b) { return rank(a) < rank(b); });
   return seeds;
 }
 
@@ -269,6 +268,17 @@ std::optional<int> Rows::axisOf(Value value) const {
 std::optional<int> Rows::axisOf(OpOperand& use) const {
   const auto* found = cuts.find(&use);
   return found == cuts.end() ? std::nullopt : std::optional(found->second);
+}
+
+runtime::Shape settledShape(Value value) {
+  auto [carrier, index] = carrierOf(value);
+  auto loop = dyn_cast_if_present<scf::WhileOp>(carrier);
+  runtime::Shape shape = shapeOf(value);
+  if (!loop || !shape.hasRank() || shapeOf(loop.getInits()[index]).rank() != shape.rank())
+    return shape;
+  std::optional<runtime::Shape> both =
+      merge(shapeOf(loop.getInits()[index]), shapeOf(loop.getYieldOp().getOperand(index)));
+  return both && shapeOf(loop.getYieldOp().getOperand(index)).isFull() ? *both : shape;
 }
 
 SmallVector<OpOperand*> linearOperands(Operation* op, const Rows& rows) {
@@ -309,6 +319,9 @@ SmallVector<Rows, 2> findRows(scf::WhileOp loop, const Span& span) {
     for (auto [value, axis] : finder.soFar().axes)
       tried.insert({value, axis});
   }
+  // As an unsigned number, an unknown size is the largest.
+  std::ranges::sort(found, std::greater(),
+                    [](const Rows& rows) { return static_cast<uint64_t>(rows.count); });
   if (found.empty())
     throw first.value_or(Obstacle{nullptr, "no loop variable has a batch axis"});
   return found;

@@ -137,7 +137,7 @@ void Span::add(Operation* op) {
   if (!members_.insert(member))
     return;
   member->walk([](Operation* each) {
-    if (effectOf(each) != Effect::None && !is(each, Op::Assert))
+    if (effectOf(each) != Effect::None && !is(each, Op::Assert, Op::CheckNumerics))
       throw Obstacle{each, "has a state or an effect, and so must run once for all rows"};
     if (runsOnHost(each) || is(each, Family::Control) || isa<spool::ParallelOp>(each))
       throw Obstacle{each, "cannot run inside a parallel region"};

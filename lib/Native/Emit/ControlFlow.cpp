@@ -22,8 +22,8 @@ int64_t keptBytes(mlir::Type type, bool inLoop) {
 /// Registers cannot be indexed, so each such read would first store them all.
 bool isIndexedIn(mlir::Operation* loop, Value value) {
   return llvm::any_of(value.getUsers(), [&](mlir::Operation* user) {
-    return is(user, Trait::Indexes) && loop->isAncestor(user) && user->getOperand(0) == value &&
-           !constantOf(user->getOperand(1));
+    return (is(user, Trait::Indexes) || mlir::isa<spool::LoadOp>(user)) && loop->isAncestor(user) &&
+           user->getOperand(0) == value && !constantOf(user->getOperand(1));
   });
 }
 

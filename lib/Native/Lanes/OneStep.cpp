@@ -58,6 +58,28 @@ void expandAnyLane(Function& function) {
   }
 }
 
+/// InstCombine turns a phi of loads into a load from a phi of addresses, which lanes would have to gather
+/// from.
+void undoSunkLoads(Function& function) {
+  for (BasicBlock& block : function)
+    for (Instruction& instruction : make_early_inc_range(block)) {
+      if (instruction.mayWriteToMemory())
+        break;
+      auto* load = dyn_cast<LoadInst>(&instruction);
+      auto* addresses = load ? dyn_cast<PHINode>(load->getPointerOperand()) : nullptr;
+      if (!addresses || addresses->getParent() != &block || !addresses->hasOneUse())
+        continue;
+      PHINode* value = PHINode::Create(load->getType(), 2, "", block.begin());
+      for (auto [address, from] : zip(addresses->incoming_values(), addresses->blocks()))
+        value->addIncoming(
+            IRBuilder(from->getTerminator()).CreateAlignedLoad(load->getType(), address, load->getAlign()),
+            from);
+      load->replaceAllUsesWith(value);
+      load->eraseFromParent();
+      addresses->eraseFromParent();
+    }
+}
+
 } // namespace
 
 Value* privateMemoryAt(IRBuilderBase& builder, Value* offset) {
@@ -196,11 +218,10 @@ bool OneStep::simplify() {
       SimplifyCFGPass());
   for (Instruction& instruction : make_early_inc_range(instructions(function))) {
     auto* condition = givesUp(instruction) ? dyn_cast<Constant>(instruction.getOperand(0)) : nullptr;
-    if (condition && !condition->isNullValue())
-      return false;
-    if (condition || isa<AssumeInst>(instruction))
+    if ((condition && condition->isNullValue()) || isa<AssumeInst>(instruction))
       instruction.eraseFromParent();
   }
+  undoSunkLoads(*function);
   run(InvalidateAllAnalysesPass(), LowerSwitchPass(), LoopSimplifyPass(), LCSSAPass());
   return true;
 }

@@ -100,7 +100,7 @@ void TileProgram::makeList(Operation* op, const ListFamily& family) {
   SmallVector<Value> dims = stack ? itemDims(family, count_, before_) : itemDims(family, size_, in_);
   dims.insert(dims.begin(), capacity);
   if (stack)
-    outputs_[stack->getResult(0)] = {static_cast<unsigned>(buffers_.size())};
+    outputs_[stack->getResult(0)] = buffers_.size();
   Value buffer = stack ? in_.cut(addOutput(dtype, dims), *axis + 1, first_, size_) : in_.buffer(dtype, dims);
   slots_[&family] = {buffer, length, knowsShape};
 
@@ -125,8 +125,8 @@ Value TileProgram::stacked(Operation* op, const ListFamily& family) {
   Value rows = family.grows ? in_.cut(slots.buffer, 0, in_.size(0), length) : slots.buffer;
   Value interval = copies_.at(op->getOperand(0));
   spool::ClaimOp::create(in_, op->getLoc(), interval.getType(), rows, interval, nullptr);
-  if (auto output = outputs_.find(op->getResult(0)); output != outputs_.end() && family.grows) {
-    output->second.length = buffers_.size();
+  if (family.grows && llvm::is_contained(span_.outputs(), op->getResult(0))) {
+    grownLengths_[op->getResult(0)] = buffers_.size();
     storeOnce(length, {});
   }
   return rows;

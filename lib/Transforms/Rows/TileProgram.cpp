@@ -1,6 +1,7 @@
 #include "TileProgram.h"
 
 #include "tensorspool/Analysis/AxisRules.h"
+#include "tensorspool/Dialect/TF/TFDialect.h"
 
 namespace tensorspool {
 
@@ -62,14 +63,24 @@ void TileProgram::require(Value condition, Operation* op) {
     spool::RequireOp::create(in_, op->getLoc(), condition);
 }
 
+void TileProgram::requireAll(Value conditions, Operation* op) {
+  int rank = shapeOf(conditions).rank();
+  if (rank < 0)
+    throw Obstacle{op, "has a value of unknown rank"};
+  require(rank == 0 ? conditions
+                    : in_.exact(Op::All, DType::Bool, {},
+                                {conditions, in_.integers(llvm::to_vector<4>(llvm::seq<int64_t>(rank)))}),
+          op);
+}
+
 Type TileProgram::tileType(Value value) {
   if (const ListFamily* family = span_.familyOf(value))
     return family->isTape ? in_.typeOf(DType::Int64, Shape()) : in_.typeOf(DType::Int32, {2});
-  std::optional<int> axis = rows_.axisOf(value);
-  if (!axis)
+  if (!isa<RankedTensorType>(value.getType()) || holdsObjects(dtypeOf(value)))
     return value.getType();
-  Shape shape = shapeOf(value);
-  shape[*axis] = SizeBuilder::known(size_).value_or(-1);
+  Shape shape = settledShape(value);
+  if (std::optional<int> axis = rows_.axisOf(value))
+    shape[*axis] = SizeBuilder::known(size_).value_or(-1);
   return in_.typeOf(dtypeOf(value), shape);
 }
 
@@ -105,12 +116,12 @@ void TileProgram::copy(Operation* op) {
     copyListOp(op);
   else if (is(op, Op::Shape, Op::Size) && rows_.axisOf(op->getOperand(0)) && !constantOf(op->getOperand(0)))
     copyShape(op);
-  else if (!is(op, Op::Assert))
-    copyPlain(op);
-  else if (Value holds = op->getOperand(0); shapeOf(holds).rank() == 0 && dtypeOf(holds) == DType::Bool)
-    spool::RequireOp::create(in_, op->getLoc(), operand(op->getOpOperand(0)));
+  else if (is(op, Op::Assert, Op::CheckNumerics))
+    copyCheck(op);
+  else if (is(op, Op::Range) && rows_.factors.contains(op))
+    copyRange(op);
   else
-    throw Obstacle{op, "has a state or an effect, and so must run once for all rows"};
+    copyPlain(op);
 }
 
 void TileProgram::copyRegions(Operation* op) {
@@ -131,6 +142,8 @@ void TileProgram::copyRegions(Operation* op) {
   auto operands =
       isa<scf::WhileOp>(op) ? carried(op->getOpOperands()) : SmallVector{operand(op->getOpOperand(0))};
   auto types = llvm::map_to_vector(op->getResults(), [&](Value result) { return tileType(result); });
+  for (auto [first, type] : llvm::zip(operands, isa<scf::WhileOp>(op) ? ArrayRef(types) : ArrayRef<Type>()))
+    first = ensured(first, tf::shapeOf(cast<TensorType>(type)));
   OperationState state(op->getLoc(), op->getName(), operands, types, op->getAttrDictionary().getValue());
   for (size_t count = op->getNumRegions(); count > 0; --count)
     state.addRegion();
@@ -149,6 +162,36 @@ void TileProgram::copyRegions(Operation* op) {
   in_.setInsertionPointAfter(copy);
   for (auto [old, result] : llvm::zip(op->getResults(), copy->getResults()))
     copies_[old] = result;
+}
+
+Value TileProgram::ensured(Value value, const Shape& shape) {
+  if (!shape.hasRank() || merge(shapeOf(value), shape) == shapeOf(value))
+    return value;
+  return in_.exact(
+      Op::EnsureShape, dtypeOf(value), shape, value,
+      {NamedAttribute("shape", tf::ShapeAttr::get(in_.getContext(), llvm::to_vector(shape), false))});
+}
+
+void TileProgram::copyCheck(Operation* op) {
+  Value checked = operand(op->getOpOperand(0));
+  if (is(op, Op::CheckNumerics)) {
+    copies_[op->getResult(0)] = checked;
+    return requireAll(in_.exact(Op::IsFinite, DType::Bool, shapeOf(checked), checked), op);
+  }
+  if (shapeOf(checked).rank() != 0 || dtypeOf(checked) != DType::Bool)
+    throw Obstacle{op, "has a state or an effect, and so must run once for all rows"};
+  spool::RequireOp::create(in_, op->getLoc(), checked);
+}
+
+void TileProgram::copyRange(Operation* op) {
+  Value start = in_.asSize(operand(op->getOpOperand(0))), first = in_.add(start, first_);
+  require(in_.compare(Op::Equal, in_.asSize(operand(op->getOpOperand(1))), in_.add(start, count_)), op);
+  speculates |= shapeOf(op->getResult(0))[0] < 0;
+  Value steps = in_.exact(Op::Range, DType::Int32, SizeBuilder::knownShape(size_),
+                          {in_.integer(0), in_.as(DType::Int32, size_), in_.integer(1)},
+                          in_.typeOf("Tidx", DType::Int32));
+  copies_[op->getResult(0)] =
+      in_.exact(Op::AddV2, DType::Int32, shapeOf(steps), {steps, in_.as(DType::Int32, first)});
 }
 
 void TileProgram::copyShape(Operation* op) {
@@ -186,15 +229,10 @@ Value TileProgram::tileSizes(Operation* op, const AxisRule& rule, int axis) {
 void TileProgram::requireFiniteScale(Operation* op) {
   Value scale = operand(op->getOpOperand(rows_.isPartial(op->getOperand(0))));
   Shape shape = shapeOf(scale);
-  if (!shape.hasRank())
-    throw Obstacle{op, "has a value of unknown rank"};
   Value zero = createConstant(in_, in_.location, runtime::Tensor::zeros(dtypeOf(scale), {}));
   Value isBad =
       is(op, Op::Mul) ? in_.exact(Op::IsInf, DType::Bool, shape, scale) : in_.compare(Op::Equal, scale, zero);
-  if (shape.rank() > 0)
-    isBad = in_.exact(Op::Any, DType::Bool, {},
-                      {isBad, in_.integers(llvm::to_vector<4>(llvm::seq<int64_t>(shape.rank())))});
-  require(in_.exact(Op::LogicalNot, DType::Bool, {}, isBad), op);
+  requireAll(in_.exact(Op::LogicalNot, DType::Bool, shape, isBad), op);
 }
 
 void TileProgram::copyPlain(Operation* op) {
@@ -212,6 +250,12 @@ void TileProgram::copyPlain(Operation* op) {
   auto operands = llvm::map_to_vector(
       op->getOpOperands(), [&](OpOperand& use) { return operand(use, llvm::is_contained(terms, &use)); });
   std::optional<AxisRule> rule = hasRows ? axisRuleOf(op) : std::nullopt;
+  if (rule && rule->numbersRows && factor == 0) {
+    SmallVector<Value> corner(shapeOf(operands[1])[1], in_.size(0));
+    corner[0] = first_;
+    operands[1] = in_.exact(Op::Sub, dtypeOf(operands[1]), shapeOf(operands[1]),
+                            {operands[1], in_.vector(corner, dtypeOf(operands[1]))});
+  }
   if (rule && rule->sizes)
     operands[*rule->sizes] = tileSizes(op, *rule, factor);
   auto types = llvm::map_to_vector(op->getResults(), [&](Value result) { return tileType(result); });
@@ -262,13 +306,17 @@ void TileProgram::storeOnce(Value value, ArrayRef<Value> dims) {
 void TileProgram::storeOutput(Value value) {
   if (!isa<RankedTensorType>(value.getType()) || holdsObjects(dtypeOf(value)))
     throw Obstacle{value.getDefiningOp(), "gives a result that is not numbers of a known rank"};
-  auto dims =
-      llvm::map_to_vector(llvm::seq(shapeOf(value).rank()), [&](int axis) { return earlyDim(value, axis); });
+  // An array that has grown is stored with all its room, and cut short afterwards.
+  const ListFamily* grown =
+      grownLengths_.contains(value) ? span_.familyOf(value.getDefiningOp()->getOperand(0)) : nullptr;
+  auto dims = llvm::map_to_vector(llvm::seq(shapeOf(value).rank()), [&](int axis) {
+    return grown && axis == 0 ? capacityOf(*grown) : earlyDim(value, axis);
+  });
   if (llvm::is_contained(dims, nullptr))
     throw Obstacle{value.getDefiningOp(), "gives a result whose size is not known in advance"};
-  speculates |= !shapeOf(value).isFull();
-  outputs_[value] = {static_cast<unsigned>(buffers_.size())};
-  Value computed = copies_.at(value);
+  speculates |= !settledShape(value).isFull();
+  outputs_[value] = buffers_.size();
+  Value computed = grown ? slots_.at(grown).buffer : copies_.at(value);
   if (std::optional<int> axis = rows_.axisOf(value)) {
     spool::StoreOp::create(in_, in_.location, in_.cut(addOutput(dtypeOf(value), dims), *axis, first_, size_),
                            computed, nullptr);
@@ -281,21 +329,20 @@ void TileProgram::storeOutput(Value value) {
 }
 
 Value TileProgram::resultFor(Value output, SizeBuilder& builder) const {
-  auto [buffer, length] = outputs_.at(output);
-  Value filled = region->getResult(1 + buffer);
-  Shape shape = shapeOf(filled);
-  if (length) {
-    SmallVector<Value> sizes(shape.rank(), builder.size(-1));
-    sizes[0] = region->getResult(1 + *length);
-    shape[0] = -1;
-    return builder.exact(
-        Op::Slice, dtypeOf(filled), shape,
-        {filled, builder.integers(Integers(shape.rank()), DType::Int64), builder.vector(sizes)});
-  }
-  if (!rows_.isPartial(output) && !rows_.longest.contains(output))
-    return filled;
-  return builder.exact(rows_.isPartial(output) ? Op::Sum : Op::Max, dtypeOf(filled), shape.from(1),
-                       {filled, builder.integer(0)});
+  Value result = region->getResult(1 + outputs_.at(output));
+  if (rows_.isPartial(output) || rows_.longest.contains(output))
+    result = builder.exact(rows_.isPartial(output) ? Op::Sum : Op::Max, dtypeOf(result),
+                           shapeOf(result).from(1), {result, builder.integer(0)});
+  auto length = grownLengths_.find(output);
+  if (length == grownLengths_.end())
+    return result;
+  Shape shape = shapeOf(result);
+  SmallVector<Value> sizes(shape.rank(), builder.size(-1));
+  sizes[0] = region->getResult(1 + length->second);
+  shape[0] = -1;
+  return builder.exact(
+      Op::Slice, dtypeOf(result), shape,
+      {result, builder.integers(Integers(shape.rank()), DType::Int64), builder.vector(sizes)});
 }
 
 } // namespace tensorspool

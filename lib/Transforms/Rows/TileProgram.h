@@ -32,16 +32,15 @@ private:
     mlir::Value length;     ///< When it was made.
     mlir::Value knowsShape; ///< Whether an unset slot is zeros even if none is set.
   };
-  struct Output {
-    unsigned buffer;
-    std::optional<unsigned> length; ///< Of an array that has grown.
-  };
 
   // TileProgram.cpp
   void copyBlock(mlir::Block& block);
   void copy(mlir::Operation* op);
   void copyRegions(mlir::Operation* op);
   void copyPlain(mlir::Operation* op);
+  void copyCheck(mlir::Operation* op);
+  void copyRange(mlir::Operation* op);
+  mlir::Value ensured(mlir::Value value, const runtime::Shape& shape);
   void copyShape(mlir::Operation* op);
   mlir::Value tileSizes(mlir::Operation* op, const AxisRule& rule, int axis);
   void requireFiniteScale(mlir::Operation* op);
@@ -55,6 +54,7 @@ private:
   /// Of the whole batch, for a value that the tile has.
   llvm::SmallVector<mlir::Value> wholeDims(mlir::Value value);
   void require(mlir::Value condition, mlir::Operation* op);
+  void requireAll(mlir::Value conditions, mlir::Operation* op);
 
   // TileLists.cpp
   void copyListOp(mlir::Operation* op);
@@ -71,9 +71,12 @@ private:
 
   // TileSizes.cpp. These work out a size before the region, and give null if that cannot be done.
   mlir::Value earlyScalar(mlir::Value value);
+  mlir::Value earlyEntry(mlir::Value vector, int64_t position);
   mlir::Value earlyDim(mlir::Value tensor, int axis);
   mlir::Value earlyLength(const ListFamily& family);
   mlir::Value mostSteps(mlir::scf::WhileOp loop);
+  mlir::Value stepsByLimits(mlir::scf::WhileOp loop);
+  mlir::Value stepsByRehearsal(mlir::scf::WhileOp loop);
   mlir::Value capacityOf(const ListFamily& family);
 
   // TileDraws.cpp
@@ -90,7 +93,9 @@ private:
   llvm::DenseMap<std::pair<mlir::Value, int>, mlir::Value> cuts_;
   llvm::DenseMap<const ListFamily*, Slots> slots_;
   llvm::SmallVector<mlir::Value> buffers_;
-  llvm::DenseMap<mlir::Value, Output> outputs_;
+  /// Which of those holds an output of the span, and the length of one that is an array that has grown.
+  llvm::DenseMap<mlir::Value, unsigned> outputs_, grownLengths_;
+  llvm::DenseMap<mlir::Operation*, mlir::Value> mostSteps_;
 };
 
 } // namespace tensorspool

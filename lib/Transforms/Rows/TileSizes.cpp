@@ -3,7 +3,10 @@
 #include "TileProgram.h"
 
 #include "tensorspool/Analysis/AxisRules.h"
+#include "tensorspool/Analysis/Failures.h"
 #include "tensorspool/Analysis/Loops.h"
+
+#include <mlir/IR/IRMapping.h>
 
 namespace tensorspool {
 
@@ -13,6 +16,13 @@ namespace {
 
 /// A loop that may end early gets room for all its steps only if they are no more than this.
 constexpr int64_t kMostSpareSteps = 1 << 14;
+/// A loop that only an error would end must not be rehearsed for ever.
+constexpr int64_t kMostRehearsedSteps = 1 << 20;
+
+bool isScalarArithmetic(Operation* op) {
+  return isa<spool::TruthOp, scf::IfOp, scf::YieldOp>(op) ||
+         (is(op, Family::Elementwise, Op::Const) && cannotFail(op) && shapeOf(op->getResult(0)).rank() == 0);
+}
 
 } // namespace
 
@@ -24,8 +34,21 @@ Value TileProgram::earlyScalar(Value value) {
   if (span_.isInput(value))
     return before_.asSize(value);
   Operation* op = value.getDefiningOp();
+  if (is(op, Op::StridedSlice, Op::GatherV2) && shapeOf(op->getOperand(0)).rank() == 1)
+    return earlyEntry(op->getOperand(0), constantEntry(op->getOperand(1), 0).value_or(-1));
   const ListFamily* family = is(op, Op::TensorListLength) ? span_.familyOf(op->getOperand(0)) : nullptr;
   return family && !family->grows && !family->isTape ? earlyLength(*family) : nullptr;
+}
+
+Value TileProgram::earlyEntry(Value vector, int64_t position) {
+  if (shapeOf(vector).rank() != 1 || position < 0 || position >= shapeOf(vector)[0])
+    return nullptr;
+  if (span_.isInput(vector))
+    return before_.asSize(before_.entry(vector, position));
+  Operation* op = vector.getDefiningOp();
+  return is(op, Op::Pack)    ? earlyScalar(op->getOperand(position))
+         : is(op, Op::Shape) ? earlyDim(op->getOperand(0), position)
+                             : nullptr;
 }
 
 Value TileProgram::earlyDim(Value tensor, int axis) {
@@ -33,23 +56,29 @@ Value TileProgram::earlyDim(Value tensor, int axis) {
     return nullptr;
   if (axis == rows_.axisOf(tensor))
     return count_;
-  if (shapeOf(tensor)[axis] >= 0 || span_.isInput(tensor))
+  if (span_.isInput(tensor))
     return before_.dim(tensor, axis);
+  if (int64_t size = settledShape(tensor)[axis]; size >= 0)
+    return before_.size(size);
   auto result = dyn_cast<OpResult>(tensor);
   Operation* op = tensor.getDefiningOp();
-  if (op && op->hasAttr(spool::kRareElse))
+  if (op && (op->hasAttr(spool::kRareElse) || isa<scf::WhileOp>(op)))
     return earlyDim(usesCarriedInto(op, result.getResultNumber())[0]->get(), axis);
   if (is(op, Op::TensorListStack))
     return axis == 0 && !span_.familyOf(op->getOperand(0))->grows
                ? capacityOf(*span_.familyOf(op->getOperand(0)))
                : nullptr;
   std::optional<AxisRule> rule = op ? axisRuleOf(op) : std::nullopt;
-  for (size_t operand = 0; rule && !rule->sizes && operand < op->getNumOperands(); ++operand)
+  for (size_t operand = 0; rule && !is(op, Op::Slice) && operand < op->getNumOperands(); ++operand)
     if (const int* source = llvm::find(rule->operands[operand], axis);
         source != rule->operands[operand].end())
       if (Value dim = earlyDim(op->getOperand(operand), source - rule->operands[operand].begin()))
         return dim;
-  return nullptr;
+  // Reshape and Slice take -1 for a size.
+  bool isGiven = rule && rule->sizes && !is(op, Op::Reshape, Op::Slice) &&
+                 (!rule->sizesRepeat || rule->results[0][axis] == axis);
+  Value size = isGiven ? earlyEntry(op->getOperand(*rule->sizes), axis) : nullptr;
+  return size ? before_.binary(Op::Maximum, size, before_.size(0)) : nullptr;
 }
 
 Value TileProgram::earlyLength(const ListFamily& family) {
@@ -63,6 +92,64 @@ Value TileProgram::earlyLength(const ListFamily& family) {
 }
 
 Value TileProgram::mostSteps(scf::WhileOp loop) {
+  Value& steps = mostSteps_[loop];
+  steps = steps ? steps : stepsByLimits(loop);
+  return steps = steps ? steps : stepsByRehearsal(loop);
+}
+
+/// Runs just the scalars that the loop's condition depends on, such as a time that all rows share.
+Value TileProgram::stepsByRehearsal(scf::WhileOp loop) {
+  llvm::SetVector<unsigned> variables;
+  DenseSet<Operation*> needed;
+  for (SmallVector<Value> pending{loop.getConditionOp().getCondition()}; !pending.empty();) {
+    Value value = pending.pop_back_val();
+    Operation* op = value.getDefiningOp();
+    if (span_.isInput(value))
+      continue;
+    if (loop.isDefinedOutsideOfLoop(value))
+      return nullptr;
+    if (auto variable = dyn_cast<BlockArgument>(value)) {
+      if (variables.insert(variable.getArgNumber()))
+        pending.append(carriedInto(loop, variable.getArgNumber()));
+    } else if (needed.insert(op).second) {
+      if (anyOp(*op, [&](Operation* each) { return !isScalarArithmetic(each); }))
+        return nullptr;
+      op->walk([&](Operation* each) { llvm::append_range(pending, each->getOperands()); });
+    }
+  }
+
+  auto start = llvm::map_to_vector(variables, [&](unsigned variable) {
+    return spool::castTo(before_, loop.getInits()[variable], loop.getResult(variable).getType());
+  });
+  start.push_back(before_.size(0));
+  IRMapping copies;
+  auto rehearse = [&](Block& block, ValueRange current) {
+    for (auto [variable, value] : llvm::zip(variables, current))
+      copies.map(block.getArgument(variable), value);
+    for (Operation& op : block)
+      if (needed.contains(&op) && !op.hasTrait<OpTrait::IsTerminator>())
+        before_.clone(op, copies);
+  };
+  Operation* verdict = loop.getConditionOp().getCondition().getDefiningOp<spool::TruthOp>();
+  if (!verdict || dtypeOf(verdict->getOperand(0)) != runtime::DType::Bool)
+    return nullptr;
+  OpBuilder::InsertionGuard restore(before_);
+  scf::WhileOp counting = spool::createLoop(before_, loop.getLoc(), start, [&](ValueRange current) {
+    rehearse(*loop.getBeforeBody(), current);
+    return before_.both(copies.lookupOrDefault(verdict->getOperand(0)),
+                        before_.compare(Op::Less, current.back(), before_.size(kMostRehearsedSteps)));
+  });
+  rehearse(*loop.getAfterBody(), counting.getAfterArguments());
+  auto next = llvm::map_to_vector(variables, [&](unsigned variable) {
+    return copies.lookupOrDefault(loop.getYieldOp().getOperand(variable));
+  });
+  next.push_back(before_.add(counting.getAfterArguments().back(), before_.size(1)));
+  scf::YieldOp::create(before_, loop.getLoc(), next);
+  speculates = true;
+  return counting.getResults().back();
+}
+
+Value TileProgram::stepsByLimits(scf::WhileOp loop) {
   Limits limits = limitsOf(loop);
   Value least;
   for (auto [variable, limit, isUpper] : limits.each) {

@@ -66,7 +66,7 @@ enum class Cost { Unknown, Free, Result, Operand, Update, Product, Cubic };
 enum class Axes {
   Mixed, Broadcast, Same, Select, Vectors, Matrices, Solve, Reduction, BiasGrad, Along, MatMul, Einsum, Reshape,
   UnitAxes, Transpose, Pack, Unpack, Concat, Split, Slice, StridedSlice, SliceGrad, SliceUpdate, Pad, Fill,
-  BroadcastTo, Tile, OneHot, Gather, GatherNd, Scatter, Draws,
+  BroadcastTo, Tile, OneHot, Gather, GatherNd, Scatter, Draws, Range,
 };
 // clang-format on
 

@@ -98,6 +98,52 @@ Ir uniformOf(Code& code, DType dtype, Ir bits) {
       code.CreateBitCast(code.CreateOr(fraction, code.CreateBitCast(one, bits->getType())), type), one);
 }
 
+Ir mulAdd(const Arithmetic& m, Ir x, Ir y, Ir z) {
+  return m.code.CreateIntrinsic(llvm::Intrinsic::fmuladd, {x->getType()}, {x, y, z});
+}
+
+/// By Horner's rule, from the highest power down.
+Ir series(const Arithmetic& m, Ir x, llvm::ArrayRef<float> terms) {
+  return llvm::accumulate(terms.drop_front(), m.number(x, terms[0]),
+                          [&](Ir sum, float term) { return mulAdd(m, x, sum, m.number(x, term)); });
+}
+
+// These two give the bits of BoxMuller.cpp, so that a row draws the same numbers in a lane as in the whole
+// batch.
+
+Ir shortLogarithm(const Arithmetic& m, Ir x) {
+  Code& code = m.code;
+  Ir bits = code.CreateBitCast(x, code.typeOf(DType::Int32, Code::lanesOf(x))), one = m.number(x, 1);
+  Ir least = code.CreateBitCast(m.number(x, std::numbers::sqrt2_v<float> / 2), bits->getType());
+  Ir twos = code.CreateAShr(code.CreateSub(bits, least), 23);
+  Ir mantissa = code.CreateBitCast(code.CreateSub(bits, code.CreateShl(twos, 23)), x->getType());
+  Ir z = code.CreateFDiv(code.CreateFSub(mantissa, one), code.CreateFAdd(mantissa, one)),
+     square = code.CreateFMul(z, z);
+  Ir tail =
+      code.CreateFMul(code.CreateFMul(z, square), series(m, square, {2.F / 9, 2.F / 7, 2.F / 5, 2.F / 3}));
+  return mulAdd(m, code.CreateSIToFP(twos, x->getType()), m.number(x, std::numbers::ln2_v<float>),
+                mulAdd(m, m.number(x, 2), z, tail));
+}
+
+std::pair<Ir, Ir> shortSineAndCosine(const Arithmetic& m, Ir angle, Ir turns) {
+  Code& code = m.code;
+  Ir quarters =
+         code.CreateFPToSI(series(m, turns, {4, 0.5}), code.typeOf(DType::Int32, Code::lanesOf(angle))),
+     r = angle;
+  for (float part : {0x1.921fp0F, 0x1.6a88p-17F, 0x1.0b4612p-34F})
+    r = mulAdd(m, code.CreateSIToFP(quarters, r->getType()), m.number(r, -part), r);
+  Ir square = code.CreateFMul(r, r);
+  Ir sine = mulAdd(m, code.CreateFMul(r, square),
+                   series(m, square, {1.F / 362880, -1.F / 5040, 1.F / 120, -1.F / 6}), r);
+  Ir cosine = series(m, square, {1.F / 40320, -1.F / 720, 1.F / 24, -1.F / 2, 1});
+  auto turned = [&](int more) {
+    Ir count = code.CreateAdd(quarters, m.number(quarters, more));
+    Ir value = m.select(code.CreateIsNotNull(code.CreateAnd(count, 1)), cosine, sine);
+    return m.select(code.CreateIsNotNull(code.CreateAnd(count, 2)), m.negate(value), value);
+  };
+  return {turned(0), turned(1)};
+}
+
 /// The Box-Muller transform, on an even number of samples' bits.
 llvm::SmallVector<Ir> normalsOf(Code& code, DType dtype, llvm::ArrayRef<Ir> bits) {
   Arithmetic m{code, dtype};
@@ -106,13 +152,16 @@ llvm::SmallVector<Ir> normalsOf(Code& code, DType dtype, llvm::ArrayRef<Ir> bits
     halves[position % 2].push_back(value);
   Ir first = uniformOf(code, dtype, vectorOf(code, halves[0])),
      second = uniformOf(code, dtype, vectorOf(code, halves[1]));
-  Ir logarithm = math::log(code, m.maximum(first, m.number(first, 1e-7)));
+  first = m.maximum(first, m.number(first, 1e-7));
+  Ir logarithm = dtype == DType::Float32 ? shortLogarithm(m, first) : math::log(code, first);
   Ir radius = m.intrinsic(llvm::Intrinsic::sqrt, code.CreateFMul(logarithm, m.number(first, -2)));
   Ir turns = m.convert(second, DType::Float64);
   Ir angle =
       code.CreateFPCast(code.CreateFMul(turns, m.number(turns, 2 * std::numbers::pi)), first->getType());
-  Ir sines = code.CreateFMul(math::sin(code, angle), radius),
-     cosines = code.CreateFMul(math::cos(code, angle), radius);
+  auto [sines, cosines] = dtype == DType::Float32 ? shortSineAndCosine(m, angle, second)
+                                                  : std::pair(math::sin(code, angle), math::cos(code, angle));
+  sines = code.CreateFMul(sines, radius);
+  cosines = code.CreateFMul(cosines, radius);
   llvm::SmallVector<Ir> samples;
   for (size_t pair = 0; pair < halves[0].size(); ++pair)
     samples.append({code.lanesAt(sines, pair, 1), code.lanesAt(cosines, pair, 1)});

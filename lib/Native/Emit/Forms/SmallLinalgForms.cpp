@@ -1,6 +1,7 @@
 // Factorisations and solves of one small matrix, unrolled at its size with a vector for each row.
 #include "Arithmetic.h"
 #include "Recipes.h"
+#include "tensorspool/Native/VectorMath.h"
 
 #include <cfloat>
 
@@ -122,16 +123,19 @@ struct Eliminator : Arithmetic {
   }
 
   /// Gaussian elimination with partial pivoting. Returns whether no pivot was zero, nor the first one NaN.
-  Ir triangulate(Rows& matrix, Rows& sides) const {
+  /// If there is a `sign`, each exchange of rows negates it, and a pivot of zero is passed over.
+  Ir triangulate(Rows& matrix, Rows& sides, Ir* sign = nullptr) const {
     Ir regular = code.CreateNot(isNan(entry(matrix[0], 0)));
     for (size_t pivot = 0; pivot < matrix.size(); ++pivot) {
       Ir isLargest = code.getTrue();
       for (size_t row = pivot + 1; row < matrix.size(); ++row)
         isLargest = code.both(
             isLargest, parts().lessEqual(abs(entry(matrix[row], pivot)), abs(entry(matrix[pivot], pivot))));
-      exchangeUnless(isLargest, pivot, matrix, sides);
+      exchangeUnless(isLargest, pivot, matrix, sides, sign);
       Ir diagonal = entry(matrix[pivot], pivot);
       regular = code.both(regular, code.CreateNot(equal(diagonal, number(diagonal, 0))));
+      if (sign)
+        diagonal = select(equal(diagonal, number(diagonal, 0)), number(diagonal, 1), diagonal);
       for (size_t row = pivot + 1; row < matrix.size(); ++row) {
         Ir factor = divide(entry(matrix[row], pivot), diagonal);
         matrix[row] = sub(matrix[row], scaled(matrix[pivot], factor));
@@ -142,21 +146,25 @@ struct Eliminator : Arithmetic {
   }
 
   /// A branch, since a loop's matrices mostly want the same order of rows at each step.
-  void exchangeUnless(Ir inOrder, size_t pivot, Rows& matrix, Rows& sides) const {
+  void exchangeUnless(Ir inOrder, size_t pivot, Rows& matrix, Rows& sides, Ir* sign) const {
     if (known(inOrder).value_or(0) != 0)
       return;
     llvm::BasicBlock *before = code.GetInsertBlock(), *exchange = code.block(), *done = code.block();
     code.CreateCondBr(inOrder, done, exchange);
     code.SetInsertPoint(exchange);
     Rows moved[] = {matrix, sides};
+    Ir flipped = sign ? *sign : nullptr;
     for (size_t row = pivot + 1; row < matrix.size(); ++row) {
       Ir larger = parts().less(abs(entry(moved[0][pivot], pivot)), abs(entry(moved[0][row], pivot)));
+      flipped = sign ? select(larger, negate(flipped), flipped) : nullptr;
       for (Rows& rows : moved)
         std::tie(rows[pivot], rows[row]) =
             std::pair(select(larger, rows[row], rows[pivot]), select(larger, rows[pivot], rows[row]));
     }
     code.CreateBr(done);
     code.SetInsertPoint(done);
+    if (sign)
+      *sign = code.phi(*sign, before, flipped, exchange);
     for (auto [rows, changed] : llvm::zip(std::array{&matrix, &sides}, moved))
       for (size_t row = pivot; row < rows->size(); ++row)
         (*rows)[row] = code.phi((*rows)[row], before, changed[row], exchange);
@@ -218,6 +226,39 @@ bool solve(Emitter& emitter) {
   return defineRows(emitter, *sides);
 }
 
+/// The pivots of floats are multiplied as doubles, and those of doubles by their logarithms, so that nothing
+/// overflows on the way.
+bool determinant(Emitter& emitter) {
+  Code& code = emitter.code;
+  std::optional<Rows> matrix = rowsOf(emitter, 0, true);
+  DType dtype = emitter.in(0).dtype;
+  if (!matrix || isComplex(dtype))
+    return false;
+  Eliminator m{{code, dtype}};
+  Ir zero = code.zero(dtype), sign = m.number(zero, 1);
+  Rows none(matrix->size(), zero);
+  m.triangulate(*matrix, none, &sign);
+  bool multiplies = dtype == DType::Float32;
+  Ir total = llvm::ConstantFP::get(code.getDoubleTy(), multiplies);
+  for (auto [position, row] : llvm::enumerate(*matrix)) {
+    Ir pivot = m.entry(row, position), size = m.abs(pivot);
+    sign = m.mul(sign, m.select(m.less(zero, size), code.CreateCopySign(m.number(zero, 1), pivot), size));
+    total = multiplies ? code.CreateFMul(total, code.CreateFPExt(size, total->getType()))
+                       : m.add(total, math::log(code, size));
+  }
+  auto define = [&](Ir value, int result) {
+    return emitter.define({.form = Array::Registers,
+                           .dtype = dtype,
+                           .dims = Dims(emitter.in(0).rank() - 2, code.index(1)),
+                           .chunks = {value}},
+                          result);
+  };
+  auto narrowed = [&](Ir value) { return code.CreateFPCast(value, zero->getType()); };
+  if (emitter.op->getNumResults() == 1)
+    return define(m.mul(sign, narrowed(multiplies ? total : math::exp(code, total))), 0);
+  return define(sign, 0) && define(narrowed(multiplies ? math::log(code, total) : total), 1);
+}
+
 bool qr(Emitter& emitter) {
   std::optional<Rows> matrix = rowsOf(emitter, 0, false);
   if (!matrix || isComplex(emitter.in(0).dtype))
@@ -239,6 +280,7 @@ bool qr(Emitter& emitter) {
 
 void addSmallLinalgForms(InlineForms& forms) {
   forms["Qr"] = qr;
+  forms["MatrixDeterminant"] = forms["LogMatrixDeterminant"] = determinant;
   forms["Cholesky"] = cholesky;
   forms["MatrixSolve"] = forms["MatrixTriangularSolve"] = forms["MatrixInverse"] = solve;
 }
