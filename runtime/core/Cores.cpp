@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <fstream>
 #include <sched.h>
+#include <unistd.h>
 
 namespace tensorspool::runtime {
 namespace {
@@ -40,12 +41,17 @@ std::optional<double> cpuQuota(const path& root) {
   return least;
 }
 
-int usableCores() {
+int allowedCores() {
   static const int cores = [] {
     cpu_set_t allowed;
-    double count = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-    return static_cast<int>(std::clamp(cpuQuota().value_or(count), 1.0, count));
+    // Not of this thread, which may be a worker that keeps off its caller's core.
+    return sched_getaffinity(getpid(), sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
   }();
+  return cores;
+}
+
+int usableCores() {
+  static const int cores = std::clamp<double>(cpuQuota().value_or(allowedCores()), 1, allowedCores());
   return cores;
 }
 

@@ -339,6 +339,8 @@ int threadCount() {
   return std::min(requested > 0 ? requested : usableCores(), kMostThreads);
 }
 
+int nominalThreadCount() { return requestedThreads > 0 ? requestedThreads.load() : allowedCores(); }
+
 int64_t forkCount() { return forks; }
 
 void parallelFor(int64_t count, int64_t cost, RangeBody body, int64_t smallestPiece) {

@@ -1,5 +1,6 @@
 """Loops over a batch, split by rows."""
 
+import functools
 import os
 import signal
 import threading
@@ -112,17 +113,22 @@ def fitted(start, steps):
     return loss, tape.gradient(loss, [start, rates])
 
 
-WEIGHTS = tf.Variable(normal(1, 48, 48) / 8)
+@tf.autograph.experimental.do_not_convert
+@functools.cache
+def shared_weights():
+    with tf.init_scope():
+        return tf.Variable(normal(1, 48, 48) / 8)
 
 
 def trained(h, steps):
+    weights = shared_weights()
     with tf.GradientTape() as tape:
         states = tf.TensorArray(tf.float32, size=steps)
         for t in tf.range(steps):
-            h = tf.tanh(h @ WEIGHTS + 0.1)
+            h = tf.tanh(h @ weights + 0.1)
             states = states.write(t, h)
         loss = tf.reduce_sum(states.stack()[:, :, 0])
-    return loss, tape.gradient(loss, WEIGHTS)
+    return loss, tape.gradient(loss, weights)
 
 
 def checked(x, steps):

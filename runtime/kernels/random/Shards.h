@@ -1,5 +1,6 @@
 #pragma once
 
+#include "tensorspool/runtime/Cores.h"
 #include "tensorspool/runtime/Threads.h"
 
 #include <algorithm>
@@ -13,7 +14,7 @@ inline int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 inline int64_t itemsPerShard(int64_t items, int64_t cyclesPerItem) {
   constexpr double kFewestSharedCycles = 210'000;
   constexpr int64_t kFewestBlockCycles = 40'000, kBlocksPerThread = 4;
-  int64_t threads = threadCount();
+  int64_t threads = nominalThreadCount();
   if (threads == 1 || static_cast<double>(items) * cyclesPerItem < kFewestSharedCycles)
     return items;
   int64_t smallest =
