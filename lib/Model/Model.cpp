@@ -100,14 +100,29 @@ const runtime::Program& Model::compileFor(std::span<const Tensor> inputs,
   return compiled_.back().executable->program;
 }
 
-std::vector<Tensor> Model::run(std::vector<Tensor> inputs, const runtime::RunOptions& options) {
+const runtime::Program& Model::programFor(std::span<const Tensor> inputs,
+                                          const runtime::RunOptions& options) {
   runtime::require(inputs.size() == interface_.inputs.size(), "Expected ", interface_.inputs.size(),
                    " inputs, but got ", inputs.size());
   for (auto [input, endpoint] : llvm::zip(inputs, interface_.inputs))
     runtime::checkInput(endpoint.key, endpoint.type, input.dtype(), input.shape());
   const runtime::Program* compiled = compiledFor(inputs);
-  const runtime::Program& program = compiled ? *compiled : compileFor(inputs, options);
+  return compiled ? *compiled : compileFor(inputs, options);
+}
+
+std::vector<Tensor> Model::run(std::vector<Tensor> inputs, const runtime::RunOptions& options) {
+  const runtime::Program& program = programFor(inputs, options);
   return state_.run(program, std::move(inputs), options);
+}
+
+std::pair<const runtime::Program*, runtime::Program::Entry>
+Model::withMarks(std::span<const Tensor> inputs, const runtime::RunOptions& options) {
+  const runtime::Program& program = programFor(inputs, options);
+  std::vector<Shape> shapes;
+  for (const runtime::TensorType& type : std::span(program.image().arguments).first(inputs.size()))
+    shapes.push_back(type.shape);
+  std::unique_lock lock = lockAndSetUp(options);
+  return {&program, marked_[&program].entry(program, [&] { return specialise(shapes); }, {})};
 }
 
 CompiledObject Model::compile(const CompileOptions& how) const {

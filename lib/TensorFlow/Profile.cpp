@@ -1,19 +1,12 @@
 #include "tensorspool/TensorFlow/Profile.h"
 
-#include "tensorspool/Native/Machine.h"
-#include "tensorspool/Native/Marks.h"
-#include "tensorspool/runtime/Serialize.h"
+#include "tensorspool/Driver/MarkedCode.h"
 
 namespace tensorspool::interop {
 
 using namespace runtime;
 
 namespace {
-
-struct MarkedCode {
-  std::once_flag compiled;
-  native::LoadedCode code{};
-};
 
 std::atomic<bool> isProfiling;
 
@@ -29,29 +22,13 @@ Shared& shared() {
   return *one;
 }
 
-/// The code runs with the image and the random generators of the usual program, so its own must be the same.
-native::LoadedCode compileWithMarks(const Source& source, const ProgramImage& image) {
-  std::unique_ptr<mlir::MLIRContext> context = makeContext();
-  mlir::OwningOpRef<mlir::ModuleOp> module = source.import(*context);
-  (*module)->setAttr(native::kMarked, mlir::UnitAttr::get(context.get()));
-  CompiledObject compiled = compileToObject(*module, source.options);
-  return serialize(compiled.image) == serialize(image) ? native::load(compiled.object, kEntrySymbol)
-                                                       : native::LoadedCode{};
-}
-
 Program::Entry markedEntry(const std::shared_ptr<const Source>& source, const Program& program) {
   std::unique_lock lock(shared().mutex);
   std::erase_if(shared().marked, [](const auto& entry) { return entry.first.expired(); });
   MarkedCode& marked = shared().marked[source];
   lock.unlock();
-  std::call_once(marked.compiled, [&] {
-    try {
-      marked.code = compileWithMarks(*source, program.image());
-    } catch (const Error&) { // A profile with less detail is better than a failed call.
-      marked.code = {};
-    }
-  });
-  return marked.code.entry;
+  std::unique_ptr<mlir::MLIRContext> context;
+  return marked.entry(program, [&] { return source->import(*(context = makeContext())); }, source->options);
 }
 
 } // namespace
@@ -69,9 +46,11 @@ Profile::Functions Profile::functions() const {
   return functions_;
 }
 
-ProfiledCall::ProfiledCall() {
-  if (isProfiling)
-    watch_.emplace(nullptr, nullptr);
+ProfiledCall::ProfiledCall(llvm::function_ref<std::pair<const Program*, Program::Entry>()> withMarks) {
+  if (!isProfiling)
+    return;
+  auto [program, marked] = withMarks();
+  watch_.emplace(program, marked);
 }
 
 ProfiledCall::ProfiledCall(const std::shared_ptr<const Source>& source, const Program& program) {

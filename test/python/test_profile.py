@@ -2,6 +2,7 @@ import gc
 import re
 import threading
 
+import numpy as np
 import pytest
 import tensorflow as tf
 from comparing import assert_same, check_program, compiled, normal
@@ -72,3 +73,14 @@ def test_seeded_draws_go_on_through_a_profile():
         return first, second, draw()
 
     check_program(program)
+
+
+def test_a_loaded_model_is_timed_by_op(tmp_path):
+    module = tf.Module()
+    module.run = tf.function(recur, input_signature=[tf.TensorSpec([], tf.int32), tf.TensorSpec([64, 64])])
+    tf.saved_model.save(module, tmp_path, signatures=module.run)
+    model, feeds = tensorspool.load(tmp_path), {"x": np.int32(200), "weights": normal(0, 64, 64).numpy() / 8}
+    with tensorspool.profile() as profile:
+        profiled = model(feeds)
+    assert_same(profiled, model(feeds), tolerance=0)
+    assert ("MatMul", "") in {(lap.op, lap.kind) for lap in profile._findings().nanoseconds}

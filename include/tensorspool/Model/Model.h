@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tensorspool/Driver/Compile.h"
+#include "tensorspool/Driver/MarkedCode.h"
 #include "tensorspool/Model/SavedGraph.h"
 #include "tensorspool/runtime/ModelState.h"
 
@@ -35,6 +35,9 @@ public:
   /// compiles again, for any size along the axes that have differed so far.
   std::vector<runtime::Tensor> run(std::vector<runtime::Tensor> inputs,
                                    const runtime::RunOptions& options = {});
+  /// For a profile: the program that runs for these inputs, and its MarkedCode.
+  std::pair<const runtime::Program*, runtime::Program::Entry>
+  withMarks(std::span<const runtime::Tensor> inputs, const runtime::RunOptions& options);
   /// Gives the variables and tables their first values again.
   void reset() { state_.reset(); }
 
@@ -50,6 +53,8 @@ private:
     std::atomic<const Compiled*> next = nullptr;
   };
 
+  const runtime::Program& programFor(std::span<const runtime::Tensor> inputs,
+                                     const runtime::RunOptions& options);
   std::unique_lock<runtime::ForkSafeMutex> lockAndSetUp(const runtime::RunOptions& options);
   mlir::OwningOpRef<mlir::ModuleOp> specialise(std::span<const runtime::Shape> shapes) const;
   const runtime::Program* compiledFor(std::span<const runtime::Tensor> inputs) const;
@@ -65,6 +70,7 @@ private:
   bool isSetUp_ = false;
   std::deque<Compiled> compiled_;
   std::atomic<const Compiled*> firstCompiled_ = nullptr;
+  std::map<const runtime::Program*, MarkedCode> marked_;
   std::vector<runtime::Shape> shapesSeen_;
   runtime::ModelState state_;
 };

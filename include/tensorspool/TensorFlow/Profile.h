@@ -31,8 +31,9 @@ private:
 /// Adds the call that is made during its life to each profile that is open, if there is any.
 class ProfiledCall {
 public:
-  /// A call of a saved model, whose generated code is timed as a whole.
-  ProfiledCall();
+  /// A call of a saved model. `withMarks` gives the program that it is going to run, and its code with marks.
+  explicit ProfiledCall(
+      llvm::function_ref<std::pair<const runtime::Program*, runtime::Program::Entry>()> withMarks);
   /// The first such call of a function compiles it again, with marks.
   ProfiledCall(const std::shared_ptr<const Source>& source, const runtime::Program& program);
   ProfiledCall(const ProfiledCall&) = delete;

@@ -76,7 +76,7 @@ nb::list run(Model& model, const nb::list& arrays, const nb::list& dtypes, nb::h
   for (auto [index, input] : llvm::enumerate(model.interface().inputs))
     tensors.push_back(fromArray(arrays[index], input));
   runWithoutGil([&](const std::atomic<bool>& interrupt) {
-    ProfiledCall profiled;
+    ProfiledCall profiled([&] { return model.withMarks(tensors, {.interrupt = &interrupt}); });
     tensors = model.run(std::move(tensors), {.interrupt = &interrupt});
   });
   nb::list results;
