@@ -1,13 +1,11 @@
 """What a back end is. The module `_native` or `_xla` has a class `Executable` that follows this protocol."""
 
-import importlib
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import tensorflow as tf
 
-from . import _core
-from ._tensorflow._export import Elements, Source
+from ._tensorflow._export import Elements
 from ._tensorflow._places import Origin
 
 
@@ -70,10 +68,3 @@ class Executable(Protocol):
 
     def emit(self, inputs: list[tf.Tensor], tokens: str) -> list[tf.Tensor]:
         """Adds ops that call it to the default graph. Their stateful ones run in program order."""
-
-
-def compile_source(source: Source, backend: str) -> Executable:
-    try:
-        return importlib.import_module(f"._tensorflow._{backend}", __package__).Executable(source)
-    except _core.Error as error:
-        raise source.places.translate_refusal(error) from None

@@ -5,9 +5,9 @@ import html
 import os
 import textwrap
 
-from . import _backend
 from ._backend import ArrayFacts, Facts, LoopFacts, TapeFacts
 from ._errors import UnsupportedError
+from ._tensorflow._compile import compile_source
 from ._tensorflow._export import Source
 from ._tensorflow._places import Origin
 from ._tensorflow._program import Program
@@ -26,7 +26,7 @@ def explain(program: Program) -> "Report":
         return Report(source, backend, program.executable().facts, refused=False)
     except UnsupportedError:
         source = source.with_options(fallback=True)
-        return Report(source, backend, _backend.compile_source(source, backend).facts, refused=True)
+        return Report(source, backend, compile_source(source, backend).facts, refused=True)
 
 
 def _amount(sizes: list[int]) -> str:
@@ -45,7 +45,7 @@ class Report:
     def stages(self) -> dict[str, str]:
         """The program's IR after each stage of the compiler, in order. Compiles it again."""
         source = self._source.with_options(keep_stages=True)
-        return dict(_backend.compile_source(source, self._backend).facts.stages)
+        return dict(compile_source(source, self._backend).facts.stages)
 
     def __str__(self) -> str:
         lines = [self._title()]

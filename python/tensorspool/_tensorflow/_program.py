@@ -18,6 +18,7 @@ from .. import _backend, _core
 from .._errors import UnsupportedError
 from .._settings import Settings
 from . import _embedding, _native, _portable, _tapes, _tracing, _xla_graph
+from ._compile import compile_source
 from ._export import Elements, Source, export
 
 
@@ -86,7 +87,7 @@ class Program(AtomicFunction):
     def executable(self) -> _backend.Executable:
         with self._lock:
             if self._executable is None:
-                executable = _backend.compile_source(self.source, self.settings.backend)
+                executable = compile_source(self.source, self.settings.backend)
                 self._warn_of_host_ops(executable.facts.host_ops)
                 self._executable = executable
             return self._executable

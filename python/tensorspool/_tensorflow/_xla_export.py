@@ -8,7 +8,7 @@ import pathlib
 import tempfile
 import threading
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -22,9 +22,6 @@ from .._errors import UnsupportedError
 from . import _arrays, _xla
 from ._places import Place
 from ._xla_plans import ArgumentKind, CheckKind, Plan, ResultKind
-
-if TYPE_CHECKING:
-    from ._function import Function
 
 #: Any StableHLO from this version on opens the program.
 STABLEHLO_VERSION = "1.9.0"
@@ -49,7 +46,9 @@ def _float32_products() -> Iterator[None]:
             tf.config.experimental.enable_tensor_float_32_execution(was_enabled)
 
 
-def export(function: "Function", path: str | os.PathLike[str], args: Any, kwargs: Any) -> None:
+def export(
+    function: tf.types.experimental.PolymorphicFunction, path: str | os.PathLike[str], args: Any, kwargs: Any
+) -> None:
     if not tf.executing_eagerly():
         raise ValueError("export must be called eagerly, outside any tf.function")
     concrete = function.get_concrete_function(*args, **kwargs)
@@ -142,7 +141,9 @@ def _paths(structure: Any) -> Iterator[tuple[str, Any]]:
                 yield "/".join(map(str, path + (index,) * (len(parts) > 1))), part
 
 
-def named_inputs(function: "Function", concrete: Any, args: Any, kwargs: Any) -> list[tuple[str, tf.Tensor]]:
+def named_inputs(
+    function: tf.types.experimental.PolymorphicFunction, concrete: Any, args: Any, kwargs: Any
+) -> list[tuple[str, tf.Tensor]]:
     """A tensor for each parameter of the trace."""
     args, kwargs = _arrays.pack((args, kwargs), function._settings)
     bind = function_type_utils.canonicalize_function_inputs

@@ -8,7 +8,7 @@ plain trace.
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import tensorflow as tf
@@ -20,12 +20,11 @@ from tensorflow.python.saved_model import save_context
 
 from .. import _core, _exported
 from .._errors import UnsupportedError
+from .._settings import Settings
 from . import _embedding, _xla
+from ._export import Source
 from ._places import Place
 from ._xla_plans import Argument, ArgumentKind, CheckKind, Plan, Result, ResultKind
-
-if TYPE_CHECKING:
-    from ._program import Program
 
 _FIRST_CAPACITY, _GROWTH, _CAPACITIES = 64, 16, 3
 
@@ -71,6 +70,19 @@ class _Standalone(_embedding.Embedded):
         return definition
 
 
+class Callee(Protocol):
+    """What a graph's call needs of the function that it calls."""
+
+    plain: atomic_function.AtomicFunction
+    settings: Settings
+    gradient: Callable[[], Any]
+
+    @property
+    def source(self) -> Source: ...
+    def executable(self) -> Any: ...
+    def _is_left_to_tensorflow(self, obstacle: str | None) -> bool: ...
+
+
 class Calls:
     """The functions that graphs of each kind call for one trace."""
 
@@ -79,7 +91,7 @@ class Calls:
         #: Why the last one could not be made.
         self.obstacle = ""
 
-    def for_default_graph(self, program: "Program") -> atomic_function.AtomicFunction | None:
+    def for_default_graph(self, program: Callee) -> atomic_function.AtomicFunction | None:
         if control_flow_util.GraphOrParentsInXlaContext(ops.get_default_graph()):
             kind = "inlined"
         elif program.settings.backend != "xla" or not ops.executing_eagerly_outside_functions():
@@ -100,7 +112,7 @@ class Calls:
 class _Maker:
     """Each method makes the function that a graph calls, or raises an `Obstacle`."""
 
-    def __init__(self, program: "Program") -> None:
+    def __init__(self, program: Callee) -> None:
         self._plain, self._source = program.plain, program.source
         self._embed = functools.partial(
             _embedding.embed,
