@@ -294,6 +294,18 @@ def test_keras(library, steps):
     assert any(re.fullmatch(r"sequential\w*/simple_rnn\w* \(gradient\)", layer) for layer in layers), layers
 
 
+def test_an_lstm_with_an_implementation_for_each_device_is_compiled_with_its_gradient():
+    layer, x = pytest.importorskip("tf_keras").layers.LSTM(2), normal(0, 2, 3, 2)
+
+    @tf.function
+    def slopes():
+        with tf.GradientTape() as tape:
+            y = layer(x)
+        return tape.gradient(y, layer.weights)
+
+    assert "slopes: 1 call" in check_enabled(slopes, calls=1)
+
+
 def test_exec_runs_a_script_as_python_would(tmp_path):
     (tmp_path / "neighbour.py").write_text("RATE = 0.5")
     (tmp_path / "script.py").write_text(

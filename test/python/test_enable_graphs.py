@@ -1,6 +1,9 @@
 """How `enable()` cuts a graph into compiled parts, and what it leaves between them."""
 
+import concurrent.futures
 import contextlib
+import json
+import socket
 
 import numpy as np
 import pytest
@@ -222,3 +225,39 @@ def test_two_traces_of_one_program_give_the_same_bits():
     with tensorspool.enable():
         first, second = (tf.function(lambda x: smooth(many_small_ops(x)))(normal(0, 40)) for _ in range(2))
     assert_same(first, second, tolerance=0)
+
+
+def test_two_workers_train_as_they_do_without():
+    worker = """
+        import json, os, sys
+        import tensorflow as tf, tensorspool
+        index, *ports = map(int, sys.argv[1:])
+        cluster = {"worker": [f"127.0.0.1:{port}" for port in ports]}
+        os.environ["TF_CONFIG"] = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
+        strategy = tf.distribute.MultiWorkerMirroredStrategy()
+
+        def train():
+            with strategy.scope():
+                weights = tf.Variable(tf.eye(3) / 2, aggregation=tf.VariableAggregation.SUM)
+
+            def step():
+                with tf.GradientTape() as tape:
+                    loss = tf.scan(lambda h, x: tf.tanh(h @ weights + x), tf.fill([5, 2, 3], index - 0.3)) ** 2
+                weights.assign_sub(0.01 * tape.gradient(loss, weights))
+
+            run = tf.function(lambda: strategy.run(step))
+            run(), run()
+            return weights.numpy().tolist()
+
+        want = train()
+        with tensorspool.enable(), tensorspool.profile() as profile:
+            print(json.dumps([train(), want, profile.calls]))
+        strategy.reduce("SUM", strategy.run(tf.ones, ([],)), None)  # Neither leaves while the other needs it.
+        """
+    with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
+        ports = [each.getsockname()[1] for each in (first, second)]
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        for process in pool.map(lambda index: run_python(worker, index, *ports), range(2)):
+            got, want, calls = json.loads(process.stdout)
+            assert_same(np.float32(got), np.float32(want))
+            assert calls == 2

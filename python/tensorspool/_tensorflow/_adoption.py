@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from .. import _core, _profile, _threads
 from .._settings import Options
-from . import _export, _hooks, _library, _xla_replacement
+from . import _export, _hooks, _inlinable, _library, _xla_replacement
 from ._hooks import AtomicFunction, Tensors
 from ._inlined_places import InlinedPlaces
 
@@ -55,7 +55,11 @@ class _Version:
         signature = function.cached_definition.signature
         names = [argument.name for argument in signature.input_arg]
         self._request = _core.Request(policy, (names, len(signature.output_arg)))
-        self._mark = _hooks.marker(next(_markers), function) if policy else b""
+        number = next(_markers)
+        self._mark, suffix = _hooks.marker(number) if policy else b"", f"_inlinable_{number}"
+        definitions = _hooks.definitions_of(function) if policy and _hooks.prefers_cpu() else []
+        self._copies = _inlinable.copy_without_choices(function, definitions, suffix)
+        self._suffix = suffix if self._copies else ""
         self._name = function.graph.name
         self._known_reasons = self._reasons = reasons
         self._parts: list[_Part] | None = None
@@ -64,7 +68,7 @@ class _Version:
 
     def call(self, function: AtomicFunction, args: Tensors) -> Tensors:
         try:
-            return _hooks.call_marked(function, args, self._mark, self._request)
+            return _hooks.call_marked(function, args, self._suffix, self._mark, self._request)
         finally:
             if self._parts is None:
                 self._hear_outcome(function)

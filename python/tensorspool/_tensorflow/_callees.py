@@ -35,6 +35,10 @@ def interface_of(function: function_pb2.FunctionDef) -> bytes:
     return _text(function, "api_implements")
 
 
+def is_for_cpu(function: function_pb2.FunctionDef) -> bool:
+    return bool(interface_of(function)) and _text(function, "api_preferred_device") == b"CPU"
+
+
 def callees(node: node_def_pb2.NodeDef, functions: Mapping[str, function_pb2.FunctionDef]) -> list[str]:
     """The functions that the node names, and those that may stand in for them on a CPU."""
     named = [node.op, *(attribute.name for attribute in function_attributes(node))]
@@ -43,6 +47,6 @@ def callees(node: node_def_pb2.NodeDef, functions: Mapping[str, function_pb2.Fun
         names += [
             name
             for name, function in functions.items()
-            if interface_of(function) in interfaces and _text(function, "api_preferred_device") == b"CPU"
+            if interface_of(function) in interfaces and is_for_cpu(function)
         ]
     return names

@@ -8,7 +8,6 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.core.framework.function_pb2 import FunctionDef
 from tensorflow.core.protobuf import config_pb2
-from tensorflow.core.protobuf.rewriter_config_pb2 import RewriterConfig
 from tensorflow.python.client import pywrap_tf_session, session
 from tensorflow.python.eager import cancellation, context, execute, record
 from tensorflow.python.eager.polymorphic_function.atomic_function import (
@@ -20,7 +19,6 @@ from tensorflow.python.ops import handle_data_util
 
 from .. import _core
 from .._errors import UnsupportedError
-from . import _callees
 
 Tensors = Sequence[tf.Tensor]
 #: Calls a function as TensorFlow does, whatever is installed.
@@ -74,35 +72,35 @@ def install(call_eagerly: Callable[[AtomicFunction, Tensors], Tensors]) -> Calla
     return uninstall
 
 
-def marker(number: int, function: AtomicFunction) -> bytes:
+def marker(number: int) -> bytes:
     """TensorFlow prepares a function anew for each ConfigProto. This is a field of one that calls ignore."""
-    config = config_pb2.ConfigProto(graph_options={"timeline_step": number})
-    # Otherwise Grappler leaves a call of a function with several implementations, such as tf_keras's LSTM.
-    has_choice = any(map(_callees.interface_of, definitions_of(function)))
-    if has_choice and tf.config.optimizer.get_experimental_options().get("function_optimization", True):
-        config.graph_options.rewrite_options.function_optimization = RewriterConfig.AGGRESSIVE
-    return config.SerializeToString()
+    return config_pb2.ConfigProto(graph_options={"timeline_step": number}).SerializeToString()
 
 
-def call_marked(function: AtomicFunction, args: Tensors, mark: bytes, request: _core.Request) -> Any:
-    """An eager `call_flat`, with a `marker` and with a request to the graph optimizer."""
+def call_marked(
+    function: AtomicFunction, args: Tensors, suffix: str, mark: bytes, request: _core.Request
+) -> Any:
+    """An eager `call_flat` of the function or its copy, with a `marker` and a request to the optimizer."""
     if len(args) != len(function.cached_definition.signature.input_arg):
         return call_plain(function, *args)  # It raises.
     here, specs = function._bound_context, function.function_type.flat_outputs
     options = here.function_call_options.as_attrs()
     config = tf.compat.as_bytes(options["config_proto"]) + mark
     attributes = "executor_type", options["executor_type"], "config_proto", config
-    call = function.name.decode(), len(specs), list(args), attributes, here
+    call = function.name.decode() + suffix, len(specs), list(args), attributes, here
     manager, before = cancellation.context(), _core.exchange_request(request)
-    try:
-        with InterpolateRuntimeError(function), record.stop_recording():
+    with InterpolateRuntimeError(function), record.stop_recording():
+        try:
             outputs = (
                 execute.execute(*call)
                 if manager is None
                 else execute.execute_with_cancellation(*call, manager)
             )
-    finally:
-        _core.exchange_request(before)
+        except tf.errors.OpError as error:
+            error._message = error.message.replace(suffix, "")  # So that TensorFlow finds the tracebacks.
+            raise
+        finally:
+            _core.exchange_request(before)
     for output, spec in zip(outputs, specs, strict=True):
         if spec.dtype._handle_data:
             handle_data_util.set_handle_data(output, spec.dtype._handle_data.shape_inference)
