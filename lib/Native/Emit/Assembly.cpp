@@ -26,6 +26,9 @@ Ir elementOfParts(Code& code, llvm::ArrayRef<Array> parts, int axis, const Index
 
 bool isWorthFusing(Emitter& emitter, const Array& result) {
   mlir::Operation* op = emitter.op;
+  // Each copy would cost a team a barrier.
+  if (emitter.code.isTogether())
+    return !emitter.code.fitsRegisters(result.dtype, result.shape());
   if (!op->hasOneUse() || result.size().value_or(0) < kSmallestFused || sizeOf(result.dtype) < 4 ||
       isComplex(result.dtype))
     return false;

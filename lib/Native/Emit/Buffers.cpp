@@ -72,6 +72,8 @@ void Emitter::emitClaim() {
   auto clear = [&](Ir from, Ir to) {
     code.rarelyWhen(code.CreateICmpSLT(from, to), [&] {
       code.forEach(code.sub(to, from), false, [&](Ir offset) {
+        if (code.team)
+          frame.stopIfInterrupted();
         Array slot = rowOf(*this, buffer, 0, code.add(from, offset));
         code.copy(filled(slot.dtype, slot.dims, code.zero(slot.dtype)), slot);
       });

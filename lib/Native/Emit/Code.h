@@ -1,6 +1,7 @@
 #pragma once
 
 #include "Array.h"
+#include "tensorspool/Native/Team.h"
 
 #include <llvm/IR/IRBuilder.h>
 
@@ -14,6 +15,9 @@ public:
   /// Set for the program of a tile that will get one lane of a vector, or one thread of a GPU. It keeps more
   /// numbers in registers, each by itself, and calls nothing where it can avoid that.
   bool isScalar = false;
+  /// Set in a GPU's kernel, which is scalar code too.
+  Team* team = nullptr;
+  bool isTogether() const { return team && team->isTogether(); }
 
   /// In registers. Representation.cpp tells how that differs from memory.
   llvm::Type* typeOf(DType dtype, int lanes = 1);
@@ -64,6 +68,9 @@ public:
   /// Covers all elements, with vectors of up to `lanes` along `axis`.
   void forElements(const Dims& dims, int axis, int lanes, bool unrolled,
                    llvm::function_ref<void(const Index&)> body);
+
+  /// Gives each element to one thread of the team.
+  void shareElements(const Dims& dims, llvm::function_ref<void(const Index&)> body);
 
   struct Outlined {
     Ir function;                   ///< A runtime::Part, unless it has other arguments.

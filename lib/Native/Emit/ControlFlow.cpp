@@ -72,6 +72,7 @@ Emitter::Meeting Emitter::meetingFor(mlir::TypeRange types, bool inRegisters) {
   llvm::IRBuilderBase::InsertPointGuard restore(code);
   code.SetInsertPoint(meeting.block);
   meeting.slots.resize(types.size());
+  meeting.homes.resize(types.size());
   for (mlir::Type type : types) {
     runtime::Shape shape = tf::shapeOf(mlir::cast<mlir::TensorType>(type));
     std::optional<llvm::SmallVector<Ir>>& phis = meeting.phis.emplace_back();
@@ -86,8 +87,22 @@ void Emitter::flowInto(Meeting& meeting, mlir::ValueRange values, llvm::ArrayRef
   std::vector<Array> arrays;
   for (auto [value, phis] : llvm::zip(values, meeting.phis))
     arrays.push_back(phis ? code.inRegisters((*this)[value]) : (*this)[value]);
-  unbind(ending);
+  if (code.team) {
+    flowIntoHomes(meeting, values, arrays);
+    unbind(ending);
+    frame.sweep();
+  } else {
+    unbind(ending);
+    flowIntoSlots(meeting, arrays);
+  }
+  for (auto [array, phis] : llvm::zip(arrays, meeting.phis))
+    if (phis)
+      for (auto [phi, chunk] : llvm::zip_equal(*phis, array.chunks))
+        llvm::cast<llvm::PHINode>(phi)->addIncoming(chunk, code.GetInsertBlock());
+  code.CreateBr(meeting.block);
+}
 
+void Emitter::flowIntoSlots(Meeting& meeting, llvm::MutableArrayRef<Array> arrays) {
   // Give each value a slot of its own. Nothing is overwritten until all have been read.
   llvm::SmallDenseSet<Cell> taken;
   for (auto [array, phis] : llvm::zip(arrays, meeting.phis)) {
@@ -121,16 +136,15 @@ void Emitter::flowInto(Meeting& meeting, mlir::ValueRange values, llvm::ArrayRef
   for (const Array& array : arrays)
     frame.cells.drop(array);
   frame.cells.sweep();
-
-  for (auto [array, phis] : llvm::zip(arrays, meeting.phis))
-    if (phis)
-      for (auto [phi, chunk] : llvm::zip_equal(*phis, array.chunks))
-        llvm::cast<llvm::PHINode>(phi)->addIncoming(chunk, code.GetInsertBlock());
-  code.CreateBr(meeting.block);
 }
 
-void Emitter::arrive(const Meeting& meeting, mlir::ValueRange values) {
-  for (auto [value, phis, slot] : llvm::zip(values, meeting.phis, meeting.slots)) {
+void Emitter::arrive(Meeting& meeting, mlir::ValueRange values) {
+  for (auto [value, phis, slot, home] : llvm::zip(values, meeting.phis, meeting.slots, meeting.homes)) {
+    if (home) {
+      home->cells = {frame.cells.newScratch(1)};
+      bind(value, *home);
+      continue;
+    }
     if (phis) {
       bind(value, {.form = Array::Registers,
                    .dtype = dtypeOf(value),

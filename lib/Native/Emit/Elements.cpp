@@ -10,6 +10,8 @@ constexpr int64_t kScalarElements = 4;
 constexpr int64_t kMostScalars = 16;
 constexpr int64_t kMostVectors = 8;
 constexpr int64_t kMostInLane = 64;
+/// Where each thread of a team has a copy.
+constexpr int64_t kMostInEachThread = 8;
 /// From this size on, the C library copies faster than a plain loop.
 constexpr int64_t kLongCopyBytes = 1024;
 /// Elements that lie up to this far apart are picked out of whole vectors.
@@ -244,7 +246,7 @@ bool Code::fitsRegisters(DType dtype, const runtime::Shape& shape) const {
     inner = dim == 1 ? inner : dim;
   }
   if (isScalar)
-    return size <= kMostInLane;
+    return size <= (team && !team->isOneThread() ? kMostInEachThread : kMostInLane);
   if (size <= kScalarElements || inner < kScalarElements)
     return size <= kMostScalars;
   return size / inner * std::ceil(inner / lanesFor(dtype)) <= kMostVectors;

@@ -218,6 +218,10 @@ void Emitter::detachReaders(Value value) {
   for (auto& [other, binding] : bindings_)
     if (binding.depth == depth_ && !binding.array.whole && llvm::is_contained(binding.array.cells, slot))
       readers.push_back(other);
+  storeInOrder(readers);
+}
+
+void Emitter::storeInOrder(llvm::MutableArrayRef<Value> readers) {
   // The cache's key is the generated code, so that must not depend on addresses.
   llvm::sort(readers, [&](Value a, Value b) { return bindings_.at(a).serial < bindings_.at(b).serial; });
   for (Value reader : readers)
@@ -233,6 +237,8 @@ Array Emitter::take(int operand) {
 
 Array Emitter::writable(int operand) {
   Array input = in(operand);
+  if (code.team && freeForUpdate(op->getOperand(operand)))
+    return input;
   if (input.owner < 0 || !input.isContiguous() || code.fitsRegisters(input.dtype, input.shape()))
     return frame.copyOf(input, needsSlot());
   Array own = take(operand);
@@ -253,6 +259,8 @@ std::vector<Passed> Emitter::passedOperands() {
 }
 
 void Emitter::callKernel() {
+  if (code.team)
+    refuseKernel("has no code for a GPU at this dtype and shape");
   if (is(op, Trait::UpdatesFirst) && op->getNumOperands() > 0)
     detachReaders(op->getOperand(0));
   auto slots = llvm::map_to_vector(op->getResults(), [&](Value) { return frame.cells.newSlot(); });

@@ -21,6 +21,8 @@ class Emitter {
 public:
   Emitter(llvm::Function* function, runtime::ProgramImage& image, const EmitOptions& options);
   void emitFunction(mlir::func::FuncOp function);
+  void emitKernel(mlir::Operation* region, mlir::ValueRange inputs, llvm::ArrayRef<mlir::Operation*> views,
+                  Team& team);
 
   Code code;
   Frame frame;
@@ -76,6 +78,8 @@ private:
     /// Each value has phis or a slot.
     llvm::SmallVector<std::optional<llvm::SmallVector<Ir>>> phis;
     llvm::SmallVector<std::optional<Cell>> slots;
+    /// In a GPU's kernel, these take the place of slots.
+    std::vector<std::optional<Array>> homes;
   };
 
   struct InLanes {
@@ -88,6 +92,7 @@ private:
   bool endsHere(mlir::Value value) const { return llvm::is_contained(lastUses_->endingAt(op), value); }
   /// Computes the views and recipes that read a slot which is about to change.
   void detachReaders(mlir::Value value);
+  void storeInOrder(llvm::MutableArrayRef<mlir::Value> readers);
   void emitOp();
   void callKernel();
   /// Emits all but the terminator, and then `end` with the terminator as the op.
@@ -100,12 +105,19 @@ private:
   llvm::SetVector<mlir::Value> prepareCaptures();
   Meeting meetingFor(mlir::TypeRange types, bool inRegisters = true);
   void flowInto(Meeting& meeting, mlir::ValueRange values, llvm::ArrayRef<mlir::Value> ending);
-  void arrive(const Meeting& meeting, mlir::ValueRange values);
+  void flowIntoSlots(Meeting& meeting, llvm::MutableArrayRef<Array> arrays);
+  void arrive(Meeting& meeting, mlir::ValueRange values);
 
   // Region.cpp
   void emitRegion();
   void emitTile(Ir number, llvm::ArrayRef<Array> outputs);
   std::optional<InLanes> emitInLanes(llvm::ArrayRef<Array> outputs);
+
+  // Kernels.cpp
+  [[noreturn]] void refuseKernel(const char* reason);
+  /// Whether the op may change the value where it lies. Smaller values that still read it are computed first.
+  bool freeForUpdate(mlir::Value value);
+  void flowIntoHomes(Meeting& meeting, mlir::ValueRange values, llvm::MutableArrayRef<Array> arrays);
 
   // Buffers.cpp
   /// False unless the op is one of those that work on buffers.

@@ -70,12 +70,16 @@ Array Frame::ofConstant(mlir::DenseElementsAttr elements) {
   array.whole = true;
   if (isInline(array.dtype)) {
     array.form = Array::Memory;
-    array.data = invariant(here_.constants, index * sizeof(runtime::Tensor) + Layout::kTensorData);
+    array.data = code_.team
+                     ? code_.team->addressOfConstant(index)
+                     : invariant(here_.constants, index * sizeof(runtime::Tensor) + Layout::kTensorData);
   }
   return array;
 }
 
 Array Frame::allocate(DType dtype, const Dims& dims, bool inSlot) {
+  if (code_.team)
+    return allocateForTeam(dtype, dims);
   Array array{.form = Array::Memory, .dtype = dtype, .dims = dims};
   std::optional<int64_t> size = array.size();
   if (privateMemory && !inSlot && (array.data = allocatePrivate(dtype, dims)))
@@ -272,6 +276,8 @@ void Frame::fail(mlir::Operation* op, llvm::StringRef message) {
 }
 
 void Frame::stopIfInterrupted() {
+  if (code_.team)
+    return code_.team->mayStop(code_);
   if (!here_.cancelled) {
     llvm::IRBuilderBase::InsertPointGuard restore(code_);
     code_.SetInsertPoint(here_.cancelled = code_.block());

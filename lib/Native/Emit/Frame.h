@@ -99,6 +99,7 @@ private:
   Array workspace(Array array);
   /// Null unless its size is known before the region.
   Ir allocatePrivate(DType dtype, const Dims& dims);
+  Array allocateForTeam(DType dtype, const Dims& dims);
   Ir table(llvm::ArrayRef<int64_t> constants);
   Ir store(Cell slot, const Passed& value);
   int64_t siteIndex(mlir::Operation* op);

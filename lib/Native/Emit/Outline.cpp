@@ -16,6 +16,8 @@ constexpr int64_t kLikelyDim = 256;
 
 void Code::forManyElements(const Dims& dims, int axis, int lanes, int cost,
                            llvm::function_ref<void(const Index&)> body) {
+  if (isTogether())
+    return shareElements(dims, body);
   double work = (cost + 2.0) / lanes;
   for (Ir dim : dims)
     work *= known(dim).value_or(kLikelyDim);

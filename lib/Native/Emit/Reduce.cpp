@@ -251,6 +251,30 @@ struct Reducer {
     return finish(all, out);
   }
 
+  /// The same, with the terms shared out among a team of threads.
+  Ir resultOfTeam(const Index& out) const {
+    Code& code = m.code;
+    Accumulator own = accumulatorsFor(1).front();
+    auto valuesOf = [](State state) {
+      return state.position ? Team::Values{state.value, state.position} : Team::Values{state.value};
+    };
+    auto stateOf = [](const Team::Values& values) {
+      return State{values[0], values.size() > 1 ? values[1] : nullptr};
+    };
+    Team::Values neutral{identity()};
+    if (findsPosition())
+      neutral.push_back(firstPosition());
+    code.shareElements(Dims(input.dims.begin() + kept, input.dims.end()), [&](const Index& step) {
+      Index at = out;
+      at.at.append(step.at);
+      accumulate(own, at, step);
+    });
+    auto join = [&](const Team::Values& a, const Team::Values& b) {
+      return valuesOf(combine(stateOf(a), stateOf(b), false));
+    };
+    return finish(stateOf(code.team->combine(code, valuesOf(load(own)), neutral, join)), out);
+  }
+
   Arithmetic m;
   Reduction reduction;
   DType positions;
@@ -271,6 +295,36 @@ int contiguousAxis(Code& code, const Array& array) {
   return array.innerAxis();
 }
 
+/// How many interleaved parts of a long axis the grid first reduces, where the results alone are too few for
+/// it.
+int64_t partsForGrid(Code& code, const Array& input, llvm::ArrayRef<int64_t> axes) {
+  if (!code.isTogether() || !code.team->isWholeGrid() || axes.size() != 1 ||
+      input.rank() == runtime::kMaxRank)
+    return 1;
+  Dims kept = input.dims;
+  kept.erase(kept.begin() + axes[0]);
+  int64_t results = Array{.dims = kept}.size().value_or(INT64_MAX),
+          length = known(input.dims[axes[0]]).value_or(INT32_MAX);
+  bool areFew = results > 0 && results <= 2048 && !code.fitsRegisters(input.dtype, {results});
+  return areFew && length >= 512 ? std::min({16384 / results, length / 16, int64_t{256}}) : 1;
+}
+
+/// With the axis as two, of which the second has that many parts. The last are filled up with `neutral`.
+Array inParts(Code& code, const Array& input, int axis, int64_t parts, Ir neutral) {
+  Dims dims = input.dims;
+  Ir length = dims[axis];
+  dims[axis] = code.index(parts);
+  dims.insert(dims.begin() + axis,
+              code.CreateUDiv(code.add(length, code.index(parts - 1)), code.index(parts)));
+  return lazy(input.dtype, dims, input, 2, [&code, input, axis, parts, length, neutral](Index at) {
+    Ir position = code.add(code.mul(at.at[axis], code.index(parts)), at.at[axis + 1]);
+    Ir exists = code.CreateICmpSLT(position, length);
+    at.at.erase(at.at.begin() + axis);
+    at.at[axis] = code.CreateSelect(exists, position, code.index(0));
+    return code.blend(exists, code.element(input, at), neutral);
+  });
+}
+
 } // namespace
 
 Array reduce(Emitter& emitter, Reduction reduction, const Array& from, llvm::ArrayRef<int64_t> axes,
@@ -286,12 +340,16 @@ Array reduce(Emitter& emitter, Reduction reduction, const Array& from, llvm::Arr
   bool addsInVectors = (reduction == Reduction::Sum || reduction == Reduction::Prod) &&
                        !isInteger(from.dtype) && acrossLanes && !isInOrder && length >= 4 &&
                        length < INT32_MAX;
-  llvm::SaveAndRestore isScalar(code.isScalar, code.isScalar && !addsInVectors);
+  llvm::SaveAndRestore isScalar(code.isScalar, code.isScalar && (code.team || !addsInVectors));
   Reducer reducer{.m = {code, from.dtype},
                   .reduction = reduction,
                   .positions = positions,
                   .extremes = extremes,
                   .input = from};
+  if (int64_t parts = reducer.findsPosition() ? 1 : partsForGrid(code, from, axes); parts > 1)
+    return reduce(emitter, reduction,
+                  reduce(emitter, reduction, inParts(code, from, axes[0], parts, reducer.identity()), axes),
+                  axes);
   DType dtype = reducer.findsPosition() ? positions : from.dtype;
   int width = code.lanesFor(from.dtype);
   bool scalars = from.size().value_or(INT32_MAX) < 4 || (length < 4 && (from.size() || acrossLanes)) ||
@@ -309,6 +367,9 @@ Array reduce(Emitter& emitter, Reduction reduction, const Array& from, llvm::Arr
                                : *from.size() / length * llvm::divideCeil(length, width);
   reducer.unrolled = steps <= kMostUnrolledSteps * (isScalar.get() ? 8 : 1) / (1 + from.cost / 4) &&
                      code.fitsRegisters(dtype, Array{.dims = dims}.shape());
+  bool isOfTeam = code.isTogether() && !code.fitsRegisters(from.dtype, from.shape()) &&
+                  code.fitsRegisters(dtype, Array{.dims = dims}.shape());
+  reducer.unrolled &= !isOfTeam;
   reducer.input = reducer.unrolled ? from : addressable(emitter, from);
   if (reducer.kept == 0 && from.rank() > 1 && !reducer.unrolled && !reducer.findsPosition() &&
       from.isFlat()) {
@@ -320,6 +381,10 @@ Array reduce(Emitter& emitter, Reduction reduction, const Array& from, llvm::Arr
     return reduce(emitter, reduction, flat, {0});
   }
   reducer.input = permuted(emitter, reducer.input, order);
+
+  if (isOfTeam)
+    return code.inRegisters(
+        lazy(dtype, dims, from, 0, [&](const Index& out) { return reducer.resultOfTeam(out); }));
 
   int accumulators = from.cost > kCheapRecipe                                        ? 1
                      : inner >= 0 && !known(from.dims[inner])                        ? 2

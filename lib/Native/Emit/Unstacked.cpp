@@ -37,6 +37,11 @@ bool isPlainUse(Operation* user, DType dtype, const runtime::Shape& tensor) {
   return isWhole && (expected == -1 || expected == tensor[0]);
 }
 
+bool alwaysUnstacks(Operation* unstack, const runtime::Shape& shape) {
+  return shape.rank() >= 1 && isInline(dtypeOf(unstack->getOperand(0))) &&
+         admitsRows(unstack->getOperand(1), shape);
+}
+
 /// Makes the list after all, so that the read's kernel can word the error.
 void refuseRead(Emitter& emitter) {
   Frame& frame = emitter.frame;
@@ -48,12 +53,18 @@ void refuseRead(Emitter& emitter) {
 
 } // namespace
 
+bool alwaysUnstacks(Operation* unstack) { return alwaysUnstacks(unstack, shapeOf(unstack->getOperand(0))); }
+
+bool readsRows(Operation* user, Operation* unstack) {
+  return isPlainUse(user, dtypeOf(unstack->getOperand(0)), shapeOf(unstack->getOperand(0)));
+}
+
 bool keepUnstacked(Emitter& emitter) {
   Array tensor = emitter.in(0);
   runtime::Shape shape = tensor.shape();
-  if (tensor.rank() < 1 || !isInline(tensor.dtype) || !admitsRows(emitter.op->getOperand(1), shape) ||
-      !llvm::all_of(emitter.op->getUsers(),
-                    [&](Operation* user) { return isPlainUse(user, tensor.dtype, shape); }))
+  if (!alwaysUnstacks(emitter.op, shape) || !llvm::all_of(emitter.op->getUsers(), [&](Operation* user) {
+        return isPlainUse(user, tensor.dtype, shape);
+      }))
     return false;
   return emitter.define(emitter.frame.contiguous(tensor));
 }

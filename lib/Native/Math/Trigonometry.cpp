@@ -4,6 +4,8 @@
 #include "Remainders.h"
 #include "tensorspool/Native/VectorMath.h"
 
+#include <llvm/IR/Module.h>
+
 using llvm::Value;
 
 namespace tensorspool::native::math {
@@ -53,6 +55,9 @@ Value* sinOrCos(llvm::IRBuilderBase& builder, Value* x, bool isCos) {
   auto huge = [&] { return callPerLane(builder, isCos ? llvm::Intrinsic::cos : llvm::Intrinsic::sin, x); };
   // Beyond this limit, multiples of the parts of pi / 2 are no longer exact.
   auto large = [&] { return ifAnyLane(builder, a.less(a.pick(6400, 2.6e7), size), 10000, huge, medium); };
+  // The threads of a GPU would each wait for the other path as well.
+  if (builder.GetInsertBlock()->getModule()->getTargetTriple().isNVPTX())
+    return large();
   // Skipping the reduction more than halves the latency, which bounds a simulation's speed.
   Value* isLarge = a.less(0.785, size);
   if (auto* comparison = llvm::dyn_cast<llvm::Instruction>(isLarge))

@@ -147,12 +147,24 @@ bool multiplyAhead(Emitter& emitter, const Array& weights) {
       {.form = Array::Memory, .dtype = row.dtype, .dims = {row.dims[0], b.dims[1]}, .data = data});
 }
 
+/// A short factor that changes at each step, and that many threads read, is first brought to the team's
+/// memory.
+Array forManyThreads(Emitter& emitter, const Factor& factor, Ir readers) {
+  bool isBrought = factor.array.form == Array::Memory && factor.array.cells.empty() && known(readers) >= 32 &&
+                   factor.array.size().value_or(INT64_MAX) <= kLargestInlineProduct &&
+                   !emitter.loopInvariantTo(factor.value);
+  return isBrought ? emitter.frame.copyOf(factor.array) : reusable(emitter, factor.array);
+}
+
 /// The factors have one rank, and their shapes are checked.
 Array multiply(Emitter& emitter, Factor a, Factor b) {
   Dims batch(a.array.dims.begin(), a.array.dims.end() - 2);
   Ir k = known(a.array.dims.back()) ? a.array.dims.back() : b.array.dims.end()[-2];
   a.array.dims.back() = b.array.dims.end()[-2] = k;
-  if (!(isInlineSize(a.array, b.array) || isInlineRow(a.array, b.array)) ||
+  if (emitter.code.isTogether() && batch.size() + 3 <= runtime::kMaxRank)
+    return inlineProduct(emitter, forManyThreads(emitter, a, b.array.dims.back()),
+                         forManyThreads(emitter, b, a.array.dims.end()[-2]), batch);
+  if (!(emitter.code.team || isInlineSize(a.array, b.array) || isInlineRow(a.array, b.array)) ||
       batch.size() + 3 > runtime::kMaxRank)
     return gemmProduct(emitter, a, b, batch);
   // Each element is read many times, and those of b as whole rows.
@@ -174,7 +186,8 @@ bool matMul(Emitter& emitter) {
     a = flipped(emitter, a);
   if (boolAttribute(op, "transpose_b") || boolAttribute(op, "adj_y"))
     b = flipped(emitter, b);
-  if (!hasGemm(a.dtype) && (!isInlineSize(a, b) || std::max(a.rank(), b.rank()) >= runtime::kMaxRank))
+  if (!hasGemm(a.dtype) &&
+      (!(emitter.code.team || isInlineSize(a, b)) || std::max(a.rank(), b.rank()) >= runtime::kMaxRank))
     return false;
   a = boolAttribute(op, "adj_x") ? conjugated(emitter, a) : a;
   b = boolAttribute(op, "adj_y") ? conjugated(emitter, b) : b;
@@ -186,7 +199,7 @@ bool matMul(Emitter& emitter) {
     Array product = multiply(emitter, {row, op->getOperand(1)}, {matrix, op->getOperand(0)});
     return emitter.define(reshaped(emitter, product, {a.dims[0], b.dims[1]}));
   }
-  if (a.rank() + b.rank() == 4 && !isInlineSize(a, b) &&
+  if (!emitter.code.team && a.rank() + b.rank() == 4 && !isInlineSize(a, b) &&
       (tfName(op) == "_MatMulOfRow" || !isInlineRow(a, b)) &&
       (tfName(op) == "_MatMulOfRow" ? multiplyAhead(emitter, b) : addToSum(emitter, a, b)))
     return true;

@@ -168,46 +168,98 @@ llvm::SmallVector<Ir> normalsOf(Code& code, DType dtype, llvm::ArrayRef<Ir> bits
   return samples;
 }
 
+/// How an op makes its numbers of the generator's words.
+struct Sampler {
+  int64_t wordsEach() const { return sizeOf(dtype) / 4; }
+  /// Normal numbers come in pairs.
+  int64_t together() const { return isNormal ? 2 : 1; }
+
+  llvm::SmallVector<Ir> operator()(llvm::ArrayRef<Ir> words) const {
+    llvm::SmallVector<Ir> samples;
+    // The first word is a double's high half, but an integer's low half.
+    int high = isFloating(dtype) ? 0 : 1;
+    for (int64_t i = 0; i < std::ssize(words); i += wordsEach())
+      samples.push_back(wordsEach() == 1 ? words[i] : joined(code, words[i + 1 - high], words[i + high]));
+    if (isNormal)
+      return normalsOf(code, dtype, samples);
+    for (Ir& bits : samples)
+      if (isFloating(dtype))
+        bits = uniformOf(code, dtype, bits);
+      else if (least)
+        bits = code.CreateAdd(least, code.CreateURem(bits, code.CreateSub(limit, least)));
+    return samples;
+  }
+
+  Code& code;
+  DType dtype;
+  bool isNormal;
+  Ir least = nullptr, limit = nullptr;
+};
+
+/// On a GPU, the thread that needs a number works out the block that has it.
+Array eachByItself(const Sampler& sampler, const Generator& generator, const Dims& dims) {
+  constexpr int kCost = 150;
+  Array samples = lazy(sampler.dtype, dims, {}, kCost, [sampler, generator, dims](const Index& at) {
+    Code& code = sampler.code;
+    Ir position = at.at[0];
+    for (size_t axis = 1; axis < at.at.size(); ++axis)
+      position = code.add(code.mul(position, dims[axis]), at.at[axis]);
+    Ir word = code.mul(position, code.index(sampler.wordsEach())), blocks = code.CreateLShr(word, 2);
+    Ir low = code.CreateAdd(generator.counterLow, blocks);
+    Ir high = code.CreateAdd(generator.counterHigh,
+                             code.CreateZExt(code.CreateICmpULT(low, blocks), low->getType()));
+    llvm::SmallVector<Ir> words = wordsOf(code, {generator.key, low, high}, 1);
+    auto keepHalf = [&](llvm::SmallVector<Ir>& values, Ir index) {
+      size_t half = values.size() / 2;
+      for (size_t each = 0; each < half; ++each)
+        values[each] = code.CreateSelect(code.CreateIsNull(code.CreateAnd(index, half)), values[each],
+                                         values[half + each]);
+      values.truncate(half);
+    };
+    while (std::ssize(words) > sampler.together() * sampler.wordsEach())
+      keepHalf(words, word);
+    llvm::SmallVector<Ir> drawn = sampler(words);
+    if (drawn.size() > 1)
+      keepHalf(drawn, position);
+    return drawn[0];
+  });
+  samples.takesFlat = true;
+  return samples;
+}
+
 bool sample(Emitter& emitter) {
   Code& code = emitter.code;
   llvm::StringRef name = tfName(emitter.op);
-  DType dtype = dtypeOf(emitter.op->getResult(0));
-  bool isNormal = name.contains("Normal"), hasRange = name.contains("UniformInt"),
-       hasKey = name.ends_with("V2");
+  Sampler sampler{code, dtypeOf(emitter.op->getResult(0)), name.contains("Normal")};
+  bool hasRange = name.contains("UniformInt"), hasKey = name.ends_with("V2");
   std::optional<Integers> dims = emitter.constantIn(0);
-  if (!dims || emitter.in(0).rank() != 1 || dims->size() > runtime::kMaxRank || sizeOf(dtype) < 4 ||
-      !llvm::all_of(*dims, [](int64_t dim) { return dim > 0 && dim <= kMostWords; }))
+  if (!dims || emitter.in(0).rank() != 1 || dims->size() > runtime::kMaxRank || sizeOf(sampler.dtype) < 4 ||
+      !llvm::all_of(*dims, [](int64_t dim) { return dim > 0; }))
     return false;
   runtime::Shape shape(*dims);
-  Array result{.form = Array::Registers, .dtype = dtype, .dims = code.dimsOf(shape)};
-  int64_t size = result.size().value_or(INT32_MAX), wordsEach = sizeOf(dtype) / 4;
+  int64_t size = elementCount(shape);
+  bool areFew =
+      size > 0 && size <= kMostWords / sampler.wordsEach() && code.fitsRegisters(sampler.dtype, shape);
   int bounds = hasKey ? 4 : 2;
-  if (size > kMostWords / wordsEach || !code.fitsRegisters(dtype, shape) ||
+  if ((!areFew && (!code.team || size < 0)) ||
       (hasRange && emitter.in(bounds).rank() + emitter.in(bounds + 1).rank() != 0))
     return false;
   std::optional<Generator> generator = hasKey ? fromKey(emitter) : fromSeed(emitter, 1);
   if (!generator)
     return false;
-
-  int64_t drawn = size + (isNormal && size % 2);
-  llvm::SmallVector<Ir> words = wordsOf(code, *generator, llvm::divideCeil(drawn * wordsEach, 4));
-  // The first word is a double's high half, but an integer's low half.
-  int high = isFloating(dtype) ? 0 : 1;
-  for (int64_t i = 0; i < drawn; ++i)
-    result.chunks.push_back(wordsEach == 1 ? words[i]
-                                           : joined(code, words[2 * i + 1 - high], words[2 * i + high]));
-  if (isNormal) {
-    result.chunks = normalsOf(code, dtype, result.chunks);
-    result.chunks.truncate(size);
-  } else if (isFloating(dtype)) {
-    for (Ir& bits : result.chunks)
-      bits = uniformOf(code, dtype, bits);
-  } else if (hasRange) {
-    Ir least = code.scalar(emitter.in(bounds)), limit = code.scalar(emitter.in(bounds + 1));
-    emitter.check(Arithmetic{code, dtype}.less(least, limit));
-    for (Ir& bits : result.chunks)
-      bits = code.CreateAdd(least, code.CreateURem(bits, code.CreateSub(limit, least)));
+  if (hasRange) {
+    sampler.least = code.scalar(emitter.in(bounds));
+    sampler.limit = code.scalar(emitter.in(bounds + 1));
+    emitter.check(Arithmetic{code, sampler.dtype}.less(sampler.least, sampler.limit));
   }
+  if (!areFew)
+    return emitter.define(eachByItself(sampler, *generator, code.dimsOf(shape)));
+
+  int64_t needed = llvm::alignTo(size, sampler.together()) * sampler.wordsEach();
+  llvm::SmallVector<Ir> words = wordsOf(code, *generator, llvm::divideCeil(needed, 4));
+  Array result{.form = Array::Registers, .dtype = sampler.dtype, .dims = code.dimsOf(shape)};
+  result.chunks = sampler(llvm::ArrayRef(words).take_front(needed));
+  result.chunks.truncate(size);
   return emitter.define(result);
 }
 

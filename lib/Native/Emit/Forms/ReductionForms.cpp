@@ -34,6 +34,9 @@ Array keepingDims(Emitter& emitter, const Array& reduced, Dims dims, llvm::Array
 /// A later op of that name which reduces the same value over the same axes.
 mlir::Operation* siblingOf(Emitter& emitter, llvm::StringRef name) {
   mlir::Operation* op = emitter.op;
+  // The two together look for NaN in a way that only one thread can.
+  if (emitter.code.isTogether())
+    return nullptr;
   for (mlir::Operation* other : op->getOperand(0).getUsers())
     if (tfName(other) == name && other->getBlock() == op->getBlock() && op->isBeforeInBlock(other) &&
         llvm::equal(other->getOperands(), op->getOperands()) && !emitter.isDefined(other->getResult(0)))
