@@ -13,13 +13,16 @@ std::vector<LoopPlan> parallelize(func::FuncOp function, const ParallelTarget& t
   function.walk<WalkOrder::PreOrder>([&](scf::WhileOp loop) { loops.push_back(loop); });
   std::vector<LoopPlan> plans;
   DenseSet<Operation*> inRegions;
-  for (scf::WhileOp loop : loops) {
+  for (auto [number, loop] : llvm::enumerate(loops)) {
     if (inRegions.contains(loop))
       continue;
-    LoopPlan& plan = plans.emplace_back(tf::originOf(loop.getLoc()));
+    LoopPlan& plan = plans.emplace_back(tf::originOf(loop.getLoc()), number,
+                                        target.places.empty() ? Place::Cpu : target.places[number]);
     auto takeIn = [&](Operation* root) { root->walk([&](scf::WhileOp inner) { inRegions.insert(inner); }); };
     try {
-      if (mapSteps(loop, target, plan))
+      if (plan.place == Place::WholeGpu)
+        llvm::for_each(makeOneTile(loop, plan), takeIn);
+      else if (mapSteps(loop, target, plan))
         takeIn(plan.region);
       else if (target.splitsRows)
         llvm::for_each(splitRows(loop, target, plan), takeIn);

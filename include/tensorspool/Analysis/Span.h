@@ -32,7 +32,8 @@ struct ListFamily {
 /// Needs a function without casts.
 class Span {
 public:
-  explicit Span(mlir::scf::WhileOp loop);
+  /// With `follows`, it also takes in such ops that need only its results, up to and including reductions.
+  explicit Span(mlir::scf::WhileOp loop, llvm::function_ref<bool(mlir::Operation*)> follows = {});
 
   bool contains(mlir::Operation* op) const;
   /// Whether it contains the op, and not in a branch that hardly ever runs. A tile gives up at such a branch.
@@ -55,6 +56,7 @@ private:
   void add(mlir::Operation* op);
   void addFamilyOf(mlir::Value list, mlir::Operation* user);
   void addOpsBetween();
+  void addTail(llvm::function_ref<bool(mlir::Operation*)> follows);
 
   mlir::Block* block_;
   llvm::SetVector<mlir::Operation*> members_;

@@ -8,19 +8,28 @@
 
 namespace tensorspool {
 
+/// On a GPU, a loop is split whatever its size, or else it becomes a region of one tile.
+enum class Place { Cpu, GpuRows, WholeGpu };
+
 struct ParallelTarget {
   /// How many float32 numbers fill a vector, and how many vector registers there are.
   int lanes = 8, registers = 16;
   /// Whether the back end has code for the op that calls no kernel, at least at small sizes.
   std::function<bool(mlir::Operation*)> isInline = [](mlir::Operation*) { return true; };
   bool splitsRows = true;
+  /// For each loop, outer ones first. Empty where all are for the CPU.
+  std::vector<Place> places;
 };
 
 /// What became of a loop.
 struct LoopPlan {
   runtime::Origin loop;
+  /// Its position in ParallelTarget::places.
+  size_t number = 0;
+  Place place = Place::Cpu;
   /// Null if the loop stays whole.
   mlir::Operation* region = nullptr;
+  int64_t rows = 1; ///< Of a tile.
   /// How it is split, or why it is not. With a culprit, the rest of a sentence that starts with that op.
   std::string text;
   std::optional<runtime::Origin> culprit;

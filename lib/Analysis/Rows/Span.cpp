@@ -117,7 +117,7 @@ bool usesAny(Operation* root, const DenseSet<Operation*>& sources) {
 
 } // namespace
 
-Span::Span(scf::WhileOp loop) : block_(loop->getBlock()) {
+Span::Span(scf::WhileOp loop, function_ref<bool(Operation*)> follows) : block_(loop->getBlock()) {
   add(loop);
   for (size_t known = 0; std::exchange(known, members_.size()) != members_.size();) {
     for (Operation* member : llvm::to_vector(members_))
@@ -127,6 +127,22 @@ Span::Span(scf::WhileOp loop) : block_(loop->getBlock()) {
             addFamilyOf(value, op);
       });
     addOpsBetween();
+  }
+  if (follows) {
+    addTail(follows);
+    addOpsBetween();
+  }
+}
+
+void Span::addTail(function_ref<bool(Operation*)> follows) {
+  DenseSet<Operation*> open(ops.begin(), ops.end()), closed(followers.begin(), followers.end());
+  for (Operation* op = ops.back()->getNextNode();
+       op && op->getNumRegions() == 0 && effectOf(op) == Effect::None; op = op->getNextNode()) {
+    bool joins = usesAny(op, open) && !usesAny(op, closed) && follows(op);
+    if (joins)
+      add(op);
+    if (usesAny(op, open) || usesAny(op, closed))
+      (joins && !is(op, Family::Reduction) ? open : closed).insert(op);
   }
 }
 

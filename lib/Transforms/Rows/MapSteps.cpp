@@ -26,7 +26,9 @@ bool hasPlace(Operation* write) {
 } // namespace
 
 bool mapSteps(scf::WhileOp loop, const ParallelTarget& target, LoopPlan& plan) {
-  std::optional<Tiling> tiling = hasIndependentSteps(loop) ? tilingOfSteps(loop, target) : std::nullopt;
+  std::optional<Tiling> tiling = !hasIndependentSteps(loop) ? std::nullopt
+                                 : plan.place == Place::Cpu ? tilingOfSteps(loop, target)
+                                                            : Tiling();
   auto written = llvm::filter_to_vector(llvm::seq(loop.getNumResults()),
                                         [&](unsigned each) { return !countsSteps(loop, each); });
   if (!tiling || written.empty() ||

@@ -13,4 +13,8 @@ bool mapSteps(mlir::scf::WhileOp loop, const ParallelTarget& target, LoopPlan& p
 llvm::SmallVector<mlir::Operation*> splitRows(mlir::scf::WhileOp loop, const ParallelTarget& target,
                                               LoopPlan& plan);
 
+/// The same, with all rows in one tile. So they may meet, as they can where a GPU's threads wait for each
+/// other.
+llvm::SmallVector<mlir::Operation*> makeOneTile(mlir::scf::WhileOp loop, LoopPlan& plan);
+
 } // namespace tensorspool

@@ -64,16 +64,14 @@ void fallBackOnSpan(const Span& span, const TileProgram& program) {
                        }));
 }
 
-} // namespace
-
-SmallVector<Operation*> splitRows(scf::WhileOp loop, const ParallelTarget& target, LoopPlan& plan) {
-  Span span(loop);
+SmallVector<Operation*> splitSpan(const Span& span, scf::WhileOp loop, const ParallelTarget& target,
+                                  LoopPlan& plan) {
   SmallVector<Rows, 2> axes = findRows(loop, span);
   SmallVector<std::pair<const Rows*, Tiling>> choices;
   std::optional<Obstacle> first;
   for (const Rows& rows : axes) {
     try {
-      choices.emplace_back(&rows, tilingFor(rows, target));
+      choices.emplace_back(&rows, plan.place == Place::Cpu ? tilingFor(rows, target) : tilingOnGpu(rows));
     } catch (const Obstacle& obstacle) {
       first = first.value_or(obstacle);
     }
@@ -82,6 +80,7 @@ SmallVector<Operation*> splitRows(scf::WhileOp loop, const ParallelTarget& targe
     try {
       std::unique_ptr<TileProgram> program = buildOrUndo(*rows, tiling);
       plan.region = program->region;
+      plan.rows = tiling.rows;
       plan.text = describe(*rows, tiling);
       fallBackOnSpan(span, *program);
       return span.ops;
@@ -90,6 +89,36 @@ SmallVector<Operation*> splitRows(scf::WhileOp loop, const ParallelTarget& targe
     }
   }
   throw Obstacle(*first);
+}
+
+} // namespace
+
+SmallVector<Operation*> splitRows(scf::WhileOp loop, const ParallelTarget& target, LoopPlan& plan) {
+  if (plan.place == Place::Cpu)
+    return splitSpan(Span(loop), loop, target, plan);
+  // A formula of the loop's results then costs no pass over the GPU's memory, and a sum of them next to none.
+  auto follows = [&](Operation* op) {
+    return is(op, Family::Elementwise, Family::Reduction) && target.isInline(op);
+  };
+  try {
+    return splitSpan(Span(loop, follows), loop, target, plan);
+  } catch (const Obstacle&) {
+    return splitSpan(Span(loop), loop, target, plan);
+  }
+}
+
+SmallVector<Operation*> makeOneTile(scf::WhileOp loop, LoopPlan& plan) {
+  if (loop.getNumResults() == 0)
+    throw Obstacle{nullptr, "it has no variables"};
+  Span span(loop);
+  Rows all;
+  all.span = &span;
+  all.count = 1;
+  all.seed = loop.getResult(0);
+  std::unique_ptr<TileProgram> program = buildOrUndo(all, Tiling());
+  plan.region = program->region;
+  fallBackOnSpan(span, *program);
+  return span.ops;
 }
 
 } // namespace tensorspool

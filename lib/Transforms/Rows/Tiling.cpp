@@ -134,6 +134,19 @@ Tiling tilingFor(const Rows& rows, const ParallelTarget& target) {
   return tiling;
 }
 
+Tiling tilingOnGpu(const Rows& rows) {
+  /// Each tile has its own term of a sum over rows.
+  constexpr double kMostPartials = 1 << 27;
+  if (rows.count >= 0 && rows.count < 2)
+    throw Obstacle{nullptr, "it has too few rows to gain from a split"};
+  for (Value output : rows.span->outputs())
+    if (rows.isPartial(output) &&
+        1.0 * sizeOf(shapeOf(output)) * std::max(rows.count, kLikelyRows) > kMostPartials)
+      throw Obstacle{nullptr, "its sums over rows are too large to be kept for each row"};
+  int64_t together = rowsForDraws(rows);
+  return {.rows = rows.count % together == 0 ? together : 1};
+}
+
 std::optional<Tiling> tilingOfSteps(scf::WhileOp loop, const ParallelTarget& target) {
   Work work(nullptr, loop.getAfterBody(), target);
   int64_t elements = 0;

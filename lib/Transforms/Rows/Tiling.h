@@ -16,6 +16,9 @@ struct Tiling {
 /// Throws an Obstacle where the loop is faster whole.
 Tiling tilingFor(const Rows& rows, const ParallelTarget& target);
 
+/// A row for each thread, or for each group of threads.
+Tiling tilingOnGpu(const Rows& rows);
+
 /// For a loop with independent steps, each of which is a tile. Nothing where it is faster as it is.
 std::optional<Tiling> tilingOfSteps(mlir::scf::WhileOp loop, const ParallelTarget& target);
 
