@@ -1,1 +1,1 @@
-tensorspool_library(tensorspool_driver tensorspool_transforms tensorspool_emit tensorspool_jit)
+tensorspool_library(tensorspool_driver tensorspool_transforms tensorspool_emit tensorspool_jit tensorspool_cuda)

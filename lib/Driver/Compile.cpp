@@ -4,6 +4,7 @@
 #include "Report.h"
 #include "tensorspool/Analysis/Demands.h"
 #include "tensorspool/Analysis/Tapes.h"
+#include "tensorspool/Cuda/Offload.h"
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 #include "tensorspool/Dialect/TF/Traits.h"
@@ -36,11 +37,19 @@ std::string textOf(const Printable& printable) {
 }
 
 /// The IR says all that the program does, so a key made of it cannot go stale.
-CodeCache cacheFor(const llvm::Module& module, const native::Machine& machine) {
-  std::string identity = machine.description();
+CodeCache cacheFor(const llvm::Module& module, std::string identity) {
   llvm::raw_string_ostream stream(identity);
   llvm::WriteBitcodeToFile(module, stream);
   return CodeCache(identity);
+}
+
+std::string cachedPtx(const llvm::Module& module, const std::string& identity,
+                      llvm::function_ref<std::string()> make) {
+  CodeCache cache = cacheFor(module, identity);
+  std::optional<std::string> ptx = cache.find();
+  if (!ptx)
+    cache.keep(*(ptx = make()));
+  return *ptx;
 }
 
 runtime::Tensor loadLoop(runtime::ProgramImage image, llvm::StringRef object) {
@@ -112,9 +121,18 @@ CompiledObject compileToObject(mlir::ModuleOp module, const CompileOptions& opti
   llvm::StringMap<runtime::Tensor> loops;
   auto generate = [&](mlir::func::FuncOp function) {
     std::vector<LoopPlan> plans;
-    if (options.optimize)
-      plans = parallelize(function, {machine.vectorBytes() / 4, machine.vectorRegisters(),
-                                     native::hasInlineForm, splitsRows()});
+    ParallelTarget cpu{machine.vectorBytes() / 4, machine.vectorRegisters(), native::hasInlineForm,
+                       splitsRows()};
+    std::optional<cuda::Offloaded> offloaded;
+    if (options.gpu) {
+      offloaded = cuda::offload(function, cpu, options.keepsOnGpu && function == main, cachedPtx);
+      plans = offloaded->plans;
+      describe(*offloaded, report);
+      for (const cuda::CompiledKernel& kernel : offloaded->kernels)
+        record(kernel.image.name, kernel.image.ptx);
+    } else if (options.optimize) {
+      plans = parallelize(function, cpu);
+    }
     record("parallel", *module.getOperation());
     llvm::LLVMContext context;
     llvm::Module code("program", context);
@@ -124,7 +142,9 @@ CompiledObject compileToObject(mlir::ModuleOp module, const CompileOptions& opti
     compiled.image = native::emit(function, code, kEntrySymbol, {machine.vectorBytes(), options.optimize});
     describe(plans, report);
     linkLoops(compiled.image, loops);
-    CodeCache cache = cacheFor(code, machine);
+    if (offloaded)
+      cuda::link(std::move(*offloaded), *options.gpu, compiled.image);
+    CodeCache cache = cacheFor(code, machine.description());
     std::optional<std::string> object = options.keepStages ? std::nullopt : cache.find();
     report.fromCache = object.has_value();
     if (!object) {

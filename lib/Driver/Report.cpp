@@ -89,6 +89,13 @@ void describe(ArrayRef<LoopPlan> plans, CompileReport& report) {
       report.loops.push_back({plan.loop, plan.region != nullptr, plan.text, plan.culprit});
 }
 
+void describe(const cuda::Offloaded& offloaded, CompileReport& report) {
+  for (const auto& [origin, text] : offloaded.notes)
+    report.onGpu.push_back({origin, true, text});
+  for (const LoopPlan& plan : offloaded.refusals)
+    report.onGpu.push_back({plan.loop, false, plan.text, plan.culprit});
+}
+
 void describe(func::FuncOp function, CompileReport& report) {
   for (Value argument : function.getArguments())
     report.arguments.push_back(useOf(argument));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "tensorspool/Cuda/Offload.h"
 #include "tensorspool/Driver/Compile.h"
 #include "tensorspool/Transforms/Parallelize.h"
 
@@ -12,5 +13,6 @@ void describe(mlir::func::FuncOp function, CompileReport& report);
 
 /// After the back end has had its say.
 void describe(llvm::ArrayRef<LoopPlan> plans, CompileReport& report);
+void describe(const cuda::Offloaded& offloaded, CompileReport& report);
 
 } // namespace tensorspool

@@ -5,8 +5,11 @@
 #include "Programs.h"
 #include "tensorspool/Analysis/Arrays.h"
 #include "tensorspool/Analysis/Rows.h"
+#include "tensorspool/Cuda/CudaOps.h"
+#include "tensorspool/Cuda/Offload.h"
 #include "tensorspool/Driver/Compile.h"
 #include "tensorspool/Import/Signatures.h"
+#include "tensorspool/Native/Emit.h"
 #include "tensorspool/Opt/Opt.h"
 #include "tensorspool/Transforms/Parallelize.h"
 #include "tensorspool/Transforms/Transforms.h"
@@ -37,7 +40,7 @@ public:
   StringRef getDescription() const override { return flag_.description; }
   void getDependentDialects(DialectRegistry& registry) const override {
     registerDialects(registry);
-    registry.insert<tensor::TensorDialect>();
+    registry.insert<cuda::CudaDialect, tensor::TensorDialect>();
   }
   void runOnOperation() override {
     if (failed(flag_.rewrite(getOperation())))
@@ -123,6 +126,15 @@ void remarkOnRows(func::FuncOp function) {
   });
 }
 
+void offload(ModuleOp module) {
+  func::FuncOp main = lift(module);
+  prepare(main, Backend::Native);
+  auto uncached = [](const auto&, const auto&, function_ref<std::string()> make) { return make(); };
+  cuda::Offloaded offloaded = cuda::offload(main, {.isInline = native::hasInlineForm}, true, uncached);
+  for (const cuda::CompiledKernel& kernel : offloaded.kernels)
+    llvm::outs() << kernel.image.ptx;
+}
+
 std::string flagOf(StringRef pass) {
   std::string flag = "spool-" + llvm::convertToSnakeFromCamelCase(pass);
   std::ranges::replace(flag, '_', '-');
@@ -175,6 +187,7 @@ void registerPasses() {
        onLifted([](func::FuncOp function) { function.walk(remarkOnLoop); })},
       {"spool-prepare", "All that runs before the native back end",
        onModule([](ModuleOp module) { prepare(lift(module), Backend::Native); })},
+      {"spool-offload", "Move loops to a GPU, and print the PTX of their kernels", onModule(offload)},
       {"spool-evaluate", "Run @main, and replace it by its results", onModule(evaluate)},
   };
   for (const Flag& flag : flags)

@@ -52,6 +52,8 @@ class Facts(NamedTuple):
     result_elements: Sequence[Elements] = ()
     tapes: Sequence[TapeFacts] = ()
     loops: Sequence[LoopFacts] = ()
+    #: Kernels and copies, and the loops that have no kernel.
+    on_gpu: Sequence[LoopFacts] = ()
 
 
 class Executable(Protocol):

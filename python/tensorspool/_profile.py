@@ -15,6 +15,11 @@ from ._profile_report import Findings, Lap
 
 #: By Stopwatch::Kind.
 _KINDS = "", "generic kernel", "fallback"
+_ON_GPU = {
+    "_Launch": "a kernel on the GPU",
+    "_ToDevice": "a copy to the GPU",
+    "_ToHost": "a copy from the GPU",
+}
 #: Name scopes of TensorFlow's own: those around a layer's, those inside it, and the calls that led there.
 _WRAPPER = re.compile(
     r"((Stateful)?PartitionedCall|Func|ArithmeticOptimizer|ConstantFolding|gradient_tape|gradients)(_\d+)?"
@@ -71,6 +76,8 @@ class Profile:
         self._sources: dict[bytes, Described] = {}
         self._left: collections.Counter[tuple[str, str]] = collections.Counter()
         self._was_enabled = False
+        #: While it is open, less the process's own counts.
+        self._gpu: collections.Counter[str] = collections.Counter()
 
     def __enter__(self) -> "Profile":
         with _lock:
@@ -78,6 +85,7 @@ class Profile:
                 raise RuntimeError("This profile is open already")
             self._sources |= {source.graph: source for source in _sources.values()}
             self._was_enabled |= _is_enabled
+            self._gpu.subtract(_core.gpu_activity())
             _open.append(self)
         self._recorder.set_open(True)
         return self
@@ -87,6 +95,7 @@ class Profile:
         called = {graph for graph, _, _ in self._recorder.functions()}
         with _lock:
             _open.remove(self)
+            self._gpu.update(_core.gpu_activity())
             self._sources = {graph: source for graph, source in self._sources.items() if graph in called}
 
     @property
@@ -106,11 +115,14 @@ class Profile:
             name = source.name if source else "a loaded model, a dataset's function or a Session's graph"
             findings.calls[name] += calls
             for origin, kind, nanoseconds, copies in laps:
-                lap = Lap(name, _layer(origin[1]), _line(source, origin), _op(origin[0]), _KINDS[kind])
+                op, how = (_ON_GPU[origin[0]], "") if origin[0] in _ON_GPU else (_op(origin[0]), _KINDS[kind])
+                lap = Lap(name, _layer(origin[1]), _line(source, origin), op, how)
                 findings.nanoseconds[lap] += nanoseconds
                 findings.copies[lap] += copies
         with _lock:
             findings.left.update(self._left)
+            findings.gpu.update(self._gpu)
+            findings.gpu.update(_core.gpu_activity() if self in _open else {})
         if self._was_enabled:
             findings.left.update(
                 {("a dataset's function or a Session's graph", each): 0 for each in _core.latest_reasons()}

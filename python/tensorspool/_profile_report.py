@@ -36,14 +36,17 @@ class Findings:
     copies: collections.Counter[Lap] = _counter()
     #: Calls, by function and reason. 0 where they are not counted.
     left: collections.Counter[tuple[str, str]] = _counter()
+    #: As `_core.gpu_activity` counts it.
+    gpu: collections.Counter[str] = _counter()
 
     def to_json(self) -> str:
         return json.dumps(
-            [list(each.items()) for each in (self.calls, self.nanoseconds, self.copies, self.left)]
+            [list(each.items()) for each in (self.calls, self.nanoseconds, self.copies, self.left, self.gpu)]
         )
 
     def add_json(self, text: str) -> None:
-        calls, nanoseconds, copies, left = json.loads(text)
+        calls, nanoseconds, copies, left, gpu = json.loads(text)
+        self.gpu.update(dict(gpu))
         self.calls.update(dict(calls))
         self.nanoseconds.update({Lap(*lap): amount for lap, amount in nanoseconds})
         self.copies.update({Lap(*lap): amount for lap, amount in copies})
@@ -51,6 +54,8 @@ class Findings:
 
     def __str__(self) -> str:
         rows = [f"{_counted(self.calls.total(), 'compiled call')}, {_time(self.nanoseconds.total())}"]
+        if self.gpu.total():
+            rows.append(self._on_gpu())
         for function, laps, time in self._ranked(self.nanoseconds, lambda lap: lap.function):
             rows += ["", f"{function}: {_counted(self.calls[function], 'call')}, {_time(time)}"]
             rows += [*self._by_layer(laps, max(time, 1)), *self._by_line(laps, max(time, 1))]
@@ -63,6 +68,11 @@ class Findings:
         if not self.calls and not self.left:
             rows += ["", _ALL_EAGER if self.was_enabled else _NOT_ENABLED]
         return "\n".join(rows)
+
+    def _on_gpu(self) -> str:
+        copied = f"{self.gpu['to_device']:,} bytes copied to it and {self.gpu['to_host']:,} from it"
+        failed = f"; {self.gpu['given_up']} gave up, and the CPU did their work" * bool(self.gpu["given_up"])
+        return f"GPU: {_counted(self.gpu['launches'], 'kernel')}, {copied}{failed}"
 
     def _ranked(self, laps: Iterable[Lap], key: Callable[[Lap], Any]) -> list[tuple[Any, list[Lap], int]]:
         groups = collections.defaultdict(list)

@@ -77,7 +77,11 @@ class Report:
         left = "Ops not compiled, which fallback=False refuses" if self._refused else "Ops left to TensorFlow"
         tapes = [(self._where(tape.loop), self._kept(tape)) for tape in self._facts.tapes]
         loops = [(self._where(loop.loop), [self._split(loop)]) for loop in self._facts.loops]
+        on_gpu = [
+            (self._where(part.loop), [self._split(part, "stays on the CPU")]) for part in self._facts.on_gpu
+        ]
         return [
+            *([("On the GPU:", on_gpu)] if on_gpu else []),
             *([("Loops:", loops)] if loops else []),
             ("Arrays:" if arrays else "Arrays: none", arrays),
             *([("Loops that keep values for a gradient:", tapes)] if tapes else []),
@@ -100,10 +104,10 @@ class Report:
             *(copies or ["copies: none"]),
         ]
 
-    def _split(self, loop: LoopFacts) -> str:
+    def _split(self, loop: LoopFacts, otherwise: str = "not split") -> str:
         if loop.culprit:
-            return f"not split: {loop.culprit[0]} {loop.text}\n  at {self._where(loop.culprit)}"
-        return loop.text if loop.is_split else f"not split: {loop.text}"
+            return f"{otherwise}: {loop.culprit[0]} {loop.text}\n  at {self._where(loop.culprit)}"
+        return loop.text if loop.is_split else f"{otherwise}: {loop.text}"
 
     def _kept(self, tape: TapeFacts) -> list[str]:
         lines: dict[str, list[int]] = {}

@@ -2,12 +2,21 @@
 
 #include "Context.h"
 
+#include <bit>
 #include <charconv>
 
 namespace tensorspool::runtime::cuda {
 namespace {
 
 Allocation* allocationOf(const Tensor& tensor) { return dynamic_cast<Allocation*>(tensor.owner()); }
+
+Tensor copyOn(int device, const Tensor& tensor) {
+  Tensor copy = allocateOn(device, tensor.dtype(), tensor.shape());
+  Context::Current current(Context::of(device));
+  if (tensor.bytes() > 0)
+    driver().copyWithin(copy.data(), tensor.data(), tensor.bytes(), kStream);
+  return copy;
+}
 
 } // namespace
 
@@ -46,7 +55,8 @@ bool isOnDevice(const Tensor& tensor) { return allocationOf(tensor) != nullptr; 
 
 Tensor toDevice(int device, Tensor tensor) {
   if (isOnDevice(tensor))
-    return tensor;
+    return std::bit_cast<uintptr_t>(tensor.data()) % kOperandAlignment == 0 ? std::move(tensor)
+                                                                            : copyOn(device, tensor);
   Tensor copy = allocateOn(device, tensor.dtype(), tensor.shape());
   Context::Current current(Context::of(device));
   // The driver has read pageable memory by the time that it returns.
@@ -68,19 +78,10 @@ Tensor toHost(Tensor tensor) {
   return copy;
 }
 
-Tensor writableOn(int device, Tensor tensor) {
-  tensor = toDevice(device, std::move(tensor));
-  if (tensor.owner()->isUnique() && allocationOf(tensor)->address)
-    return tensor;
-  Tensor copy = allocateOn(device, tensor.dtype(), tensor.shape());
-  Context::Current current(Context::of(device));
-  if (tensor.bytes() > 0)
-    driver().copyWithin(copy.data(), tensor.data(), tensor.bytes(), kStream);
-  return copy;
-}
-
 Tensor handOver(int device, Tensor tensor) {
-  tensor = writableOn(device, std::move(tensor));
+  tensor = toDevice(device, std::move(tensor));
+  if (!tensor.owner()->isUnique() || !allocationOf(tensor)->address)
+    tensor = copyOn(device, tensor);
   Context::Current current(Context::of(device));
   driver().waitForStream(kStream);
   allocationOf(tensor)->wasLent = true;

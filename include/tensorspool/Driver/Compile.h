@@ -68,6 +68,8 @@ struct LoopReport {
 
 struct CompileReport {
   std::vector<LoopReport> loops;
+  /// What runs on the GPU or is copied back from it, and where not `isSplit`, why a loop does not run there.
+  std::vector<LoopReport> onGpu;
   std::vector<TapeReport> tapes;
   std::vector<ArgumentUse> arguments;
   /// What each result is proven to hold, as Feed::elements spells it.

@@ -105,6 +105,7 @@ public:
 
   nb::list tapes() const { return describe(compiled_->report().tapes); }
   nb::list loops() const { return describe(compiled_->report().loops); }
+  nb::list onGpu() const { return describe(compiled_->report().onGpu); }
 
   bool copiedFromDevice = false;
 
@@ -147,6 +148,7 @@ const Bindings bindings([](nb::module_& module) {
       .def("report", &Function::report)
       .def("tapes", &Function::tapes)
       .def("loops", &Function::loops)
+      .def("on_gpu", &Function::onGpu)
       .def_ro("copied_from_device", &Function::copiedFromDevice);
 });
 

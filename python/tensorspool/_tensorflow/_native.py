@@ -34,6 +34,7 @@ class Executable:
         )._replace(
             tapes=[TapeFacts(*tape) for tape in self._function.tapes()],
             loops=[LoopFacts(*loop) for loop in self._function.loops()],
+            on_gpu=[LoopFacts(*part) for part in self._function.on_gpu()],
         )
 
     def run(self, inputs: list[tf.Tensor], tokens: str) -> list[tf.Tensor]:

@@ -19,13 +19,13 @@ Tensor allocateOn(int device, DType dtype, const Shape& shape);
 Tensor borrowOn(int device, DType dtype, const Shape& shape, const void* address);
 bool isOnDevice(const Tensor& tensor);
 
-/// Each of these gives the tensor itself if it is there already.
+/// Lets a kernel read and write four numbers at once.
+inline constexpr int kOperandAlignment = 16;
+/// Each of these gives the tensor itself if it is there already, and is so aligned.
 Tensor toDevice(int device, Tensor tensor);
 Tensor toHost(Tensor tensor);
-/// A tensor on the GPU that nothing else refers to.
-Tensor writableOn(int device, Tensor tensor);
-/// The same, and complete when this returns. Its new owner may use it on any stream, and let go of it while
-/// that work is pending.
+/// A tensor on the GPU that nothing else refers to, and that is complete when this returns. Its new owner may
+/// use it on any stream, and let go of it while that work is pending.
 Tensor handOver(int device, Tensor tensor);
 
 /// Of the whole process, so far.

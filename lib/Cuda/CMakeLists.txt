@@ -1,0 +1,6 @@
+set(folder tensorspool/Cuda)
+tensorspool_tablegen(${folder}/CudaOps.td ${folder}/CudaDialect.h.inc -gen-dialect-decls)
+tensorspool_tablegen(${folder}/CudaOps.td ${folder}/CudaDialect.cpp.inc -gen-dialect-defs)
+tensorspool_tablegen(${folder}/CudaOps.td ${folder}/CudaOps.h.inc -gen-op-decls)
+tensorspool_tablegen(${folder}/CudaOps.td ${folder}/CudaOps.cpp.inc -gen-op-defs)
+tensorspool_library(tensorspool_cuda tensorspool_emit tensorspool_jit tensorspool_transforms)

@@ -1,0 +1,141 @@
+// Decides where each piece of a team's memory lies:
+//
+//     registers     if it is small, and each thread keeps to its own elements
+//     on the chip   if a group's threads read each other's elements, while there is room
+//     a workspace   otherwise. With a thread for each tile, a warp's threads take turns at each element, so
+//                   that their accesses are neighbours.
+#include "Accesses.h"
+
+#include <llvm/ADT/SetVector.h>
+
+namespace tensorspool::cuda {
+
+using namespace llvm;
+
+namespace {
+
+constexpr int64_t kMostPrivateBytes = 512;
+/// Of the 48 KB that a block gets without asking.
+constexpr int64_t kMostSharedBytes = 46 << 10;
+
+std::optional<int64_t> bytesOf(const CallInst* memory) {
+  const auto* bytes = dyn_cast<ConstantInt>(memory->getArgOperand(0));
+  return bytes ? std::optional(bytes->getSExtValue()) : std::nullopt;
+}
+
+int64_t bytesMovedBy(const Access& access) {
+  return access.instruction->getDataLayout().getTypeStoreSize(getLoadStoreType(access.instruction));
+}
+
+void setAddress(const Access& access, function_ref<Ir(IRBuilderBase&, Ir)> change) {
+  IRBuilder code(access.instruction);
+  Use& address = access.instruction->getOperandUse(isa<StoreInst>(access.instruction) ? 1 : 0);
+  address = change(code, address);
+}
+
+Ir privateBytes(Kernel& kernel, int64_t bytes) {
+  return kernel.variable(ArrayType::get(Type::getInt8Ty(kernel.function->getContext()), bytes));
+}
+
+/// Each thread keeps its own elements, one for each round.
+bool moveToRegisters(Kernel& kernel, ArrayRef<Access> accesses) {
+  int64_t size = accesses.front().elementBytes, rounds = 0;
+  for (const Access& access : accesses) {
+    if (access.round < 0 || access.elementBytes != size)
+      return false;
+    rounds = std::max(rounds, access.round + 1);
+  }
+  Ir own = privateBytes(kernel, rounds * size);
+  for (const Access& access : accesses)
+    setAddress(access, [&](IRBuilderBase& code, Ir) {
+      return code.CreatePtrAdd(own, code.getInt64(access.round * size + access.within));
+    });
+  return true;
+}
+
+Ir placeInWorkspace(Kernel& kernel, IRBuilderBase& code, CallInst* memory, ArrayRef<Access> accesses) {
+  std::optional<int64_t> bytes = bytesOf(memory);
+  int index = kernel.addWorkspace(bytes.value_or(0));
+  Ir capacity =
+      bytes ? code.getInt64(kernel.image.workspaces[index]) : kernel.parameter({Parameter::Capacity, index});
+  if (Ir wanted = memory->getArgOperand(0); !bytes)
+    kernel.giveUpIf(code, code.CreateICmpSGT(wanted, capacity), [&] {
+      kernel.signal(code, offsetof(runtime::cuda::Signals, wanted) + index * sizeof(int64_t), wanted);
+    });
+  Ir start = kernel.parameter({Parameter::Workspace, index}), team = kernel.team(code);
+  bool interleaves = kernel.isOneThread() && !accesses.empty() && all_of(accesses, [&](const Access& access) {
+                       return !access.isAmbiguous && bytesMovedBy(access) == bytesMovedBy(accesses.front());
+                     });
+  if (!interleaves)
+    return code.CreatePtrAdd(start, code.CreateMul(team, capacity));
+  Ir lane = code.CreateAnd(team, kWarp - 1), ofWarp = code.CreateMul(code.CreateSub(team, lane), capacity);
+  Ir first = code.CreatePtrAdd(
+      start, code.CreateAdd(ofWarp, code.CreateMul(lane, code.getInt64(bytesMovedBy(accesses.front())))));
+  for (const Access& access : accesses)
+    setAddress(access, [&](IRBuilderBase& there, Ir address) {
+      Ir offset = there.CreatePtrDiff(there.getInt8Ty(), address, memory);
+      return there.CreatePtrAdd(memory, there.CreateMul(offset, there.getInt64(kWarp)));
+    });
+  return first;
+}
+
+void place(Kernel& kernel, CallInst* memory, ArrayRef<Access> accesses) {
+  int64_t bytes = alignTo(bytesOf(memory).value_or(INT32_MAX), 16);
+  int64_t teams = kernel.isWholeGrid() ? 0 : kernel.image.blockSize / kernel.image.teamSize;
+  auto addressIn = [&](IRBuilderBase& code) -> Ir {
+    if (bytesOf(memory) && accesses.empty())
+      return privateBytes(kernel, 1);
+    if (kernel.isOneThread() && bytes <= kMostPrivateBytes)
+      return privateBytes(kernel, bytes);
+    if (kernel.isOneThread() || kernel.isWholeGrid() ||
+        bytes > (kMostSharedBytes - kernel.sharedBytes) / teams)
+      return placeInWorkspace(kernel, code, memory, accesses);
+    Ir team = code.CreateUDiv(kernel.threadInBlock(code), code.getInt64(kernel.image.teamSize));
+    return code.CreatePtrAdd(kernel.sharedMemory(teams * bytes), code.CreateMul(team, code.getInt64(bytes)));
+  };
+  if (!bytesOf(memory))
+    return replace(memory, addressIn);
+  // The entry block must stay whole, for its variables to become registers.
+  IRBuilder code(memory);
+  memory->replaceAllUsesWith(addressIn(code));
+  memory->eraseFromParent();
+}
+
+void leaveStoresToFirstThread(Kernel& kernel, const Accesses& accesses) {
+  SetVector<Instruction*> stores;
+  for (const auto& entry : accesses)
+    for (const Access& access : entry.second)
+      if (!access.section && isa<StoreInst>(access.instruction))
+        stores.insert(access.instruction);
+  for (Instruction* store : stores)
+    replace(store, [&](IRBuilderBase& code) {
+      when(code, code.CreateIsNull(kernel.rank(code)), [&] { code.Insert(store->clone()); });
+      return nullptr;
+    });
+}
+
+} // namespace
+
+void placeMemory(Kernel& kernel, FunctionAnalysisManager& analyses) {
+  Accesses accesses = findAccesses(kernel, analyses);
+  if (!kernel.isOneThread()) {
+    accesses.remove_if([&](const auto& entry) {
+      return kernel.is(entry.first, Marker::Memory) && moveToRegisters(kernel, entry.second);
+    });
+    placeBarriers(kernel, accesses);
+  }
+  SmallVector<CallInst*> memories = kernel.all(Marker::Memory);
+  stable_sort(memories, [](CallInst* a, CallInst* b) { return bytesOf(a) < bytesOf(b); });
+  for (CallInst* memory : memories)
+    place(kernel, memory, accesses.lookup(memory));
+  if (!kernel.isOneThread())
+    leaveStoresToFirstThread(kernel, accesses);
+
+  for (CallInst* element : kernel.all(Marker::Element))
+    element->replaceAllUsesWith(element->getArgOperand(0));
+  for (Marker marker : {Marker::Element, Marker::Begin, Marker::End})
+    for (CallInst* call : kernel.all(marker))
+      call->eraseFromParent();
+}
+
+} // namespace tensorspool::cuda

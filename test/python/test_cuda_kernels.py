@@ -1,0 +1,222 @@
+"""Each kind of kernel gives TensorFlow's results and errors."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+import tensorflow as tf
+from comparing import assert_same, compiled, line_of, normal
+from on_gpu import activity, needs_gpu
+
+pytestmark = needs_gpu
+
+
+def check(fn, *args, how, launches=1, tolerance=1e-5, **options):
+    """`how` is what `explain` must say of a kernel. The launches are those of a second call."""
+    function = compiled(fn, device="cuda", **options)
+    want = tf.function(fn, **options)(*args)
+    assert how in str(function.explain(*args))
+    assert_same(function(*args), want, tolerance)
+    with activity() as counts:
+        assert_same(function(*args), want, tolerance)
+    assert (counts["launches"], counts["given_up"]) == (launches, 0)
+    return counts
+
+
+def smooth(x):
+    out, level = tf.TensorArray(x.dtype, size=tf.shape(x)[0]), tf.zeros_like(x[0])
+    for t in tf.range(tf.shape(x)[0]):
+        level = level - level * level * level / 16 + x[t] / 4
+        out = out.write(t, level)
+    return out.stack()
+
+
+@pytest.mark.parametrize(
+    ("row", "how"),
+    [
+        ((), "a thread for each row"),
+        ((3,), "a thread for each row"),
+        ((16,), "16 threads for each row"),
+        ((20,), "32 threads for each row"),
+        ((70,), "96 threads for each row"),
+    ],
+)
+def test_a_row_gets_threads_by_its_width_and_every_op_is_rounded(row, how):
+    x = normal(0, 9, 75, *row)
+    counts = check(smooth, x, how=how, tolerance=0)
+    assert counts["to_host"] == x.numpy().nbytes
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float16, ml_dtypes.bfloat16, np.complex64])
+def test_other_dtypes(dtype):
+    check(smooth, normal(0, 9, 40, 2, dtype=dtype), how="a thread for each row")
+
+
+def test_a_group_finds_the_first_of_equal_maxima():
+    def best(scores):
+        picks, level = tf.TensorArray(tf.int64, size=5), tf.zeros_like(scores[0])
+        for t in tf.range(5):
+            level = tf.round(level / 2 + scores[t])
+            level -= tf.reduce_max(level, 1, keepdims=True)
+            picks = picks.write(t, tf.argmax(level, 1))
+        return picks.stack()
+
+    for width in (16, 29, 100):
+        check(best, normal(0, 5, 11, width), how="threads for each row", tolerance=0)
+
+
+@pytest.mark.parametrize("width", [1, 3, 40])
+@pytest.mark.parametrize("rows", [64, 37])
+def test_random_numbers_are_tensorflows(rows, width):
+    def walk(x):
+        for t in tf.range(4):
+            x += tf.random.stateless_normal(x.shape, seed=tf.stack([3, t]))
+            x *= tf.random.stateless_uniform(x.shape, seed=tf.stack([4, t]))
+        return x
+
+    check(walk, normal(0, rows, width), how="one kernel, with")
+
+
+def test_a_mapped_function_with_a_loop_of_its_own():
+    def orbit(n):
+        steps = 0
+        while n != 1:
+            n, steps = tf.where(n % 2 == 0, n // 2, 3 * n + 1), steps + 1
+        return steps
+
+    check(lambda starts: tf.map_fn(orbit, starts), tf.range(1, 200), how="a thread for each iteration")
+
+
+@pytest.mark.parametrize(("side", "how"), [(20, "one block of 416 threads"), (50, "all threads of the GPU")])
+def test_rows_that_meet_wait_for_each_other(side, how):
+    def relax(grid):
+        changes, change = tf.TensorArray(tf.float32, size=8), 1.0
+        for step in tf.range(8):
+            padded = tf.pad(grid, [[1, 1], [1, 1]])
+            new = (padded[:-2, 1:-1] + padded[2:, 1:-1] + tf.roll(grid, 1, 1) + tf.transpose(grid)) / 4
+            grid, change = new, tf.reduce_max(tf.abs(new - grid))
+            changes = changes.write(step, change)
+            if change < 0.3:
+                break
+        return grid, changes.stack()
+
+    check(relax, normal(0, side, side), how=how)
+
+
+def test_variables_that_swap_are_not_overwritten_early():
+    def leapfrog(a, b):
+        for _ in tf.range(5):
+            a, b = tf.reverse(b, [1]), tf.roll(a, 3, 1) - b
+        return a, b
+
+    check(leapfrog, normal(0, 6, 40), normal(1, 6, 40), how="64 threads for each row", tolerance=0)
+
+
+def test_the_ops_around_a_loop_keep_their_tensors_on_the_gpu():
+    def spread(x):
+        levels = smooth(tf.transpose(tf.exp(-x * x)))
+        return tf.reduce_max(levels, 1), tf.reduce_min(levels - tf.reduce_mean(levels))
+
+    x = normal(0, 600, 12)
+    counts = check(spread, x, how="for the ops up to here", launches=3)
+    assert counts["to_device"] == x.numpy().nbytes
+    assert counts["to_host"] == 13 * 4
+
+
+def test_functions_that_a_gpu_has_no_library_for():
+    def functions(pairs):
+        def each(pair):
+            x, y = pair[0], pair[1]
+            return tf.stack([tf.sin(x), tf.cos(x), tf.abs(x) ** (1 / y), tf.math.floormod(x, y)])
+
+        return tf.map_fn(each, pairs)
+
+    x = normal(0, 64, dtype=np.float64) * np.logspace(-3, 30, 64)
+    pairs = tf.stack([x, 3 + tf.abs(normal(1, 64, dtype=np.float64))], 1)
+    for dtype, tolerance in [(tf.float32, 1e-6), (tf.float64, 2e-15)]:
+        with activity() as counts:
+            got = compiled(functions, device="cuda")(tf.cast(pairs, dtype))
+        assert (counts["launches"], counts["given_up"]) == (1, 0)
+        np.testing.assert_allclose(got, tf.function(functions)(tf.cast(pairs, dtype)), rtol=tolerance)
+
+
+def look_up(table, places):
+    total = tf.zeros_like(table[:, 0])
+    for t in tf.range(4):
+        total += tf.gather(table, places[t], batch_dims=1)
+    return total
+
+
+def look_up_mapped(table, places):
+    return tf.map_fn(lambda place: tf.gather(table[0], place[0]), tf.transpose(places), tf.float32)
+
+
+def look_up_in_groups(table, places):
+    for t in tf.range(4):
+        table = table - tf.gather(table, places[t], batch_dims=1)[:, None] / 2
+    return table
+
+
+def look_up_in_grid(table, places):
+    for t in tf.range(4):
+        table = tf.roll(table, 1, 0) + tf.gather(table, places[t], batch_dims=1)[:, None] / 2
+    return table
+
+
+@pytest.mark.parametrize("fn", [look_up, look_up_mapped, look_up_in_groups, look_up_in_grid])
+def test_a_failed_check_is_worded_as_on_the_cpu(fn):
+    table, places = normal(0, 70, 40), np.arange(280).reshape(4, 70) % 40
+    function, wrong = compiled(fn, device="cuda"), places.copy()
+    wrong[0, 33] = 40
+    with pytest.raises(tf.errors.InvalidArgumentError) as on_cpu:
+        compiled(fn)(table, tf.constant(wrong))
+    with activity() as counts, pytest.raises(tf.errors.InvalidArgumentError) as on_gpu:
+        function(table, tf.constant(wrong))
+    assert counts["given_up"] == 1
+    assert on_gpu.value.message == on_cpu.value.message
+    assert line_of(fn, "tf.gather") in on_gpu.value.message
+    assert_same(function(table, tf.constant(places)), tf.function(fn)(table, tf.constant(places)))
+
+
+def test_a_failing_row_stops_one_that_would_never_end():
+    def count(start):
+        while start != 0:
+            start = start + 0 * (10 // (start - 5))
+        return start
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match="division by zero"):
+        compiled(lambda starts: tf.map_fn(count, starts), device="cuda")(tf.constant([5] + [1] * 31))
+
+
+def test_an_empty_batch():
+    function = compiled(smooth, device="cuda", input_signature=[tf.TensorSpec([3, None, 2])])
+    for rows in (0, 1, 5):
+        assert_same(function(normal(0, 3, rows, 2)), tf.function(smooth)(normal(0, 3, rows, 2)))
+
+
+def test_a_loop_without_a_kernel_runs_on_the_cpu_and_says_why():
+    def sort_rows(x):
+        for _ in tf.range(3):
+            x = tf.sort(x * x - 1, 1)
+        return x
+
+    x = normal(0, 50, 30)
+    check(sort_rows, x, how="stays on the CPU: TopKV2 has no code for a GPU", launches=0)
+
+
+def test_a_variable_is_read_once_and_updated_on_the_cpu():
+    def program(jit):
+        rate = tf.Variable(0.5)
+
+        @jit
+        def step(x):
+            scale = rate.read_value()
+            for _ in tf.range(5):
+                x = tf.tanh(scale * x)
+            rate.assign_add(tf.reduce_mean(x * x))
+            return x
+
+        return [step(normal(seed, 100)) for seed in range(3)], rate.numpy()
+
+    with activity() as counts:
+        assert_same(program(compiled(device="cuda")), program(tf.function))
+    assert counts["launches"] == 3
