@@ -2,6 +2,7 @@
 
 #include "Setup.h"
 #include "tensorspool/Analysis/Facts.h"
+#include "tensorspool/runtime/cuda/Device.h"
 
 #include <mlir/IR/TypeUtilities.h>
 
@@ -28,8 +29,10 @@ void checkCrossesBoundary(const Endpoint& endpoint) {
 
 } // namespace
 
-Model::Model(SavedGraph& saved, Interface interface)
-    : interface_(std::move(interface)), context_(makeContext()) {
+Model::Model(SavedGraph& saved, Interface interface, std::optional<int> gpu)
+    : interface_(std::move(interface)), gpu_(gpu), context_(makeContext()) {
+  if (gpu)
+    runtime::cuda::open(*gpu);
   GraphSignature signature = interface_.signature();
 
   std::vector<Origin> doubtful;
@@ -95,7 +98,7 @@ const runtime::Program& Model::compileFor(std::span<const Tensor> inputs,
   for (auto [index, input] : llvm::enumerate(inputs))
     shapes.push_back(shapesSeen_.empty() ? input.shape() : commonShape(shapesSeen_[index], input.shape()));
   std::atomic<const Compiled*>& link = compiled_.empty() ? firstCompiled_ : compiled_.back().next;
-  link = &compiled_.emplace_back(compileToMemory(*specialise(shapes), {}));
+  link = &compiled_.emplace_back(compileToMemory(*specialise(shapes), {.gpu = gpu_, .keepsOnGpu = true}));
   shapesSeen_ = std::move(shapes);
   return compiled_.back().executable->program;
 }

@@ -12,6 +12,7 @@ from . import __version__, _core, _script
 from ._array_files import check_output, read_inputs, write_outputs
 from ._errors import UnsupportedError
 from ._model import Model, open_saved, translated_errors, unsupported_ops
+from ._settings import checked_device
 from ._shared_library import TARGETS, format_type, identifier, write_library
 from ._threads import set_thread_count
 
@@ -27,7 +28,7 @@ def _load(args: argparse.Namespace, saved: _core.SavedGraph) -> _core.Model:
         if not named:
             raise ValueError(f"There is no input {name!r}. The model's inputs are {[i.key for i in inputs]}")
         named[0].narrow(sizes)
-    return _core.Model(saved, inputs, outputs, targets)
+    return _core.Model(saved, inputs, outputs, targets, checked_device(getattr(args, "device", "cpu")))
 
 
 def _print_section(title: str, lines: Sequence[str]) -> None:
@@ -202,6 +203,9 @@ def _make_parser() -> argparse.ArgumentParser:
         "-o", "--output", type=pathlib.Path, required=True, help="the .npz, .npy or .json file to write"
     )
     run.add_argument("--threads", type=int, help="how many threads to use; default: one for each core")
+    run.add_argument(
+        "--device", default="cpu", help="cuda or cuda:N runs loops on an NVIDIA GPU; default: cpu"
+    )
     run.set_defaults(command=_run)
 
     build = commands.add_parser("compile", parents=[common], help="write a shared library and a C header")

@@ -10,6 +10,8 @@ import numpy as np
 from . import _core, _exported, _threads
 from ._archives import unpacked
 from ._errors import UnsupportedError, is_made_up
+from ._gpu_arrays import GpuArray, is_on_gpu
+from ._settings import checked_device
 
 #: By TensorFlow's status code.
 _ERROR_TYPES: dict[int, type[Exception]] = {
@@ -119,6 +121,8 @@ def _convert(key: str, value: Any, dtype: np.dtype) -> np.ndarray:
 class Model:
     """A loaded model. Call it with NumPy arrays by name, and get a dict of NumPy arrays.
 
+    A model on a GPU also takes arrays that lie there and have `__dlpack__`. Its results then stay there too.
+
     Attributes:
         inputs: The `tensor`, `dtype` and `shape` of each input, by key.
         outputs: The `tensor`, `dtype` and `shape` of each output, by key.
@@ -126,6 +130,7 @@ class Model:
 
     def __init__(self, core: _core.Model) -> None:
         self._core = core
+        self._has_gpu = core.gpu is not None
         _threads.follow_settings()
         inputs, outputs = core.interface()
         self.inputs = {endpoint.key: _describe(endpoint) for endpoint in inputs}
@@ -141,10 +146,12 @@ class Model:
             for name in (spec.tensor, spec.tensor.removesuffix(":0"))
         } | {key: key for key in self.inputs}
 
-    def __call__(self, feeds: Mapping[str, Any] | None = None, /, **named: Any) -> dict[str, np.ndarray]:
+    def __call__(self, feeds: Mapping[str, Any] | None = None, /, **named: Any) -> dict[str, Any]:
         given = named if feeds is None else feeds
         if type(given) is not dict or (named and feeds) or given.keys() != self._input_dtypes.keys():
             given = self._by_key(feeds, named)
+        if self._has_gpu and any(map(is_on_gpu, given.values())):
+            return self._call_on_gpu(given)
         arrays = []
         for key, dtype in self._input_dtypes.items():
             value = given[key]
@@ -166,6 +173,18 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<tensorspool model {list(self.inputs)} -> {list(self.outputs)}>"
+
+    def _call_on_gpu(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        arrays = [
+            given[key].__dlpack__() if is_on_gpu(given[key]) else _convert(key, given[key], dtype)
+            for key, dtype in self._input_dtypes.items()
+        ]
+        with translated_errors():
+            results = self._core.run(arrays, self._output_dtypes, np.empty)
+        return {
+            key: result if isinstance(result, np.ndarray) else GpuArray(result[0], result[1], dtype)
+            for key, dtype, result in zip(self._output_keys, self._output_dtypes, results, strict=True)
+        }
 
     def _by_key(self, feeds: Mapping[str, Any] | None, named: dict[str, Any]) -> dict[str, Any]:
         expected = f"The model's inputs are {list(self.inputs)}"
@@ -202,6 +221,7 @@ def load(
     tags: Iterable[str] = ("serve",),
     inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
+    device: str = "cpu",
 ) -> Model | _exported.ExportedModel:
     """Loads a model, to be run without TensorFlow. No code in the model is run by loading it.
 
@@ -213,16 +233,21 @@ def load(
         tags: Which of a SavedModel's graphs to use.
         inputs: Names of tensors to feed, such as "Reshape:0", in place of the signature's.
         outputs: Names of tensors to fetch, in place of the signature's.
+        device: "cpu", or "cuda" or "cuda:N" to run the model's loops on an NVIDIA GPU.
 
     Raises:
         FileNotFoundError: The model, or one of its files, is missing.
         ValueError: A file is truncated or corrupt, or the model has no such signature or tensor.
         UnsupportedError: The outputs need ops that are not supported. The message lists them all.
+        RuntimeError: There is no such GPU, or no driver for it.
     """
+    gpu = checked_device(device)
     if _exported.is_export(path):
+        if gpu is not None:
+            raise ValueError("An exported program runs where JAX places it, so it takes no device")
         if (signature, inputs, outputs) != ("serving_default", None, None):
             raise ValueError("An exported program has one signature, and its inputs and outputs are fixed")
         return _exported.load(path)
     fed, fetched = (None if names is None else _names(names) for names in (inputs, outputs))
     with open_saved(path, _names(tags)) as saved:
-        return Model(_core.Model(saved, *saved.choose(signature, fed, fetched)))
+        return Model(_core.Model(saved, *saved.choose(signature, fed, fetched), gpu))

@@ -24,11 +24,12 @@ class Setup;
 /// runtime::Error.
 class Model {
 public:
-  /// Throws UnsupportedOps if the outputs need any.
-  Model(SavedGraph& saved, Interface interface);
+  /// Throws UnsupportedOps if the outputs need any. With a `gpu`, inputs and outputs may lie there.
+  Model(SavedGraph& saved, Interface interface, std::optional<int> gpu = std::nullopt);
   ~Model();
 
   const Interface& interface() const { return interface_; }
+  std::optional<int> gpu() const { return gpu_; }
   std::vector<runtime::Origin> loops() const;
 
   /// The first call runs the init op, and compiles for the shapes that it is given. A call with other shapes
@@ -62,6 +63,7 @@ private:
                                      const runtime::RunOptions& options);
 
   Interface interface_;
+  std::optional<int> gpu_;
   std::unique_ptr<mlir::MLIRContext> context_;
   mlir::OwningOpRef<mlir::ModuleOp> module_;
 

@@ -1,6 +1,7 @@
 // What `tensorspool.load` and the command line use. Arrays are copied both ways, because a model may keep an
 // input in a variable, and an output may be one of its constants.
 #include "Buffer.h"
+#include "DLPack.h"
 #include "Dims.h"
 #include "Module.h"
 #include "WithoutGil.h"
@@ -9,6 +10,7 @@
 #include "tensorspool/TensorFlow/Profile.h"
 #include "tensorspool/runtime/KernelTables.h"
 #include "tensorspool/runtime/Serialize.h"
+#include "tensorspool/runtime/cuda/Device.h"
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
@@ -70,19 +72,40 @@ nb::object toArray(const Tensor& tensor, nb::handle dtype, nb::handle empty) {
   return array;
 }
 
+/// An input may be a DLPack capsule. Each result of numbers is then an exporter, with its shape.
 nb::list run(Model& model, const nb::list& arrays, const nb::list& dtypes, nb::handle empty) {
   std::vector<Tensor> tensors;
   tensors.reserve(arrays.size());
+  std::vector<ForeignArray> borrowed;
+  std::optional<int> gpu = model.gpu();
   for (auto [index, input] : llvm::enumerate(model.interface().inputs))
-    tensors.push_back(fromArray(arrays[index], input));
+    if (nb::handle array = arrays[index]; gpu && PyCapsule_CheckExact(array.ptr()))
+      tensors.push_back(
+          borrow(borrowed.emplace_back(nb::cast<ForeignArray>(array)), *gpu, input.type.dtype, input.key));
+    else
+      tensors.push_back(fromArray(array, input));
+  auto staysOnGpu = [&](const Tensor& result) { return !borrowed.empty() && !holdsObjects(result.dtype()); };
   runWithoutGil([&](const std::atomic<bool>& interrupt) {
     ProfiledCall profiled([&] { return model.withMarks(tensors, {.interrupt = &interrupt}); });
     tensors = model.run(std::move(tensors), {.interrupt = &interrupt});
+    if (gpu)
+      for (Tensor& result : tensors)
+        result = staysOnGpu(result) ? runtime::cuda::handOver(*gpu, std::move(result))
+                                    : runtime::cuda::toHost(std::move(result));
   });
   nb::list results;
   for (auto [index, tensor] : llvm::enumerate(tensors))
-    results.append(toArray(tensor, dtypes[index], empty));
+    results.append(staysOnGpu(tensor) ? nb::make_tuple(lend(tensor, *gpu), dimsOf(tensor.shape()))
+                                      : toArray(tensor, dtypes[index], empty));
   return results;
+}
+
+nb::object copyFromGpu(const ForeignArray& array, nb::handle dtype, nb::handle empty) {
+  Tensor bytes = runtime::cuda::borrowOn(array.device_id(), DType::UInt8,
+                                         {static_cast<int64_t>(array.nbytes())}, array.data());
+  runWithoutGil([&](const auto&) { bytes = runtime::cuda::toHost(std::move(bytes)); });
+  std::vector<int64_t> shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
+  return toArray(bytes, nb::str("uint8"), empty).attr("view")(dtype).attr("reshape")(shape);
 }
 
 nb::list arraysOf(const Model& model) {
@@ -112,6 +135,8 @@ const Bindings bindings([](nb::module_& module) {
   module.def("cpu_features", [](const std::string& cpu, const std::string& target) {
     return native::Machine(cpu, target).features();
   });
+
+  module.def("copy_from_gpu", copyFromGpu);
 
   nb::class_<Endpoint>(module, "Endpoint")
       .def_prop_ro("key", [](const Endpoint& self) { return textOf(self.key); })
@@ -148,10 +173,12 @@ const Bindings bindings([](nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def(
           "__init__",
-          [](Model* self, SavedGraph& saved, Endpoints inputs, Endpoints outputs, Names targets) {
-            new (self) Model(saved, {std::move(inputs), std::move(outputs), std::move(targets)});
+          [](Model* self, SavedGraph& saved, Endpoints inputs, Endpoints outputs, Names targets,
+             std::optional<int> gpu) {
+            new (self) Model(saved, {std::move(inputs), std::move(outputs), std::move(targets)}, gpu);
           },
-          Unlocked())
+          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none() = nb::none(), Unlocked())
+      .def_prop_ro("gpu", &Model::gpu)
       .def("interface", [](const Model& self) { return sides(self.interface()); })
       .def("loops",
            [](const Model& self) {

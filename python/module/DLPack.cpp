@@ -1,0 +1,51 @@
+#include "DLPack.h"
+
+#include "tensorspool/runtime/cuda/Device.h"
+
+namespace tensorspool::python {
+
+using namespace runtime;
+
+namespace {
+
+nb::dlpack::dtype dlpackTypeOf(DType dtype) {
+  using enum nb::dlpack::dtype_code;
+  auto code = dtype == DType::Bool       ? Bool
+              : dtype == DType::BFloat16 ? Bfloat
+              : isFloating(dtype)        ? Float
+              : isComplex(dtype)         ? Complex
+              : isSigned(dtype)          ? Int
+                                         : UInt;
+  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * sizeOf(dtype)), 1};
+}
+
+bool isRowMajor(const ForeignArray& array) {
+  int64_t stride = 1;
+  for (size_t axis = array.ndim(); axis-- > 0 && array.size() > 0; stride *= array.shape(axis))
+    if (array.shape(axis) > 1 && array.stride(axis) != stride)
+      return false;
+  return true;
+}
+
+} // namespace
+
+Tensor borrow(const ForeignArray& array, int gpu, DType dtype, std::string_view name) {
+  require(array.device_id() == gpu, "The input '", name, "' is on \"cuda:", array.device_id(),
+          "\", but the model was loaded for \"cuda:", gpu, "\"");
+  require(!holdsObjects(dtype) && array.dtype() == dlpackTypeOf(dtype), "The input '", name,
+          "' must have dtype ", dtype, ". An array on the GPU is not converted");
+  require(isRowMajor(array), "The input '", name,
+          "' is on the GPU, and so must be contiguous and in row-major order");
+  return cuda::borrowOn(gpu, dtype, Shape(std::span(array.shape_ptr(), array.ndim())), array.data());
+}
+
+nb::object lend(Tensor tensor, int gpu) {
+  auto* kept = new Tensor(std::move(tensor));
+  nb::capsule owner(kept, [](void* held) noexcept { delete static_cast<Tensor*>(held); });
+  std::vector<size_t> shape(kept->shape().begin(), kept->shape().end());
+  return nb::ndarray<nb::array_api>(kept->data<void>(), shape.size(), shape.data(), owner, nullptr,
+                                    dlpackTypeOf(kept->dtype()), nb::device::cuda::value, gpu)
+      .cast(nb::rv_policy::reference);
+}
+
+} // namespace tensorspool::python

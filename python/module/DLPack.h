@@ -1,0 +1,18 @@
+// Arrays on a GPU, as other libraries hand them over and take them.
+#pragma once
+
+#include "Module.h"
+#include "tensorspool/runtime/Tensor.h"
+
+#include <nanobind/ndarray.h>
+
+namespace tensorspool::python {
+
+using ForeignArray = nb::ndarray<nb::ro>;
+
+/// A view, which must not outlive the array. Errors call it the input `name`.
+runtime::Tensor borrow(const ForeignArray& array, int gpu, runtime::DType dtype, std::string_view name);
+/// An object with `__dlpack__`, for a tensor that runtime::cuda::handOver() gave.
+nb::object lend(runtime::Tensor tensor, int gpu);
+
+} // namespace tensorspool::python
