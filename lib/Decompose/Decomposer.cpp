@@ -198,18 +198,18 @@ LogicalResult Decomposer::rewriteFunction(Callee& callee, const Signature& input
   return success();
 }
 
-FailureOr<const Decomposer::Callee*> Decomposer::calleeFor(Operation* op, const tf::FunctionalOp& form,
+FailureOr<const Decomposer::Callee*> Decomposer::calleeFor(Operation* op, const tf::FunctionalOp& functional,
                                                            size_t index, const Signature& inputs) {
-  func::FuncOp original = versions_->lookup(form.callees[index]);
-  bool appendsResults = !rules_.isResource || (form.kind == Kind::Loop && anyCollection(inputs));
+  func::FuncOp original = versions_->lookup(functional.callees[index]);
+  bool appendsResults = !rules_.isResource || (functional.kind == Kind::Loop && anyCollection(inputs));
   Builder builder(op);
-  SmallVector<Attribute> key{form.callees[index], builder.getBoolAttr(appendsResults)};
+  SmallVector<Attribute> key{functional.callees[index], builder.getBoolAttr(appendsResults)};
   for (Parts* parts : inputs) {
     key.push_back(builder.getTypeArrayAttr(parts ? TypeRange(ValueRange(parts->values)) : TypeRange()));
     key.push_back(parts && parts->facts ? parts->facts : builder.getUnitAttr());
   }
   if (auto found = callees_.find(builder.getArrayAttr(key)); found != callees_.end()) {
-    if (form.kind == Kind::Call && found->second->function != original)
+    if (functional.kind == Kind::Call && found->second->function != original)
       versions_->setCalled(original);
     return found->second.get();
   }
@@ -218,7 +218,7 @@ FailureOr<const Decomposer::Callee*> Decomposer::calleeFor(Operation* op, const 
   if (original.isExternal() || llvm::is_contained(callStack_, original.getSymNameAttr())) {
     if (anyCollection(inputs))
       return op->emitOpError("passes a ")
-             << rules_.noun << " to " << form.callees[index]
+             << rules_.noun << " to " << functional.callees[index]
              << (original.isExternal() ? ", which has no body" : ", which is recursive");
   } else {
     if (callStack_.size() >= kDeepestCall)
@@ -230,35 +230,35 @@ FailureOr<const Decomposer::Callee*> Decomposer::calleeFor(Operation* op, const 
     callStack_.pop_back();
     if (!anyCollection(inputs) && !anyCollection(callee->results))
       versions_->setEquivalent(original, callee->function);
-    if (form.kind == Kind::Call)
+    if (functional.kind == Kind::Call)
       versions_->setCalled(original);
   }
   return (callees_[builder.getArrayAttr(key)] = std::move(callee)).get();
 }
 
-LogicalResult Decomposer::rewriteFunctional(Operation* op, const tf::FunctionalOp& form) {
-  Signature given = signatureOf(op->getOperands().drop_front(form.firstArgument())), inputs = given;
+LogicalResult Decomposer::rewriteFunctional(Operation* op, const tf::FunctionalOp& functional) {
+  Signature given = signatureOf(op->getOperands().drop_front(functional.firstArgument())), inputs = given;
   for (auto [index, parts] : llvm::enumerate(inputs))
     if (parts)
-      parts = keep(passed(op->getOpOperand(form.firstArgument() + index), *parts));
+      parts = keep(passed(op->getOpOperand(functional.firstArgument() + index), *parts));
 
   SmallVector<FlatSymbolRefAttr> names;
   SmallVector<const Callee*> givers;
-  for (size_t index = 0; index < form.callees.size(); ++index) {
-    FailureOr<const Callee*> callee = calleeFor(op, form, index, inputs);
+  for (size_t index = 0; index < functional.callees.size(); ++index) {
+    FailureOr<const Callee*> callee = calleeFor(op, functional, index, inputs);
     if (failed(callee))
       return failure();
     names.push_back(FlatSymbolRefAttr::get(func::FuncOp((*callee)->function).getSymNameAttr()));
-    if (form.givesResults(index))
+    if (functional.givesResults(index))
       givers.push_back(*callee);
   }
   tf::setCallees(op, names);
   auto returned = llvm::map_to_vector(givers, [](const Callee* callee) { return callee->results; });
   if (!anyCollection(inputs) && llvm::none_of(returned, anyCollection))
     return success();
-  expandOperands(op, form.firstArgument(), inputs);
+  expandOperands(op, functional.firstArgument(), inputs);
 
-  if (form.kind == Kind::Loop) {
+  if (functional.kind == Kind::Loop) {
     if (failed(checkInvariant(op, givers[0]->arguments, returned[0])))
       return failure();
     expandResults(op, inputs);
@@ -349,8 +349,8 @@ LogicalResult Decomposer::rewriteOp(Operation* op) {
   if (isa<UnrealizedConversionCastOp>(op) &&
       llvm::any_of(op->getResults(), [&](Value name) { return partsOf(name); }))
     return success();
-  if (std::optional<tf::FunctionalOp> form = tf::asFunctional(op))
-    return rewriteFunctional(op, *form);
+  if (std::optional<tf::FunctionalOp> functional = tf::asFunctional(op))
+    return rewriteFunctional(op, *functional);
 
   if (op->getNumRegions()) {
     bool loop = isa<scf::WhileOp>(op) || is(op, Op::WhileRegion);

@@ -1,6 +1,6 @@
 #include "HandleUses.h"
 
-#include "tensorspool/Dialect/TF/OpForms.h"
+#include "tensorspool/Dialect/TF/OpSyntax.h"
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
@@ -26,17 +26,17 @@ public:
 
 private:
   void follow(Operation* op, unsigned operand) {
-    std::optional<tf::FunctionalOp> form = tf::asFunctional(op);
+    std::optional<tf::FunctionalOp> functional = tf::asFunctional(op);
     if (tf::forwardsOperands(op) || isa<tensor::CastOp>(op))
       names_.insert(op->getResult(operand));
-    else if (form && operand >= form->firstArgument())
-      followIntoCallees(op, *form, operand - form->firstArgument());
+    else if (functional && operand >= functional->firstArgument())
+      followIntoCallees(op, *functional, operand - functional->firstArgument());
     else if (operand == 0)
       users.push_back(op);
   }
 
-  void followIntoCallees(Operation* op, const tf::FunctionalOp& form, unsigned argument) {
-    for (auto [index, name] : llvm::enumerate(form.callees)) {
+  void followIntoCallees(Operation* op, const tf::FunctionalOp& functional, unsigned argument) {
+    for (auto [index, name] : llvm::enumerate(functional.callees)) {
       auto callee = SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(op->getParentOfType<ModuleOp>(), name);
       if (!callee || callee.isExternal() || depth_ >= kDeepestCall)
         continue;
@@ -53,7 +53,7 @@ private:
         names_ = std::move(outer);
       }
       for (unsigned result : returned_[callee.getArgument(argument)])
-        if (form.givesResults(index) && result < op->getNumResults())
+        if (functional.givesResults(index) && result < op->getNumResults())
           names_.insert(op->getResult(result));
     }
   }

@@ -5,7 +5,7 @@
 #include "FusedOps.h"
 #include "References.h"
 #include "tensorspool/Analysis/Failures.h"
-#include "tensorspool/Dialect/TF/OpForms.h"
+#include "tensorspool/Dialect/TF/OpSyntax.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 #include "tensorspool/Import/CreateOp.h"
 

@@ -12,10 +12,10 @@ namespace {
 
 const OpSignature kStatefulOp{.stateful = true}, kPureOp;
 
-StringRef resourceForm(StringRef op) {
-  for (StringRef form : {"StackV2", "StackPushV2", "StackPopV2", "StackCloseV2"})
-    if (form.drop_back(2) == op)
-      return form;
+StringRef resourceVersion(StringRef op) {
+  for (StringRef version : {"StackV2", "StackPushV2", "StackPopV2", "StackCloseV2"})
+    if (version.drop_back(2) == op)
+      return version;
   return "";
 }
 
@@ -40,7 +40,7 @@ std::vector<int> nodesOfStack(const Graph& graph, int stack, ArrayRef<SmallVecto
       const Node& other = graph.nodes[user];
       if (!carriesHandle(node, other.inputs[input].index))
         continue;
-      if (!passesOn(other) && (input > 0 || resourceForm(other.op).empty()))
+      if (!passesOn(other) && (input > 0 || resourceVersion(other.op).empty()))
         return {};
       found.insert(user);
     }
@@ -59,7 +59,7 @@ void rewriteStack(Graph& graph, ArrayRef<int> nodes) {
     if (passesOn(node)) {
       node.attributes.set("T", TypeAttr::get(resource));
     } else {
-      node.op = resourceForm(node.op);
+      node.op = resourceVersion(node.op);
       node.signature = &kStatefulOp;
     }
   }

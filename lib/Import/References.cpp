@@ -16,7 +16,7 @@ namespace {
 /// Only says that a node runs in order, as a rewritten one has been checked already.
 const OpSignature kStatefulOp{.stateful = true};
 
-constexpr std::pair<StringRef, StringRef> kResourceForms[] = {
+constexpr std::pair<StringRef, StringRef> kResourceVersions[] = {
     {"Assign", "AssignVariableOp"},           {"AssignAdd", "AssignAddVariableOp"},
     {"AssignSub", "AssignSubVariableOp"},     {"IsVariableInitialized", "VarIsInitializedOp"},
     {"ScatterAdd", "ResourceScatterAdd"},     {"ScatterDiv", "ResourceScatterDiv"},
@@ -28,9 +28,9 @@ constexpr std::pair<StringRef, StringRef> kResourceForms[] = {
 constexpr StringRef kReferencePassers[] = {"RefEnter", "RefExit",          "RefIdentity",
                                            "RefMerge", "RefNextIteration", "RefSwitch"};
 
-StringRef resourceForm(StringRef op) {
-  const auto* row = llvm::find_if(kResourceForms, [&](const auto& row) { return row.first == op; });
-  return row == std::end(kResourceForms) ? "" : row->second;
+StringRef resourceVersion(StringRef op) {
+  const auto* row = llvm::find_if(kResourceVersions, [&](const auto& row) { return row.first == op; });
+  return row == std::end(kResourceVersions) ? "" : row->second;
 }
 
 bool isVariable(const Node& node) { return node.op == "VariableV2" || node.op == "Variable"; }
@@ -40,7 +40,7 @@ bool passesOn(const Node& node) {
   if (node.op == "Enter")
     return cast<BoolAttr>(node.attributes.get("is_constant")).getValue();
   return node.op == "Identity" || node.op == "Switch" ||
-         (!resourceForm(node.op).empty() && node.op != "IsVariableInitialized");
+         (!resourceVersion(node.op).empty() && node.op != "IsVariableInitialized");
 }
 
 class Rewriter {
@@ -134,9 +134,9 @@ private:
 
   void rewrite(int index) {
     Node* node = &graph_.nodes[index];
-    StringRef form = resourceForm(node->op);
+    StringRef version = resourceVersion(node->op);
     bool takesHandle =
-        !node->inputs.empty() && isHandle(node->inputs[0]) && (passesOn(*node) || !form.empty());
+        !node->inputs.empty() && isHandle(node->inputs[0]) && (passesOn(*node) || !version.empty());
     if (!takesHandle &&
         llvm::any_of(node->signature->inputs, [](const auto& input) { return input.isReference; }) &&
         !llvm::is_contained({"Switch", "Enter", "Exit", "Merge", "NextIteration", "Identity"}, node->op))
@@ -149,12 +149,12 @@ private:
         node->attributes.set("shared_name", StringAttr::get(handleType(index).getContext(), node->name));
       node->op = "VarHandleOp";
       node->types = {handleType(index)};
-    } else if (takesHandle && form.empty()) {
+    } else if (takesHandle && version.empty()) {
       node->types.assign(node->types.size(), handleType(index));
       node->attributes.set("T", TypeAttr::get(getElementTypeOrSelf(handleType(index))));
     } else if (takesHandle) {
       Node update = *node;
-      update.op = form;
+      update.op = version;
       update.signature = &kStatefulOp;
       if (Attribute dtype = update.attributes.get("T"))
         update.attributes.set("dtype", dtype);
@@ -192,7 +192,7 @@ void rewriteReferences(Graph& graph) {
 std::vector<StringRef> referenceOps() {
   std::vector<StringRef> ops{"Stack", "StackClose", "StackPop", "StackPush", "Variable", "VariableV2"};
   llvm::append_range(ops, kReferencePassers);
-  llvm::append_range(ops, llvm::make_first_range(kResourceForms));
+  llvm::append_range(ops, llvm::make_first_range(kResourceVersions));
   return ops;
 }
 

@@ -1,7 +1,7 @@
 #include "Variables.h"
 
 #include "tensorspool/Analysis/Ops.h"
-#include "tensorspool/Dialect/TF/OpForms.h"
+#include "tensorspool/Dialect/TF/OpSyntax.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 #include "tensorspool/Import/CreateOp.h"
 
@@ -23,10 +23,10 @@ constexpr std::pair<StringRef, StringRef> kReaders[] = {{"ReadVariableOp", "Iden
                                                         {"ResourceGatherNd", "GatherNd"},
                                                         {"VariableShape", "Shape"}};
 
-StringRef valueForm(Operation* op) {
-  for (auto [reader, form] : kReaders)
+StringRef valueVersion(Operation* op) {
+  for (auto [reader, version] : kReaders)
     if (tfName(op) == reader)
-      return form;
+      return version;
   return "";
 }
 
@@ -61,15 +61,15 @@ private:
         groups_.unionSets(a, b);
   }
 
-  void connectCallees(Operation* op, const tf::FunctionalOp& form) {
-    pin(op->getOperands().take_front(form.firstArgument()));
-    ValueRange arguments = op->getOperands().drop_front(form.firstArgument());
-    if (form.kind == tf::FunctionalOp::Kind::Loop)
+  void connectCallees(Operation* op, const tf::FunctionalOp& functional) {
+    pin(op->getOperands().take_front(functional.firstArgument()));
+    ValueRange arguments = op->getOperands().drop_front(functional.firstArgument());
+    if (functional.kind == tf::FunctionalOp::Kind::Loop)
       connect(arguments, op->getResults());
-    for (auto [index, callee] : llvm::enumerate(form.callees)) {
+    for (auto [index, callee] : llvm::enumerate(functional.callees)) {
       Block& body = symbols_.lookup<func::FuncOp>(callee.getAttr()).front();
       connect(arguments, body.getArguments());
-      if (form.givesResults(index))
+      if (functional.givesResults(index))
         connect(op->getResults(), body.getTerminator()->getOperands());
     }
   }
@@ -84,9 +84,9 @@ private:
       }
     } else if (name == "Identity" || name == "IdentityN") {
       connect(operands, results);
-    } else if (std::optional<tf::FunctionalOp> form = tf::asFunctional(op)) {
-      connectCallees(op, *form);
-    } else if (!valueForm(op).empty()) {
+    } else if (std::optional<tf::FunctionalOp> functional = tf::asFunctional(op)) {
+      connectCallees(op, *functional);
+    } else if (!valueVersion(op).empty()) {
       pin(results);
     } else if (!isa<func::ReturnOp>(op) &&
                !(name == "VarHandleOp" && cast<func::FuncOp>(op->getParentOp()).isPublic())) {
@@ -102,19 +102,19 @@ private:
 
 void readAsValue(Operation* reader, TypeAttr dtype) {
   OpBuilder builder(reader);
-  StringRef form = valueForm(reader);
+  StringRef version = valueVersion(reader);
   SmallVector<Value> operands = reader->getOperands();
   NamedAttrList attributes(reader->getAttrs());
   attributes.erase(tf::kStateful);
   attributes.erase("dtype");
-  attributes.set(form.starts_with("Gather") ? "Tparams" : "T", dtype);
-  if (form == "GatherV2") {
+  attributes.set(version.starts_with("Gather") ? "Tparams" : "T", dtype);
+  if (version == "GatherV2") {
     auto batchDims = cast<IntegerAttr>(attributes.get("batch_dims")).getInt();
     operands.push_back(importer::createConstant(builder, reader->getLoc(), static_cast<int32_t>(batchDims)));
     attributes.set("Taxis", TypeAttr::get(builder.getI32Type()));
   }
   reader->replaceAllUsesWith(
-      importer::createOp(builder, reader->getLoc(), form, operands, reader->getResultTypes(), attributes));
+      importer::createOp(builder, reader->getLoc(), version, operands, reader->getResultTypes(), attributes));
   reader->erase();
 }
 
@@ -126,14 +126,14 @@ void refreshTypes(ModuleOp module) {
       function.setType(builder.getFunctionType(function.front().getArgumentTypes(),
                                                function.front().getTerminator()->getOperandTypes()));
     StringRef name = tfName(op);
-    std::optional<tf::FunctionalOp> form = tf::asFunctional(op);
+    std::optional<tf::FunctionalOp> functional = tf::asFunctional(op);
     if (name == "Identity") {
       op->setAttr("T", importer::dtypeList(builder, op->getOperandTypes())[0]);
-    } else if (name == "IdentityN" || (form && form->kind == tf::FunctionalOp::Kind::Loop)) {
+    } else if (name == "IdentityN" || (functional && functional->kind == tf::FunctionalOp::Kind::Loop)) {
       op->setAttr("T", importer::dtypeList(builder, op->getOperandTypes()));
-    } else if (form) {
-      op->setAttr("Tin", importer::dtypeList(builder,
-                                             op->getOperands().drop_front(form->firstArgument()).getTypes()));
+    } else if (functional) {
+      op->setAttr("Tin", importer::dtypeList(
+                             builder, op->getOperands().drop_front(functional->firstArgument()).getTypes()));
       op->setAttr("Tout", importer::dtypeList(builder, op->getResultTypes()));
     }
   });
@@ -203,7 +203,7 @@ BoundVariables bindVariables(ModuleOp module, SavedGraph& saved,
     for (Value handle : *constants) {
       handle.setType(UnrankedTensorType::get(dtype.getValue()));
       for (Operation* user : handle.getUsers())
-        if (!valueForm(user).empty())
+        if (!valueVersion(user).empty())
           readers.insert({user, dtype});
     }
   }

@@ -13,6 +13,7 @@
 #include "tensorspool/Opt/Opt.h"
 #include "tensorspool/Transforms/Parallelize.h"
 #include "tensorspool/Transforms/Transforms.h"
+#include "tensorspool/Xla/Passes.h"
 
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 #include <mlir/Pass/Pass.h>
@@ -69,6 +70,19 @@ Rewrite onModule(void (*step)(ModuleOp)) {
 
 Rewrite onLifted(void (*step)(func::FuncOp)) {
   return [step](ModuleOp module) { return compiling(module, [&] { step(liftedMain(module)); }); };
+}
+
+Rewrite onStatic(void (*step)(func::FuncOp)) {
+  return [step](ModuleOp module) {
+    auto isDynamic = [](Type type) {
+      return isa<TensorType>(type) && !cast<TensorType>(type).hasStaticShape();
+    };
+    for (Operation* op : opsWhere(module, [](Operation*) { return true; }))
+      if (llvm::any_of(op->getOperandTypes(), isDynamic) || llvm::any_of(op->getResultTypes(), isDynamic))
+        return LogicalResult(
+            op->emitOpError("must have static shapes, as after -spool-bufferize-collections"));
+    return onLifted(step)(module);
+  };
 }
 
 void remarkOnArrays(func::FuncOp function) {
@@ -175,6 +189,8 @@ void registerPasses() {
        onModule([](ModuleOp module) { lift(module); })},
 #define PASS(name, description) {flagOf(#name), description, onLifted(name)},
 #include "tensorspool/Transforms/Passes.def"
+#define PASS(name, description) {flagOf(#name), description, onStatic(xla::name)},
+#include "tensorspool/Xla/Passes.def"
       {"spool-checkpoint-loops", "Let the runtime repeat steps in place of keeping their tapes",
        onLifted([](func::FuncOp function) { checkpointLoops(function); })},
       {"spool-parallelize", "Turn loops whose steps or rows are independent into parallel regions",

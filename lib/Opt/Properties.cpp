@@ -1,4 +1,4 @@
-#include "tensorspool/Dialect/TF/OpForms.h"
+#include "tensorspool/Dialect/TF/OpSyntax.h"
 #include "tensorspool/Opt/Opt.h"
 
 #include <mlir/Pass/Pass.h>
@@ -57,7 +57,7 @@ struct TextAdapter : PassWrapper<TextAdapter, OperationPass<>> {
     auto module = dyn_cast<ModuleOp>(getOperation());
     if (!module)
       getOperation()->emitError("expected a module");
-    if (!module || failed(tf::verifyOpForms(module)) || failed(runPipeline(pipeline, module)))
+    if (!module || failed(tf::verifyOpSyntax(module)) || failed(runPipeline(pipeline, module)))
       return signalPassFailure();
     forEachTensorFlowOp(attributesToProperties);
   }

@@ -32,13 +32,14 @@ List enterList(Step& at, const Argument& argument, Type dtype) {
   return List(dtype, declared, length.within(0, dims[0]), dims[0], slots);
 }
 
-Item enterPadded(Step& at, Item tensor, ArrayRef<int64_t> form) {
-  for (size_t axis = 0; 2 * axis < form.size(); ++axis) {
-    if (form[2 * axis] < 0)
+Item enterPadded(Step& at, Item tensor, ArrayRef<int64_t> layout) {
+  for (size_t axis = 0; 2 * axis < layout.size(); ++axis) {
+    if (layout[2 * axis] < 0)
       continue;
-    auto [size, isNew] = at.rewrite.sizes.try_emplace(form[2 * axis]);
+    auto [size, isNew] = at.rewrite.sizes.try_emplace(layout[2 * axis]);
     if (isNew)
-      size->second = {&at.b, addArgument(at, {}, at.b.getI32Type()), form[2 * axis + 1], tensor.bounds[axis]};
+      size->second = {&at.b, addArgument(at, {}, at.b.getI32Type()), layout[2 * axis + 1],
+                      tensor.bounds[axis]};
     tensor.numbers[axis] = size->second;
   }
   return tensor;
@@ -73,34 +74,35 @@ Value differences(Builder& b, Value before, Value after) {
   return b.test("NotEqual", {bitsOf(before), bitsOf(after)}).value;
 }
 
-void encode(const Form& form, std::vector<int64_t>& out) {
-  out.insert(out.end(),
-             {form.kind, form.dtype ? static_cast<int64_t>(tf::dtypeOf(form.dtype)) : 0, form.rank()});
-  llvm::append_range(out, form.bounds);
-  for (ArrayRef<Int> ranges : {ArrayRef(form.numbers), ArrayRef(form.elements)}) {
+void encode(const Layout& layout, std::vector<int64_t>& out) {
+  out.insert(out.end(), {layout.kind, layout.dtype ? static_cast<int64_t>(tf::dtypeOf(layout.dtype)) : 0,
+                         layout.rank()});
+  llvm::append_range(out, layout.bounds);
+  for (ArrayRef<Int> ranges : {ArrayRef(layout.numbers), ArrayRef(layout.elements)}) {
     out.push_back(ranges.size());
     for (const Int& range : ranges)
       out.insert(out.end(), {range.low, range.high});
   }
-  out.push_back(form.parts.size());
-  for (const Form& part : form.parts)
+  out.push_back(layout.parts.size());
+  for (const Layout& part : layout.parts)
     encode(part, out);
 }
 
-Form decode(MLIRContext* context, ArrayRef<int64_t>& rest) {
+Layout decode(MLIRContext* context, ArrayRef<int64_t>& rest) {
   auto next = [&] {
     runtime::require(!rest.empty(), "A value that one compiled function left for another is damaged");
     return rest.consume_front();
   };
-  Form form{static_cast<Item::Kind>(next()), tf::elementType(context, static_cast<runtime::DType>(next()))};
+  Layout layout{static_cast<Item::Kind>(next()),
+                tf::elementType(context, static_cast<runtime::DType>(next()))};
   for (int64_t count = next(); count > 0; --count)
-    form.bounds.push_back(next());
-  for (SmallVectorImpl<Int>* ranges : std::array<SmallVectorImpl<Int>*, 2>{&form.numbers, &form.elements})
+    layout.bounds.push_back(next());
+  for (SmallVectorImpl<Int>* ranges : std::array<SmallVectorImpl<Int>*, 2>{&layout.numbers, &layout.elements})
     for (int64_t count = next(); count > 0; --count)
       ranges->push_back(Int{nullptr, {}, next(), next()});
   for (int64_t count = next(); count > 0; --count)
-    form.parts.push_back(decode(context, rest));
-  return form;
+    layout.parts.push_back(decode(context, rest));
+  return layout;
 }
 
 Item enter(Step& at, size_t index, const Argument& argument) {
@@ -111,7 +113,7 @@ Item enter(Step& at, size_t index, const Argument& argument) {
   };
   switch (argument.kind) {
   case Argument::Tensor:
-    return enterPadded(at, tensor(), argument.form);
+    return enterPadded(at, tensor(), argument.layout);
   case Argument::Variable: {
     int cell = variableCell(at, index);
     at.cell(cell) = tensor();
@@ -126,8 +128,8 @@ Item enter(Step& at, size_t index, const Argument& argument) {
     return list;
   }
   case Argument::Sealed: {
-    ArrayRef<int64_t> form = argument.form;
-    return mapLeaves(b, convert(b, {}, decode(b.getContext(), form)), [&](Value blank) {
+    ArrayRef<int64_t> layout = argument.layout;
+    return mapLeaves(b, convert(b, {}, decode(b.getContext(), layout)), [&](Value blank) {
       return addArgument(at, dimsOf(blank), typeOf(blank).getElementType());
     });
   }
@@ -143,7 +145,7 @@ public:
   void add(const Item& item, Result result) {
     size_t outputCount = outputs_.size(), numberCount = numbers_.size();
     if (result.kind == Result::Sealed) {
-      encode(item, result.form);
+      encode(item, result.layout);
       llvm::append_range(outputs_, leavesOf(item));
     } else if (result.kind == Result::Increment || result.kind == Result::Patch) {
       addChange(result.kind, at_.rewrite.initial.lookup(variableCell(at_, result.argument)), item.data);

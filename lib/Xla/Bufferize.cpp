@@ -1,11 +1,12 @@
 // The rewrite is also the analysis. Each place where values meet (a loop variable, a branch result) has a
-// form, which starts as Unreached. A rewrite that finds a value that does not fit widens the form and is
+// layout, which starts as Unreached. A rewrite that finds a value that does not fit widens the layout and is
 // thrown away. The first one that widens nothing is the program.
-#include "Passes.h"
+#include "Prepare.h"
 #include "Step.h"
 #include "tensorspool/Decompose/Decomposer.h"
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
 #include "tensorspool/Transforms/Transforms.h"
+#include "tensorspool/Xla/Passes.h"
 
 using namespace mlir;
 
@@ -33,7 +34,7 @@ Rule ruleFor(Operation* op) {
 using Meeting = std::pair<int64_t, size_t>;
 
 struct Knowledge {
-  std::map<Meeting, Form> forms;
+  std::map<Meeting, Layout> layouts;
   llvm::StringMap<int> cells;
   bool hasQuestions = false;
 };
@@ -100,7 +101,7 @@ private:
     if (!parts)
       return items_.lookup(value);
     const Value* leaf = parts->values.begin();
-    return mapLeaves(rewrite_.b, formsInUse_[cast<IntegerAttr>(parts->facts).getInt()],
+    return mapLeaves(rewrite_.b, layoutsInUse_[cast<IntegerAttr>(parts->facts).getInt()],
                      [&](Value) { return *leaf++; });
   }
 
@@ -197,24 +198,24 @@ private:
     replace(at.op->getResult(0), copy->getResult(0));
   }
 
-  /// Puts each value in the form of its place, and leaves its leaves for the Decomposer to carry.
+  /// Puts each value in the layout of its place, and leaves its leaves for the Decomposer to carry.
   void meet(Step& at) {
     if (knowledge_.hasQuestions && boolAttribute(at.op, "back") && !endsByItself(at.op->getParentOp()))
       countStep(at);
     at.operands.push_back(rewrite_.state);
     for (auto [index, item] : llvm::enumerate(at.operands)) {
       Meeting meeting(intAttribute(at.op, "place"), index);
-      Form& form = knowledge_.forms[meeting];
+      Layout& layout = knowledge_.layouts[meeting];
       bool joined = false;
       attempt(at.op, [&] {
-        form = xla::join(form, item, /*widen=*/boolAttribute(at.op, "back"));
+        layout = xla::join(layout, item, /*widen=*/boolAttribute(at.op, "back"));
         joined = true;
       });
-      auto [entry, isFirst] = formNumbers_.try_emplace(meeting, formsInUse_.size());
+      auto [entry, isFirst] = layoutNumbers_.try_emplace(meeting, layoutsInUse_.size());
       if (isFirst)
-        formsInUse_.push_back(form);
-      const Form& inUse = formsInUse_[entry->second];
-      bool fits = sameForm(form, inUse);
+        layoutsInUse_.push_back(layout);
+      const Layout& inUse = layoutsInUse_[entry->second];
+      bool fits = sameLayout(layout, inUse);
       widened |= !fits;
       SmallVector<Value> leaves = leavesOf(convert(at.b, fits && joined ? item : Item(), inUse));
       if (leaves.empty())
@@ -228,9 +229,9 @@ private:
   Knowledge& knowledge_;
   Rewrite rewrite_;
   DenseMap<Value, Item> items_;
-  /// The forms as they were when this rewrite first used them.
-  std::vector<Form> formsInUse_;
-  std::map<Meeting, size_t> formNumbers_;
+  /// The layouts as they were when this rewrite first used them.
+  std::vector<Layout> layoutsInUse_;
+  std::map<Meeting, size_t> layoutNumbers_;
   std::vector<Result> results_;
 };
 
@@ -241,8 +242,8 @@ void setArgumentTypes(func::FuncOp main, ArrayRef<Argument> arguments) {
   for (auto [value, argument] : llvm::zip(main.getArguments(), arguments))
     if (argument.kind == Argument::Tensor) {
       runtime::Shape shape = argument.type.shape;
-      for (size_t axis = 0; 2 * axis < argument.form.size(); ++axis)
-        shape[axis] = argument.form[2 * axis] < 0 ? shape[axis] : -1;
+      for (size_t axis = 0; 2 * axis < argument.layout.size(); ++axis)
+        shape[axis] = argument.layout[2 * axis] < 0 ? shape[axis] : -1;
       value.setType(tf::tensorType(shape, tf::elementType(context, argument.type.dtype)));
     }
   main.setType(FunctionType::get(context, main.front().getArgumentTypes(), main.getResultTypes()));
@@ -284,7 +285,7 @@ Bufferized Bufferizer::bufferize(const Guesses& guesses) const {
     OwningOpRef<ModuleOp> module = module_.get().clone();
     Rewriter rewriter(*module, signature_, guesses, oracle_, knowledge, streams_.size());
     if (failed(rewriter.run()))
-      runtime::fail(runtime::Code::Internal, "The rewrite for XLA gave a value two forms");
+      runtime::fail(runtime::Code::Internal, "The rewrite for XLA gave a value two layouts");
     bool isFirstToAsk = rewriter.hasQuestions() && !std::exchange(knowledge.hasQuestions, true);
     if (rewriter.widened || isFirstToAsk)
       continue;

@@ -21,7 +21,7 @@ bool sameRanges(ArrayRef<Int> a, ArrayRef<Int> b) {
   return llvm::equal(a, b, [](const Int& x, const Int& y) { return x.low == y.low && x.high == y.high; });
 }
 
-void requireAlike(const Form& a, const Form& b) {
+void requireAlike(const Layout& a, const Layout& b) {
   using runtime::Code;
   if (a.kind != b.kind || a.dtype != b.dtype)
     runtime::fail(Code::Unimplemented,
@@ -55,52 +55,56 @@ const Item& Item::part(size_t index) const {
   return index < parts.size() ? parts[index] : unreached;
 }
 
-Form join(const Form& a, const Form& b, bool widen) {
+Layout join(const Layout& a, const Layout& b, bool widen) {
   if (!a || !b)
-    return a ? join(a, a) : b ? join(b, b) : Form();
+    return a ? join(a, a) : b ? join(b, b) : Layout();
   requireAlike(a, b);
-  Form form{a.kind, a.dtype};
+  Layout layout{a.kind, a.dtype};
   for (auto [x, y] : llvm::zip(a.bounds, b.bounds))
-    form.bounds.push_back(std::max(x, y));
+    layout.bounds.push_back(std::max(x, y));
   for (size_t index = 0; index < std::max(a.numbers.size(), b.numbers.size()); ++index)
-    form.numbers.push_back(hull(a.number(index), b.number(index), widen));
+    layout.numbers.push_back(hull(a.number(index), b.number(index), widen));
   if (a.elements.size() == b.elements.size() && a.bounds == b.bounds)
     for (auto [x, y] : llvm::zip(a.elements, b.elements))
-      form.elements.push_back(hull(x, y, widen));
+      layout.elements.push_back(hull(x, y, widen));
   for (size_t index = 0; index < std::max(a.parts.size(), b.parts.size()); ++index)
-    form.parts.push_back(join(a.part(index), b.part(index), widen));
-  return form;
+    layout.parts.push_back(join(a.part(index), b.part(index), widen));
+  return layout;
 }
 
-bool sameForm(const Form& a, const Form& b) {
+bool sameLayout(const Layout& a, const Layout& b) {
   return a.kind == b.kind && a.bounds == b.bounds && sameRanges(a.numbers, b.numbers) &&
-         sameRanges(a.elements, b.elements) && llvm::equal(a.parts, b.parts, sameForm);
+         sameRanges(a.elements, b.elements) && llvm::equal(a.parts, b.parts, sameLayout);
 }
 
-Item convert(Builder& b, const Item& item, const Form& form, ArrayRef<int64_t> lead) {
-  Item result = form;
-  if (form.kind == Item::Tensor)
-    result.data = item ? b.fit(item.data, form.bounds) : b.blank(concatenated(lead, form.bounds), form.dtype);
+Item convert(Builder& b, const Item& item, const Layout& layout, ArrayRef<int64_t> lead) {
+  Item result = layout;
+  if (layout.kind == Item::Tensor)
+    result.data =
+        item ? b.fit(item.data, layout.bounds) : b.blank(concatenated(lead, layout.bounds), layout.dtype);
   for (auto [index, number] : llvm::enumerate(result.numbers))
     if (!number.known())
       number = {&b, b.valueOf(item ? item.number(index) : 0, lead), number.low, number.high};
-  if (form.kind != Item::List) {
+  if (layout.kind != Item::List) {
     for (auto [index, part] : llvm::enumerate(result.parts))
       part = convert(b, item.part(index), part, lead);
     return result;
   }
-  Item slots = convert(b, item.part(0), form.part(0), concatenated(lead, item ? item.bounds : form.bounds));
-  result.parts[0] = mapLeaves(b, slots, [&](Value leaf) { return b.fit(leaf, lead.size(), form.bounds[0]); });
+  Item slots =
+      convert(b, item.part(0), layout.part(0), concatenated(lead, item ? item.bounds : layout.bounds));
+  result.parts[0] =
+      mapLeaves(b, slots, [&](Value leaf) { return b.fit(leaf, lead.size(), layout.bounds[0]); });
   return result;
 }
 
 Item choose(Builder& b, const Bool& condition, const Item& yes, const Item& no, ArrayRef<int64_t> lead) {
   if (!condition.value)
     return condition.constant ? yes : no;
-  Form form = join(yes, no);
-  return zipLeaves(b, convert(b, yes, form, lead), convert(b, no, form, lead), [&](Value left, Value right) {
-    return b.choose(widened(condition, typeOf(left).getRank() - lead.size()), left, right);
-  });
+  Layout layout = join(yes, no);
+  return zipLeaves(b, convert(b, yes, layout, lead), convert(b, no, layout, lead),
+                   [&](Value left, Value right) {
+                     return b.choose(widened(condition, typeOf(left).getRank() - lead.size()), left, right);
+                   });
 }
 
 SmallVector<Value> leavesOf(const Item& item) {
@@ -115,15 +119,15 @@ SmallVector<Value> leavesOf(const Item& item) {
   return leaves;
 }
 
-Item mapLeaves(Builder& b, const Form& form, function_ref<Value(Value)> replace) {
-  Item item{form.kind, form.dtype, form.bounds};
-  if (form.kind == Item::Tensor)
-    item.data = replace(form.data);
-  for (const Int& number : form.numbers)
+Item mapLeaves(Builder& b, const Layout& layout, function_ref<Value(Value)> replace) {
+  Item item{layout.kind, layout.dtype, layout.bounds};
+  if (layout.kind == Item::Tensor)
+    item.data = replace(layout.data);
+  for (const Int& number : layout.numbers)
     item.numbers.push_back(number.known() ? number : Int(&b, replace(number.value), number.low, number.high));
-  for (const Int& element : form.elements)
+  for (const Int& element : layout.elements)
     item.elements.push_back(element.with({}));
-  for (const Item& part : form.parts)
+  for (const Item& part : layout.parts)
     item.parts.push_back(mapLeaves(b, part, replace));
   return item;
 }

@@ -51,22 +51,22 @@ struct Item {
 };
 
 /// An item without its values: what is known of it before the program runs.
-using Form = Item;
+using Layout = Item;
 
-/// A form that holds both. With `widen`, a range that grows does so all the way. Throws for kinds or ranks
+/// A layout that holds both. With `widen`, a range that grows does so all the way. Throws for kinds or ranks
 /// that differ.
-Form join(const Form& a, const Form& b, bool widen = false);
-bool sameForm(const Form& a, const Form& b);
+Layout join(const Layout& a, const Layout& b, bool widen = false);
+bool sameLayout(const Layout& a, const Layout& b);
 
 /// These work on items under the leading axes `lead`.
-Item convert(Builder& b, const Item& item, const Form& form, ArrayRef<int64_t> lead = {});
+Item convert(Builder& b, const Item& item, const Layout& layout, ArrayRef<int64_t> lead = {});
 Item choose(Builder& b, const Bool& condition, const Item& yes, const Item& no, ArrayRef<int64_t> lead = {});
 
-/// The tensors that hold an item, in an order that depends on its form alone.
+/// The tensors that hold an item, in an order that depends on its layout alone.
 SmallVector<Value> leavesOf(const Item& item);
-/// An item of the same form, with each leaf replaced in that order.
-Item mapLeaves(Builder& b, const Form& form, llvm::function_ref<Value(Value)> replace);
-/// For two items of one form.
+/// An item of the same layout, with each leaf replaced in that order.
+Item mapLeaves(Builder& b, const Layout& layout, llvm::function_ref<Value(Value)> replace);
+/// For two items of one layout.
 Item zipLeaves(Builder& b, const Item& left, const Item& right,
                llvm::function_ref<Value(Value, Value)> combine);
 

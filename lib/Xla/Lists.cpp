@@ -86,9 +86,9 @@ Slots List::slotsAt(Builder& b, const Int& indices, int64_t bound, const Int& co
 }
 
 void List::setSlot(Builder& b, const Int& index, const Item& slot) {
-  Form form = join(slots(), slot);
+  Layout layout = join(slots(), slot);
   Value position = b.position(b.valueOf(clamp(index, 0, capacity() - 1)));
-  slots() = zipLeaves(b, convert(b, slots(), form, bounds), convert(b, slot, form),
+  slots() = zipLeaves(b, convert(b, slots(), layout, bounds), convert(b, slot, layout),
                       [&](Value buffer, Value element) { return b.setElement(buffer, position, element); });
 }
 
@@ -181,14 +181,14 @@ Item sumItems(Step& at, const Item& left, const Item& right, ArrayRef<int64_t> l
   Builder& b = at.b;
   if (!left || !right)
     return left ? left : right;
-  Form form = join(left, right);
-  Item x = convert(b, left, form, lead), y = convert(b, right, form, lead), sum = x;
-  if (form.kind == Item::Tensor) {
+  Layout layout = join(left, right);
+  Item x = convert(b, left, layout, lead), y = convert(b, right, layout, lead), sum = x;
+  if (layout.kind == Item::Tensor) {
     at.check(!active || Partial::of(x).fits(Partial::of(y)),
              "Trying to add two tensors with incompatible shapes");
     sum.data = b.add(x.data, y.data);
     sum.elements.clear();
-  } else if (form.kind == Item::List) {
+  } else if (layout.kind == Item::List) {
     List one(left), other(right), total(x);
     at.check(!active || equal(one.length(), other.length()),
              "Trying to add two lists of tensors with different lengths");
@@ -198,10 +198,10 @@ Item sumItems(Step& at, const Item& left, const Item& right, ArrayRef<int64_t> l
       total.length() = one.length().known() ? one.length() : other.length();
     total.limit() = -1;
     total.dirty() = std::max(one.dirty().high, other.dirty().high);
-    total.slots() = sumItems(at, x.parts[0], y.parts[0], concatenated(lead, form.bounds),
+    total.slots() = sumItems(at, x.parts[0], y.parts[0], concatenated(lead, layout.bounds),
                              widened(active, 1) && b.below(total.length(), total.capacity()));
     return total;
-  } else if (form.kind == Item::Maybe) {
+  } else if (layout.kind == Item::Maybe) {
     if (left.number(0).is(0) || right.number(0).is(0))
       return left.number(0).is(0) ? y : x;
     Bool hasLeft = equal(left.number(0), 1), both = hasLeft && equal(right.number(0), 1);
@@ -212,7 +212,7 @@ Item sumItems(Step& at, const Item& left, const Item& right, ArrayRef<int64_t> l
       if (part.kind != Item::Tensor || !part.isStatic())
         part = choose(b, both, part, choose(b, hasLeft, x.parts[index], y.parts[index], lead), lead);
     }
-  } else if (form.kind == Item::Row || form.kind == Item::Rows) {
+  } else if (layout.kind == Item::Row || layout.kind == Item::Rows) {
     sum.parts[0] = sumItems(at, x.parts[0], y.parts[0], lead, active);
   } else {
     refuse("it adds resources");

@@ -1,6 +1,6 @@
-#include "Passes.h"
-#include "tensorspool/Analysis/Loops.h"
+#include "Prepare.h"
 
+#include "tensorspool/Analysis/Loops.h"
 #include "tensorspool/Analysis/Ops.h"
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"

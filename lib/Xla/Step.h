@@ -25,7 +25,7 @@ struct Rewrite {
   Builder b;
   const Guesses& guesses;
   const ShapeOracle& oracle;
-  /// Numbers the cells by name. It outlives the rewrite, because forms do.
+  /// Numbers the cells by name. It outlives the rewrite, because layouts do.
   llvm::StringMap<int>& cells;
   /// A Record of the cells: the status, variables, arrays and stacks.
   Item state = Item::of(Item::Record, {});

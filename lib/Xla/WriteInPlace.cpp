@@ -8,9 +8,9 @@
 // Or a step reads the buffer, and XLA cannot tell that the read comes before the write, as in the gradient of
 // any loop that fills an array. So the write waits for the start of the next step, where reads depend on it.
 #include "Builder.h"
-#include "Passes.h"
 #include "tensorspool/Analysis/Ops.h"
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
+#include "tensorspool/Xla/Passes.h"
 
 using namespace mlir;
 

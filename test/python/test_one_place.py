@@ -81,15 +81,19 @@ def test_every_op_of_our_own_is_defined():
     assert all(".definition" in row for row in re.findall(r"^OWN\([^)]*", TABLE, re.M))
 
 
-def test_a_pass_has_one_name_for_its_flag_its_file_and_its_test():
+@pytest.mark.parametrize(
+    "folder, tests, others", [("Transforms", "passes", ["lift", "checkpointLoops"]), ("Xla", "bufferize", [])]
+)
+def test_a_pass_has_one_name_for_its_flag_its_file_and_its_test(folder, tests, others):
     listed = re.findall(
-        r"^PASS\((\w+),", (ROOT / "include/tensorspool/Transforms/Passes.def").read_text(), re.M
+        r"^PASS\((\w+),", (ROOT / f"include/tensorspool/{folder}/Passes.def").read_text(), re.M
     )
     assert listed
-    for name in [*listed, "lift", "checkpointLoops"]:
+    for name in [*listed, *others]:
         flag = re.sub("[A-Z]", lambda letter: "-" + letter[0].lower(), name)
-        assert f" {name}(" in (ROOT / f"lib/Transforms/{name[0].upper()}{name[1:]}.cpp").read_text()
-        assert f" -spool-{flag} " in (ROOT / f"test/lit/passes/{flag}.mlir").read_text()
+        (source,) = (ROOT / "lib" / folder).rglob(f"{name[0].upper()}{name[1:]}.cpp")
+        assert f" {name}(" in source.read_text()
+        assert f" -spool-{flag} " in (ROOT / f"test/lit/{tests}/{flag}.mlir").read_text()
 
 
 def test_one_subpackage_imports_the_private_modules_of_tensorflow():

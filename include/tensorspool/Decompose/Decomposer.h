@@ -7,7 +7,7 @@
 #pragma once
 
 #include "tensorspool/Decompose/BufferBuilder.h"
-#include "tensorspool/Dialect/TF/OpForms.h"
+#include "tensorspool/Dialect/TF/OpSyntax.h"
 
 #include <deque>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
@@ -73,9 +73,9 @@ private:
   mlir::LogicalResult rewriteRegion(mlir::Region& region);
   mlir::LogicalResult rewriteOp(mlir::Operation* op);
   mlir::LogicalResult rewriteFunction(Callee& callee, const Signature& inputs, bool appendsResults);
-  mlir::FailureOr<const Callee*> calleeFor(mlir::Operation* op, const tf::FunctionalOp& form, size_t index,
-                                           const Signature& inputs);
-  mlir::LogicalResult rewriteFunctional(mlir::Operation* op, const tf::FunctionalOp& form);
+  mlir::FailureOr<const Callee*> calleeFor(mlir::Operation* op, const tf::FunctionalOp& functional,
+                                           size_t index, const Signature& inputs);
+  mlir::LogicalResult rewriteFunctional(mlir::Operation* op, const tf::FunctionalOp& functional);
   mlir::LogicalResult rewriteRegionLoop(mlir::Operation* op);
   mlir::LogicalResult rewriteRegionBranches(mlir::Operation* op);
   mlir::LogicalResult rejectResources(mlir::Operation* op);

@@ -1,4 +1,4 @@
-// TensorFlow's three decompositions of collections into buffers. The module must pass tf::verifyOpForms.
+// TensorFlow's three decompositions of collections into buffers. The module must pass tf::verifyOpSyntax.
 #pragma once
 
 #include <mlir/IR/BuiltinOps.h>

@@ -3,7 +3,7 @@
 //
 // What cannot be known before a run is guessed, and the program checks the guess. A *bound* is a guess at how
 // large a list or a dimension gets. A *pin* is a guess at the exact value of a size, for an op that has no
-// form for padded tensors. The caller learns from a failed guess, rewrites, and runs again.
+// rule for padded tensors. The caller learns from a failed guess, rewrites, and runs again.
 #pragma once
 
 #include "tensorspool/runtime/Program.h"
@@ -76,8 +76,8 @@ struct Argument {
   int64_t number = -1;
   /// Of a sealed value. A padded tensor has two numbers for each axis: which of the call's sizes is its own,
   /// or -1 if it has no padding, and the least that this size can be.
-  std::vector<int64_t> form;
-  auto fields() const { return std::tie(kind, type.dtype, type.shape, declared, dense, number, form); }
+  std::vector<int64_t> layout;
+  auto fields() const { return std::tie(kind, type.dtype, type.shape, declared, dense, number, layout); }
   bool operator==(const Argument& other) const { return fields() == other.fields(); }
 };
 
@@ -89,7 +89,7 @@ struct Result {
   int outputs = 0, numbers = 0;
   /// The argument that a handle is, or that a variable's new value belongs to.
   int argument = -1;
-  std::vector<int64_t> form; ///< Of a sealed value.
+  std::vector<int64_t> layout; ///< Of a sealed value.
   /// Whether its variable is the state of a tf.random.Generator that the program draws from.
   bool isGenerator = false;
   bool changesVariable() const { return kind >= Increment; }
@@ -109,7 +109,7 @@ struct Result {
 /// - A list is its rows and a table, or no output if it has no set slot. Its numbers are its length, its
 ///   `max_num_elements`, and the rank and dimensions of its declared shape. Row i of a table is 1 if slot i
 ///   is set, and then its sizes.
-/// - A sealed value is any variant, in a layout that only its form explains.
+/// - A sealed value is any variant, in outputs that only its layout explains.
 /// - An increment is a tensor to add to the variable, and perhaps a second one to add after it. Then its
 ///   number is 0 if the second changes nothing.
 /// - A patch is the variable's new value, and where that differs from the old one.

@@ -26,17 +26,17 @@ std::optional<std::vector<Argument>> Buckets::widen(std::vector<Argument> argume
   std::map<int64_t, int64_t> numbers;
   for (auto [index, argument] : llvm::enumerate(arguments)) {
     runtime::Shape& shape = argument.type.shape;
-    std::vector<int64_t> form;
+    std::vector<int64_t> layout;
     for (int axis = 0; argument.kind == Argument::Tensor && axis < shape.rank(); ++axis)
-      form.insert(form.end(), {-1, shape[axis]});
-    for (int axis = 0; 2 * axis < std::ssize(form); ++axis) {
+      layout.insert(layout.end(), {-1, shape[axis]});
+    for (int axis = 0; 2 * axis < std::ssize(layout); ++axis) {
       // An axis of size 0 or 1 is special to many ops.
       if (!varying_.contains({index, axis}) || shape[axis] <= 1)
         continue;
-      form[2 * axis] = numbers.try_emplace(shape[axis], numbers.size()).first->second;
+      layout[2 * axis] = numbers.try_emplace(shape[axis], numbers.size()).first->second;
       shape[axis] = paddedSize(shape[axis]);
-      form[2 * axis + 1] = shape[axis] > paddedSize(0) ? shape[axis] / 2 + 1 : 2;
-      argument.form = form;
+      layout[2 * axis + 1] = shape[axis] > paddedSize(0) ? shape[axis] / 2 + 1 : 2;
+      argument.layout = layout;
     }
   }
   return numbers.empty() ? std::nullopt : std::optional(std::move(arguments));

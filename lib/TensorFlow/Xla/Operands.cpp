@@ -19,9 +19,9 @@ namespace {
 
 /// A result that only another plan reads. It travels in a token.
 struct Sealed final : HostObject {
-  Sealed(std::vector<int64_t> form, std::vector<Handle> leaves)
-      : form(std::move(form)), leaves(std::move(leaves)) {}
-  const std::vector<int64_t> form;
+  Sealed(std::vector<int64_t> layout, std::vector<Handle> leaves)
+      : layout(std::move(layout)), leaves(std::move(leaves)) {}
+  const std::vector<int64_t> layout;
   const std::vector<Handle> leaves;
 };
 
@@ -102,7 +102,7 @@ Operand ofVariant(const Handle& handle) try {
   if (variant.rank() != 0)
     return {};
   if (const auto* sealed = variant.object<Sealed>())
-    return {{.kind = Argument::Sealed, .form = sealed->form}, sealed->leaves};
+    return {{.kind = Argument::Sealed, .layout = sealed->layout}, sealed->leaves};
   const auto* list = variant.object<List>();
   return list && !holdsObjects(list->dtype()) ? ofList(*list) : Operand();
 } catch (const Error& error) {
@@ -207,13 +207,13 @@ Operands Operands::padded(std::vector<Argument> wider) const {
   Operands result = *this;
   std::set<int64_t> given;
   for (auto [exact, argument, held] : llvm::zip(arguments, wider, result.tensors)) {
-    if (argument.kind != Argument::Tensor || argument.form.empty())
+    if (argument.kind != Argument::Tensor || argument.layout.empty())
       continue;
     const Shape& shape = exact.type.shape;
     std::vector<int64_t> margins;
     for (int axis = 0; axis < shape.rank(); ++axis) {
       margins.insert(margins.end(), {0, argument.type.shape[axis] - shape[axis]});
-      if (int64_t number = argument.form[2 * axis]; number >= 0 && given.insert(number).second)
+      if (int64_t number = argument.layout[2 * axis]; number >= 0 && given.insert(number).second)
         held.push_back(int32For(shape[axis]));
     }
     held[0] = apply(device, "Pad",
@@ -255,7 +255,7 @@ std::vector<Handle> Operands::finish(const xla::Bufferized& program, ArrayRef<Ha
     } else if (result.kind == Result::List) {
       values.push_back(handleFor(listOf(result.dtype, own, numbers)));
     } else if (result.kind == Result::Sealed) {
-      Tensor sealed = Tensor::ofObject(DType::Variant, make<Sealed>(result.form, own.vec()));
+      Tensor sealed = Tensor::ofObject(DType::Variant, make<Sealed>(result.layout, own.vec()));
       values.push_back(newHandle(toTensorFlowOrToken(sealed), Status()));
     } else {
       values.push_back(inputs[result.argument]);

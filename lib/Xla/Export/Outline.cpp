@@ -1,5 +1,5 @@
 #include "tensorspool/Analysis/Ops.h"
-#include "tensorspool/Dialect/TF/OpForms.h"
+#include "tensorspool/Dialect/TF/OpSyntax.h"
 #include "tensorspool/Xla/ExportGraph.h"
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>

@@ -19,7 +19,7 @@ def Spool_XlaResumeOp : Spool_KernelOp<"xla.resume", (ins AnyTensor:$state), (ou
 
 def Spool_XlaJoinOp : Spool_KernelOp<"xla.join",
     (ins Variadic<AnyTensor>:$values, I64Attr:$place, BoolAttr:$back), (outs Variadic<AnyTensor>:$valuesAndState)> {
-  let summary = "Gives values the form of their place, before they cross into a loop or out of a region";
+  let summary = "Gives values the layout of their place, before they cross into a loop or out of a region";
   let description = [{ `back` says that they go from one step to the next. }];
 }
 

@@ -1,4 +1,4 @@
-#include "tensorspool/Dialect/TF/OpForms.h"
+#include "tensorspool/Dialect/TF/OpSyntax.h"
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/Builders.h>
@@ -29,23 +29,23 @@ LogicalResult expectCount(Operation* op, StringRef what, size_t found, size_t ex
   return op->emitOpError() << "expects " << expected << " " << what << ", but there are " << found;
 }
 
-LogicalResult verifyCallees(Operation* op, const FunctionalOp& form, const SymbolTable& symbols) {
-  if (form.callees.empty() || llvm::is_contained(form.callees, FlatSymbolRefAttr()))
+LogicalResult verifyCallees(Operation* op, const FunctionalOp& functional, const SymbolTable& symbols) {
+  if (functional.callees.empty() || llvm::is_contained(functional.callees, FlatSymbolRefAttr()))
     return op->emitOpError("needs a function in each of: ") << llvm::join(calleeAttributes(op), ", ");
-  if (op->getNumOperands() < form.firstArgument())
+  if (op->getNumOperands() < functional.firstArgument())
     return op->emitOpError("needs an operand that picks the branch");
-  if (form.kind == FunctionalOp::Kind::Loop &&
+  if (functional.kind == FunctionalOp::Kind::Loop &&
       failed(expectCount(op, "results", op->getNumResults(), op->getNumOperands())))
     return failure();
-  for (auto [index, name] : llvm::enumerate(form.callees)) {
+  for (auto [index, name] : llvm::enumerate(functional.callees)) {
     auto callee = symbols.lookup<func::FuncOp>(name.getAttr());
     if (!callee)
       return op->emitOpError("refers to an undefined function: ") << name;
     std::string of = (" of @" + name.getValue()).str();
     if (failed(expectCount(op, "arguments" + of, callee.getNumArguments(),
-                           op->getNumOperands() - form.firstArgument())) ||
+                           op->getNumOperands() - functional.firstArgument())) ||
         failed(expectCount(op, "results" + of, callee.getNumResults(),
-                           form.givesResults(index) ? op->getNumResults() : 1)))
+                           functional.givesResults(index) ? op->getNumResults() : 1)))
       return failure();
   }
   return success();
@@ -115,14 +115,14 @@ std::optional<FunctionalOp> asFunctional(Operation* op) {
   if (names.empty())
     return std::nullopt;
   using enum FunctionalOp::Kind;
-  FunctionalOp form{is(op, Op::While) ? Loop : is(op, Op::If, Op::Case) ? Branch : Call};
+  FunctionalOp functional{is(op, Op::While) ? Loop : is(op, Op::If, Op::Case) ? Branch : Call};
   if (!is(op, Op::Case))
     for (StringRef name : names)
-      form.callees.push_back(op->getAttrOfType<FlatSymbolRefAttr>(name));
+      functional.callees.push_back(op->getAttrOfType<FlatSymbolRefAttr>(name));
   else if (auto branches = op->getAttrOfType<ArrayAttr>("branches"))
     for (Attribute branch : branches)
-      form.callees.push_back(dyn_cast<FlatSymbolRefAttr>(branch));
-  return form;
+      functional.callees.push_back(dyn_cast<FlatSymbolRefAttr>(branch));
+  return functional;
 }
 
 void setCallees(Operation* op, ArrayRef<FlatSymbolRefAttr> callees) {
@@ -138,11 +138,11 @@ bool isProperty(Operation* op, StringRef attribute) {
   return syntax && llvm::is_contained(llvm::split(syntax->properties, ' '), attribute);
 }
 
-LogicalResult verifyOpForms(ModuleOp module) {
+LogicalResult verifyOpSyntax(ModuleOp module) {
   SymbolTable symbols(module);
   WalkResult result = module->walk<WalkOrder::PreOrder>([&](Operation* op) -> WalkResult {
     if (op != module && isa<ModuleOp>(op))
-      return failed(verifyOpForms(cast<ModuleOp>(op))) ? WalkResult::interrupt() : WalkResult::skip();
+      return failed(verifyOpSyntax(cast<ModuleOp>(op))) ? WalkResult::interrupt() : WalkResult::skip();
     return verifyOp(op, symbols);
   });
   return failure(result.wasInterrupted());

@@ -1,7 +1,6 @@
-#include "Passes.h"
-
 #include "Builder.h"
 #include "tensorspool/Analysis/Ops.h"
+#include "tensorspool/Xla/Passes.h"
 
 #include <llvm/ADT/StringMap.h>
 #include <numbers>

@@ -3,8 +3,8 @@
 // into a negative number, or a whole number into less. So the first op of each such pair gets a result that
 // XLA cannot see through.
 #include "Builder.h"
-#include "Passes.h"
 #include "tensorspool/Analysis/Ops.h"
+#include "tensorspool/Xla/Passes.h"
 
 using namespace mlir;
 

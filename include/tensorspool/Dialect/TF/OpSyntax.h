@@ -1,4 +1,4 @@
-// The forms of the control-flow and collection ops: what they take, give and call.
+// The syntax of the control-flow and collection ops: what they take, give and call.
 #pragma once
 
 #include "tensorspool/Dialect/TF/Traits.h"
@@ -31,6 +31,6 @@ bool isProperty(mlir::Operation* op, llvm::StringRef attribute);
 
 /// Checks what passes take for granted: counts of operands, results and regions, callees, and that
 /// definitions precede uses. Text needs this, because MLIR verifies nothing about the ops of an open dialect.
-mlir::LogicalResult verifyOpForms(mlir::ModuleOp module);
+mlir::LogicalResult verifyOpSyntax(mlir::ModuleOp module);
 
 } // namespace tensorspool::tf
