@@ -1,6 +1,7 @@
 #include "tensorspool/Analysis/Loops.h"
 
 #include "tensorspool/Analysis/Ops.h"
+#include "tensorspool/Dialect/Spool/KernelOps.h"
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
 
 namespace tensorspool {
@@ -38,9 +39,9 @@ bool findLimits(scf::WhileOp loop, Value verdict, Limits& limits, DenseSet<Value
   return true;
 }
 
-bool setsOwnSlot(scf::WhileOp loop, Operation* reserve, Operation* write) {
-  runtime::DType dtype = dtypeOf(write->getOperand(2));
-  return reserve && isStepNumber(loop, write->getOperand(1)) && reserve->getOperand(1) == stepCount(loop) &&
+bool setsOwnSlot(scf::WhileOp loop, spool::ListReserveOp reserve, spool::ListSetOp write) {
+  runtime::DType dtype = dtypeOf(write.getItem());
+  return reserve && isStepNumber(loop, write.getIndex()) && reserve.getLength() == stepCount(loop) &&
          !holdsObjects(dtype) && itemDType(reserve) == dtype;
 }
 
@@ -130,8 +131,8 @@ Role roleOf(scf::WhileOp loop, unsigned variable) {
     return Role::Invariant;
   if (strideOf(loop, variable) != 0)
     return Role::Counter;
-  if (is(update, Op::TensorListSetItem) &&
-      setsOwnSlot(loop, producer(initial, Op::TensorListReserve), update))
+  if (auto write = dyn_cast_if_present<spool::ListSetOp>(update);
+      write && setsOwnSlot(loop, initial.getDefiningOp<spool::ListReserveOp>(), write))
     return Role::OwnSlot;
   if (is(update, Op::TensorListAppendRows) && producer(initial, Op::EmptyTensorList))
     return Role::Rows;

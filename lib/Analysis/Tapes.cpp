@@ -3,6 +3,7 @@
 #include "tensorspool/Analysis/Arrays.h"
 #include "tensorspool/Analysis/Demands.h"
 #include "tensorspool/Analysis/Loops.h"
+#include "tensorspool/Dialect/Spool/KernelOps.h"
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
 
 namespace tensorspool {
@@ -76,7 +77,7 @@ SmallVector<LoopTape> tapesOf(scf::WhileOp loop) {
         tape.pushes.empty() || !isOnlyPopped(loop.getResult(variable)))
       continue;
     if (tape.pushes.size() == 1 && tape.pushes[0]->getParentOp() == loop)
-      tape.stepBytes = staticBytes(tape.pushes[0]->getOperand(1));
+      tape.stepBytes = staticBytes(cast<spool::ListPushOp>(tape.pushes[0]).getItem());
     tapes.push_back(std::move(tape));
   }
   return tapes;
@@ -98,7 +99,7 @@ bool needsCheckpoints(scf::WhileOp loop) {
 
 SmallVector<Value> keptValues(Operation* push) {
   SmallVector<Value> kept;
-  collectKept(push->getOperand(1), kept);
+  collectKept(cast<spool::ListPushOp>(push).getItem(), kept);
   return kept;
 }
 

@@ -12,6 +12,7 @@
 #include "tensorspool/Analysis/Arrays.h"
 #include "tensorspool/Analysis/Demands.h"
 #include "tensorspool/Analysis/Tapes.h"
+#include "tensorspool/Dialect/Spool/KernelOps.h"
 
 #include <mlir/IR/IRMapping.h>
 
@@ -78,15 +79,15 @@ std::optional<SmallVector<Operation*>> writesOfOutput(scf::WhileOp loop, unsigne
 
 void skipWrite(Value flag, Operation* write) {
   skipWhen(flag, write, [&](TfBuilder& builder, Value result) {
-    Value list = write->getOperand(0);
-    bool pushes = is(write, Op::TensorListPushBack);
-    if (!pushes && !boolAttribute(write, "resize_if_index_out_of_bounds"))
+    auto set = dyn_cast<spool::ListSetOp>(write);
+    Value list = set ? set.getList() : cast<spool::ListPushOp>(write).getList();
+    if (set && !set.mayResize())
       return list;
     auto integer = [&](Op op, ValueRange operands) {
       return scalar(builder.make(op, DType::Int32, operands));
     };
     Value length = integer(Op::TensorListLength, list);
-    Value last = pushes ? length : integer(Op::Reshape, {write->getOperand(1), builder.integers({})});
+    Value last = set ? integer(Op::Reshape, {set.getIndex(), builder.integers({})}) : length;
     length = integer(Op::Maximum, {length, integer(Op::AddV2, {last, builder.integer(1)})});
     return typed(builder.make(Op::TensorListResize, DType::Variant, {list, length}), result.getType());
   });

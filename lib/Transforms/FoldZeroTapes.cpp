@@ -4,6 +4,7 @@
 #include "Patterns.h"
 #include "SparseTerms.h"
 #include "tensorspool/Analysis/Demands.h"
+#include "tensorspool/Dialect/Spool/KernelOps.h"
 
 namespace tensorspool {
 
@@ -37,8 +38,8 @@ llvm::SetVector<Value> findNonZeros(func::FuncOp function) {
 }
 
 /// The gradient of a push names the shape of what was pushed.
-Value shapeOfPopped(Operation* pop) {
-  Value shape = pop->getOperand(1);
+Value shapeOfPopped(spool::ListPopOp pop) {
+  Value shape = pop.getShape();
   std::optional<Integers> dims = constantIntegers(shape);
   bool isFull = dims ? shapeOf(shape).rank() == 1 && !llvm::is_contained(*dims, -1)
                      : producer(shape, Op::Shape) || loadedResult(shape.getDefiningOp());
@@ -55,7 +56,8 @@ void foldZeroTapes(func::FuncOp function) {
     if (!item || nonZeros.contains(item) || is(op, Op::TensorListGetItem))
       return;
     TfBuilder builder(op);
-    Value shape = is(op, Op::TensorListPopBack) && !holdsObjects(dtypeOf(item)) ? shapeOfPopped(op) : Value();
+    auto pop = dyn_cast<spool::ListPopOp>(op);
+    Value shape = pop && !holdsObjects(dtypeOf(item)) ? shapeOfPopped(pop) : Value();
     if (shape)
       item.replaceAllUsesWith(makeZeros(builder, shape, item.getType()));
     else

@@ -8,6 +8,7 @@
 //     sum + (loop s = zeros: s + term)         becomes    loop s = sum: s + term
 #include "Patterns.h"
 #include "SparseTerms.h"
+#include "tensorspool/Dialect/Spool/KernelOps.h"
 
 namespace tensorspool {
 
@@ -28,11 +29,11 @@ Value addToSlice(TfBuilder& builder, Value sum, Operation* gradient) {
   return builder.make(Op::TensorStridedSliceUpdate, dtypeOf(sum), operands, gradient->getAttrs());
 }
 
-Value addToSlot(TfBuilder& builder, Value sum, Operation* write) {
-  Value length = write->getOperand(0).getDefiningOp()->getOperand(1), item = write->getOperand(2);
+Value addToSlot(TfBuilder& builder, Value sum, spool::ListSetOp write) {
+  Value length = write.getList().getDefiningOp<spool::ListReserveOp>().getLength(), item = write.getItem();
   // Lists of different lengths must still be refused.
   Value index = builder.select(builder.equal(builder.make(Op::TensorListLength, DType::Int32, sum), length),
-                               write->getOperand(1), builder.integer(-1));
+                               write.getIndex(), builder.integer(-1));
   Value before = builder.make(Op::TensorListGetItem, dtypeOf(item), {sum, index, builder.shape(item)},
                               builder.typeOf("element_dtype", dtypeOf(item)));
   return builder.make(Op::TensorListSetItem, DType::Variant, {sum, index, addAll(builder, {before, item})},
@@ -55,8 +56,8 @@ Value addUpdate(TfBuilder& builder, Value sum, Operation* update) {
     return addSegments(builder, sum, update);
   if (is(update, Op::StridedSliceGrad))
     return addToSlice(builder, sum, update);
-  if (is(update, Op::TensorListSetItem))
-    return addToSlot(builder, sum, update);
+  if (auto write = dyn_cast<spool::ListSetOp>(update))
+    return addToSlot(builder, sum, write);
   SmallVector<Value> operands{sum};
   llvm::append_range(operands, update->getOperands());
   Op fused = is(update, Op::ScatterNd) ? Op::AddScattered

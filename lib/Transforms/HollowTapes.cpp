@@ -7,6 +7,7 @@
 #include "Patterns.h"
 #include "SparseTerms.h"
 #include "tensorspool/Analysis/Demands.h"
+#include "tensorspool/Dialect/Spool/KernelOps.h"
 
 namespace tensorspool {
 
@@ -42,27 +43,28 @@ void fillByShape(Operation* zerosLike) {
   zerosLike->erase();
 }
 
-/// Whether the op is a loop's push of a large item that cannot fail, on a list of that loop's own.
-bool isPlainPush(Operation* op) {
+/// Whether it is a loop's push of a large item that cannot fail, on a list of that loop's own.
+bool isPlain(spool::ListPushOp push) {
   constexpr int64_t kLargeItem = 1024;
-  auto loop = dyn_cast<scf::WhileOp>(op->getParentOp());
-  auto list = is(op, Op::TensorListPushBack) ? dyn_cast<BlockArgument>(op->getOperand(0)) : BlockArgument();
-  if (!loop || !list || list.getOwner() != loop.getAfterBody() || onlyUpdate(loop, list.getArgNumber()) != op)
+  auto loop = dyn_cast<scf::WhileOp>(push->getParentOp());
+  auto list = dyn_cast<BlockArgument>(Value(push.getList()));
+  if (!loop || !list || list.getOwner() != loop.getAfterBody() ||
+      onlyUpdate(loop, list.getArgNumber()) != push)
     return false;
-  Operation* empty = producer(loop.getInits()[list.getArgNumber()], Op::EmptyTensorList);
-  runtime::Shape item = shapeOf(op->getOperand(1));
-  return empty && item.isFull() && item.size() >= kLargeItem && holdsNumbers(op->getResult(0)) &&
-         constantIntegers(empty->getOperand(0)) == Integers(item.begin(), item.end()) &&
-         constantIntegers(empty->getOperand(1)) == Integers{-1};
+  auto empty = loop.getInits()[list.getArgNumber()].getDefiningOp<spool::ListEmptyOp>();
+  runtime::Shape item = shapeOf(push.getItem());
+  return empty && item.isFull() && item.size() >= kLargeItem && holdsNumbers(push.getNext()) &&
+         constantIntegers(empty.getShape()) == Integers(item.begin(), item.end()) &&
+         constantIntegers(empty.getLimit()) == Integers{-1};
 }
 
 /// For a tape whose items nothing reads.
-void countInstead(Operation* push) {
+void countInstead(spool::ListPushOp push) {
   TfBuilder builder(push);
-  Value list = push->getOperand(0), length = builder.make(Op::TensorListLength, DType::Int32, list);
-  builder.replace(push, Op::TensorListResize,
-                  {list, builder.make(Op::AddV2, DType::Int32, {length, builder.integer(1)})});
-  push->erase();
+  Value length = builder.make(Op::TensorListLength, DType::Int32, push.getList());
+  length = builder.make(Op::AddV2, DType::Int32, {length, builder.integer(1)});
+  push->replaceAllUsesWith(builder.inPlaceOf(push, Op::TensorListResize, {push.getList(), length}));
+  push.erase();
 }
 
 } // namespace
@@ -71,7 +73,7 @@ void hollowTapes(func::FuncOp function) {
   WithoutCasts plain(function);
   Demands demands(function);
   DenseMap<Value, Value> hollowed;
-  SmallVector<Operation*> unread;
+  SmallVector<spool::ListPushOp> unread;
   function.walk([&](Operation* op) {
     if (!op->getParentOfType<scf::WhileOp>())
       return;
@@ -80,8 +82,8 @@ void hollowTapes(func::FuncOp function) {
         op->setAttr(kHollow, UnitAttr::get(op->getContext()));
       return fillByShape(op);
     }
-    if (isPlainPush(op) && demands[op->getResult(0)] == 0)
-      return unread.push_back(op);
+    if (auto push = dyn_cast<spool::ListPushOp>(op); push && isPlain(push) && demands[push.getNext()] == 0)
+      return unread.push_back(push);
     OpOperand* stored = storedOperand(op);
     if (!stored || !holdsNumbers(stored->get()) || demands[op->getResult(0)] >> 1 != 0)
       return;

@@ -1,6 +1,7 @@
 // A loop writes an item of any length at each step, and the items are joined afterwards. That takes memory
 // for each item, and a copy. Here each step appends its rows to one dense list, and notes how many they are.
 #include "Patterns.h"
+#include "tensorspool/Dialect/Spool/KernelOps.h"
 
 namespace tensorspool {
 
@@ -22,8 +23,8 @@ std::optional<Shape> elementShapeIn(Value operand) {
 }
 
 /// Whether the op cannot fail on a list that was reserved so, and is full of items of this shape.
-bool joinsAnyItems(Operation* join, Operation* reserve, const Shape& item) {
-  std::optional<Shape> declared = elementShapeIn(reserve->getOperand(0));
+bool joinsAnyItems(Operation* join, spool::ListReserveOp reserve, const Shape& item) {
+  std::optional<Shape> declared = elementShapeIn(reserve.getShape());
   if (!declared || merge(*declared, item) != item)
     return false;
   if (is(join, Op::RaggedFromList))
@@ -32,21 +33,22 @@ bool joinsAnyItems(Operation* join, Operation* reserve, const Shape& item) {
   if (!asked || merge(*asked, item) != item || !join->getResult(1).use_empty())
     return false;
   // With no item, only these shapes can tell what a row is like.
-  std::optional<Integers> count = constantIntegers(reserve->getOperand(1));
+  std::optional<Integers> count = constantIntegers(reserve.getLength());
   return (count && count->size() == 1 && count->front() > 0) || merge(*declared, *asked) == item;
 }
 
 /// Makes the variable a list of the items' lengths, and returns the row splits that they add up to.
-Value collectSplits(scf::WhileOp loop, unsigned variable, Operation* write, Operation* join) {
+Value collectSplits(scf::WhileOp loop, unsigned variable, spool::ListSetOp write, Operation* join) {
   DType dtype = dtypeOf(join->getResult(0));
-  Operation* reserve = loop.getInits()[variable].getDefiningOp();
+  auto reserve = loop.getInits()[variable].getDefiningOp<spool::ListReserveOp>();
   TfBuilder builder(loop);
   NamedAttribute type = builder.typeOf("element_dtype", dtype);
   Value scalar = builder.integers({}), zero = builder.integer(0);
-  loop->setOperand(
-      variable, builder.make(Op::TensorListReserve, DType::Variant, {scalar, reserve->getOperand(1)}, type));
+  loop->setOperand(variable,
+                   builder.make(Op::TensorListReserve, DType::Variant, {scalar, reserve.getLength()}, type));
+  forgetItems(loop.getInits()[variable]);
   builder.setInsertionPoint(write);
-  write->setOperand(2, builder.at(builder.shape(write->getOperand(2), dtype), zero));
+  write.getItemMutable().set(builder.at(builder.shape(write.getItem(), dtype), zero));
   write->setAttr(type.getName(), type.getValue());
   builder.setInsertionPoint(join);
   Value lengths = builder.make(
@@ -63,8 +65,9 @@ void appendInstead(Operation* join) {
     return;
   bool isRagged = is(join, Op::RaggedFromList);
   unsigned variable = filled.getResultNumber();
-  Operation *reserve = loop.getInits()[variable].getDefiningOp(), *write = onlyUpdate(loop, variable);
-  Value item = write->getOperand(2), values = join->getResult(isRagged);
+  auto reserve = loop.getInits()[variable].getDefiningOp<spool::ListReserveOp>();
+  auto write = cast<spool::ListSetOp>(onlyUpdate(loop, variable));
+  Value item = write.getItem(), values = join->getResult(isRagged);
   Shape shape = shapeOf(item);
   DType dtype = dtypeOf(item);
   if (shape.rank() < 1 || shape[0] >= 0 || !shape.from(1).isFull() || dtypeOf(values) != dtype ||
@@ -77,7 +80,7 @@ void appendInstead(Operation* join) {
   // A negative count must still fail, so the new list depends on the old one's length.
   Value limit = builder.make(
       Op::Minimum, DType::Int32,
-      {builder.make(Op::TensorListLength, DType::Int32, reserve->getResult(0)), builder.integer(-1)});
+      {builder.make(Op::TensorListLength, DType::Int32, reserve.getList()), builder.integer(-1)});
   Value empty = builder.make(Op::EmptyTensorList, DType::Variant, {row, limit}, type);
   loop = spool::withVariable(loop, empty.getType());
   loop.getInitsMutable().append(empty);

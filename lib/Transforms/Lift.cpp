@@ -275,7 +275,8 @@ func::FuncOp liftedMain(ModuleOp module) {
     bool known =
         isa<spool::CastOp, spool::TruthOp, spool::BranchOp, func::ReturnOp, scf::YieldOp, scf::ConditionOp>(
             op) ||
-        (!tfName(op).empty() && op->getNumRegions() == 0 && hasKnownTypes(op)) ||
+        (!tfName(op).empty() && op->getName().getStringRef() == liftedName(tfName(op)) &&
+         op->getNumRegions() == 0 && hasKnownTypes(op)) ||
         (loop && llvm::equal(loop.getBeforeArguments(), loop.getConditionOp().getArgs()) &&
          hasKnownTypes(op)) ||
         (isa<scf::IfOp, scf::IndexSwitchOp>(op) &&

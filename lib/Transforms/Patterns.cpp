@@ -1,27 +1,10 @@
 #include "Patterns.h"
 
-#include <mlir/Transforms/WalkPatternRewriteDriver.h>
+#include "tensorspool/Analysis/Arrays.h"
 
 namespace tensorspool {
 
 using namespace mlir;
-
-namespace {
-
-/// An `Op` has a name for each of its versions, so MLIR cannot pick the pattern by name.
-struct RootedPattern : RewritePattern, tensorspool::Pattern {
-  RootedPattern(MLIRContext* context, tensorspool::Pattern pattern)
-      : RewritePattern(MatchAnyOpTypeTag(), 1, context), tensorspool::Pattern(pattern) {}
-
-  LogicalResult matchAndRewrite(Operation* op, PatternRewriter&) const override {
-    if (!is(op, root))
-      return failure();
-    rewrite(op);
-    return success();
-  }
-};
-
-} // namespace
 
 WithoutCasts::WithoutCasts(func::FuncOp function) : function_(function) {
   function.walk([](spool::CastOp cast) {
@@ -44,12 +27,10 @@ WithoutCasts::~WithoutCasts() {
   });
 }
 
-void applyPatterns(func::FuncOp function, ArrayRef<Pattern> patterns) {
-  WithoutCasts plain(function);
-  RewritePatternSet set(function.getContext());
-  for (Pattern pattern : patterns)
-    set.add<RootedPattern>(function.getContext(), pattern);
-  walkAndApplyPatterns(function, std::move(set));
+void forgetItems(Value list) {
+  Type variant = tf::elementType(list.getContext(), runtime::DType::Variant);
+  for (Value version : versionsOf(list))
+    version.setType(cast<TensorType>(version.getType()).clone(variant));
 }
 
 void endUnless(scf::WhileOp loop, function_ref<Value(TfBuilder&)> makeFlag) {
@@ -80,7 +61,8 @@ void endUnless(scf::WhileOp loop, function_ref<Value(TfBuilder&)> makeFlag) {
 }
 
 Operation* sumOverBroadcast(Operation* reshape) {
-  Operation* sum = producer(reshape->getOperand(0), Op::Sum);
+  // One that nothing reads is there for its check.
+  Operation* sum = reshape->use_empty() ? nullptr : producer(reshape->getOperand(0), Op::Sum);
   Operation* finder = sum ? producer(sum->getOperand(1), Op::BroadcastGradientArgs) : nullptr;
   return finder && finder->getOperand(cast<OpResult>(sum->getOperand(1)).getResultNumber()) ==
                        reshape->getOperand(1)

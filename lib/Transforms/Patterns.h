@@ -21,13 +21,8 @@ private:
   mlir::func::FuncOp function_;
 };
 
-/// A local rewrite. It may erase its root, and leaves what else becomes dead to removeDeadCode().
-struct Pattern {
-  Op root;
-  void (*rewrite)(mlir::Operation*);
-};
-/// Tries the patterns once on each op, in order and without casts.
-void applyPatterns(mlir::func::FuncOp function, llvm::ArrayRef<Pattern> patterns);
+/// After a pass has changed what a list holds, until inferShapes() finds that.
+void forgetItems(mlir::Value list);
 
 /// Ends the loop, before its own condition is asked, unless `makeFlag` gives a true scalar.
 void endUnless(mlir::scf::WhileOp loop, llvm::function_ref<mlir::Value(TfBuilder&)> makeFlag);

@@ -4,6 +4,7 @@
 #include "Patterns.h"
 
 #include <mlir/Transforms/GreedyPatternRewriteDriver.h>
+#include <mlir/Transforms/WalkPatternRewriteDriver.h>
 
 namespace tensorspool {
 
@@ -23,6 +24,15 @@ inline TfBuilder builderAt(mlir::Operation* before, mlir::PatternRewriter& rewri
   TfBuilder builder(before);
   builder.setListener(rewriter.getListener());
   return builder;
+}
+
+/// Tries the patterns once on each op, in order and without casts. A pattern may erase only its root.
+template <class... Patterns>
+void rewriteOnce(mlir::func::FuncOp function) {
+  WithoutCasts plain(function);
+  mlir::RewritePatternSet patterns(function.getContext());
+  patterns.add<Patterns...>(function.getContext());
+  walkAndApplyPatterns(function, std::move(patterns));
 }
 
 /// Applies the patterns until none matches, last ops first and without casts. What becomes dead is left to

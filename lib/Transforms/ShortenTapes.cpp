@@ -9,6 +9,7 @@
 //   loop takes as many steps as the forward one did, one flat tape holds the same values in the same order.
 #include "Patterns.h"
 #include "tensorspool/Analysis/Tapes.h"
+#include "tensorspool/Dialect/Spool/KernelOps.h"
 
 #include <mlir/IR/IRMapping.h>
 
@@ -19,8 +20,15 @@ using namespace mlir;
 namespace {
 
 /// A loop variable that each step passes through one op, and uses for nothing else.
+template <class Update>
 struct Thread {
-  Value initial() { return loop.getInits()[index]; }
+  static std::optional<Thread> at(Operation* owner, unsigned index) {
+    auto loop = dyn_cast_if_present<scf::WhileOp>(owner);
+    auto op = dyn_cast_if_present<Update>(loop ? onlyUpdate(loop, index) : nullptr);
+    return op ? std::optional(Thread{loop, index, op}) : std::nullopt;
+  }
+  /// Null unless the list starts empty.
+  spool::ListEmptyOp start() { return loop.getInits()[index].getDefiningOp<spool::ListEmptyOp>(); }
   Value result() { return loop.getResult(index); }
   /// The variable now goes through an inner loop instead.
   void routeThrough(Thread inner) {
@@ -30,33 +38,26 @@ struct Thread {
 
   scf::WhileOp loop;
   unsigned index;
-  Operation* op;
+  Update op;
 };
-
-std::optional<Thread> threadAt(Operation* owner, unsigned index, Role role) {
-  auto loop = dyn_cast_if_present<scf::WhileOp>(owner);
-  if (!loop || roleOf(loop, index) != role)
-    return std::nullopt;
-  return Thread{loop, index, onlyUpdate(loop, index)};
-}
+using Filler = Thread<spool::ListPushOp>;
+using Drainer = Thread<spool::ListPopOp>;
 
 /// The loop that filled this list from empty.
-std::optional<Thread> fillerOf(Value list) {
+std::optional<Filler> fillerOf(Value list) {
   auto result = dyn_cast<OpResult>(list);
   if (!result || !list.hasOneUse())
     return std::nullopt;
-  std::optional<Thread> filler = threadAt(result.getOwner(), result.getResultNumber(), Role::Pushed);
-  return filler && producer(filler->initial(), Op::EmptyTensorList) && filler->initial().hasOneUse()
-             ? filler
-             : std::nullopt;
+  std::optional<Filler> filler = Filler::at(result.getOwner(), result.getResultNumber());
+  return filler && filler->start() && filler->start()->hasOneUse() ? filler : std::nullopt;
 }
 
 /// The loop that pops this list, which nothing else sees.
-std::optional<Thread> drainerOf(Value list) {
+std::optional<Drainer> drainerOf(Value list) {
   if (!list.hasOneUse())
     return std::nullopt;
   OpOperand& use = *list.use_begin();
-  std::optional<Thread> drainer = threadAt(use.getOwner(), use.getOperandNumber(), Role::Popped);
+  std::optional<Drainer> drainer = Drainer::at(use.getOwner(), use.getOperandNumber());
   return drainer && drainer->result().use_empty() && drainer->loop->getBlock() == list.getParentBlock()
              ? drainer
              : std::nullopt;
@@ -66,39 +67,41 @@ bool isStepCountOf(Value value, scf::WhileOp loop) {
   return value && value.getDefiningOp() == loop && countsSteps(loop, cast<OpResult>(value).getResultNumber());
 }
 
-bool cannotOverflow(Thread filler) {
-  Value capacity = filler.initial().getDefiningOp()->getOperand(1);
+bool cannotOverflow(Filler filler) {
+  Value capacity = filler.start().getLimit();
   return constantIntegers(capacity) == Integers{-1} || llvm::is_contained(stepLimits(filler.loop), capacity);
 }
 
 /// What the forward loop pushed, if the value is what the backward loop pops from one of its tapes.
 Value pushedAs(Value popped, scf::WhileOp forward, scf::WhileOp backward) {
   for (Value list : backward.getInits()) {
-    std::optional<Thread> filler = fillerOf(list), drainer = drainerOf(list);
-    if (filler && drainer && filler->loop == forward && drainer->op->getResult(1) == popped)
-      return filler->op->getOperand(1);
+    std::optional<Filler> filler = fillerOf(list);
+    std::optional<Drainer> drainer = drainerOf(list);
+    if (filler && drainer && filler->loop == forward && drainer->op.getItem() == popped)
+      return filler->op.getItem();
   }
   return {};
 }
 
-void flatten(Thread filler, Thread drainer) {
-  std::optional<Thread> innerFiller = fillerOf(filler.op->getOperand(1));
-  std::optional<Thread> innerDrainer = drainerOf(drainer.op->getResult(1));
+void flatten(Filler filler, Drainer drainer) {
+  std::optional<Filler> innerFiller = fillerOf(filler.op.getItem());
+  std::optional<Drainer> innerDrainer = drainerOf(drainer.op.getItem());
   if (!innerFiller || !innerDrainer || innerFiller->loop->getBlock() != filler.op->getBlock() ||
       !cannotOverflow(*innerFiller) || needsCheckpoints(innerFiller->loop))
     return;
   Value steps = stepCount(innerDrainer->loop);
-  Operation* empty = innerFiller->initial().getDefiningOp();
+  spool::ListEmptyOp empty = innerFiller->start();
   if (!steps || !isStepCountOf(pushedAs(steps, filler.loop, drainer.loop), innerFiller->loop) ||
-      !filler.loop.isDefinedOutsideOfLoop(empty->getOperand(0)))
+      !filler.loop.isDefinedOutsideOfLoop(empty.getShape()))
     return;
   TfBuilder builder(filler.loop);
   Value unlimited = builder.integer(-1);
-  Operation* flat = builder.clone(*empty);
-  flat->setOperand(1, unlimited);
-  filler.loop->setOperand(filler.index, flat->getResult(0));
+  auto flat = cast<spool::ListEmptyOp>(builder.clone(*empty));
+  flat.getLimitMutable().set(unlimited);
+  filler.loop->setOperand(filler.index, flat.getList());
   filler.routeThrough(*innerFiller);
   drainer.routeThrough(*innerDrainer);
+  forgetItems(flat.getList());
 }
 
 /// The op that every user of the value is a copy of, if that asks for its length or its shape.
@@ -112,15 +115,16 @@ Operation* onlyQuestion(Value value) {
 }
 
 /// The tape holds `answer`, which is what every user of the popped value gave.
-void keepInstead(Thread filler, Thread drainer, Value answer) {
-  filler.op->setOperand(1, answer);
-  Operation* empty = filler.initial().getDefiningOp();
+void keepInstead(Filler filler, Drainer drainer, Value answer) {
+  filler.op.getItemMutable().set(answer);
+  spool::ListEmptyOp empty = filler.start();
   TfBuilder builder(empty);
-  empty->setOperand(0, builder.integer(-1));
+  empty.getShapeMutable().set(builder.integer(-1));
   empty->setAttr("shape_type", builder.typeOf("shape_type", runtime::DType::Int32).getValue());
-  for (Operation* op : {empty, filler.op, drainer.op})
+  for (Operation* op : std::array<Operation*, 3>{empty, filler.op, drainer.op})
     op->setAttr("element_dtype", builder.typeOf("element_dtype", dtypeOf(answer)).getValue());
-  Value popped = drainer.op->getResult(1);
+  Value popped = drainer.op.getItem();
+  forgetItems(empty.getList());
   popped.setType(answer.getType());
   for (Operation* user : llvm::to_vector(popped.getUsers())) {
     user->getResult(0).replaceAllUsesWith(popped);
@@ -128,8 +132,8 @@ void keepInstead(Thread filler, Thread drainer, Value answer) {
   }
 }
 
-void keepAnswer(Thread filler, Thread drainer, Operation* question) {
-  Value item = filler.op->getOperand(1);
+void keepAnswer(Filler filler, Drainer drainer, Operation* question) {
+  Value item = filler.op.getItem();
   while (Operation* zeros = producer(item, Op::ZerosLike))
     item = zeros->getOperand(0);
   TfBuilder builder(filler.op);
@@ -141,9 +145,9 @@ void keepAnswer(Thread filler, Thread drainer, Operation* question) {
 
 /// Puts a small value on the tape as it is, where a branch wraps it in an optional. The branches that lack it
 /// give zeros, which nothing reads.
-bool unwrap(Thread filler, Thread drainer) {
+bool unwrap(Filler filler, Drainer drainer) {
   constexpr int64_t kLargestBytes = 4096;
-  Value item = filler.op->getOperand(1);
+  Value item = filler.op.getItem();
   Operation* branches = item.getDefiningOp();
   TensorType type = elementsOf(item);
   if (!isa_and_present<scf::IfOp, scf::IndexSwitchOp>(branches) || !item.hasOneUse() || !type ||
@@ -162,7 +166,7 @@ bool unwrap(Thread filler, Thread drainer) {
   auto unwraps = [&](Operation* op) {
     return is(op, Op::OptionalGetValue) && op->getNumResults() == 1 && op->getResult(0).getType() == type;
   };
-  if (!llvm::all_of(yields, wraps) || !llvm::all_of(drainer.op->getResult(1).getUsers(), unwraps))
+  if (!llvm::all_of(yields, wraps) || !llvm::all_of(drainer.op.getItem().getUsers(), unwraps))
     return false;
   for (OpOperand* yielded : yields) {
     Operation* op = yielded->get().getDefiningOp();
@@ -182,7 +186,7 @@ class Recomputer {
 public:
   Recomputer(scf::WhileOp forward, scf::WhileOp backward) : forward_(forward), backward_(backward) {}
 
-  void add(Value item, Operation* pop) { pops_.insert({item, pop}); }
+  void add(Value item, spool::ListPopOp pop) { pops_.insert({item, pop}); }
 
   void dropCheapTapes() {
     // The cheapest first, since a value that others are made of has to stay.
@@ -192,7 +196,7 @@ public:
         int ops = kMostOps - most;
         if (!isKept(item) || sources_.contains(item) || !plan(item, item, recipe, ops))
           continue;
-        pop->getResult(1).replaceAllUsesWith(compute(recipe));
+        pop.getItem().replaceAllUsesWith(compute(recipe));
         dropped_.insert(item);
       }
   }
@@ -237,14 +241,14 @@ private:
     IRMapping copies;
     for (Value value : recipe)
       if (value != recipe.back() && isKept(value) && !counterFor(value)) {
-        Operation* pop = pops_.lookup(value);
+        spool::ListPopOp pop = pops_.lookup(value);
         if (pop == rest)
           rest = rest->getNextNode();
         else if (!early_.contains(pop))
           pop->moveBefore(rest);
         early_.insert(pop);
         sources_.insert(value);
-        copies.map(value, pop->getResult(1));
+        copies.map(value, pop.getItem());
       }
     TfBuilder builder(rest);
     for (Value value : recipe) {
@@ -274,7 +278,7 @@ private:
   }
 
   scf::WhileOp forward_, backward_;
-  llvm::MapVector<Value, Operation*> pops_;
+  llvm::MapVector<Value, spool::ListPopOp> pops_;
   DenseSet<Value> sources_, dropped_;
   /// The pops that have been moved to the top.
   DenseSet<Operation*> early_;
@@ -287,11 +291,12 @@ void shortenTapes(func::FuncOp function) {
   function.walk([](scf::WhileOp forward) {
     llvm::MapVector<Operation*, Recomputer> recomputers;
     for (Value list : forward.getResults()) {
-      std::optional<Thread> filler = fillerOf(list), drainer = drainerOf(list);
+      std::optional<Filler> filler = fillerOf(list);
+      std::optional<Drainer> drainer = drainerOf(list);
       if (!filler || !drainer || !cannotOverflow(*filler) ||
           !isStepCountOf(stepCount(drainer->loop), forward))
         continue;
-      Value item = filler->op->getOperand(1), popped = drainer->op->getResult(1);
+      Value item = filler->op.getItem(), popped = drainer->op.getItem();
       if (dtypeOf(item) != dtypeOf(popped))
         continue;
       if (forward.isDefinedOutsideOfLoop(item))
@@ -301,7 +306,7 @@ void shortenTapes(func::FuncOp function) {
       else if (dtypeOf(item) == runtime::DType::Variant) {
         if (!unwrap(*filler, *drainer))
           flatten(*filler, *drainer);
-      } else if (drainer->loop.isDefinedOutsideOfLoop(drainer->op->getOperand(1))) {
+      } else if (drainer->loop.isDefinedOutsideOfLoop(drainer->op.getShape())) {
         recomputers.try_emplace(drainer->loop, forward, drainer->loop).first->second.add(item, drainer->op);
       }
     }

@@ -1,5 +1,6 @@
 #include "Patterns.h"
 #include "SparseTerms.h"
+#include "tensorspool/Dialect/Spool/KernelOps.h"
 
 #include <llvm/ADT/ScopedHashTable.h>
 
@@ -64,16 +65,16 @@ Value unchangedOperand(Operation* op) {
 }
 
 /// TensorFlow 1 has no op that unstacks a tensor, and scatters its rows to a range.
-void unstackIfWhole(Operation* scatter) {
-  Value rows = scatter->getOperand(0), indices = scatter->getOperand(1), length = scatter->getOperand(3);
+void unstackIfWhole(spool::ListScatterOp scatter) {
+  Value rows = scatter.getRows(), indices = scatter.getIndices(), length = scatter.getLength();
   Operation* range = producer(indices, Op::Range);
   if (!namesEveryRow({rows, indices}) ||
       !((range && range->getOperand(1) == length) ||
         (shapeOf(length).rank() == 0 && shapeOf(rows).rank() > 0 && shapeOf(rows)[0] >= 0 &&
          constantIntegers(length) == Integers{shapeOf(rows)[0]})))
     return;
-  TfBuilder(scatter).replace(scatter, Op::TensorListFromTensor, {rows, scatter->getOperand(2)},
-                             scatter->getAttrs());
+  scatter->replaceAllUsesWith(TfBuilder(scatter).inPlaceOf(scatter, Op::TensorListFromTensor,
+                                                           {rows, scatter.getShape()}, scatter->getAttrs()));
   scatter->erase();
 }
 
@@ -113,8 +114,8 @@ void simplify(func::FuncOp function) {
       forwardInvariants(loop);
     else if (op->getNumRegions() > 0)
       forwardCommonResults(op);
-    else if (is(op, Op::TensorListScatterV2))
-      unstackIfWhole(op);
+    else if (auto scatter = dyn_cast<spool::ListScatterOp>(op))
+      unstackIfWhole(scatter);
   });
   Known known;
   merge(function.front(), known);

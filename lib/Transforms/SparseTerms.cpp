@@ -1,6 +1,7 @@
 #include "SparseTerms.h"
 
 #include "tensorspool/Analysis/Demands.h"
+#include "tensorspool/Dialect/Spool/KernelOps.h"
 
 #include <mlir/Dialect/SCF/IR/SCF.h>
 
@@ -107,13 +108,13 @@ bool isZeros(Value value) {
 
 Operation* sparseUpdate(Value value) {
   Operation* op = value.getDefiningOp();
-
-  if (is(op, Op::TensorListSetItem, Op::TensorListScatterIntoExistingList))
-    return producer(op->getOperand(0), Op::TensorListReserve) &&
-                   !holdsObjects(dtypeOf(op->getOperand(is(op, Op::TensorListSetItem) ? 2 : 1))) &&
-                   !boolAttribute(op, "resize_if_index_out_of_bounds")
-               ? op
-               : nullptr;
+  auto startsZeros = [](Value list, Value items) {
+    return list.getDefiningOp<spool::ListReserveOp>() && !holdsObjects(dtypeOf(items));
+  };
+  if (auto set = dyn_cast_if_present<spool::ListSetOp>(op))
+    return startsZeros(set.getList(), set.getItem()) && !set.mayResize() ? op : nullptr;
+  if (auto scatter = dyn_cast_if_present<spool::ListScatterIntoOp>(op))
+    return startsZeros(scatter.getList(), scatter.getRows()) ? op : nullptr;
   if (is(op, Op::Reshape, Op::Transpose)) // The gradient of a gather along another axis, or in batches.
     return is(sparseUpdate(op->getOperand(0)), Op::UnsortedSegmentSum, Op::Reshape, Op::Transpose) ? op
                                                                                                    : nullptr;

@@ -25,10 +25,10 @@ public:
     return createTf(*this, location_, op, anyShape(dtype), operands, all)->getResult(0);
   }
 
-  /// Gives the uses of `old` to a new op with the same result types.
-  void replace(mlir::Operation* old, Op op, mlir::ValueRange operands,
-               llvm::ArrayRef<mlir::NamedAttribute> attributes = {}) {
-    old->replaceAllUsesWith(createTf(*this, location_, op, old->getResultTypes(), operands, attributes));
+  /// An op to replace `old`, with its result types.
+  mlir::Operation* inPlaceOf(mlir::Operation* old, Op op, mlir::ValueRange operands,
+                             llvm::ArrayRef<mlir::NamedAttribute> attributes = {}) {
+    return createTf(*this, location_, op, old->getResultTypes(), operands, attributes);
   }
 
   mlir::Value integer(int64_t value, runtime::DType dtype = runtime::DType::Int32) {

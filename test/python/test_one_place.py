@@ -75,7 +75,7 @@ def test_every_op_of_our_own_is_defined():
     definitions = "".join(
         path.read_text() for path in (ROOT / "include/tensorspool/Dialect/Spool").glob("*.td")
     )
-    assert set(re.findall(r'Spool_KernelOp<"([\w.]+)"', definitions)) == set(
+    assert set(re.findall(r'Spool_(?:Kernel|Verified)Op<"([\w.]+)"', definitions)) == set(
         re.findall(r'"spool\.([\w.]+)"', TABLE)
     )
     assert all(".definition" in row for row in re.findall(r"^OWN\([^)]*", TABLE, re.M))

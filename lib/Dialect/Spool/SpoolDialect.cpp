@@ -1,7 +1,7 @@
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
 
+#include "tensorspool/Dialect/Spool/KernelOps.h"
 #include "tensorspool/Dialect/Spool/ParallelOps.h"
-#include "tensorspool/Dialect/TF/TFDialect.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/IR/DialectImplementation.h>
@@ -11,8 +11,6 @@
 #include "tensorspool/Dialect/Spool/SpoolTypes.cpp.inc"
 #define GET_OP_CLASSES
 #include "tensorspool/Dialect/Spool/ControlOps.cpp.inc"
-#define GET_OP_CLASSES
-#include "tensorspool/Dialect/Spool/KernelOps.h.inc"
 #define GET_OP_CLASSES
 #include "tensorspool/Dialect/Spool/KernelOps.cpp.inc"
 

@@ -1,6 +1,6 @@
 // Loops whose steps the runtime can repeat. See lib/Transforms/CheckpointLoops.cpp.
 
-def Spool_CheckpointedLoopOp : Spool_KernelOp<"checkpointed_loop",
+def Spool_CheckpointedLoopOp : Spool_VerifiedOp<"checkpointed_loop",
     (ins Variadic<AnyTensor>:$variablesAndCaptures, FlatSymbolRefAttr:$steps, I64Attr:$limit, I64ArrayAttr:$roles,
          I64Attr:$fixed_bytes), (outs Variadic<AnyTensor>:$variables)> {
   let summary = "Runs a loop by calls of `steps`, and keeps at most `limit` bytes of its tapes";
@@ -10,7 +10,7 @@ def Spool_CheckpointedLoopOp : Spool_KernelOp<"checkpointed_loop",
   }];
 }
 
-def Spool_TapesFitOp : Spool_KernelOp<"tapes_fit", (ins Variadic<Spool_List>:$tapes), (outs TensorOf<[I1]>:$fit)> {
+def Spool_TapesFitOp : Spool_VerifiedOp<"tapes_fit", (ins Variadic<Spool_List>:$tapes), (outs TensorOf<[I1]>:$fit)> {
   let summary = "Whether the uneven tapes and the journal have room for another step";
 }
 

@@ -1,12 +1,12 @@
 // Ops that do the work of several of TensorFlow's, and fail where those would.
 
-def Spool_AddScatteredOp : Spool_KernelOp<"add_scattered",
+def Spool_AddScatteredOp : Spool_VerifiedOp<"add_scattered",
     (ins AnyTensor:$sum, Spool_Integers:$indices, AnyTensor:$updates, Spool_Integers:$shape),
     (outs AnyTensor:$next)> {
   let summary = "`sum` plus the `ScatterNd` of the other operands, at the cost of the updates";
 }
 
-def Spool_AddSegmentsOp : Spool_KernelOp<"add_segments",
+def Spool_AddSegmentsOp : Spool_VerifiedOp<"add_segments",
     (ins AnyTensor:$sum, AnyTensor:$rows, Spool_Integers:$ids, Spool_Integers:$count,
      Variadic<Spool_Integers>:$layouts),
     (outs AnyTensor:$next)> {
@@ -17,24 +17,24 @@ def Spool_AddSegmentsOp : Spool_KernelOp<"add_segments",
   }];
 }
 
-def Spool_AddPaddedOp : Spool_KernelOp<"add_padded",
+def Spool_AddPaddedOp : Spool_VerifiedOp<"add_padded",
     (ins AnyTensor:$sum, AnyTensor:$block, Spool_Integers:$paddings), (outs AnyTensor:$next)> {
   let summary = "`sum` plus the `Pad` of the other operands, at the cost of the block";
 }
 
-def Spool_AddZerosOp : Spool_KernelOp<"add_zeros",
+def Spool_AddZerosOp : Spool_VerifiedOp<"add_zeros",
     (ins AnyTensor:$sum, Spool_Integers:$shape), (outs AnyTensor:$next)> {
   let summary = "`sum` plus zeros, which only compares shapes";
   let description = [{ A scalar `shape` is the number of rows. }];
 }
 
-def Spool_MatMulOfRowOp : Spool_KernelOp<"mat_mul_of_row",
+def Spool_MatMulOfRowOp : Spool_VerifiedOp<"mat_mul_of_row",
     (ins AnyTensor:$row, AnyTensor:$weights, AnyTensor:$rows, Spool_Integers:$index), (outs AnyTensor:$product)> {
   let summary = "The `MatMul` of `row`, which is `rows[index]`, and `weights`";
   let description = [{ In a loop, the products of the next few dozen rows are computed along with it. }];
 }
 
-def Spool_RaggedFromListOp : Spool_KernelOp<"ragged_from_list",
+def Spool_RaggedFromListOp : Spool_VerifiedOp<"ragged_from_list",
     (ins Spool_List:$list), (outs Spool_Integers:$splits, AnyTensor:$values)> {
   let summary = "The ragged tensor whose rows are the items of a list";
   let description = [{ Copies every item. Fails on an unset slot, a scalar, and items with unlike rows. }];

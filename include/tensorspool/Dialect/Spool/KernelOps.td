@@ -11,6 +11,11 @@ class Spool_KernelOp<string mnemonic, dag inputs, dag outputs, list<Trait> trait
   let builders = [OpBuilder<(ins), [{}]>];
 }
 
+// One whose operands and results must agree in ways that lib/Dialect/Spool/Verifiers.cpp checks.
+class Spool_VerifiedOp<string mnemonic, dag inputs, dag outputs> : Spool_KernelOp<mnemonic, inputs, outputs> {
+  let hasVerifier = 1;
+}
+
 def Spool_Variant : Type<CPred<"::llvm::isa<::tensorspool::tf::VariantType>($_self)">, "variant">;
 def Spool_Resource : Type<CPred<"::llvm::isa<::tensorspool::tf::ResourceType>($_self)">, "resource">;
 def Spool_String : Type<CPred<"::llvm::isa<::tensorspool::tf::StringType>($_self)">, "string">;

@@ -1,7 +1,7 @@
 // The tables and files of a loaded model. Each op means what TensorFlow's does, and fails as it does. Those of a
 // traced function belong to TensorFlow, and stay its ops.
 
-def Spool_ModelTableOp : Spool_KernelOp<"model_table", (ins I64Attr:$index), (outs Spool_Table:$table)> {
+def Spool_ModelTableOp : Spool_VerifiedOp<"model_table", (ins I64Attr:$index), (outs Spool_Table:$table)> {
   let summary = "One of the model's tables";
 }
 
@@ -9,12 +9,12 @@ def Spool_ModelAssetOp : Spool_KernelOp<"model_asset", (ins Spool_Text:$path), (
   let summary = "`ReadFile`, of one of the model's own files";
 }
 
-def Spool_TableFindOp : Spool_KernelOp<"table_find",
+def Spool_TableFindOp : Spool_VerifiedOp<"table_find",
     (ins Spool_Table:$table, AnyTensor:$keys, AnyTensor:$otherwise), (outs AnyTensor:$values)> {
   let summary = "`LookupTableFindV2`";
 }
 
-def Spool_TableSizeOp : Spool_KernelOp<"table_size", (ins Spool_Table:$table), (outs Spool_Integers:$size)> {
+def Spool_TableSizeOp : Spool_VerifiedOp<"table_size", (ins Spool_Table:$table), (outs Spool_Integers:$size)> {
   let summary = "`LookupTableSizeV2`";
 }
 

@@ -17,18 +17,18 @@ def Spool_XlaResumeOp : Spool_KernelOp<"xla.resume", (ins AnyTensor:$state), (ou
   let summary = "Goes on from this state";
 }
 
-def Spool_XlaJoinOp : Spool_KernelOp<"xla.join",
+def Spool_XlaJoinOp : Spool_VerifiedOp<"xla.join",
     (ins Variadic<AnyTensor>:$values, I64Attr:$place, BoolAttr:$back), (outs Variadic<AnyTensor>:$valuesAndState)> {
   let summary = "Gives values the layout of their place, before they cross into a loop or out of a region";
   let description = [{ `back` says that they go from one step to the next. }];
 }
 
-def Spool_XlaTripsOp : Spool_KernelOp<"xla.trips",
+def Spool_XlaTripsOp : Spool_VerifiedOp<"xla.trips",
     (ins Variadic<Spool_Integers>:$startsAndLimits, I64ArrayAttr:$strides), (outs)> {
   let summary = "The counters that alone end the next loop";
 }
 
-def Spool_XlaAssumeOp : Spool_KernelOp<"xla.assume",
+def Spool_XlaAssumeOp : Spool_VerifiedOp<"xla.assume",
     (ins Spool_Integers:$counter, Spool_Integers:$limit, BoolAttr:$upper), (outs Spool_Integers:$bounded)> {
   let summary = "What the condition of a loop says of its counter";
 }
@@ -41,7 +41,7 @@ def Spool_XlaWaitsOp : Spool_KernelOp<"xla.waits", (ins OptionalAttr<BoolAttr>:$
   let summary = "Stands before and in a loop that only another thread could end";
 }
 
-def Spool_XlaSumToShapeOp : Spool_KernelOp<"xla.sum_to_shape",
+def Spool_XlaSumToShapeOp : Spool_VerifiedOp<"xla.sum_to_shape",
     (ins AnyTensor:$gradient, Spool_Integers:$shape), (outs AnyTensor:$sum)> {
   let summary = "The gradient of a broadcast from that shape, whose axes depend on sizes";
 }
