@@ -345,7 +345,7 @@ def shout(n):
 
 
 def segments(n):
-    return tf.math.segment_sum([1.0, 2.0], tf.stack([0, n]))
+    return tf.math.segment_sum([1, 2], tf.stack([0, n]))
 
 
 def sort_each_step(n):

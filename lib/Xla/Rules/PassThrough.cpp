@@ -206,8 +206,9 @@ Items keepOp(Step& at, bool trustsTypes) {
     refuse("XLA has no tensors of lists, strings or other objects");
 
   Items results = copyWithPins(at, trustsTypes, /*pinsAll=*/false);
-  // No table says which of its operands are sizes, or it has others whose values decide a shape.
-  if (results.empty() && op->getNumResults() > 0)
+  // The table may not know all of its size operands. Indices are data, and would cost a compilation for each
+  // call.
+  if (results.size() != op->getNumResults() && !is(op, Family::Indexing, Family::Sparse))
     results = copyWithPins(at, trustsTypes, /*pinsAll=*/true);
   if (results.size() != op->getNumResults())
     refuse("the shape of its result depends on the values of a tensor");
