@@ -141,7 +141,7 @@ Tiling tilingOnGpu(const Rows& rows) {
     throw Obstacle{nullptr, "it has too few rows to gain from a split"};
   for (Value output : rows.span->outputs())
     if (rows.isPartial(output) &&
-        1.0 * sizeOf(shapeOf(output)) * std::max(rows.count, kLikelyRows) > kMostPartials)
+        1.0 * likelySize(shapeOf(output)) * std::max(rows.count, kLikelyRows) > kMostPartials)
       throw Obstacle{nullptr, "its sums over rows are too large to be kept for each row"};
   int64_t together = rowsForDraws(rows);
   return {.rows = rows.count % together == 0 ? together : 1};
