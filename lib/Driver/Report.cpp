@@ -84,7 +84,9 @@ void describeTapes(scf::WhileOp loop, DenseSet<Operation*>& pushes, CompileRepor
 void describe(ArrayRef<LoopPlan> plans, CompileReport& report) {
   for (const LoopPlan& plan : plans)
     if (plan.region && plan.region->hasAttr(spool::kDeclined))
-      report.loops.push_back({plan.loop, false, "one of its ops has no code for vector lanes"});
+      report.loops.push_back({plan.loop, !plan.textWithoutLanes.empty(),
+                              plan.textWithoutLanes.empty() ? "one of its ops has no code for vector lanes"
+                                                            : plan.textWithoutLanes});
     else
       report.loops.push_back({plan.loop, plan.region != nullptr, plan.text, plan.culprit});
 }

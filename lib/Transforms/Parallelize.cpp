@@ -2,10 +2,49 @@
 
 #include "Patterns.h"
 #include "Rows/Regions.h"
+#include "tensorspool/Dialect/Spool/ParallelOps.h"
 
 namespace tensorspool {
 
 using namespace mlir;
+
+namespace {
+
+/// Returns the ops that now hold the loop, or its copies.
+SmallVector<Operation*> makeRegion(scf::WhileOp loop, const ParallelTarget& target, LoopPlan& plan) {
+  if (plan.place == Place::WholeGpu)
+    return makeOneTile(loop, plan);
+  if (canMapSteps(loop)) {
+    if (Operation* branch = plan.place == Place::Cpu ? mapStepsWithLists(loop, target, plan) : nullptr)
+      return {branch};
+    if (std::optional<Tiling> tiling = plan.place == Place::Cpu ? tilingOfSteps(loop, target) : Tiling()) {
+      mapSteps(loop, *tiling, plan);
+      return {plan.region};
+    }
+  }
+  if (!target.splitsRows)
+    throw Obstacle{nullptr, "splitting is switched off"};
+  return splitRows(loop, target, plan);
+}
+
+/// A region of one tile gains nothing from threads, but its arrays are plain buffers.
+SmallVector<Operation*> makeOneTileIfFaster(scf::WhileOp loop) {
+  // Unless it is split, a loop has to see other threads' writes.
+  if (loop->getParentOfType<scf::WhileOp>() || !makesShortArrays(loop) ||
+      anyOp(*loop->getParentOfType<func::FuncOp>(),
+            [](Operation* op) { return effectOf(op) != Effect::None; }))
+    return {};
+  try {
+    LoopPlan plan;
+    SmallVector<Operation*> ops = makeOneTile(loop, plan);
+    cast<spool::ParallelOp>(plan.region).setLeast(1);
+    return ops;
+  } catch (const Obstacle&) {
+    return {};
+  }
+}
+
+} // namespace
 
 std::vector<LoopPlan> parallelize(func::FuncOp function, const ParallelTarget& target) {
   WithoutCasts plain(function);
@@ -13,21 +52,14 @@ std::vector<LoopPlan> parallelize(func::FuncOp function, const ParallelTarget& t
   function.walk<WalkOrder::PreOrder>([&](scf::WhileOp loop) { loops.push_back(loop); });
   std::vector<LoopPlan> plans;
   DenseSet<Operation*> inRegions;
+  auto takeIn = [&](Operation* root) { root->walk([&](scf::WhileOp inner) { inRegions.insert(inner); }); };
   for (auto [number, loop] : llvm::enumerate(loops)) {
     if (inRegions.contains(loop))
       continue;
     LoopPlan& plan = plans.emplace_back(tf::originOf(loop.getLoc()), number,
                                         target.places.empty() ? Place::Cpu : target.places[number]);
-    auto takeIn = [&](Operation* root) { root->walk([&](scf::WhileOp inner) { inRegions.insert(inner); }); };
     try {
-      if (plan.place == Place::WholeGpu)
-        llvm::for_each(makeOneTile(loop, plan), takeIn);
-      else if (mapSteps(loop, target, plan))
-        takeIn(plan.region);
-      else if (target.splitsRows)
-        llvm::for_each(splitRows(loop, target, plan), takeIn);
-      else
-        plan.text = "splitting is switched off";
+      llvm::for_each(makeRegion(loop, target, plan), takeIn);
     } catch (const Obstacle& obstacle) {
       plan.text = obstacle.reason;
       if (obstacle.op) {
@@ -36,6 +68,10 @@ std::vector<LoopPlan> parallelize(func::FuncOp function, const ParallelTarget& t
       }
     }
   }
+  // Only where no inner loop has been split, or a span would have a region in it.
+  for (const LoopPlan& plan : plans)
+    if (!plan.region && target.places.empty() && target.splitsRows && !inRegions.contains(loops[plan.number]))
+      llvm::for_each(makeOneTileIfFaster(loops[plan.number]), takeIn);
   return plans;
 }
 

@@ -101,6 +101,23 @@ def test_the_gradient_of_a_gather_touches_one_row(lookup):
     assert '"tf.UnsortedSegmentSum"' not in code and '"tf.ScatterNd"' not in code
 
 
+def test_a_short_array_in_each_step_needs_no_memory_of_its_own():
+    def triangle(row, steps, last):
+        for _ in tf.range(steps):
+            sums = tf.TensorArray(tf.int32, size=30)
+            for i in tf.range(last):
+                sums = sums.write(i, (row[i % 30] + row[i % 30 - 1]) % 7)
+            row = sums.stack()
+        return row
+
+    row, ours = tf.range(30), compiled(triangle)
+    check(triangle, row, tf.constant(9), tf.constant(25))
+    few, many = (cost(ours, row, tf.constant(steps), tf.constant(30))["allocations"] for steps in (2, 500))
+    assert few == many
+    with pytest.raises(tf.errors.InvalidArgumentError, match="30"):
+        ours(row, tf.constant(2), tf.constant(31))
+
+
 def join_by_array(values, splits, count):
     pieces = tf.TensorArray(
         values.dtype, size=count, infer_shape=False, element_shape=[None, *values.shape[1:]]

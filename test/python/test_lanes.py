@@ -104,6 +104,29 @@ def test_rows_of_unknown_length_and_several_results():
         ours(args[0], args[1][:20])
 
 
+@pytest.mark.parametrize("count", [None, 50])
+def test_steps_with_arrays_and_scans_of_their_own(count):
+    def step(item):
+        row, place = item
+        sums = tf.scan(lambda total, x: tf.tanh(total + x), row)
+        kept = tf.TensorArray(tf.float32, size=6, element_shape=[])
+        for i in tf.range(place, 3):
+            kept = kept.write(2 * i, sums[i + 9])
+        return kept.stack() + sums[-1]
+
+    def mapped(rows, places):
+        return tf.map_fn(step, (rows, places), fn_output_signature=tf.float32)
+
+    ours = compiled(mapped, input_signature=[tf.TensorSpec([count, 12]), tf.TensorSpec([count], tf.int32)])
+    rows, places = normal(0, 50, 12), np.arange(50, dtype=np.int32) % 5
+    assert runs_in_lanes(ours, rows, places)
+    for used in [50] if count else [1, 7, 50]:
+        assert_same(ours(rows[:used], places[:used]), tf.function(mapped)(rows[:used], places[:used]))
+    places[[20, 40]] = -3, -4
+    with pytest.raises(tf.errors.InvalidArgumentError, match="-6"):
+        ours(rows, places)
+
+
 def test_a_map_inside_a_loop():
     def settle(xs):
         for _ in tf.range(3):

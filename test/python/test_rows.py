@@ -85,6 +85,15 @@ def breaking(x, steps):
     return x
 
 
+def asking_first(x, steps):
+    for _ in tf.range(steps):
+        done = tf.abs(x - 0.739) < 1e-3
+        x = tf.where(done, x, tf.cos(x))
+        if tf.reduce_all(done):
+            break
+    return x
+
+
 def shared_clock(x, steps):
     now, seen, means = 0.0, *(tf.TensorArray(tf.float32, 0, dynamic_size=True) for _ in range(2))
     end = tf.cast(steps, tf.float32) / 8
@@ -147,6 +156,7 @@ PROGRAMS = [
     (picks, [1000, 6], LANES),
     (waiting, [5000], "rows that have finished stop early"),
     (breaking, [5000], "rows that have finished stop early"),
+    (asking_first, [5000], "rows that have finished stop early"),
     (shared_clock, [5000], "sums over rows are added at the end"),
     (inner_scan, [300, 10], LANES),
     (fitted, [5000], LANES),
@@ -239,6 +249,19 @@ def test_explain_names_the_op_that_mixes_the_rows():
     assert "not split: Mean sums over the rows, and the loop reads that sum" in report
     assert "x -= tf.reduce_mean(x, 0)" in report
     assert "a row that has finished may still change" in str(compiled(unmasked).explain(normal(0, 5000)))
+
+
+def test_a_row_that_may_start_again_keeps_in_step():
+    def restless(x, limit):
+        running = x > limit
+        while tf.reduce_any(running):
+            x = tf.where(running, x / 2, x)
+            running = x > 1
+        return x
+
+    # Most tiles have no row that runs at first.
+    x = tf.concat([tf.fill([4999], 5.0), [100.0]], 0)
+    assert_same(compiled(restless)(x, tf.constant(50.0)), tf.function(restless)(x, tf.constant(50.0)), 0)
 
 
 def test_ctrl_c_stops_all_tiles():

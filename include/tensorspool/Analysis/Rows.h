@@ -16,6 +16,9 @@
 namespace tensorspool {
 
 struct Rows {
+  /// One row, in which every value is shared.
+  static Rows asOne(const Span& span, mlir::scf::WhileOp loop);
+
   /// Of a list, the axis is that of its items.
   std::optional<int> axisOf(mlir::Value value) const;
   /// The axis along which a tile takes its slice of a constant or of an input of the span.

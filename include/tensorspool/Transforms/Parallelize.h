@@ -33,6 +33,8 @@ struct LoopPlan {
   /// How it is split, or why it is not. With a culprit, the rest of a sentence that starts with that op.
   std::string text;
   std::optional<runtime::Origin> culprit;
+  /// What holds if the back end declines the region's lanes. Empty if the loop then stays whole.
+  std::string textWithoutLanes;
 };
 
 /// Gives a plan for each loop that is not inside a region. No other pass may follow.

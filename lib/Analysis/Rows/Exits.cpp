@@ -19,18 +19,16 @@ constexpr int kDeepestFormula = 8;
 /// What the values of a loop are, in a row that has finished.
 class FinishedRow {
 public:
-  FinishedRow(scf::WhileOp loop, Operation* test)
-      : loop_(loop), endsStep_(loop.getAfter().isAncestor(test->getParentRegion())) {
+  /// The test's formula is taken to be of `variables`, which has a value for each of the loop's.
+  FinishedRow(scf::WhileOp loop, Operation* test, ValueRange variables)
+      : loop_(loop), variables_(variables), endsStep_(loop.getAfter().isAncestor(test->getParentRegion())) {
     known_[test->getResult(0)] = is(test, Op::All);
     assume(test->getOperand(0), is(test, Op::All));
   }
 
-  /// The variable that a part of the test's formula is, when the next step starts.
   std::optional<unsigned> variableOf(Value formula) {
-    ValueRange variables =
-        endsStep_ ? ValueRange(loop_.getYieldOp().getOperands()) : loop_.getBeforeArguments();
-    auto found = llvm::find(variables, formula);
-    return found == variables.end() ? std::nullopt : std::optional<unsigned>(found - variables.begin());
+    auto found = llvm::find(variables_, formula);
+    return found == variables_.end() ? std::nullopt : std::optional<unsigned>(found - variables_.begin());
   }
 
   /// Whether the loop takes no further step once all rows have finished.
@@ -131,6 +129,7 @@ private:
   }
 
   scf::WhileOp loop_;
+  ValueRange variables_;
   bool endsStep_;
   SmallVector<std::pair<Value, bool>> assumed_;
   DenseMap<Value, std::optional<bool>> known_;
@@ -189,25 +188,37 @@ bool mayFailInSomeRows(Operation* op, const Rows& rows) {
                    Op::ClipByValue, Op::Any, Op::All, Op::Prod);
 }
 
-void admitExit(Operation* test, scf::WhileOp loop, Rows& rows) {
-  FinishedRow row(loop, test);
+/// Whether the test stays as it is, and so does each result that is needed, apart from counters.
+bool changesNothing(FinishedRow& row, Operation* test, scf::WhileOp loop, const Rows& rows) {
   DenseSet<Value> seen;
-  if (!rows.ownExits.insert(loop) || !onlyDecides(test->getResult(0), loop) || !row.endsLoop())
+  return staysFinished(test->getOperand(0), loop, row, seen) &&
+         llvm::all_of(loop.getResults(), [&](OpResult result) {
+           return result.use_empty() || rows.longest.contains(result) ||
+                  (rows.axisOf(result) && row.staysAsItIs(result.getResultNumber()));
+         });
+}
+
+void admitExit(Operation* test, scf::WhileOp loop, Rows& rows) {
+  // A test in the body may be of the values that its step starts with, or of those that it ends with.
+  SmallVector<FinishedRow, 2> readings;
+  if (loop.getBefore().isAncestor(test->getParentRegion()))
+    readings.emplace_back(loop, test, loop.getBeforeArguments());
+  else
+    for (ValueRange variables :
+         {ValueRange(loop.getAfterArguments()), ValueRange(loop.getYieldOp().getOperands())})
+      readings.emplace_back(loop, test, variables);
+  if (!rows.ownExits.insert(loop) || !onlyDecides(test->getResult(0), loop) ||
+      !FinishedRow(readings[0]).endsLoop())
     throw Obstacle{test, "combines the rows"};
-  bool stays = staysFinished(test->getOperand(0), loop, row, seen);
-  for (OpResult result : loop.getResults()) {
-    unsigned variable = result.getResultNumber();
-    if (result.use_empty() || (rows.axisOf(result) && row.staysAsItIs(variable)))
-      continue;
-    stays &= strideOf(loop, variable) > 0 && shapeOf(result).rank() == 0 &&
-             llvm::none_of(result.getUsers(), [&](Operation* user) { return rows.span->contains(user); });
-    rows.longest.insert(result);
-  }
-  if (!stays)
-    throw Obstacle{test, "waits for all rows, and a row that has finished may still change"};
   if (anyOp(*loop, [&](Operation* op) { return mayFailInSomeRows(op, rows); }))
     throw Obstacle{test,
                    "waits for all rows, and a row that has finished may still fail or write to an array"};
+  for (OpResult result : loop.getResults())
+    if (!result.use_empty() && strideOf(loop, result.getResultNumber()) > 0 && shapeOf(result).rank() == 0 &&
+        llvm::none_of(result.getUsers(), [&](Operation* user) { return rows.span->contains(user); }))
+      rows.longest.insert(result);
+  if (llvm::none_of(readings, [&](FinishedRow& row) { return changesNothing(row, test, loop, rows); }))
+    throw Obstacle{test, "waits for all rows, and a row that has finished may still change"};
 }
 
 /// As `tf.debugging.assert_less` is traced: a branch that does nothing if the test holds, and asserts it if

@@ -255,6 +255,14 @@ void followOthers(RowFinder& finder, ArrayRef<Seed> seeds, int64_t size) {
 
 } // namespace
 
+Rows Rows::asOne(const Span& span, scf::WhileOp loop) {
+  Rows one;
+  one.span = &span;
+  one.count = 1;
+  one.seed = loop.getResult(0);
+  return one;
+}
+
 Value Rows::representativeOf(Value value) const {
   const ListFamily* family = span->familyOf(value);
   return family ? family->creator->getResult(0) : value;

@@ -147,9 +147,9 @@ void Emitter::emitRegion() {
           "run_tiles", {frame.self(), part->function, part->record, frame.words(words)}, true));
     };
     succeeded = code.branchOn(isEnough, run, [&] { return code.getFalse(); });
-  } else {
-    region->setAttr(spool::kDeclined, mlir::UnitAttr::get(region.getContext()));
   }
+  if (lanes > 0 && !inLanes)
+    region->setAttr(spool::kDeclined, mlir::UnitAttr::get(region.getContext()));
   bind(region.getSucceeded(), {.form = Array::Registers, .dtype = DType::Bool, .chunks = {succeeded}});
   for (auto [result, output] : llvm::zip(region.getFilled(), outputs)) {
     bind(result, output);

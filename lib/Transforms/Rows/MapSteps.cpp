@@ -23,18 +23,21 @@ bool hasPlace(Operation* write) {
   return !holdsObjects(dtypeOf(item)) && shape.rank() > 0 && row && row.hasStaticShape();
 }
 
+SmallVector<unsigned> arraysOf(scf::WhileOp loop) {
+  return llvm::filter_to_vector(llvm::seq(loop.getNumResults()),
+                                [&](unsigned each) { return !countsSteps(loop, each); });
+}
+
 } // namespace
 
-bool mapSteps(scf::WhileOp loop, const ParallelTarget& target, LoopPlan& plan) {
-  std::optional<Tiling> tiling = !hasIndependentSteps(loop) ? std::nullopt
-                                 : plan.place == Place::Cpu ? tilingOfSteps(loop, target)
-                                                            : Tiling();
-  auto written = llvm::filter_to_vector(llvm::seq(loop.getNumResults()),
-                                        [&](unsigned each) { return !countsSteps(loop, each); });
-  if (!tiling || written.empty() ||
-      !llvm::all_of(written, [&](unsigned variable) { return hasPlace(onlyUpdate(loop, variable)); }))
-    return false;
+bool canMapSteps(scf::WhileOp loop) {
+  return hasIndependentSteps(loop) && !arraysOf(loop).empty() &&
+         llvm::all_of(arraysOf(loop),
+                      [&](unsigned variable) { return hasPlace(onlyUpdate(loop, variable)); });
+}
 
+void mapSteps(scf::WhileOp loop, const Tiling& tiling, LoopPlan& plan) {
+  SmallVector<unsigned> written = arraysOf(loop);
   SizeBuilder builder(loop);
   Value steps = builder.binary(Op::Maximum, builder.asSize(stepCount(loop)), builder.size(0));
   SmallVector<Operation*> writes;
@@ -53,8 +56,8 @@ bool mapSteps(scf::WhileOp loop, const ParallelTarget& target, LoopPlan& plan) {
     outputs.push_back(builder.buffer(dtypeOf(item), dims));
   }
   auto region = spool::ParallelOp::create(builder, loop.getLoc(), builder.typeOf(DType::Bool, Shape()),
-                                          ValueRange(outputs).getTypes(), steps, outputs, tiling->lanes, 0,
-                                          tiling->cycles, /*raises=*/true);
+                                          ValueRange(outputs).getTypes(), steps, outputs, tiling.lanes, 0,
+                                          tiling.cycles, /*raises=*/true);
   for (auto [variable, filled] : llvm::zip(written, region.getFilled())) {
     Value result = loop.getResult(variable), list = filled;
     if (dtypeOf(filled) != DType::Variant)
@@ -91,11 +94,10 @@ bool mapSteps(scf::WhileOp loop, const ParallelTarget& target, LoopPlan& plan) {
   loop.erase();
 
   plan.region = region;
-  plan.text =
-      "its steps are independent: " +
-      (tiling->lanes > 0 ? std::to_string(tiling->lanes) + " at a time in vector lanes, on all threads"
-                         : "they run on all threads");
-  return true;
+  plan.text = plan.textWithoutLanes = "its steps are independent: they run on all threads";
+  if (tiling.lanes > 0)
+    plan.text = "its steps are independent: " + std::to_string(tiling.lanes) +
+                " at a time in vector lanes, on all threads";
 }
 
 } // namespace tensorspool

@@ -1,12 +1,17 @@
-// The two ways from a loop to a `spool.parallel`. Both need a function without casts.
+// The ways from a loop to a `spool.parallel`. All need a function without casts.
 #pragma once
 
-#include "tensorspool/Transforms/Parallelize.h"
+#include "Tiling.h"
 
 namespace tensorspool {
 
-/// Replaces a loop with independent steps by a region with a tile for each, where that pays.
-bool mapSteps(mlir::scf::WhileOp loop, const ParallelTarget& target, LoopPlan& plan);
+/// Whether the loop's steps are independent, and each can write its results straight into their place.
+bool canMapSteps(mlir::scf::WhileOp loop);
+/// Replaces such a loop by a region with a tile for each step.
+void mapSteps(mlir::scf::WhileOp loop, const Tiling& tiling, LoopPlan& plan);
+/// The same in lanes, for steps that have arrays of their own. Returns the branch that takes the loop's
+/// place, or null if nothing has changed.
+mlir::Operation* mapStepsWithLists(mlir::scf::WhileOp loop, const ParallelTarget& target, LoopPlan& plan);
 
 /// Puts a region in front of the loop's span, which then runs only if the region fails. Returns the span's
 /// ops. Throws an Obstacle, having changed nothing, where the loop must or should stay whole.

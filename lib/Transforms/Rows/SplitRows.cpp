@@ -111,10 +111,7 @@ SmallVector<Operation*> makeOneTile(scf::WhileOp loop, LoopPlan& plan) {
   if (loop.getNumResults() == 0)
     throw Obstacle{nullptr, "it has no variables"};
   Span span(loop);
-  Rows all;
-  all.span = &span;
-  all.count = 1;
-  all.seed = loop.getResult(0);
+  Rows all = Rows::asOne(span, loop);
   std::unique_ptr<TileProgram> program = buildOrUndo(all, Tiling());
   plan.region = program->region;
   fallBackOnSpan(span, *program);

@@ -27,6 +27,7 @@ constexpr double kOpenLoopCycles = 60'000;
 /// An independent step with fewer elements is not worth threads by itself, unless there are that many steps
 /// whose values are too small to fill vectors.
 constexpr int64_t kSmallestStep = 512, kFewestSmallSteps = 32, kLargestSmallValue = 16;
+constexpr int64_t kShortArray = 1024;
 
 bool fitsLanes(const Work& work, int64_t rowsEach) {
   return !work.callsKernels && work.largestVariable * rowsEach <= kLargestVariable &&
@@ -147,7 +148,15 @@ Tiling tilingOnGpu(const Rows& rows) {
   return {.rows = rows.count % together == 0 ? together : 1};
 }
 
-std::optional<Tiling> tilingOfSteps(scf::WhileOp loop, const ParallelTarget& target) {
+bool makesShortArrays(scf::WhileOp loop) {
+  return anyOp(loop.getAfter(), [](Operation* op) {
+    std::optional<Integers> length =
+        is(op, Op::TensorListReserve) ? constantIntegers(op->getOperand(1)) : std::nullopt;
+    return length && length->size() == 1 && length->front() <= kShortArray;
+  });
+}
+
+std::optional<Tiling> tilingOfSteps(scf::WhileOp loop, const ParallelTarget& target, bool listsAreBuffers) {
   Work work(nullptr, loop.getAfterBody(), target);
   int64_t elements = 0;
   bool isSmall = true, hasLists = false;
@@ -162,8 +171,9 @@ std::optional<Tiling> tilingOfSteps(scf::WhileOp loop, const ParallelTarget& tar
       size = shapeOf(result).isFull() ? std::min(likelySize(shapeOf(result)), kSmallestStep) : kSmallestStep;
       elements += isa<scf::WhileOp>(op) ? kSmallestStep : size;
       isSmall &= size <= kLargestSmallValue;
-      hasLists |= dtypeOf(result) == runtime::DType::Variant &&
-                  (op->getParentOp() != loop || !is(op, Op::TensorListSetItem));
+      bool isOutput = op->getParentOp() == loop && is(op, Op::TensorListSetItem);
+      hasLists |= listsAreBuffers ? is(op, Op::TensorListAppendRows)
+                                  : dtypeOf(result) == runtime::DType::Variant && !isOutput;
     }
     inLanes += (work.perRow - before) / target.lanes + visits * gatherCycles(op, loop);
     alone += (work.perRow - before) / (size > 4 ? std::min<int64_t>(size, target.lanes) : 1);

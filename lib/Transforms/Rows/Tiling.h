@@ -20,7 +20,11 @@ Tiling tilingFor(const Rows& rows, const ParallelTarget& target);
 Tiling tilingOnGpu(const Rows& rows);
 
 /// For a loop with independent steps, each of which is a tile. Nothing where it is faster as it is.
-std::optional<Tiling> tilingOfSteps(mlir::scf::WhileOp loop, const ParallelTarget& target);
+std::optional<Tiling> tilingOfSteps(mlir::scf::WhileOp loop, const ParallelTarget& target,
+                                    bool listsAreBuffers = false);
+
+/// Whether each step makes a short array, whose calls of the runtime would take much of its time.
+bool makesShortArrays(mlir::scf::WhileOp loop);
 
 /// How many of an op's random numbers one block of the generator gives.
 int64_t drawsPerBlock(mlir::Operation* draws);
