@@ -220,6 +220,16 @@ def test_a_check_fails_in_one_row():
         compiled(checked)(x, tf.constant(12))
 
 
+def test_a_loop_that_only_one_row_ends_by_its_error():
+    def diverging(x, goes_on):
+        while goes_on:
+            x = tf.debugging.check_numerics(x * x, "square")
+        return x
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match="square"):
+        compiled(diverging)(tf.concat([tf.ones(9999), [2.0]], 0), tf.constant(True))
+
+
 def test_a_sum_times_infinity_is_not_split_into_terms():
     def scaled(x, scale):
         total = 0.0

@@ -174,11 +174,14 @@ bool staysFinished(Value formula, scf::WhileOp loop, FinishedRow& row, DenseSet<
          });
 }
 
-bool mayFailInSomeRows(Operation* op, const Rows& rows) {
-  auto isWritten = [&](Value list) {
+bool writesList(Operation* op, const Rows& rows) {
+  return llvm::any_of(op->getOperands(), [&](Value list) {
     return rows.span->familyOf(list) && !rows.span->familyOf(list)->isView();
-  };
-  if (is(op, Op::Assert) || llvm::any_of(op->getOperands(), isWritten))
+  });
+}
+
+bool mayFailInSomeRows(Operation* op, const Rows& rows) {
+  if (is(op, Op::Assert))
     return true;
   if (!rows.factors.contains(op))
     return false;
@@ -210,7 +213,7 @@ void admitExit(Operation* test, scf::WhileOp loop, Rows& rows) {
   if (!rows.ownExits.insert(loop) || !onlyDecides(test->getResult(0), loop) ||
       !FinishedRow(readings[0]).endsLoop())
     throw Obstacle{test, "combines the rows"};
-  if (anyOp(*loop, [&](Operation* op) { return mayFailInSomeRows(op, rows); }))
+  if (anyOp(*loop, [&](Operation* op) { return writesList(op, rows) || mayFailInSomeRows(op, rows); }))
     throw Obstacle{test,
                    "waits for all rows, and a row that has finished may still fail or write to an array"};
   for (OpResult result : loop.getResults())
@@ -239,6 +242,16 @@ bool onlyAsserted(Value holds) {
 }
 
 } // namespace
+
+void requireEnds(const Rows& rows) {
+  rows.span->walk([&](Operation* op) {
+    auto loop = dyn_cast<scf::WhileOp>(op);
+    if (loop && !rows.ownExits.contains(loop) && limitsOf(loop).each.empty())
+      for (Operation* failing :
+           opsWhere(loop, [&](Operation* each) { return mayFailInSomeRows(each, rows); }))
+        throw Obstacle{failing, "may fail in one row, and nothing else is sure to end the loop"};
+  });
+}
 
 void admitTestOfRows(Operation* test, Rows& rows) {
   auto loop = test->getParentOfType<scf::WhileOp>();

@@ -8,4 +8,8 @@ namespace tensorspool {
 /// only feeds an assertion. Otherwise throws an Obstacle.
 void admitTestOfRows(mlir::Operation* test, Rows& rows);
 
+/// Throws an Obstacle if a loop might end only by one row's error. The tiles of other rows would run for
+/// ever.
+void requireEnds(const Rows& rows);
+
 } // namespace tensorspool

@@ -64,6 +64,7 @@ public:
       last.followPartial(last.pending_.pop_back_val());
     for (Operation* op : tests_)
       admitTestOfRows(op, last.rows_);
+    requireEnds(last.rows_);
     for (Operation* loop : last.rows_.ownExits)
       if (llvm::any_of(loop->getResults(), [&](Value result) { return last.rows_.isPartial(result); }))
         throw Obstacle{loop, "sums over rows that have finished"};
