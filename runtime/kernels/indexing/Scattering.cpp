@@ -1,4 +1,5 @@
-// Ops that write the parts of a tensor that indices name. Each checks all its indices before it writes.
+// Ops that write the parts of a tensor that indices name. One that writes in place checks all its indices
+// first.
 #include "Families.h"
 #include "NdIndices.h"
 #include "Update.h"
@@ -8,13 +9,13 @@
 namespace tensorspool::runtime {
 namespace {
 
-/// A checked scatter of rows at tuples of indices.
+/// A scatter of rows at tuples of indices.
 class NdScatter {
 public:
   NdScatter(const KernelCall& call, Update update, const Tensor& indices, const Tensor& updates,
             const Shape& target)
       : positions_(positionsOf(indices)), indices_(indices, positions_, target), updates_(updates),
-        apply_(update, updates.dtype(), indices_.rowShape().size()) {
+        apply_(update, updates.dtype(), indices_.rowShape().size()), skipsBad_(ignoresBadIndices(call)) {
     require(target.rank() > 0, "Output must be at least 1-D, got shape: ", target);
     bool hasIndices = indices.size() > 0, hasUpdates = updates.size() > 0;
     require(hasIndices == hasUpdates && (!hasIndices || target.size() > 0),
@@ -23,18 +24,26 @@ public:
         updates.shape() == Shape(positions_).append(indices_.rowShape()),
         "Must have updates.shape = indices.shape[:batch_dim] + params_shape[slice_dim:], got updates.shape: ",
         updates.shape(), ", indices.shape: ", indices.shape(), ", params_shape: ", target);
-    if (!ignoresBadIndices(call))
-      indices_.forEachRun(0, indices_.size(), [](int64_t, auto) {}, [&](int64_t at) { indices_.failAt(at); });
+  }
+
+  void checkIndices() const {
+    forEachRun([](int64_t, auto) {});
   }
 
   void writeTo(Tensor& target) const {
-    auto write = [&](int64_t first, std::span<const int64_t> rows) {
+    forEachRun([&](int64_t first, std::span<const int64_t> rows) {
       apply_.scatter(target.data(), rows, updates_.data(), first);
-    };
-    indices_.forEachRun(0, indices_.size(), write, [](int64_t) {});
+    });
   }
 
 private:
+  void forEachRun(const auto& good) const {
+    indices_.forEachRun(0, indices_.size(), good, [&](int64_t at) {
+      if (!skipsBad_)
+        indices_.failAt(at);
+    });
+  }
+
   static Shape positionsOf(const Tensor& indices) {
     require(indices.rank() > 0, "Indices shape must have rank at least one. Found:", indices.shape());
     return indices.shape().slice(0, std::max(indices.rank() - 1, 1));
@@ -44,6 +53,7 @@ private:
   NdIndices indices_;
   const Tensor& updates_;
   RowUpdate apply_;
+  bool skipsBad_;
 };
 
 /// A vector of indices names rows only in the scatters into variables.
@@ -68,6 +78,7 @@ void scatterNdIntoTensor(KernelCall& call) {
   requireTuples(call.input(1));
   requireType(call.input(2), call.input(0).dtype(), "updates");
   NdScatter scatter(call, How, call.input(1), call.input(2), call.input(0).shape());
+  scatter.checkIndices();
   Tensor& result = call.setOutput(0, call.take(0));
   result.makeWritable();
   scatter.writeTo(result);
@@ -84,6 +95,7 @@ void scatterNdIntoVariable(KernelCall& call) {
   const Tensor& updates = call.input(2);
   Shape target = shapeOfVariable(call.input(0));
   NdScatter scatter(call, How, call.input(1), updates, target);
+  scatter.checkIndices();
   if (!isUpdatedOnHost(call, changeOf(How)))
     scatter.writeTo(valueToUpdate(call.input(0), updates.dtype(), target));
 }
