@@ -165,7 +165,7 @@ def main() -> None:
     (first, steady), (our_first, ours) = ((side[:, 0, 0], side[:, 1:, 0].min(1)) for side in sides)
     gains = steady / ours
     print(
-        f"With `enable()`, {len(programs)} unchanged programs run {gains.min():.1f} to {gains.max():.1f} "
+        f"With `enable()`, {len(programs)} unchanged programs run {gains.min():.1f} to {gains.max():.3g} "
         f"times as fast as without it, and {np.exp(np.log(gains).mean()):.1f} times as a geometric mean.\n"
     )
     heading = ["Seconds for a round", "TensorFlow", "With `enable()`", "Speed-up", "First round: speed-up"]
