@@ -256,6 +256,10 @@ void tensorspool_multiply(Frame* frame, const Product* product) {
   guarded(frame, [&] { multiply(*frame, *product); });
 }
 
+void tensorspool_multiply_batch(Frame* frame, const ProductBatch* batch) {
+  guarded(frame, [&] { multiplyBatch(*frame, *batch); });
+}
+
 const void* tensorspool_multiply_ahead(Frame* frame, const Product* product, Tensor* batch, int64_t index,
                                        int64_t count) {
   return guarded(frame,

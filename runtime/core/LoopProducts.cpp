@@ -7,12 +7,20 @@
 namespace tensorspool::runtime {
 namespace {
 
+/// A row or two read large weights as fast as memory gives them, however they lie. A copy would take as long
+/// as dozens of such products.
+bool isWorthPacking(const Product& product) {
+  constexpr int64_t kFewRows = 3, kLargeWeights = 1 << 20;
+  return product.m > kFewRows || product.n * product.k < kLargeWeights ||
+         (product.bColumnStride != 1 && (product.bRowStride != 1 || product.aColumnStride != 1));
+}
+
 template <class T>
 void multiplyAs(Frame& frame, const Product& product) {
   MatrixView<T> a{static_cast<const T*>(product.a), product.aRowStride, product.aColumnStride};
   MatrixView<T> b{static_cast<const T*>(product.b), product.bRowStride, product.bColumnStride};
   auto* c = static_cast<T*>(product.c);
-  if (product.packed < 0)
+  if (product.packed < 0 || !isWorthPacking(product))
     return gemm(product.m, product.n, product.k, a, b, c, product.n, product.accumulate != 0);
   Ref<Object>& packed = Layout::ownerOf(frame.slots[product.packed]);
   if (!packed)
@@ -48,6 +56,29 @@ void copyLines(const Tensor& to, int64_t first, const void* from, int64_t stride
 
 void multiply(Frame& frame, const Product& product) {
   product.isDouble ? multiplyAs<double>(frame, product) : multiplyAs<float>(frame, product);
+}
+
+void multiplyBatch(Frame& frame, const ProductBatch& batch) {
+  std::span axes(reinterpret_cast<const ProductBatch::Axis*>(&batch + 1), batch.rank);
+  const Product& first = batch.first;
+  int64_t count = 1, size = first.isDouble ? sizeof(double) : sizeof(float);
+  for (const auto& axis : axes)
+    count *= axis.extent;
+  int64_t cycles = 40 + std::max<int64_t>(first.m, 4) * ((first.n * size + 63) / 64) * first.k / 2;
+  shareProducts(count, cycles, [&](int64_t begin, int64_t end) {
+    for (int64_t index = begin; index < end; ++index) {
+      int64_t a = 0, b = 0;
+      for (int64_t axis = batch.rank - 1, rest = index; rest > 0; rest /= axes[axis--].extent) {
+        a += rest % axes[axis].extent * axes[axis].aStride;
+        b += rest % axes[axis].extent * axes[axis].bStride;
+      }
+      Product product = first;
+      product.a = static_cast<const std::byte*>(first.a) + a * size;
+      product.b = static_cast<const std::byte*>(first.b) + b * size;
+      product.c = static_cast<std::byte*>(first.c) + index * first.m * first.n * size;
+      multiply(frame, product);
+    }
+  });
 }
 
 const void* multiplyAhead(Frame& frame, Product product, Ref<Object>& kept, int64_t index, int64_t count) {

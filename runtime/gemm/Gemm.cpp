@@ -320,6 +320,14 @@ void multiplyUnpacked(const Routines<T>& routines, int64_t m, int64_t n, int64_t
 
 using namespace products;
 
+void shareProducts(int64_t count, int64_t cycles, RangeBody body) {
+  if (cycles > 4 * kSmallestPiece && count > 0)
+    if (int64_t threads = threadCount();
+        count % threads != 0 && count < 8 * threads && cycles > 4 * kSmallestPiece * threads)
+      return body(0, count);
+  parallelFor(count, cycles, body);
+}
+
 template <class T>
 void gemm(int64_t m, int64_t n, int64_t k, MatrixView<T> a, MatrixView<T> b, T* c, int64_t cRowStride,
           bool accumulate) {

@@ -58,6 +58,7 @@ LoadedCode load(StringRef object, StringRef symbol) {
   offer("after_write", tensorspool_after_write);
   offer("after_append", tensorspool_after_append);
   offer("multiply", tensorspool_multiply);
+  offer("multiply_batch", tensorspool_multiply_batch);
   offer("new_item", tensorspool_new_item);
   offer("run_tiles", tensorspool_run_tiles);
   offer("give_up", tensorspool_give_up);

@@ -48,19 +48,13 @@ public:
       return gemm<T>(windows_.count(), outputs_, inputs_, {input_, inputs_, 1}, {filter_, outputs_, 1},
                      output_, outputs_);
     Patches patches(windows_, images_, groupInputs_);
-    auto multiply = [&](int64_t begin, int64_t end) {
+    int64_t cycles = patches.windowsPerBand() * rowLength_ * (outputs_ + 15) / 32;
+    shareProducts(patches.bandCount(), cycles, [&](int64_t begin, int64_t end) {
       forEachBand(patches, begin, end, [&](const Patches::Band& band, GatheredView<T> rows, int64_t channel) {
         gemmGathered<T>(band.windowCount, groupOutputs_, rowLength_, rows, {filter_ + channel, outputs_, 1},
                         output_ + band.firstWindow * outputs_ + channel, outputs_);
       });
-    };
-    // A few large bands would leave threads idle, so those share each product instead.
-    int64_t bands = patches.bandCount(),
-            cycles = patches.windowsPerBand() * rowLength_ * (outputs_ + 15) / 32;
-    if (bands % threadCount() != 0 && bands < 8 * threadCount() &&
-        cycles > 4 * kSmallestPiece * threadCount())
-      return multiply(0, bands);
-    parallelFor(bands, cycles, multiply);
+    });
   }
 
   /// Writes out the rows a block at a time, and adds them to the input. They overlap, so threads share out

@@ -95,6 +95,9 @@ ROWS = [
         for m, k, n in ((30, 70, 83), (401, 33, 17))
         for flip_a, flip_b in itertools.product((False, True), repeat=2)
     ),
+    # Enough products for threads to share, with a broadcast and a transpose.
+    row(op("BatchMatMulV2", adj_y=True), floats(5, 7, 20, 33), floats(7, 41, 33)),
+    row(*einsum("bqhd,bkhd->bhqk", (6, 20, 3, 16), (6, 40, 3, 16), dtype=tf.float64)),
     # One factor serves a whole batch.
     row(lambda x, w: tf.matmul(x, [w], transpose_b=True), floats(5, 1, 40), floats(30, 40)),
     row(lambda x, w: x @ w[None, None], floats(3, 40), floats(40, 30)),

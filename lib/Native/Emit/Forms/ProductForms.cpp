@@ -48,9 +48,9 @@ Array inlineProduct(Emitter& emitter, const Array& a, const Array& b, const Dims
   return converted(emitter, reduce(emitter, Reduction::Sum, terms, k), a.dtype);
 }
 
-/// A runtime::Product for the matrices at `at`.
+/// A runtime::Product for the matrices at `at`, or with `batch` a runtime::ProductBatch that starts there.
 Ir describeProduct(Emitter& emitter, const Array& a, const Array& b, const Index& at, Ir result, Cell packed,
-                   bool accumulate) {
+                   bool accumulate, const Dims& batch = {}) {
   Code& code = emitter.code;
   Dims words{a.dims.end()[-2], b.dims.back(), a.dims.back()};
   for (const Array* factor : {&a, &b}) {
@@ -58,6 +58,10 @@ Ir describeProduct(Emitter& emitter, const Array& a, const Array& b, const Index
     words.append({code.addressOf(*factor, at), strides.end()[-2], strides.back()});
   }
   words.append({result, code.index(packed), code.index(accumulate), code.index(a.dtype == DType::Float64)});
+  if (!batch.empty())
+    words.push_back(code.index(std::ssize(batch)));
+  for (auto [axis, extent] : llvm::enumerate(batch))
+    words.append({extent, code.stridesOf(a)[axis], code.stridesOf(b)[axis]});
   return emitter.frame.words(words);
 }
 
@@ -80,13 +84,12 @@ Array gemmProduct(Emitter& emitter, Factor a, Factor b, const Dims& batch, const
     a.array = flipped(emitter, a.array);
     b.array = flipped(emitter, b.array);
   }
-  Cell packed = batch.empty() ? slotForPacking(emitter, b.value) : -1;
-  code.forElements(batch, -1, 1, false, [&](Index at) {
-    at.at.append(2, code.index(0));
-    code.callRuntime("multiply",
-                     {emitter.frame.self(), describeProduct(emitter, a.array, b.array, at,
-                                                            code.addressOf(result, at), packed, sum)});
-  });
+  bool isSingle = llvm::all_of(batch, [](Ir dim) { return known(dim) == 1; });
+  Cell packed = isSingle ? slotForPacking(emitter, b.value) : -1;
+  Index first{.at = Dims(dims.size(), code.index(0))};
+  Ir product = describeProduct(emitter, a.array, b.array, first, code.addressOf(result, first), packed, sum,
+                               isSingle ? Dims() : batch);
+  code.callRuntime(isSingle ? "multiply" : "multiply_batch", {emitter.frame.self(), product});
   return result;
 }
 

@@ -72,6 +72,15 @@ struct Product {
   int64_t packed, accumulate, isDouble;
 };
 
+/// Products whose results follow each other. `rank` axes follow.
+struct ProductBatch {
+  struct Axis {
+    int64_t extent, aStride, bStride;
+  };
+  Product first;
+  int64_t rank;
+};
+
 enum class ComplexFunction : int64_t { Sqrt, Log, Sinh, Cosh, Tanh, Pow };
 
 /// A function of generated code that does the items [begin, end) of some work.
@@ -143,6 +152,7 @@ void* tensorspool_new_item(Frame* frame, Tensor* list, int64_t index, const int6
                            const int64_t* words);
 
 void tensorspool_multiply(Frame* frame, const Product* product);
+void tensorspool_multiply_batch(Frame* frame, const ProductBatch* batch);
 /// For an `a` that is matrix `index` of `count` contiguous ones, with `product->a` the first of them. Returns
 /// the result, from a batch of neighbours that `batch` keeps between calls.
 const void* tensorspool_multiply_ahead(Frame* frame, const Product* product, Tensor* batch, int64_t index,

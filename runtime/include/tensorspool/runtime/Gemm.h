@@ -2,6 +2,7 @@
 
 #include "tensorspool/runtime/DType.h"
 #include "tensorspool/runtime/Object.h"
+#include "tensorspool/runtime/Threads.h"
 
 #include <cstdint>
 
@@ -21,6 +22,10 @@ struct MatrixView {
 template <class T>
 void gemm(int64_t m, int64_t n, int64_t k, MatrixView<T> a, MatrixView<T> b, T* c, int64_t cRowStride,
           bool accumulate = false);
+
+/// parallelFor() over `count` products that each take so many cycles. A few large ones would leave threads
+/// idle, so those run one after the other, and share out their own work.
+void shareProducts(int64_t count, int64_t cycles, RangeBody body);
 
 /// A matrix whose element (i, j) is at `data[rows[i] + columns[j]]`.
 template <class T>
