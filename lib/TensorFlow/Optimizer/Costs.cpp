@@ -10,14 +10,16 @@ namespace {
 /// What TensorFlow's executor spends on a node, apart from its arithmetic.
 constexpr double kOp = 1.2e-6, kPlumbing = 0.3e-6, kLaunch = 6e-6;
 /// What compiled code spends on an op that TensorFlow runs for it, on being called, and on each tensor.
-constexpr double kHostedOp = 10e-6, kHostedEffect = 25e-6, kCall = 6e-6, kTensor = 0.4e-6;
+constexpr double kHostedOp = 10e-6, kHostedEffect = 25e-6, kCall = 20e-6, kTensor = 0.4e-6;
 /// A copy to or from an accelerator.
 constexpr double kCopy = 15e-6, kCopiedByte = 0.12e-9;
 /// Arithmetic on a CPU, for a multiplication with its addition, and for an element.
 constexpr double kProduct = 0.025e-9, kElement = 0.3e-9;
 constexpr double kAcceleratorSpeed = 50;
 /// The share of its arithmetic's time that an op takes in compiled code.
-constexpr double kFused = 0.6, kKernel = 1.1;
+constexpr double kFused = 0.6, kKernel = 1.1, kStrided = 10;
+/// Beyond so many elements, only elementwise ops gain from fusion.
+constexpr double kCachedSize = 1 << 18;
 constexpr double kCompilingPart = 10e-3, kCompilingOp = 0.4e-3;
 
 /// What to assume where the graph does not say.
@@ -70,7 +72,7 @@ double Costs::sizeOf(Port port) const {
 }
 
 double Costs::convolutionWork(Port filter, Port output) const {
-  return kProduct * sizeOf(filter) * sizeOf(output) / dimension(output, 0);
+  return sizeOf(output) * std::max(kProduct * sizeOf(filter) / dimension(output, 0), 4 * kElement);
 }
 
 double Costs::workOf(int index) const {
@@ -112,17 +114,27 @@ double Costs::workOf(int index) const {
   return kElement * largest * (traits.is(Trait::Cheap) || traits.is(Trait::Moves) ? 1 : 2);
 }
 
+double Costs::shareOf(int index) const {
+  const Dataflow::Node& node = job_[index];
+  if (node.traits->cost != Cost::Result && node.traits->cost != Cost::Operand)
+    return kKernel;
+  Port operand = node.inputs[0], result{index, 0};
+  if (node.traits->is(Family::Elementwise) || std::max(sizeOf(operand), sizeOf(result)) <= kCachedSize)
+    return kFused;
+  bool movesLastAxis =
+      job_.symbolicShape(result).rank() == 2 || dimension(operand, 0) != dimension(result, 0);
+  return node.traits->is(Op::Transpose) && movesLastAxis ? kStrided : kKernel;
+}
+
 Estimate Costs::once(int index) const {
   const Dataflow::Node& node = job_[index];
   if (node.passesOn() || node.role == Role::Constant)
     return {.tensorflow = kPlumbing};
   double work = workOf(index);
-  bool fuses = node.role == Role::Compiled &&
-               (node.traits->cost == Cost::Result || node.traits->cost == Cost::Operand);
   return {.tensorflow = job_.isOnCpu(index) ? kOp + work : std::max(kLaunch, work / kAcceleratorSpeed),
           .compiled = isHostedEffect(node)        ? kHostedEffect
                       : node.role == Role::Hosted ? kHostedOp + work
-                                                  : work * (fuses ? kFused : kKernel),
+                                                  : work * shareOf(index),
           .compiling = kCompilingOp,
           .ops = 1};
 }

@@ -33,6 +33,7 @@ private:
   double dimension(Port port, int fromLast) const;
   double convolutionWork(Port filter, Port output) const;
   double workOf(int node) const;
+  double shareOf(int node) const;
   Estimate once(int node) const;
   double stepsOf(int loop, int outer = 0) const;
 
