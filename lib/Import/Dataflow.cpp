@@ -48,7 +48,8 @@ void classify(MLIRContext& context, const importer::Graph& graph, const importer
     node.role = Role::Plumbing;
   else if (llvm::none_of(llvm::make_pointer_range(block), runsOnHost))
     node.role = Role::Compiled;
-  else if (!from.op.starts_with('_') && (!from.isStateful() || !node.traits->is(Family::Unknown)))
+  else if (!from.op.starts_with('_') &&
+           (!from.isStateful() || !node.traits->is(Family::Unknown) || from.op.starts_with("LookupTable")))
     node.role = Role::Hosted;
 }
 

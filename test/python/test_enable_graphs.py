@@ -130,6 +130,12 @@ def test_a_loop_that_updates_variables():
     check_enabled(program, calls=1)
 
 
+def test_a_table_lookup_among_many_ops_falls_back():
+    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([0, 1], [0.5, 2.0]), -1.0)
+    walk = tf.function(lambda x: tf.foldl(lambda x, key: many_small_ops(x * table[key]), tf.range(3), x))
+    assert "LookupTableFindV2 [fallback]" in check_enabled(lambda: walk(normal(0, 6)), calls=1)
+
+
 @contextlib.contextmanager
 def old_graph(is_old=False):
     with tf.Graph().as_default(), v1.Session() as session:
