@@ -173,11 +173,13 @@ std::string optimize(std::string_view graph, const TF_GrapplerItem* item) {
   possible.isEager &= serializeResourceHandle != nullptr;
   optimizer::Outcome outcome = rewrite(graph, item, possible);
   std::string rewritten = std::exchange(outcome.graph, {});
-  if (isRequested)
+  if (isRequested) {
+    lock.lock();
     request->outcome = std::move(outcome);
-  else if (hasLoop)
+  } else if (hasLoop) {
     for (std::string& reason : outcome.reasons)
       keepLatest(shared.reasons, std::move(reason), kKeptReasons);
+  }
   return rewritten;
 }
 
@@ -196,6 +198,11 @@ void answer(void*, const TF_Buffer* graph, const TF_GrapplerItem* item, TF_Buffe
 } // namespace
 
 Request* exchangeRequest(Request* next) { return std::exchange(request, next); }
+
+std::optional<optimizer::Outcome> outcomeOf(const Request& asked) {
+  std::scoped_lock lock(shared.mutex);
+  return asked.outcome;
+}
 
 void setPolicies(std::optional<Policy> sessions, std::optional<Policy> functions) {
   std::scoped_lock lock(shared.mutex);

@@ -13,12 +13,13 @@ struct Request {
   /// The names of its arguments and its number of results tell it from the functions that it runs. Nothing
   /// stands for any graph.
   std::optional<std::pair<std::vector<std::string>, size_t>> signature;
-  /// Set once TensorFlow has asked.
+  /// Set once TensorFlow has asked, which it may do on several threads. Read it by outcomeOf().
   std::optional<optimizer::Outcome> outcome;
 };
 
 /// Returns the one that this thread had.
 Request* exchangeRequest(Request* request);
+std::optional<optimizer::Outcome> outcomeOf(const Request& asked);
 /// For the graphs that no request is about: those of sessions, and the functions that TensorFlow itself
 /// calls.
 void setPolicies(std::optional<optimizer::Policy> sessions, std::optional<optimizer::Policy> functions);

@@ -59,7 +59,6 @@ struct Outcome {
   std::vector<std::string> parts; ///< The GraphDef of each.
   /// Why TensorFlow keeps the graph or a loop of it, and what the user can do.
   std::vector<std::string> reasons;
-  bool hasLoop = false;
   /// The `Policy::calls` from which a graph that stays would be compiled. 0 if there is none, or if its
   /// results might then change by more than rounding.
   int64_t callsToPay = 0;

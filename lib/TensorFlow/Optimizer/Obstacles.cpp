@@ -74,6 +74,8 @@ std::string Obstacles::of(int index, int loop) const {
   bool isInLoop = node.loop != loop;
   if (node.role == Role::NextStep && !isInLoop)
     return itsOp("belongs to an outer loop");
+  if (node.role == Role::Hosted && !job_.isOnCpu(index))
+    return itsOp("is not compiled, and runs on an accelerator");
   if (node.role == Role::Hosted && !(isInLoop && job_.policy.fallback))
     return itsOp("is not compiled. Move it out of the loop, or pass fallback=True");
   return ofState(index, isInLoop);

@@ -172,7 +172,6 @@ Outcome rewrite(const Item& item, const Policy& policy) {
   Outcome outcome;
   try {
     Job job(item, policy);
-    outcome.hasLoop = job.flow.loops.size() > 1;
     Rewriter(job).run(outcome);
   } catch (const runtime::Error& error) {
     return {.reasons = {"its graph could not be read: " + error.message}};

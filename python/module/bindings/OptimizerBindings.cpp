@@ -1,6 +1,7 @@
 // What `enable()` tells the graph optimizer, and hears from it.
 #include "Dims.h"
 #include "Module.h"
+#include "WithoutGil.h"
 #include "tensorspool/TensorFlow/Plugin.h"
 
 #include <nanobind/stl/pair.h>
@@ -79,9 +80,13 @@ const Bindings bindings([](nb::module_& module) {
   nb::class_<Request>(module, "Request")
       .def(nb::init<std::optional<Policy>, decltype(Request::signature)>(), nb::arg().none(),
            nb::arg().none())
-      .def_prop_ro("outcome", [](const Request& request) { return request.outcome; });
+      .def_prop_ro("outcome", outcomeOf);
   module.def("exchange_request", exchangeRequest, nb::arg().none(), nb::rv_policy::reference);
-  module.def("set_policies", setPolicies, nb::arg().none(), nb::arg().none());
+  // That also lets Ctrl-C stop compiled loops.
+  auto set = [](const std::optional<Policy>& sessions, const std::optional<Policy>& functions) {
+    runWithoutGil([&](const auto&) { setPolicies(sessions, functions); });
+  };
+  module.def("set_policies", set, nb::arg().none(), nb::arg().none());
   module.def("latest_reasons", [] { return textsOf(latestReasons()); });
   module.def("other_plugin", otherPlugin);
   module.attr("PLUGIN_DEVICE_COUNT") = kPluginDevices.size();
