@@ -4,6 +4,7 @@
 // another.
 #include "Frames.h"
 #include "Nest.h"
+#include "tensorspool/Analysis/Failures.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
 #include "tensorspool/Import/CreateOp.h"
 
@@ -287,6 +288,11 @@ private:
       const Port* live = llvm::find_if(node.inputs, [&](Port input) { return frames_.guardOf(input); });
       values_[unit] = {valueOf(*live), createConstant(builder, locationOf(unit),
                                                       static_cast<int32_t>(live - node.inputs.begin()))};
+    } else if (node.op == "Exit" && node.attributes.get(kChecked)) {
+      // TensorFlow computes a loop variable that a node waits for, and so raises its errors.
+      Value last = nest_.reach(valueOf(node.inputs[0]), scope);
+      values_[unit] = createOp(builder, locationOf(unit), "Identity", last, last.getType(), node.attributes)
+                          ->getResults();
     } else if (llvm::is_contained({"Switch", "Enter", "Exit", "NextIteration", "LoopCond"}, node.op)) {
       values_[unit].assign(node.types.size(), valueOf(node.inputs[0]));
     } else {

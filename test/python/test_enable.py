@@ -187,6 +187,20 @@ def test_an_error_has_the_users_line():
     assert profile.calls == 1
 
 
+def test_a_loop_with_an_effect_raises_for_a_value_that_nobody_reads():
+    steps = tf.Variable(0)
+
+    @tf.function
+    def count(x, limit):
+        total = 0.0
+        for index in tf.range(limit):
+            total += tf.gather(x, index)
+            steps.assign_add(1)
+
+    with tensorspool.enable(wait=True), pytest.raises(tf.errors.InvalidArgumentError, match="is not in"):
+        count(normal(0, 3), tf.constant(4))
+
+
 def test_tapes_and_saved_models(tmp_path):
     module = tf.Module()
     module.gain = tf.Variable(0.5)

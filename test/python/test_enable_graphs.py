@@ -183,7 +183,10 @@ def test_a_session_keeps_its_variables_and_its_seeded_draws():
         with old_graph() as session:
             count = v1.get_variable("count", initializer=0.0)
             _, counted = tf.while_loop(
-                lambda n, _: n < 3, lambda n, _: (n + 1, count.assign_add(1.0) + 0), (0, 0.0)
+                lambda n, _: n < 3,
+                lambda n, _: (n + 1, count.assign_add(1.0) + 0),
+                (0, 0.0),
+                parallel_iterations=1,
             )
             noise = tf.scan(
                 lambda a, b: a + b * tf.random.uniform([], seed=3), tf.ones(4), parallel_iterations=1

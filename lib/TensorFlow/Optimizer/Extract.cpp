@@ -261,7 +261,7 @@ PartSource Extract::source(llvm::function_ref<std::vector<runtime::TensorType>(P
   NodeWriter effects{kEffects, "NoOp"};
   json::Array targets{kEffects};
   for (int target : targets_) {
-    if (job_[target].conditions == scope_)
+    if (job_[target].outputConditions[0] == scope_)
       effects.inputs.push_back(inputName(names_.at(target), Port::kControl));
     else
       targets.push_back(names_.at(target));
