@@ -251,7 +251,7 @@ def test_two_workers_train_as_they_do_without():
 
             def step():
                 with tf.GradientTape() as tape:
-                    loss = tf.scan(lambda h, x: tf.tanh(h @ weights + x), tf.fill([5, 2, 3], index - 0.3)) ** 2
+                    loss = tf.scan(lambda h, x: tf.tanh(h @ weights + x), tf.fill([5, 2, 3], index - 0.3))
                 weights.assign_sub(0.01 * tape.gradient(loss, weights))
 
             run = tf.function(lambda: strategy.run(step))
