@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <optional>
 
 namespace tensorspool::runtime {
@@ -32,6 +33,11 @@ constexpr int64_t kPanelBytes = 32 << 10, kMostDepth = 256, kBlockRows = 32 * kT
 constexpr int64_t kRowUnit = 2 * kTileRows;
 /// Weights stay in the cache of the core that reads them, so a far smaller piece pays than for other kernels.
 constexpr int64_t kSmallestGemvPiece = 2000;
+/// Past this many cycles for each thread, there are more cells than threads, so that a slow one holds up no
+/// other.
+constexpr int64_t kLongCell = 8'000'000;
+/// Fetching a row of a or a column of b takes as long as this many of their products.
+constexpr double kReadCost = 16;
 /// Up to this height, b is read too few times for a copy of it to pay.
 constexpr int64_t kLow = 3;
 /// The transpose of so much of a stays in the second-level cache.
@@ -186,18 +192,41 @@ struct Product {
     }
   }
 
+  /// Each thread reads the rows of a and the columns of b that its cell needs, so cells are best square.
+  void inGrid(int64_t cycles) const {
+    int64_t units = m / kRowUnit, panelCount = divideUp(n, routines.panelWidth);
+    int64_t threads = std::clamp<int64_t>(cycles / kSmallestPiece, 1, threadCount());
+    int64_t cells = threads > 1 && cycles / threads > kLongCell ? 4 * threads : threads;
+    int64_t down = 1, across = 1;
+    double least = INFINITY;
+    for (int64_t parts = 1; parts <= std::min(cells, units); ++parts) {
+      int64_t others = std::min(cells / parts, panelCount);
+      double rows = divideUp(units, parts) * kRowUnit,
+             columns = divideUp(panelCount, others) * routines.panelWidth;
+      if (double time = rows * columns + kReadCost * (rows + columns); time < least)
+        std::tie(least, down, across) = std::tuple(time, parts, others);
+    }
+    parallelFor(down * across, cycles / (down * across) + 1, [&](int64_t begin, int64_t end) {
+      // On one thread, cutting it up would only read the factors more often.
+      if (end - begin == down * across)
+        return inBlocks(0, m, 0, n);
+      auto rowAt = [&](int64_t part) { return part == down ? m : part * units / down * kRowUnit; };
+      auto columnAt = [&](int64_t part) {
+        return std::min(part * panelCount / across * routines.panelWidth, n);
+      };
+      for (int64_t cell = begin; cell < end; ++cell)
+        inBlocks(rowAt(cell / across), rowAt(cell / across + 1), columnAt(cell % across),
+                 columnAt(cell % across + 1));
+    });
+  }
+
   void run() const {
     // Two multiply-adds a cycle, or one vector of b from the second-level cache.
     auto cycles = [&](int64_t rows, int64_t columns) {
       return std::max<int64_t>(rows, 2) * divideUp(columns, routines.lanes) * k / 2;
     };
-    if ((m > n || n <= routines.panelWidth) && m >= 2 * kRowUnit) {
-      int64_t units = m / kRowUnit;
-      auto body = [&](int64_t begin, int64_t end) {
-        inBlocks(begin * kRowUnit, end == units ? m : end * kRowUnit, 0, n);
-      };
-      return parallelFor(units, cycles(kRowUnit, n), body);
-    }
+    if (m >= 2 * kRowUnit && (m > kMostFetchingRows || m > n || n <= routines.panelWidth))
+      return inGrid(cycles(m, n));
     bool streams = m <= kLow && panels.data;
     int64_t unit = streams ? routines.widestTile : routines.panelWidth;
     bool isFar = panels.rowStride == routines.panelWidth && m <= kMostFetchingRows &&

@@ -153,10 +153,18 @@ TEST_P(Gemm, SmallResultsOfLongSums) {
   check(5, 3, 9001);
 }
 
+TEST_P(Gemm, GridsOfManyThreads) {
+  for (int threads : {4, 6, 16}) {
+    setThreadCount(threads);
+    checkProduct<float>(211, 333, 70, random);
+  }
+}
+
 TEST_P(Gemm, RoundsTheSameOnAnyNumberOfThreads) {
   std::vector<float> values(400 * 400);
   std::ranges::generate(values, [&] { return std::normal_distribution<float>()(random); });
-  for (auto [m, n] : {std::pair{1, 397}, {2, 397}, {7, 397}, {397, 1}, {397, 9}, {217, 70}, {41, 9}})
+  for (auto [m, n] :
+       {std::pair{1, 397}, {2, 397}, {7, 397}, {397, 1}, {397, 9}, {217, 70}, {41, 9}, {389, 397}})
     for (MatrixView<float> b :
          {MatrixView<float>{values.data(), 400, 1}, MatrixView<float>{values.data(), 1, 400}}) {
       auto compute = [&](int threads) {
@@ -166,7 +174,7 @@ TEST_P(Gemm, RoundsTheSameOnAnyNumberOfThreads) {
         return c;
       };
       std::vector<float> alone = compute(1);
-      for (int threads : {2, 3, 5, 2, 3, 5})
+      for (int threads : {2, 3, 5, 2, 3, 5, 16})
         ASSERT_TRUE(compute(threads) == alone) << m << " x " << n << " on " << threads;
     }
 }
