@@ -12,7 +12,7 @@ add_library(tensorspool_mlir INTERFACE)
 target_include_directories(tensorspool_mlir SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} "${PROJECT_BINARY_DIR}/include")
 target_include_directories(tensorspool_mlir INTERFACE "${PROJECT_SOURCE_DIR}/include")
 target_compile_definitions(tensorspool_mlir INTERFACE LLVM_BUILD_STATIC)
-target_link_libraries(tensorspool_mlir INTERFACE ${archives} z zstd)
+target_link_libraries(tensorspool_mlir INTERFACE ${archives} z zstd ${CMAKE_DL_LIBS})
 target_link_options(tensorspool_mlir INTERFACE LINKER:--exclude-libs,ALL)
 target_compile_options(tensorspool_mlir INTERFACE ${TENSORSPOOL_GLUE_OPTIMISATION})
 

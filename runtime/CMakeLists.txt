@@ -9,7 +9,8 @@ include("${PROJECT_SOURCE_DIR}/cmake/RuntimeLibraries.cmake")
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(tensorspool_runtime STATIC ${sources})
 target_include_directories(tensorspool_runtime PUBLIC include PRIVATE kernels)
-target_link_libraries(tensorspool_runtime PUBLIC Threads::Threads PRIVATE Eigen3::Eigen ${TENSORSPOOL_RUNTIME_LIBRARIES})
+target_link_libraries(tensorspool_runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS}
+                      PRIVATE Eigen3::Eigen ${TENSORSPOOL_RUNTIME_LIBRARIES})
 target_compile_options(tensorspool_runtime PRIVATE -fno-math-errno -fwrapv)
 target_link_options(tensorspool_runtime INTERFACE LINKER:--wrap=stderr) # See kernels/image/Stderr.cpp.
 set_source_files_properties(kernels/strings/Regex.cpp kernels/strings/Hashing.cpp PROPERTIES

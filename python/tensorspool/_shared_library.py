@@ -55,7 +55,7 @@ def _link(folder: pathlib.Path, name: str, archives: list[pathlib.Path], target:
         *shlex.split(os.environ.get("CXX", "c++" if target in ("", _OWN_TARGET) else f"{target}-g++")),
         *("-shared", "-fPIC", "-O1", "-s", "-pthread", "-o", f"lib{name}.so"),
         *("-x", "c", "exports.c", "-x", "none", "tables.cpp", "code.o"),
-        *("-Wl,--start-group", *map(str, archives), "-Wl,--end-group,--wrap=stderr"),
+        *("-Wl,--start-group", *map(str, archives), "-Wl,--end-group,--wrap=stderr", "-ldl"),
         # The runtime's threads outlive a dlclose.
         f"-Wl,-soname,lib{name}.so,--gc-sections,--version-script,exports.map,-z,defs,-z,nodelete",
     ]
