@@ -16,10 +16,27 @@ struct Placed {
   SmallVector<std::pair<Operation*, RegionKernel>, 0> kernels;
 };
 
+/// Multiplying the inputs of several steps at once helps only the CPU, and ties the rows together.
+void multiplyStepByStep(func::FuncOp function, ArrayRef<Place> places) {
+  size_t number = 0;
+  SetVector<Operation*> products;
+  function.walk<WalkOrder::PreOrder>([&](scf::WhileOp loop) {
+    if (places[number++] == Place::GpuRows)
+      products.insert_range(opsIn(loop, Op::MatMulOfRow));
+  });
+  for (Operation* product : products) {
+    OpBuilder builder(product);
+    product->replaceAllUsesWith(createTf(builder, product->getLoc(), Op::MatMul, product->getResultTypes(),
+                                         product->getOperands().take_front(2), product->getAttrs()));
+    product->erase();
+  }
+}
+
 /// Returns false if a loop had to move on to its next place, which may bring other loops to light.
 bool tryPlaces(func::FuncOp function, ParallelTarget& target, Placed& placed,
                std::map<size_t, LoopPlan>& refusals) {
   bool isSettled = true;
+  multiplyStepByStep(function, target.places);
   for (LoopPlan& plan : parallelize(function, target)) {
     Place& place = target.places[plan.number];
     if (place == Place::Cpu) {

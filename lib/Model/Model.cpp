@@ -125,7 +125,8 @@ Model::withMarks(std::span<const Tensor> inputs, const runtime::RunOptions& opti
   for (const runtime::TensorType& type : std::span(program.image().arguments).first(inputs.size()))
     shapes.push_back(type.shape);
   std::unique_lock lock = lockAndSetUp(options);
-  return {&program, marked_[&program].entry(program, [&] { return specialise(shapes); }, {})};
+  return {&program, marked_[&program].entry(program, [&] { return specialise(shapes); },
+                                            {.gpu = gpu_, .keepsOnGpu = true})};
 }
 
 CompiledObject Model::compile(const CompileOptions& how) const {

@@ -15,7 +15,7 @@ SmallVector<Operation*> makeRegion(scf::WhileOp loop, const ParallelTarget& targ
   if (plan.place == Place::WholeGpu)
     return makeOneTile(loop, plan);
   if (canMapSteps(loop)) {
-    if (Operation* branch = plan.place == Place::Cpu ? mapStepsWithLists(loop, target, plan) : nullptr)
+    if (Operation* branch = mapStepsWithLists(loop, target, plan))
       return {branch};
     if (std::optional<Tiling> tiling = plan.place == Place::Cpu ? tilingOfSteps(loop, target) : Tiling()) {
       mapSteps(loop, *tiling, plan);

@@ -341,7 +341,7 @@ def check(seed):
     return how + ", failing" * isinstance(whole, str) + ", mixed" * program.mixes
 
 
-if __name__ == "__main__":
+def main(check):
     counts = collections.Counter()
     for seed in range(int(sys.argv[1]), int(sys.argv[1]) + int(sys.argv[2])):
         try:
@@ -351,3 +351,7 @@ if __name__ == "__main__":
             print(f"seed {seed}: {error!r:.1500}\n{Program(seed).source}", flush=True)
     print(dict(counts))
     sys.exit(counts["WRONG"] > 0)
+
+
+if __name__ == "__main__":
+    main(check)

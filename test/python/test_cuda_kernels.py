@@ -1,8 +1,12 @@
 """Each kind of kernel gives TensorFlow's results and errors."""
 
+import itertools
+
 import ml_dtypes
 import numpy as np
 import pytest
+import random_batches
+import random_batches_on_gpu
 import tensorflow as tf
 from comparing import assert_same, compiled, line_of, normal
 from on_gpu import activity, needs_gpu
@@ -51,6 +55,42 @@ def test_other_dtypes(dtype):
     check(smooth, normal(0, 9, 40, 2, dtype=dtype), how="a thread for each row")
 
 
+def test_a_tape_of_unknown_length_gets_more_room_once():
+    def gradient(x, rate):
+        with tf.GradientTape() as tape:
+            tape.watch([x, rate])
+            level = tf.zeros_like(x[0])
+            for t in tf.range(tf.shape(x)[0]):
+                level = tf.sin(rate * level + x[t])
+            loss = tf.reduce_sum(level * level)
+        return tape.gradient(loss, [x, rate])
+
+    signature = [tf.TensorSpec([None, 50]), tf.TensorSpec([])]
+    function, plain = compiled(gradient, device="cuda", input_signature=signature), tf.function(gradient)
+    launches = []
+    for steps in (5, 5, 200, 200, 5):
+        arguments = normal(steps, steps, 50), tf.constant(0.7)
+        with activity() as counts:
+            assert_same(function(*arguments), plain(*arguments), 1e-4)
+        launches.append(counts["launches"])
+        assert counts["given_up"] == 0
+    assert launches[1] == launches[3] == launches[4] < launches[2]
+
+
+def test_a_recurrent_cell_and_its_gradient():
+    def cell(x, w, u):
+        with tf.GradientTape() as tape:
+            tape.watch(u)
+            h = tf.zeros([x.shape[1], 24])
+            for t in tf.range(x.shape[0]):
+                h = tf.tanh(x[t] @ w + h @ u)
+            loss = tf.reduce_sum(h * h)
+        return h, tape.gradient(loss, u)
+
+    arguments = normal(0, 6, 10, 12), normal(1, 12, 24) / 4, normal(2, 24, 24) / 5
+    check(cell, *arguments, how="threads for each row", launches=2, tolerance=1e-4)
+
+
 def test_a_group_finds_the_first_of_equal_maxima():
     def best(scores):
         picks, level = tf.TensorArray(tf.int64, size=5), tf.zeros_like(scores[0])
@@ -84,6 +124,13 @@ def test_a_mapped_function_with_a_loop_of_its_own():
         return steps
 
     check(lambda starts: tf.map_fn(orbit, starts), tf.range(1, 200), how="a thread for each iteration")
+
+
+def test_a_mapped_function_with_an_array_of_its_own():
+    def peaks(series):
+        return tf.map_fn(lambda row: tf.reduce_max(tf.scan(lambda level, x: level / 2 + x, row)), series)
+
+    check(peaks, normal(0, 40, 12), how="one kernel, with a thread for each")
 
 
 @pytest.mark.parametrize(("side", "how"), [(20, "one block of 416 threads"), (50, "all threads of the GPU")])
@@ -220,3 +267,9 @@ def test_a_variable_is_read_once_and_updated_on_the_cpu():
     with activity() as counts:
         assert_same(program(compiled(device="cuda")), program(tf.function))
     assert counts["launches"] == 3
+
+
+def test_random_batches():
+    small = (seed for seed in itertools.count() if random_batches.Program(seed).rows <= 64)
+    outcomes = [random_batches_on_gpu.check(seed) for seed in itertools.islice(small, 8)]
+    assert sum(outcome.startswith("launched") for outcome in outcomes) >= 4

@@ -65,8 +65,9 @@ Operation* mapStepsWithLists(scf::WhileOp loop, const ParallelTarget& target, Lo
   };
   if (!anyOp(*loop, hasList))
     return nullptr;
-  std::optional<Tiling> tiling = tilingOfSteps(loop, target, /*listsAreBuffers=*/true);
-  scf::WhileOp copy = tiling && tiling->lanes > 0 ? copyWithBuffers(loop) : nullptr;
+  bool isForGpu = plan.place != Place::Cpu;
+  std::optional<Tiling> tiling = isForGpu ? Tiling() : tilingOfSteps(loop, target, /*listsAreBuffers=*/true);
+  scf::WhileOp copy = isForGpu || (tiling && tiling->lanes > 0) ? copyWithBuffers(loop) : nullptr;
   if (!copy)
     return nullptr;
 
