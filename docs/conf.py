@@ -4,7 +4,9 @@ import tensorspool
 
 PARTS = {
     "Tutorial": "docs/install docs/tutorial",
-    "Guides": "docs/keras docs/enable docs/xla-errors docs/batches docs/gradients docs/serve docs/workers",
+    "Guides": (
+        "docs/keras docs/enable docs/xla-errors docs/batches docs/gpu docs/gradients docs/serve docs/workers"
+    ),
     "Reference": (
         "docs/api docs/command-line docs/environment docs/function docs/profile docs/arrays docs/variables "
         "docs/models docs/xla docs/ops docs/accuracy docs/numerics docs/limits docs/performance "

@@ -16,6 +16,7 @@ import subprocess
 import sys
 
 import pytest
+from on_gpu import HAS_GPU
 
 import tensorspool
 
@@ -48,6 +49,8 @@ def run_commands(commands):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch, request, capsys):
+    if page.name == "gpu.md" and not HAS_GPU:
+        pytest.skip("needs NVIDIA's driver, or a simulator of it")
     request.addfinalizer(tensorspool.disable)
     monkeypatch.chdir(tmp_path)
     blocks = BLOCK.findall(page.read_text())
