@@ -361,7 +361,8 @@ private:
       return false;
     for (int axis = depth; axis < rankOf(0); ++axis)
       factor(0, axis) = rank_ - rankOf(0) + axis;
-    if ((rule_.numbersRows = startsWithRowNumber(op_->getOperand(1))))
+    rule_.numbersRows = startsWithRowNumber(op_->getOperand(1));
+    if (rule_.numbersRows)
       factor(0, 0) = 0;
     return leading(1, rankOf(1) - 1);
   }
@@ -372,7 +373,8 @@ private:
       return false;
     for (int axis = depth; axis < rank_; ++axis)
       factor(0, axis) = factor(2, rankOf(2) - rank_ + axis) = axis;
-    if ((rule_.numbersRows = startsWithRowNumber(op_->getOperand(1))))
+    rule_.numbersRows = startsWithRowNumber(op_->getOperand(1));
+    if (rule_.numbersRows)
       factor(0, 0) = factor(1, 0) = factor(2, 0) = 0;
     return true;
   }

@@ -175,7 +175,7 @@ class Program:
         return result
 
     def settle(self, v):
-        """Each row halves its own value for its own number of steps. Some go on changing when they have finished."""
+        """Each row halves its value for its own number of steps. Some still change when finished."""
         result, left = self.let(v.name, v.shape), self.let(f"{self.given(*v.shape, limit=5).name}", v.shape)
         self.emit(f"while tf.reduce_any({left.name} > 0):")
         masked = f"tf.where({left.name} > 0, 0.5 * {result.name}, {result.name})"
@@ -234,9 +234,8 @@ class Program:
         )
         size = {"gaps": "size=2 * steps", "grows": "size=0, dynamic_size=True"}.get(kind, "size=steps")
         declared = f", element_shape={self.static(kept.shape)}" * (rng.random() < 0.5)
-        self.emit(
-            f"kept, total, losses = tf.TensorArray(dtype, {size}{declared}), tf.ones([], dtype), tf.TensorArray(dtype, size=steps)"
-        )
+        self.emit(f"kept = tf.TensorArray(dtype, {size}{declared})")
+        self.emit("total, losses = tf.ones([], dtype), tf.TensorArray(dtype, size=steps)")
         self.emit("for t in tf.range(steps):")
         self.depth += 1
         for variable in state:

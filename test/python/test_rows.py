@@ -274,6 +274,28 @@ def test_a_row_that_may_start_again_keeps_in_step():
     assert_same(compiled(restless)(x, tf.constant(50.0)), tf.function(restless)(x, tf.constant(50.0)), 0)
 
 
+@pytest.mark.parametrize(
+    ("mask", "stops_alone"),
+    [
+        (lambda x: x[:, 1:2] > 1, True),
+        (lambda x: x[:, -2, None] > 1, True),
+        (lambda x: tf.reshape(x[:, 1], [-1, 1]) > 1, True),
+        (lambda x: x[:, 1:2] > 0.5, False),
+        (lambda x: x[:, 2:] > 1, False),
+        (lambda x: (x[:, 1:] > 1)[:, 1:], False),
+    ],
+)
+def test_a_mask_may_have_another_shape_than_the_test(mask, stops_alone):
+    def shrink(x):
+        while tf.reduce_any(x[:, 1] > 1):
+            x = tf.where(mask(x) | (x[:, 1:2] > 1), x / 2, x)
+        return x
+
+    x = tf.concat([tf.tile([[1.0, 0.9, 50.0]], [4999, 1]), [[1.0, 100.0, 1.0]]], 0)
+    assert_same(compiled(shrink)(x), tf.function(shrink)(x), 0)
+    assert ("may still change" not in str(compiled(shrink).explain(x))) == stops_alone
+
+
 def test_ctrl_c_stops_all_tiles():
     ours, x = compiled(rows_last), normal(0, 5, 1000)
     ours(x, tf.constant(1))

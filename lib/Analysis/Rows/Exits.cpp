@@ -5,6 +5,7 @@
 #include "Exits.h"
 
 #include "tensorspool/Analysis/Loops.h"
+#include "tensorspool/Analysis/Slicing.h"
 #include "tensorspool/Dialect/Spool/SpoolDialect.h"
 
 namespace tensorspool {
@@ -15,6 +16,42 @@ namespace {
 
 /// How deep two formulas are compared.
 constexpr int kDeepestFormula = 8;
+
+/// The axis, start and end of each range that a slice takes, apart from whole axes.
+using Cuts = SmallVector<std::array<int64_t, 3>>;
+
+/// Nothing unless the op takes a known block of its input, in whatever shape.
+std::optional<Cuts> cutsOf(Operation* op) {
+  if (is(op, Op::ExpandDims, Op::Reshape, Op::Squeeze))
+    return Cuts();
+  if (!is(op, Op::StridedSlice) || !shapeOf(op->getOperand(0)).hasRank())
+    return std::nullopt;
+  auto shape = shapeOf(op->getOperand(0));
+  std::optional<Integers> begins = constantIntegers(op->getOperand(1)),
+                          ends = constantIntegers(op->getOperand(2)),
+                          strides = constantIntegers(op->getOperand(3));
+  auto steps = begins && ends && strides ? sliceSteps(op, shape.rank(), *strides) : std::nullopt;
+  if (!steps)
+    return std::nullopt;
+  Cuts cuts;
+  llvm::erase_if(*steps, [](const SliceStep& step) { return step.kind == SliceStep::NewAxis; });
+  for (auto [axis, step] : llvm::enumerate(*steps)) {
+    if (step.kind == SliceStep::Range && step.begin < 0 && step.end < 0 && step.stride == 1)
+      continue;
+    int64_t size = shape[axis];
+    if (step.stride != 1 || size < 0)
+      return std::nullopt;
+    auto place = [&](int64_t index) {
+      return std::clamp<int64_t>(index < 0 ? index + size : index, 0, size);
+    };
+    int64_t begin = step.begin < 0 ? 0 : place((*begins)[step.begin]);
+    cuts.push_back({static_cast<int64_t>(axis), begin,
+                    step.kind == SliceStep::Index ? begin + 1
+                    : step.end < 0                ? size
+                                                  : place((*ends)[step.end])});
+  }
+  return cuts;
+}
 
 /// What the values of a loop are, in a row that has finished.
 class FinishedRow {
@@ -76,15 +113,42 @@ private:
     if (std::optional<unsigned> variable = variableOf(formula))
       return value == loop_.getBeforeArguments()[*variable] || value == loop_.getAfterArguments()[*variable];
     Operation *op = value.getDefiningOp(), *other = formula.getDefiningOp();
-    return depth > 0 && op && other && op->getNumResults() == 1 && !tfName(op).empty() &&
-           op->getName() == other->getName() && op->getAttrDictionary() == other->getAttrDictionary() &&
+    return depth > 0 && isSameOp(op, other) &&
            llvm::equal(op->getOperands(), other->getOperands(),
                        [&](Value a, Value b) { return isSame(a, b, depth - 1); });
   }
 
+  static bool isSameOp(Operation* op, Operation* other) {
+    return op && other && op->getNumResults() == 1 && !tfName(op).empty() &&
+           op->getName() == other->getName() && op->getAttrDictionary() == other->getAttrDictionary();
+  }
+
+  /// Likewise, but for their shapes: `x[:, 1] >= 0` and `x[:, 1:2] >= 0`.
+  bool hasSameElements(Value value, Value formula, int depth = kDeepestFormula) {
+    if (isSame(value, formula))
+      return true;
+    if (depth == 0 || loop_.isDefinedOutsideOfLoop(formula))
+      return false;
+    Operation *op = value.getDefiningOp(), *other = variableOf(formula) ? nullptr : formula.getDefiningOp();
+    std::optional<Cuts> cuts = cutsOf(op), otherCuts = cutsOf(other);
+    if (cuts && cuts->empty())
+      return hasSameElements(op->getOperand(0), formula, depth - 1);
+    if (otherCuts && otherCuts->empty())
+      return hasSameElements(value, other->getOperand(0), depth - 1);
+    if (cuts && otherCuts)
+      return cuts == otherCuts && isSame(op->getOperand(0), other->getOperand(0));
+    // Two arrays of other shapes might be paired up in another way.
+    auto isArray = [](Value operand) { return shapeOf(operand).rank() != 0; };
+    return isSameOp(op, other) && is(op, Family::Elementwise) &&
+           llvm::count_if(op->getOperands(), isArray) == 1 &&
+           llvm::count_if(other->getOperands(), isArray) == 1 &&
+           llvm::equal(op->getOperands(), other->getOperands(),
+                       [&](Value a, Value b) { return hasSameElements(a, b, depth - 1); });
+  }
+
   std::optional<bool> workOut(Value value) {
     for (auto [formula, truth] : assumed_)
-      if (isSame(value, formula))
+      if (hasSameElements(value, formula))
         return truth;
     if (DenseElementsAttr constant = constantOf(value);
         constant && constant.isSplat() && dtypeOf(value) == runtime::DType::Bool)
