@@ -120,14 +120,18 @@ llvm::ThreadPoolInterface& waitingThreads() {
 /// What a call waits for may need a thread of TensorFlow's inter-op pool, so such a call gives its own back.
 template <class Call>
 void start(void* state, TF_OpKernelContext* context, TF_AsyncOpKernelDoneCallback* done) {
-  auto work = [=, done = *done]() mutable {
+  auto work = [=](TF_AsyncOpKernelDoneCallback* callback) {
     compute<Call>(state, context);
-    TF_RunAsyncOpKernelDoneCallback(&done);
+    TF_RunAsyncOpKernelDoneCallback(callback);
   };
-  if (static_cast<GraphKernel<Call>*>(state)->call.mayWait())
-    waitingThreads().async(std::move(work));
+  // From 2.22 on, running the callback deletes it. Before, it lasts only until this returns.
+  static const bool isOurs = llvm::StringRef(TF_Version()).compare_numeric("2.22") >= 0;
+  if (!static_cast<GraphKernel<Call>*>(state)->call.mayWait())
+    work(done);
+  else if (isOurs)
+    waitingThreads().async([=] { work(done); });
   else
-    work();
+    waitingThreads().async([=, copy = *done]() mutable { work(&copy); });
 }
 
 template <class Call>
