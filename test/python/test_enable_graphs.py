@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 import json
 import socket
+import threading
 
 import numpy as np
 import pytest
@@ -128,6 +129,17 @@ def test_a_loop_that_updates_variables():
         return table.numpy(), steps.numpy()
 
     check_enabled(program, calls=1)
+
+
+def test_a_loop_ends_once_another_thread_changes_its_weights():
+    matrix, x = tf.Variable(tf.eye(2)), tf.ones([1, 2])
+    settle = tf.function(
+        lambda x: tf.while_loop(lambda x: tf.reduce_sum(x) > 1e-3, lambda x: [x @ matrix], [x])
+    )
+    with tensorspool.enable():
+        settle(0 * x)
+        threading.Timer(0.1, matrix.assign, [tf.zeros([2, 2])]).start()
+        assert_same(settle(x), [0 * x])
 
 
 def test_a_table_lookup_among_many_ops_falls_back():

@@ -1,6 +1,8 @@
 #include "Partition.h"
 #include "Replace.h"
 
+#include <llvm/ADT/SetVector.h>
+
 #include <cmath>
 #include <set>
 
@@ -93,6 +95,22 @@ private:
     return each.report.has_value();
   }
 
+  /// Such a loop may go on until another thread writes.
+  bool endsByVariable(const Part& part) const {
+    llvm::SetVector<int> sources;
+    for (int node : part.nodes)
+      if (job_[node].loop != part.loop && job_.flow.loops[job_[node].loop].predicate == node)
+        sources.insert(node);
+    for (size_t next = 0; next < sources.size(); ++next)
+      for (Port input : job_[sources[next]].inputs) {
+        if (job_.flow.dtypeOf(input) == DType::Resource)
+          return true;
+        if (input.index != Port::kControl && job_[input.node].loop != part.loop)
+          sources.insert(input.node);
+      }
+    return false;
+  }
+
   /// Reading a variable first is quickest, and needs no eager context. But it may copy a table that is
   /// gathered from.
   void chooseAccess(CompiledPart& each, const CompileReport& report) const {
@@ -100,8 +118,9 @@ private:
       return use == ArgumentUse::Value || use == ArgumentUse::ReadVariable;
     };
     auto gathers = [&](int node) { return job_[node].isStateful && job_[node].traits->is(Family::Indexing); };
-    each.takesValues = !report.mayWait && llvm::all_of(report.arguments, isRead) &&
-                       !(job_.policy.isEager && llvm::any_of(each.part.nodes, gathers));
+    each.takesValues =
+        !report.mayWait && llvm::all_of(report.arguments, isRead) &&
+        !(job_.policy.isEager && (llvm::any_of(each.part.nodes, gathers) || endsByVariable(each.part)));
     runtime::require(
         each.takesValues || job_.policy.isEager ||
             llvm::count(report.arguments, ArgumentUse::Value) == std::ssize(report.arguments),
