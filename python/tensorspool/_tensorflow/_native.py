@@ -13,7 +13,7 @@ from ._export import Source
 def warn_of_copies(name: str) -> None:
     warnings.warn(
         f"{name} has arguments or variables on a GPU or another accelerator. tensorspool's native code "
-        'runs on the CPU, so each call copies them there. To run on the accelerator, pass backend="xla".',
+        'takes its inputs from the CPU, so each call copies them there. To avoid that, pass backend="xla".',
         stacklevel=2,
     )
 
