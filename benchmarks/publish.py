@@ -31,6 +31,7 @@ SECTIONS = {
 }
 #: These need other people's models and runtimes, so they are measured only when named.
 ON_REQUEST = {
+    "generation": ("generation.py", None),
     "models": ("models/compare.py", None),
     "pipelines": ("models/compare.py", None),
 }
