@@ -35,11 +35,11 @@ bool mayUseVariables(const Site& site, std::span<const Tensor> inputs) {
 
 Tensor SharedVariables::add(Tensor handle, uint64_t identity, const TensorType& type, bool mayBeWritten,
                             VariableHabits& habits) {
-  auto known = std::ranges::find(views_, identity, &VariableView::identity_);
-  VariableView& view = known != views_.end()
-                           ? *known
-                           : views_.emplace_back(*this, HostVariable{&host_, std::move(handle), type.dtype},
-                                                 type.shape, habits);
+  VariableView*& known = byIdentity_[identity];
+  if (!known)
+    known =
+        &views_.emplace_back(*this, HostVariable{&host_, std::move(handle), type.dtype}, type.shape, habits);
+  VariableView& view = *known;
   view.identity_ = identity;
   view.mayBeWritten_ |= mayBeWritten;
   return Tensor::ofObject(DType::Resource, view.local_);
@@ -104,7 +104,8 @@ void SharedVariables::fetch(VariableView& view) {
   std::vector<VariableView*> wanted;
   if (!std::exchange(hasFetched_, true))
     for (VariableView& each : views_)
-      if (&each == &view || (!each.isLoaded_ && each.use_.updates == 0 && each.habits_.isReadFirst))
+      if (&each == &view ||
+          (!each.isLoaded_ && !each.onlyOp_ && each.use_.updates == 0 && each.habits_.isReadFirst))
         wanted.push_back(&each);
   if (wanted.size() > 1) {
     fetchTogether(wanted);

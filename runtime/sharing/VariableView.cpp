@@ -26,7 +26,17 @@ VariableView::VariableView(SharedVariables& all, HostVariable variable, const Sh
 
 void VariableView::begin() { all_.begin(*this); }
 
-void VariableView::fetch() { all_.fetch(*this); }
+void VariableView::fetch() {
+  sendBlindUpdate();
+  all_.fetch(*this);
+}
+
+void VariableView::sendBlindUpdate() {
+  if (!onlyOp_ || isLoaded_)
+    return;
+  use_.isReadFirst = true;
+  all_.sendUpdates();
+}
 
 bool VariableView::adopt(Tensor value) {
   local_->value = std::move(value);
@@ -48,6 +58,7 @@ Shape VariableView::shape() const {
 }
 
 bool VariableView::readOnHost(KernelCall& call) {
+  sendBlindUpdate();
   if (isLoaded_) {
     use_.isReadFirst |= use_.updates == 0 && local_->value.bytes() <= kReadBytesPerOp;
     return false;
@@ -141,6 +152,14 @@ void VariableView::leaveToHost() {
 bool VariableView::updateOnHost(KernelCall& call, Change change, int count) {
   auto viewAt = [&](int input) { return viewOf(call.input(input)); };
   if (canWaitForOthers(call, change)) {
+    if (change == Change::Add && !isLoaded_ && !habits_.isReadFirst) {
+      lastUpdate_ = ++all_.updateCount_;
+      unsent_ = Unsent::Increments;
+      all_.unsent_.push_back(this);
+      onlyOperand_ = call.input(1);
+      onlyOp_ = &call.site().origin.op;
+      return true;
+    }
     startLocalUpdate(change);
     if (unsent_ != Unsent::Nothing && (change == Change::Replace || local_->value.shape() == declared_)) {
       onlyOperand_ = call.input(1);
@@ -152,6 +171,8 @@ bool VariableView::updateOnHost(KernelCall& call, Change change, int count) {
   for (int input = 1; isLocal && input < count; ++input)
     isLocal = viewAt(input) && viewAt(input)->isBetterLocal(change);
   if (isLocal) {
+    for (int input = 0; input < count; ++input)
+      viewAt(input)->sendBlindUpdate();
     if (count > 1 &&
         std::ranges::any_of(all_.unsent_, [](auto* view) { return view->unsent_ == Unsent::Elements; }))
       all_.sendUpdates(); // Or starting on one variable could send another that has just been started.

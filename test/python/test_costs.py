@@ -185,3 +185,20 @@ def test_strings_that_every_call_gets_are_copied_once():
     _core.take_traffic()
     function(words, rows)
     assert _core.take_traffic()[0] < 5000
+
+
+def test_an_update_computed_from_its_variable_is_made_in_place():
+    mean, x = tf.Variable(tf.zeros(100_000)), normal(0, 100_000)
+
+    def address():
+        return np.from_dlpack(tf.identity(mean)).ctypes.data
+
+    @compiled
+    def update(x):
+        mean.assign_add(0.1 * (x - mean))
+
+    update(x)
+    before = address()
+    for _ in range(3):
+        update(x)
+        assert address() == before

@@ -258,9 +258,23 @@ std::vector<Passed> Emitter::passedOperands() {
   return operands;
 }
 
+void Emitter::computeUpdate() {
+  for (Value value : op->getOperands()) {
+    auto found = bindings_.find(value);
+    if (found == bindings_.end() || found->second.depth != depth_ || found->second.array.form != Array::Lazy)
+      continue;
+    Array recipe = found->second.array;
+    bool isLarge = recipe.size().value_or(INT64_MAX) >= kLargeItemBytes / sizeOf(recipe.dtype);
+    bind(value, frame.copyOf(recipe, /*inSlot=*/isLarge));
+  }
+  frame.sweep();
+}
+
 void Emitter::callKernel() {
   if (code.team)
     refuseKernel("has no code for a GPU at this dtype and shape");
+  if (effectOf(op) == Effect::ChangesState && op->getNumOperands() > 1 && isHandle(op->getOperand(0)))
+    computeUpdate();
   if (is(op, Trait::UpdatesFirst) && op->getNumOperands() > 0)
     detachReaders(op->getOperand(0));
   auto slots = llvm::map_to_vector(op->getResults(), [&](Value) { return frame.cells.newSlot(); });

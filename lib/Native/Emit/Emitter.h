@@ -94,6 +94,8 @@ private:
   void detachReaders(mlir::Value value);
   void storeInOrder(llvm::MutableArrayRef<mlir::Value> readers);
   void emitOp();
+  /// Runs the recipes of a variable's update ahead of it. They may hold the old value, which would be copied.
+  void computeUpdate();
   void callKernel();
   /// Emits all but the terminator, and then `end` with the terminator as the op.
   void emitBlock(mlir::Block& block, llvm::ArrayRef<mlir::Value> handed, llvm::function_ref<void()> end);

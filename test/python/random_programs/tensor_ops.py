@@ -477,7 +477,7 @@ def long_sum(b, x):
 
 @op(2)
 def stabilised(b, x):
-    """Formulas that overflow or vanish as written, and that tf.function rewrites. A gradient would prevent that."""
+    """Formulas that overflow or vanish as written, and that tf.function rewrites outside a tape."""
     if not x.is_float or b.tapes:
         return None
     # A constant would be folded as written, and Grappler has to know the shape.

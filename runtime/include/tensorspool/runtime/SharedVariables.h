@@ -69,6 +69,7 @@ private:
 
   Host& host_;
   std::list<VariableView> views_;
+  std::map<uint64_t, VariableView*> byIdentity_;
   Turn turn_;
   bool isInUse_ = false, hasFetched_ = false, isForwarding_ = false, hasUnsentFlags_ = false,
        hasRunOnHost_ = false;

@@ -80,6 +80,8 @@ private:
   /// Not a flag or a counter, so that nobody counts on the order of its updates and those of other data.
   bool isData() const { return declared_.rank() > 0 && isFloating(variable_.dtype); }
   bool canWaitForOthers(const KernelCall& call, Change change) const;
+  /// Before any use of a value to which an amount is yet to be added, and that was never read.
+  void sendBlindUpdate();
   bool isBetterLocal(Change change) const;
   void startLocalUpdate(Change change);
   /// Before an update by the host's own op.
