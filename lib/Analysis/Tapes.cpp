@@ -83,18 +83,22 @@ SmallVector<LoopTape> tapesOf(scf::WhileOp loop) {
   return tapes;
 }
 
-bool needsCheckpoints(scf::WhileOp loop) {
-  int64_t limit = gradientMemoryOf(loop);
-  SmallVector<LoopTape> tapes = limit > 0 ? tapesOf(loop) : SmallVector<LoopTape>();
+double mostTapeBytes(scf::WhileOp loop) {
+  SmallVector<LoopTape> tapes = tapesOf(loop);
   if (tapes.empty())
-    return false;
+    return 0;
   double steps = INFINITY, bytes = 0;
   for (Value bound : stepLimits(loop))
     if (std::optional<Integers> count = constantIntegers(bound))
       steps = std::min<double>(steps, count->front());
   for (const LoopTape& tape : tapes)
     bytes += tape.stepBytes ? static_cast<double>(*tape.stepBytes + 1) : INFINITY;
-  return steps > 0 && steps * bytes > static_cast<double>(limit) / 32;
+  return steps > 0 ? steps * bytes : 0;
+}
+
+bool needsCheckpoints(scf::WhileOp loop) {
+  int64_t limit = gradientMemoryOf(loop);
+  return limit > 0 && mostTapeBytes(loop) > static_cast<double>(limit) / 32;
 }
 
 SmallVector<Value> keptValues(Operation* push) {

@@ -10,6 +10,7 @@
 #include "tensorspool/Dialect/TF/Traits.h"
 #include "tensorspool/Native/Emit.h"
 #include "tensorspool/Native/Machine.h"
+#include "tensorspool/Transforms/LongTapes.h"
 #include "tensorspool/Transforms/Transforms.h"
 #include "tensorspool/runtime/Tapes.h"
 
@@ -72,6 +73,10 @@ void linkLoops(runtime::ProgramImage& image, const llvm::StringMap<runtime::Tens
 /// A switch for tests, and for finding out what splitting gains.
 bool splitsRows() { return llvm::StringRef(std::getenv("TENSORSPOOL_SPLIT_ROWS")) != "0"; }
 
+ParallelTarget cpuTarget(const native::Machine& machine) {
+  return {machine.vectorBytes() / 4, machine.vectorRegisters(), native::hasInlineForm, splitsRows()};
+}
+
 /// What the passes need to know of the options.
 void annotate(mlir::ModuleOp module, const CompileOptions& options) {
   mlir::Operation* main = module.lookupSymbol("main");
@@ -121,8 +126,7 @@ CompiledObject compileToObject(mlir::ModuleOp module, const CompileOptions& opti
   llvm::StringMap<runtime::Tensor> loops;
   auto generate = [&](mlir::func::FuncOp function) {
     std::vector<LoopPlan> plans;
-    ParallelTarget cpu{machine.vectorBytes() / 4, machine.vectorRegisters(), native::hasInlineForm,
-                       splitsRows()};
+    ParallelTarget cpu = cpuTarget(machine);
     std::optional<cuda::Offloaded> offloaded;
     if (options.gpu) {
       offloaded = cuda::offload(function, cpu, options.keepsOnGpu && function == main, cachedPtx);
@@ -158,11 +162,25 @@ CompiledObject compileToObject(mlir::ModuleOp module, const CompileOptions& opti
     }
     compiled.object = std::move(*object);
   };
-  for (mlir::func::FuncOp steps : checkpointLoops(main)) {
+  // A loop that is split keeps its tapes tile by tile. Otherwise the user is told of the loops as they were
+  // written.
+  std::vector<LoopPlan> unsplit;
+  bool repeats = options.repeatsLongLoops && options.gradientMemory == 0 && options.optimize && !options.gpu;
+  if (repeats && hasLongTapes(main)) {
+    mlir::OwningOpRef<mlir::ModuleOp> trial = module.clone();
+    unsplit = parallelize(trial->lookupSymbol<mlir::func::FuncOp>(main.getName()), cpuTarget(machine));
+    if (repeats = llvm::none_of(unsplit, [](const LoopPlan& plan) { return plan.region; }); !repeats)
+      unsplit.clear();
+  }
+  for (mlir::func::FuncOp steps : repeats ? checkpointLongLoops(main) : checkpointLoops(main)) {
     generate(steps);
     loops[steps.getName()] = loadLoop(std::move(compiled.image), compiled.object);
   }
   generate(main);
+  if (!unsplit.empty()) {
+    report.loops.clear();
+    describe(unsplit, report);
+  }
   report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return compiled;
 }

@@ -6,6 +6,18 @@
 
 namespace tensorspool {
 
+namespace {
+
+/// Without the code of checkpointed loops, which is not marked.
+std::string contentsOf(runtime::ProgramImage image) {
+  for (runtime::Site& site : image.sites)
+    if (site.attributes.find<runtime::Tensor>("code"))
+      site.attributes.set("code", {false});
+  return serialize(image);
+}
+
+} // namespace
+
 runtime::Program::Entry MarkedCode::entry(const runtime::Program& program, Import import,
                                           const CompileOptions& options) {
   std::call_once(compiled_, [&] {
@@ -15,7 +27,7 @@ runtime::Program::Entry MarkedCode::entry(const runtime::Program& program, Impor
       CompiledObject compiled = compileToObject(*module, options);
       // The code runs with the image and the random generators of the usual program, so its own must be the
       // same.
-      if (serialize(compiled.image) != serialize(program.image()))
+      if (contentsOf(compiled.image) != contentsOf(program.image()))
         return;
       native::LoadedCode loaded = native::load(compiled.object, kEntrySymbol);
       code_ = std::move(loaded.keepAlive);

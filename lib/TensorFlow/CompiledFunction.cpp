@@ -57,7 +57,9 @@ bool holds(const Tensor& handle, std::span<const TensorType> elements) {
   return !handle.object<HostObject>(); // Reading from anything else is an error.
 }
 
-Source expectingElements(Source source) {
+Source forFirstBuild(Source source) {
+  source.hints = Doubted::AfterEffects;
+  source.options.repeatsLongLoops = true;
   for (auto [feed, elements] : llvm::zip(source.signature.feeds, source.elements))
     feed.elements = elements;
   return source;
@@ -65,18 +67,16 @@ Source expectingElements(Source source) {
 
 } // namespace
 
-CompiledFunction::Build CompiledFunction::compile(Source source, Doubted hints) {
+CompiledFunction::Build CompiledFunction::compile(Source source) {
   if (source.options.gpu)
     runtime::cuda::open(*source.options.gpu);
   std::unique_ptr<mlir::MLIRContext> context = makeContext();
-  mlir::OwningOpRef<mlir::ModuleOp> module = source.import(*context);
-  doubtHints(*module, hints);
-  std::shared_ptr<Executable> executable = compileToMemory(*module, source.options);
-  return {std::make_shared<Source>(std::move(source)), std::move(executable), hints};
+  std::shared_ptr<Executable> executable = compileToMemory(*source.import(*context), source.options);
+  return {std::make_shared<Source>(std::move(source)), std::move(executable)};
 }
 
 CompiledFunction::CompiledFunction(Source source)
-    : CompiledFunction(compile(expectingElements(std::move(source)), Doubted::AfterEffects)) {}
+    : CompiledFunction(compile(forFirstBuild(std::move(source)))) {}
 
 CompiledFunction::CompiledFunction(Build build) {
   static std::atomic<int64_t> instances = 0;
@@ -88,14 +88,13 @@ CompiledFunction::CompiledFunction(Build build) {
 
 std::shared_ptr<CompiledFunction> CompiledFunction::restarted() const {
   const Build* build = latest_;
-  return std::shared_ptr<CompiledFunction>(
-      new CompiledFunction(Build{build->source, build->executable, build->hints}));
+  return std::shared_ptr<CompiledFunction>(new CompiledFunction(Build{build->source, build->executable}));
 }
 
 const CompiledFunction::Build& CompiledFunction::buildFor(std::span<const Tensor> arguments,
                                                           Doubted hints) const {
   auto suits = [&](const Build& build) {
-    return build.hints >= hints &&
+    return build.source->hints >= hints &&
            std::ranges::equal(
                arguments, build.source->signature.feeds, [](const Tensor& argument, const Feed& feed) {
                  return compatible(argument.shape(), feed.type.shape) && holds(argument, feed.elements);
@@ -115,7 +114,8 @@ const CompiledFunction::Build& CompiledFunction::buildFor(std::span<const Tensor
       hints = Doubted::All;
     }
   }
-  latest_ = &builds_.emplace_back(compile(std::move(source), std::max(hints, builds_.back().hints)));
+  source.hints = std::max(source.hints, hints);
+  latest_ = &builds_.emplace_back(compile(std::move(source)));
   return builds_.back();
 }
 
@@ -160,7 +160,7 @@ std::vector<Tensor> CompiledFunction::call(std::vector<Owned<TF_Tensor>> inputs,
   try {
     return run(build);
   } catch (const WrongHint&) {
-    if (build.hints == Doubted::All || variables.hasHadEffect())
+    if (build.source->hints == Doubted::All || variables.hasHadEffect())
       throw;
   }
   return run(buildFor(arguments, Doubted::All));

@@ -54,7 +54,9 @@ Source::Source(std::string graph, std::string ops, std::string_view interface)
 }
 
 mlir::OwningOpRef<mlir::ModuleOp> Source::import(mlir::MLIRContext& context) const {
-  return importGraph(context, graph, signature, ops);
+  mlir::OwningOpRef<mlir::ModuleOp> module = importGraph(context, graph, signature, ops);
+  doubtHints(*module, hints);
+  return module;
 }
 
 } // namespace interop

@@ -13,6 +13,7 @@
 #include "tensorspool/Analysis/Demands.h"
 #include "tensorspool/Analysis/Tapes.h"
 #include "tensorspool/Dialect/Spool/KernelOps.h"
+#include "tensorspool/Transforms/LongTapes.h"
 
 #include <mlir/IR/IRMapping.h>
 
@@ -233,23 +234,49 @@ func::FuncOp newStepsFunction(func::FuncOp caller, Location location) {
   return steps;
 }
 
-} // namespace
-
-SmallVector<func::FuncOp> checkpointLoops(func::FuncOp function) {
-  int64_t limit = gradientMemoryOf(function), keys = 0;
-  if (limit <= 0)
-    return {};
+SmallVector<func::FuncOp> checkpoint(func::FuncOp function, int64_t limit,
+                                     function_ref<bool(scf::WhileOp)> isChosen) {
+  int64_t keys = 0;
   WithoutCasts plain(function);
   std::vector<Outliner> loops;
   function.walk([&](Operation* op) {
     if (is(op, Op::TensorListPopBack))
       markIfOnlyPopped(op);
-    if (auto loop = dyn_cast<scf::WhileOp>(op); loop && needsCheckpoints(loop))
+    if (auto loop = dyn_cast<scf::WhileOp>(op); loop && isChosen(loop))
       loops.emplace_back(loop, newStepsFunction(function, op->getLoc()));
   });
   for (Outliner& loop : loops)
     loop.skipWrites();
   return llvm::map_to_vector(loops, [&](Outliner& loop) { return loop.outline(limit, keys); });
+}
+
+/// Each start of a checkpointed loop costs microseconds, and each op with an effect an entry in the journal.
+bool mayGainByRepeating(scf::WhileOp loop) {
+  constexpr int64_t kFewSteps = 256;
+  constexpr double kRecycledBytes = 256 << 20;
+  auto isFew = [](Value limit) {
+    std::optional<Integers> steps = constantIntegers(limit);
+    return steps && steps->front() < kFewSteps;
+  };
+  return !loop->getParentOfType<scf::WhileOp>() && llvm::none_of(stepLimits(loop), isFew) &&
+         mostTapeBytes(loop) > kRecycledBytes && !anyOp(loop, isUnrepeatable);
+}
+
+} // namespace
+
+SmallVector<func::FuncOp> checkpointLoops(func::FuncOp function) {
+  int64_t limit = gradientMemoryOf(function);
+  return limit > 0 ? checkpoint(function, limit, needsCheckpoints) : SmallVector<func::FuncOp>();
+}
+
+bool hasLongTapes(func::FuncOp function) {
+  return anyOp(function, [](Operation* op) {
+    return isa<scf::WhileOp>(op) && mayGainByRepeating(cast<scf::WhileOp>(op));
+  });
+}
+
+SmallVector<func::FuncOp> checkpointLongLoops(func::FuncOp function) {
+  return checkpoint(function, /*limit=*/0, mayGainByRepeating);
 }
 
 } // namespace tensorspool

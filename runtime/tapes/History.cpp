@@ -6,8 +6,6 @@
 namespace tensorspool::runtime {
 namespace {
 
-/// The first chunk is never dropped, and a program may have many loops.
-constexpr int64_t kFirstChunkBytes = 1 << 20;
 constexpr int64_t kListBytes = sizeof(List) + 4 * kAlignment;
 
 } // namespace
@@ -70,9 +68,15 @@ void History::keep(Chunk chunk) {
 bool History::record(std::vector<Tensor>& variables, Journal::Place& place, bool repeats,
                      const RunOptions& options) {
   Position at{0, variables, place};
+  int64_t made = 0;
   for (bool ended = false; !ended;) {
-    int64_t room = at.step > 0 ? budget().chunkSize() : std::min(budget().chunkSize(), kFirstChunkBytes);
+    int64_t room = at.step > 0 ? budget().chunkSize() : budget().firstChunkSize(loop_->usualBytes);
     Chunk chunk = runChunk(at, INT64_MAX, room, {repeats, false, options}, ended);
+    made += chunk.bytes;
+    if (ended)
+      loop_->usualBytes = Budget::isRecycled(made) ? std::max(made, loop_->usualBytes.load()) : 0;
+    if (budget().grows && chunk.firstStep == 0) // It comes on top of the room for making chunks again.
+      budget().limit += ended ? 0 : chunk.bytes;
     if (ended && (chunk.firstStep == 0 ||
                   (chunk.firstStep == chunk.endStep && chunk.firstStep == chunks_[0].endStep))) {
       std::vector<Tensor>& tapes = chunks_.empty() ? chunk.tapes : chunks_[0].tapes;
@@ -87,7 +91,7 @@ bool History::record(std::vector<Tensor>& variables, Journal::Place& place, bool
               "Tried to push item into a full list list size: ", list.maxLength(),
               " max_num_elements: ", list.maxLength());
     }
-    int64_t next = ended ? 0 : chunk.bytes;
+    int64_t next = ended || (budget().grows && chunk.firstStep == 0) ? 0 : chunk.bytes;
     // A first step keeps less than the others, as its state is the caller's. That would be a poor estimate.
     bool canTell = chunk.firstStep > 0;
     if (chunk.endStep > chunk.firstStep)
@@ -97,7 +101,7 @@ bool History::record(std::vector<Tensor>& variables, Journal::Place& place, bool
     else if (!ended)
       setCheckpointIfDue(at);
     budget().makeRoom(hasOverflowed_ ? next : 0);
-    if (!repeats && canTell)
+    if (!repeats && canTell && !budget().grows)
       requireRoom();
   }
   stepCount_ = at.step;

@@ -27,6 +27,8 @@ struct Loop final : Object {
   std::vector<size_t> tapes;
   /// What a step adds to the fixed tapes.
   int64_t fixedBytes;
+  /// The longest tapes since the last that were too long for the allocator to recycle.
+  std::atomic<int64_t> usualBytes = 0;
 };
 
 /// What an outermost loop shares with the loops inside it.

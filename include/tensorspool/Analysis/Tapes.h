@@ -25,6 +25,9 @@ llvm::SmallVector<LoopTape> tapesOf(mlir::scf::WhileOp loop);
 /// The bytes of a tensor of numbers whose shape is static.
 std::optional<int64_t> staticBytes(mlir::Value value);
 
+/// Infinite where the steps or their items have no static bound, and 0 without tapes.
+double mostTapeBytes(mlir::scf::WhileOp loop);
+
 /// Whether a loop's tapes may be so long that they need checkpoints, under its function's limit.
 bool needsCheckpoints(mlir::scf::WhileOp loop);
 

@@ -29,6 +29,8 @@ struct CompileOptions {
   std::vector<int32_t> resultDemands;
   /// The most bytes that a call keeps for its backward passes; 0 for no limit. Only for code in memory.
   int64_t gradientMemory = 0;
+  /// Whether, without a limit, steps may still be repeated where that is faster. Only for code in memory.
+  bool repeatsLongLoops = false;
 };
 
 /// What the program does with an argument, and so what the caller must pass.

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "tensorspool/Analysis/Hints.h"
 #include "tensorspool/TensorFlow/RepeatedStrings.h"
 #include "tensorspool/TensorFlow/Source.h"
 #include "tensorspool/runtime/VariableView.h"
@@ -28,10 +27,9 @@ private:
   struct Build {
     std::shared_ptr<const Source> source;
     std::shared_ptr<const Executable> executable;
-    Doubted hints;
     runtime::Program program = executable->program.restarted();
   };
-  static Build compile(Source source, Doubted hints);
+  static Build compile(Source source);
   explicit CompiledFunction(Build build);
   /// Compiles again, counting on less, if an argument is not as expected or `hints` doubts more.
   const Build& buildFor(std::span<const runtime::Tensor> arguments, Doubted hints) const;

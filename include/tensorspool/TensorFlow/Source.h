@@ -1,5 +1,6 @@
 #pragma once
 
+#include "tensorspool/Analysis/Hints.h"
 #include "tensorspool/Driver/Compile.h"
 #include "tensorspool/Import/ImportGraph.h"
 
@@ -16,6 +17,8 @@ struct Source {
   GraphSignature signature;
   /// What each feed is expected to hold. Only a back end that checks this may put it in the signature.
   std::vector<std::vector<runtime::TensorType>> elements;
+  /// Which of the traced shapes the code may not count on.
+  Doubted hints = Doubted::None;
   CompileOptions options;
   /// For the XLA back end, the first guess at the capacity of a list.
   std::optional<int64_t> capacity;
