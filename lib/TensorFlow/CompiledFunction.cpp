@@ -120,7 +120,8 @@ const CompiledFunction::Build& CompiledFunction::buildFor(std::span<const Tensor
 }
 
 std::vector<Tensor> CompiledFunction::call(std::vector<Owned<TF_Tensor>> inputs,
-                                           const std::atomic<bool>& interrupt, bool* copiedFromDevice) const {
+                                           const std::atomic<bool>& interrupt, bool* copiedFromDevice,
+                                           std::span<TFE_TensorHandle* const> handles) const {
   const std::vector<Feed>& feeds = first_->source->signature.feeds;
   require(inputs.size() == feeds.size(), "Expected ", feeds.size(), " arguments, but got ", inputs.size());
   Fallback fallback(instance_, first_->source->options.fallback, copiedFromDevice);
@@ -145,6 +146,8 @@ std::vector<Tensor> CompiledFunction::call(std::vector<Owned<TF_Tensor>> inputs,
                       feeds[index].variable && TF_TensorType(inputs[index].get()) == DType::Resource;
     uint64_t identity = isVariable ? identityOf(inputs[index].get()) : 0;
     Tensor& argument = arguments.emplace_back(fromTensorFlow(std::move(inputs[index])));
+    if (isVariable && !handles.empty())
+      fallback.remember(argument, handles[index]);
     if (isVariable)
       argument = variables.add(std::move(argument), identity, *feeds[index].variable,
                                use == ArgumentUse::WrittenVariable, habits_[index]);

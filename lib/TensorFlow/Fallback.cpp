@@ -89,24 +89,25 @@ bool keepsOwnState(const Site& site) {
   return site.attributes.getOr<int64_t>("seed", 0) != 0 || site.attributes.getOr<int64_t>("seed2", 0) != 0;
 }
 
+} // namespace
+
 /// A function that is called by its name runs on the inter-op pool, of which this may be the last free
 /// thread. As an op's attribute it is inlined, and runs here.
-void updateEach(const Site& site, std::span<const Tensor> handlesAndValues) {
+void Fallback::updateEach(const Site& site, std::span<const Tensor> handlesAndValues) const {
   std::string function =
       updatesFunctionFor(site.origin.op, handlesAndValues[1].dtype(), std::ssize(handlesAndValues) / 2);
   EagerOp call("StatefulPartitionedCall");
   std::vector<DType> dtypes;
+  dtypes.reserve(handlesAndValues.size());
   for (const Tensor& input : handlesAndValues)
     dtypes.push_back(input.dtype());
   TFE_OpSetAttrTypeList(call.get(), "Tin", dtypes.data(), std::ssize(dtypes));
   TFE_OpSetAttrTypeList(call.get(), "Tout", nullptr, 0);
   TFE_OpSetAttrFunctionName(call.get(), "f", function.data(), function.size());
   for (const Tensor& input : handlesAndValues)
-    call.input(toTensorFlow(input));
+    addInput(call, input);
   call.onCpu().execute(0);
 }
-
-} // namespace
 
 /// A mutex stays locked for as long as the tensor that MutexLock gave lives.
 void Fallback::followLocks(const Site& site, std::span<const Tensor> inputs,
@@ -133,6 +134,9 @@ Tensor Fallback::fetchOptional(const Site& site, const Tensor& iterator) {
 }
 
 void Fallback::addInput(EagerOp& op, const Tensor& input) const {
+  if (input.dtype() == DType::Resource && input.rank() == 0)
+    if (auto known = handles_.find(input.object()); known != handles_.end())
+      return static_cast<void>(op.input(known->second.second));
   for (const auto& strings : strings_)
     if (input.data() == strings->copy.data() && input.shape() == strings->copy.shape())
       return static_cast<void>(op.input(strings->original.get()));

@@ -4,8 +4,9 @@
 #include "Variants.h"
 #include "tensorspool/Proto/Tensors.h"
 
-#include <llvm/ADT/Hashing.h>
 #include <llvm/ADT/StringRef.h>
+#include <llvm/Support/xxhash.h>
+#include <protozero/pbf_reader.hpp>
 
 namespace tensorspool::interop {
 
@@ -63,11 +64,14 @@ uint64_t identityOf(const TF_Tensor* resource) {
   if (!serializeResourceHandle)
     lacks("use variables");
   std::string bytes = serializeResourceHandle(TF_TensorData(resource));
-  proto::Message handle(bytes);
-  namespace fields = proto::ResourceHandleProto;
-  return llvm::hash_combine(llvm::StringRef(handle.bytes(fields::device)),
-                            llvm::StringRef(handle.bytes(fields::container)),
-                            llvm::StringRef(handle.bytes(fields::name)));
+  // Its device, container and name come first. What follows may differ between handles of one resource.
+  protozero::pbf_reader fields(bytes);
+  size_t end = 0;
+  while (fields.next() && fields.tag() <= proto::ResourceHandleProto::name) {
+    fields.skip();
+    end = bytes.size() - fields.length();
+  }
+  return llvm::xxh3_64bits(llvm::StringRef(bytes).take_front(end));
 }
 
 Tensor importStrings(const TF_Tensor* tensor) {

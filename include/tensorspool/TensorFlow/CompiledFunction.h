@@ -18,9 +18,11 @@ public:
 
   const CompileReport& report() const { return first_->executable->report; }
 
-  /// Sets `*copiedFromDevice` if a variable lives on an accelerator.
+  /// Sets `*copiedFromDevice` if a variable lives on an accelerator. An eager call has `handles` of its
+  /// inputs.
   std::vector<runtime::Tensor> call(std::vector<Owned<TF_Tensor>> inputs, const std::atomic<bool>& interrupt,
-                                    bool* copiedFromDevice = nullptr) const;
+                                    bool* copiedFromDevice = nullptr,
+                                    std::span<TFE_TensorHandle* const> handles = {}) const;
 
 private:
   /// Code that counts on what its feeds say of their shapes and their lists' elements.

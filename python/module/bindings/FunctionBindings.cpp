@@ -83,7 +83,7 @@ public:
       inputs.reserve(handles.size());
       for (TFE_TensorHandle* handle : handles)
         inputs.push_back(resolve(handle, status, &copied));
-      for (const Tensor& result : function->call(std::move(inputs), interrupt, &copied)) {
+      for (const Tensor& result : function->call(std::move(inputs), interrupt, &copied, handles)) {
         auto convert = tokens.at(outputs.size()) == '1' ? toTensorFlowOrToken : toTensorFlow;
         outputs.push_back(newHandle(convert(result), status));
       }
