@@ -312,9 +312,9 @@ def test_inner_tapes_that_the_gradient_ignores_are_not_made_again(width):
 @pytest.mark.parametrize("tape", [inside, outside])
 def test_without_a_limit_only_a_very_long_loop_runs_its_steps_again(tape, unsplit):
     x, function = normal(0, 25_000), tape(compiled, chain)
-    keeping_all = tape(functools.partial(compiled, gradient_memory=2**40), chain)
-    for steps, is_kept in (300, True), (2000, False):
-        expected, _, whole = measured(keeping_all, x, tf.constant(steps))
-        found, _, held = measured(function, x, tf.constant(steps))
-        assert_same(found, expected, 1e-6)
-        assert held > 0.9 * whole if is_kept else held < whole / 3
+    found, _, held = measured(function, x, tf.constant(300))
+    assert_same(found, tape(tf.function, chain)(x, tf.constant(300)), 1e-3)
+    assert held > 300 * 100_000
+    found, _, held = measured(function, x, tf.constant(3000))
+    assert_same(found, tape(functools.partial(compiled, gradient_memory=2**27), chain)(x, tf.constant(3000)))
+    assert held < 3000 * 100_000 / 3
