@@ -5,7 +5,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export PIP_DISABLE_PIP_VERSION_CHECK=1
-tests=(test/python/test_{dataset_loops,enable,fallback,function,profile,tapes,tools,variables}.py)
+tests=(test/python/test_{dataset_loops,enable,enable_graphs,fallback,function,profile,tapes,tools,variables}.py)
 case ${1:-} in
 --all) TENSORFLOW_VERSIONS="2.19 2.20 2.21 2.22" PYTHON_VERSIONS="3.10 3.11 3.12 3.13" && shift ;;
 --brief) tests=(test/python/test_{enable,function,tools}.py) && shift ;;
