@@ -172,9 +172,8 @@ public:
     bool helps = job->ledger.allowsThreads(start) &&
                  (job->recentCycles >= kWorthWaking || workers_[1].isAwake.load(kRelaxed));
     if (helps) {
-      job->prepare(
-          body, count, shares,
-          std::clamp(cycles / shares / kSmallestChunk, 1.0, std::min<double>(kMostChunks, count / shares)));
+      int64_t mostChunks = std::min<int64_t>(kMostChunks, count / shares);
+      job->prepare(body, count, shares, std::clamp<double>(cycles / shares / kSmallestChunk, 1, mostChunks));
       lead(job - jobs_.begin(), start);
     }
     std::exception_ptr error = std::exchange(job->error, nullptr);
