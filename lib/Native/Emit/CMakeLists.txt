@@ -1,1 +1,2 @@
 tensorspool_library(tensorspool_emit tensorspool_analysis tensorspool_lanes tensorspool_vector_math)
+target_include_directories(tensorspool_emit PRIVATE Arrays Frames Numbers)

@@ -1,4 +1,4 @@
-// The ops that Transforms/CheckpointLoops.cpp makes.
+// The ops that Transforms/Gradients/CheckpointLoops.cpp makes.
 #include "../../tapes/Tape.h"
 #include "Families.h"
 #include "common/Inputs.h"

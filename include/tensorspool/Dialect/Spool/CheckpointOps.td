@@ -1,4 +1,4 @@
-// Loops whose steps the runtime can repeat. See lib/Transforms/CheckpointLoops.cpp.
+// Loops whose steps the runtime can repeat. See lib/Transforms/Gradients/CheckpointLoops.cpp.
 
 def Spool_CheckpointedLoopOp : Spool_VerifiedOp<"checkpointed_loop",
     (ins Variadic<AnyTensor>:$variablesAndCaptures, FlatSymbolRefAttr:$steps, I64Attr:$limit, I64ArrayAttr:$roles,

@@ -1,4 +1,4 @@
-// Where a long loop meets other threads. See lib/Transforms/MeetThreads.cpp.
+// Where a long loop meets other threads. See lib/Transforms/Variables/MeetThreads.cpp.
 
 def Spool_BetweenStepsOp : Spool_KernelOp<"between_steps",
     (ins TensorOf<[Spool_Resource]>:$variable, Variadic<AnyTensor>:$handlesAndValues, BoolAttr:$keeps_turn),

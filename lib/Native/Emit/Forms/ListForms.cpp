@@ -146,7 +146,7 @@ bool write(Emitter& emitter) {
   return emitter.define(list);
 }
 
-/// See Transforms/JoinUnevenItems.cpp.
+/// See Transforms/Lists/JoinUnevenItems.cpp.
 bool appendRows(Emitter& emitter) {
   Code& code = emitter.code;
   runtime::Shape shape = emitter.in(1).shape();

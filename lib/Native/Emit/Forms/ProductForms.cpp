@@ -132,7 +132,7 @@ bool addToSum(Emitter& emitter, const Array& a, const Array& b) {
       gemmProduct(emitter, {a, product->getOperand(0)}, {b, product->getOperand(1)}, {}, &sum));
 }
 
-/// See Transforms/MultiplyRowsAhead.cpp.
+/// See Transforms/Products/MultiplyRowsAhead.cpp.
 bool multiplyAhead(Emitter& emitter, const Array& weights) {
   Code& code = emitter.code;
   Array rows = emitter.in(2), index = emitter.in(3), b = emitter.frame.inMemory(weights);

@@ -7,7 +7,7 @@
 
 namespace tensorspool::runtime {
 
-/// The compiled steps of one loop, which Transforms/CheckpointLoops.cpp describes. The op that runs them
+/// The compiled steps of one loop, which the pass `checkpointLoops` describes. The op that runs them
 /// finds this in its attribute `code`.
 struct LoopCode final : Object {
   ProgramImage image;

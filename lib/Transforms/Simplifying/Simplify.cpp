@@ -1,5 +1,5 @@
+#include "Gradients/SparseTerms.h"
 #include "Patterns.h"
-#include "SparseTerms.h"
 #include "tensorspool/Dialect/Spool/KernelOps.h"
 
 #include <llvm/ADT/ScopedHashTable.h>
