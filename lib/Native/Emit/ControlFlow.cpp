@@ -53,10 +53,10 @@ llvm::SetVector<Value> Emitter::prepareCaptures() {
       continue;
     Array array = found->second.array;
     int axis = array.innerAxis();
-    bool scattered = array.form == Array::Memory && axis >= 0 && known(code.stridesOf(array)[axis]) != 1 &&
+    bool scattered = array.kind == Array::Memory && axis >= 0 && known(code.stridesOf(array)[axis]) != 1 &&
                      known(code.stridesOf(array)[axis]) != 0;
-    bool indexed = array.form == Array::Registers && array.size() > 4 && isIndexedIn(op, value);
-    if ((array.form == Array::Lazy && array.cost > 0) ||
+    bool indexed = array.kind == Array::Registers && array.size() > 4 && isIndexedIn(op, value);
+    if ((array.kind == Array::Lazy && array.cost > 0) ||
         ((scattered || indexed) && mlir::isa<scf::WhileOp, spool::ParallelOp>(op)))
       bind(value, frame.copyOf(array));
   }
@@ -146,7 +146,7 @@ void Emitter::arrive(Meeting& meeting, mlir::ValueRange values) {
       continue;
     }
     if (phis) {
-      bind(value, {.form = Array::Registers,
+      bind(value, {.kind = Array::Registers,
                    .dtype = dtypeOf(value),
                    .dims = code.dimsOf(shapeOf(value)),
                    .chunks = *phis});

@@ -94,7 +94,7 @@ Array Emitter::operator[](Value value) {
   mlir::DenseElementsAttr elements = constantOf(value);
   if (!elements)
     return bindings_.at(value).array;
-  Array array{.form = Array::Registers, .dtype = dtypeOf(value), .dims = code.dimsOf(shapeOf(value))};
+  Array array{.kind = Array::Registers, .dtype = dtypeOf(value), .dims = code.dimsOf(shapeOf(value))};
   if (code.fitsRegisters(array.dtype, array.shape())) {
     for (int64_t position = 0; position < elements.size(); ++position)
       array.chunks.push_back(constantElement(code, elements, position));
@@ -165,9 +165,9 @@ bool Emitter::define(Array array, int result) {
     return true;
   bool small = code.fitsRegisters(array.dtype, array.shape());
   // A number that is loaded at once no longer holds its memory.
-  if (small && (array.form == Array::Lazy || (array.form == Array::Memory && array.size() <= 4)))
+  if (small && (array.kind == Array::Lazy || (array.kind == Array::Memory && array.size() <= 4)))
     array = code.inRegisters(array);
-  else if (array.form == Array::Lazy && array.cost > dearestRecipeFor(value))
+  else if (array.kind == Array::Lazy && array.cost > dearestRecipeFor(value))
     array = frame.copyOf(array, needsSlot(result));
   else if (!small && !array.whole && (!array.isContiguous() || array.owner == runtime::kNoOwner) &&
            llvm::any_of(value.getUsers(), [](Operation* user) { return is(user, Op::TensorListFromTensor); }))
@@ -186,7 +186,7 @@ void Emitter::check(Ir condition) {
     for (Value value : op->getOperands()) {
       Passed& operand = operands.emplace_back(Passed{(*this)[value]});
       const Array& array = operand.array;
-      bool mayBeIndices = isInteger(array.dtype) && (array.form != Array::Lazy || operands.size() > 1);
+      bool mayBeIndices = isInteger(array.dtype) && (array.kind != Array::Lazy || operands.size() > 1);
       if (!array.whole && !array.constant && !mayBeIndices)
         operand.placeholder = runtime::Source::Zeros;
     }
@@ -261,7 +261,7 @@ std::vector<Passed> Emitter::passedOperands() {
 void Emitter::computeUpdate() {
   for (Value value : op->getOperands()) {
     auto found = bindings_.find(value);
-    if (found == bindings_.end() || found->second.depth != depth_ || found->second.array.form != Array::Lazy)
+    if (found == bindings_.end() || found->second.depth != depth_ || found->second.array.kind != Array::Lazy)
       continue;
     Array recipe = found->second.array;
     bool isLarge = recipe.size().value_or(INT64_MAX) >= kLargeItemBytes / sizeOf(recipe.dtype);
@@ -293,7 +293,7 @@ void Emitter::emitOp() {
   if (op->getNumRegions() > 0)
     return emitBranches();
   if (mlir::isa<spool::TruthOp, spool::BranchOp>(op))
-    return bind(op->getResult(0), {.form = Array::Registers, .chunks = {selector(op->getOperand(0))}});
+    return bind(op->getResult(0), {.kind = Array::Registers, .chunks = {selector(op->getOperand(0))}});
   // An earlier op may have done this one's work along with its own.
   if (op->getNumResults() == 1 && (constantOf(op->getResult(0)) || bindings_.contains(op->getResult(0))))
     return;
@@ -338,7 +338,7 @@ void Emitter::emitFunction(mlir::func::FuncOp function) {
     if (array.dtype == DType::Variant)
       frame.forgetCursor(slot);
     bind(argument,
-         array.form == Array::Memory && array.size() <= 4 && array.size() ? code.inRegisters(array) : array);
+         array.kind == Array::Memory && array.size() <= 4 && array.size() ? code.inRegisters(array) : array);
   }
   emitBlock(function.front(), {}, [&] {
     Meeting exit = meetingFor(op->getOperandTypes(), /*inRegisters=*/false);

@@ -45,18 +45,18 @@ using Cell = int64_t;
 inline constexpr int64_t kPaddingBytes = 64;
 
 struct Array {
-  enum Form { Registers, Memory, Lazy, Boxed };
+  enum Kind { Registers, Memory, Lazy, Boxed };
 
   int rank() const { return ranked ? static_cast<int>(dims.size()) : -1; }
   /// Nothing unless the shape is static.
   std::optional<int64_t> size() const;
   runtime::Shape shape() const;
-  bool isContiguous() const { return form == Memory && strides.empty(); }
-  bool isFlat() const { return form == Registers || isContiguous() || (form == Lazy && takesFlat); }
+  bool isContiguous() const { return kind == Memory && strides.empty(); }
+  bool isFlat() const { return kind == Registers || isContiguous() || (kind == Lazy && takesFlat); }
   /// The innermost axis that may be longer than 1; -1 if there is none.
   int innerAxis() const;
 
-  Form form = Boxed;
+  Kind kind = Boxed;
   DType dtype = DType::Invalid;
   bool ranked = true;
   Dims dims;

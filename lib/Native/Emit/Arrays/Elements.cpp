@@ -1,4 +1,4 @@
-// Reading and writing the elements of an Array, in each of its forms.
+// Reading and writing the elements of an Array, of each of its kinds.
 #include "Code.h"
 
 namespace tensorspool::native {
@@ -70,7 +70,7 @@ Ir Code::addressOf(const Array& memory, const Index& at) {
 }
 
 Ir Code::loadSpaced(const Array& memory, const Index& at, int stride) {
-  Array line{.form = Array::Memory, .dtype = memory.dtype, .data = addressOf(memory, at)};
+  Array line{.kind = Array::Memory, .dtype = memory.dtype, .data = addressOf(memory, at)};
   auto vectorAt = [&](int start) {
     return load(line, {.at = {index(start)}, .axis = 0, .lanes = at.lanes, .flat = true});
   };
@@ -87,7 +87,7 @@ Ir Code::loadSpaced(const Array& memory, const Index& at, int stride) {
 }
 
 bool Code::canMask(const Array& array, const Index& at) {
-  return array.form == Array::Memory && sizeOf(array.dtype) >= 4 && !isComplex(array.dtype) &&
+  return array.kind == Array::Memory && sizeOf(array.dtype) >= 4 && !isComplex(array.dtype) &&
          at.isVector() && at.step == 1 && !at.uniform && known(stridesOf(array)[at.axis]) == 1;
 }
 
@@ -144,7 +144,7 @@ Ir Code::pick(const Array& registers, const Index& at) {
   Dims strides = at.flat ? Dims{index(1)} : rowMajor(*this, registers.dims);
   std::optional<int64_t> first = known(dot(*this, at.at, strides));
   if (!first || at.active || at.uniform || registers.chunks.empty()) {
-    Array spilled{.form = Array::Memory, .dtype = registers.dtype, .dims = registers.dims};
+    Array spilled{.kind = Array::Memory, .dtype = registers.dtype, .dims = registers.dims};
     spilled.data = variable(llvm::ArrayType::get(storedType(registers.dtype), *registers.size()));
     copy(registers, spilled);
     return load(spilled, at);
@@ -172,9 +172,9 @@ Ir Code::pick(const Array& registers, const Index& at) {
 }
 
 Ir Code::element(const Array& array, const Index& at) {
-  if (array.form == Array::Lazy)
+  if (array.kind == Array::Lazy)
     return (*array.recipe)(at);
-  return array.form == Array::Registers ? pick(array, at) : load(array, at);
+  return array.kind == Array::Registers ? pick(array, at) : load(array, at);
 }
 
 Ir Code::scalar(const Array& array, int64_t position) {
@@ -211,7 +211,7 @@ void Code::copy(const Array& from, const Array& to, int lanes) {
     at.flat = true;
     move(at);
   };
-  if (from.form == Array::Registers && to.isContiguous()) {
+  if (from.kind == Array::Registers && to.isContiguous()) {
     int64_t position = 0;
     for (Ir chunk : from.chunks) {
       int count = lanesOf(chunk);
@@ -220,7 +220,7 @@ void Code::copy(const Array& from, const Array& to, int lanes) {
     }
     return;
   }
-  if (from.form == Array::Registers || (lanes == 0 && fitsRegisters(from.dtype, from.shape())))
+  if (from.kind == Array::Registers || (lanes == 0 && fitsRegisters(from.dtype, from.shape())))
     return forChunks(from.dtype, from.dims, move);
   if (copyTransposed(from, to))
     return;
@@ -261,7 +261,7 @@ void Code::forChunks(DType dtype, const Dims& dims, llvm::function_ref<void(cons
 
 Array Code::inRegisters(const Array& array) {
   Array result{
-      .form = Array::Registers, .dtype = array.dtype, .dims = array.dims, .constant = array.constant};
+      .kind = Array::Registers, .dtype = array.dtype, .dims = array.dims, .constant = array.constant};
   forChunks(array.dtype, array.dims,
             [&](const Index& at) { result.chunks.push_back(spread(element(array, at), at.lanes)); });
   return result;

@@ -36,7 +36,7 @@ bool keepsOrder(const Array& input, llvm::ArrayRef<ViewAxis> axes) {
 Array memoryView(Code& code, const Array& input, llvm::ArrayRef<ViewAxis> axes, const Dims& dims,
                  const Dims& origin) {
   Array result{
-      .form = Array::Memory, .dtype = input.dtype, .dims = dims, .cells = input.cells, .owner = input.owner};
+      .kind = Array::Memory, .dtype = input.dtype, .dims = dims, .cells = input.cells, .owner = input.owner};
   result.data = code.addressOf(input, {.at = origin});
   if (input.isContiguous() && keepsOrder(input, axes))
     return result;
@@ -64,7 +64,7 @@ llvm::SmallVector<ViewAxis> axesOf(const Array& array) {
 
 Array lazy(DType dtype, Dims dims, llvm::ArrayRef<Array> inputs, int cost,
            std::function<Ir(const Index&)> recipe) {
-  Array array{.form = Array::Lazy, .dtype = dtype, .dims = std::move(dims), .cost = cost};
+  Array array{.kind = Array::Lazy, .dtype = dtype, .dims = std::move(dims), .cost = cost};
   array.recipe = std::make_shared<std::function<Ir(const Index&)>>(std::move(recipe));
   for (const Array& input : inputs) {
     array.cost += input.cost;
@@ -93,11 +93,11 @@ Array counting(Code& code, DType dtype, Ir count) {
 }
 
 Array addressable(Emitter& emitter, const Array& array) {
-  return array.form == Array::Registers && array.size() != 1 ? emitter.frame.contiguous(array) : array;
+  return array.kind == Array::Registers && array.size() != 1 ? emitter.frame.contiguous(array) : array;
 }
 
 Array reusable(Emitter& emitter, const Array& array) {
-  return array.form == Array::Lazy && array.cost > 0 ? emitter.frame.copyOf(array)
+  return array.kind == Array::Lazy && array.cost > 0 ? emitter.frame.copyOf(array)
                                                      : addressable(emitter, array);
 }
 
@@ -107,9 +107,9 @@ Array view(Emitter& emitter, const Array& from, llvm::ArrayRef<ViewAxis> axes, D
   Dims dims = llvm::map_to_vector<4>(axes, [](const ViewAxis& axis) { return axis.dim; });
   bool inPlace = isSmall(emitter, from.dtype, dims) && llvm::all_of(origin, known);
   Array input = inPlace ? from : addressable(emitter, from);
-  if (input.form == Array::Memory)
+  if (input.kind == Array::Memory)
     return memoryView(code, input, axes, dims, origin);
-  if (input.form == Array::Registers && input.size() == 1)
+  if (input.kind == Array::Registers && input.size() == 1)
     return filled(input.dtype, dims, input.chunks[0]);
   return lazy(input.dtype, dims, input, 0,
               [&code, input, origin, axes = llvm::to_vector(axes)](const Index& at) {
@@ -155,7 +155,7 @@ Array reshaped(Emitter& emitter, const Array& input, const Dims& dims) {
   if (dims == input.dims)
     return input;
   Array result = input;
-  if (input.form == Array::Registers && Array{.dims = dims}.size() == input.size()) {
+  if (input.kind == Array::Registers && Array{.dims = dims}.size() == input.size()) {
     result.dims = dims;
     result.constant = {};
     return isSmall(emitter, input.dtype, dims) ? result : emitter.frame.copyOf(result);
@@ -203,7 +203,7 @@ Array broadcast(Emitter& emitter, const Array& from, const Dims& dims) {
     same.dims = dims;
     return same;
   }
-  Array input = repeats && from.form == Array::Lazy ? reusable(emitter, from) : from;
+  Array input = repeats && from.kind == Array::Lazy ? reusable(emitter, from) : from;
   if (!unsure)
     return view(emitter, input, axes);
   // Keep the input's own extent along those axes, and pick between element 0 and the coordinate at each read.
@@ -275,7 +275,7 @@ Array mapped(Emitter& emitter, DType dtype, const Dims& dims, llvm::ArrayRef<Arr
   int size = std::min<int64_t>(result.size().value_or(0), INT32_MAX), lanes = code.lanesFor(dtype);
   if (cost < kWorthAVector || size < 2 || !result.takesFlat || !isSmall(emitter, dtype, dims))
     return result;
-  Array packed{.form = Array::Registers, .dtype = dtype, .dims = dims};
+  Array packed{.kind = Array::Registers, .dtype = dtype, .dims = dims};
   code.forElements({code.index(size)}, 0, lanes, true, [&](Index at) {
     at.flat = true;
     packed.chunks.push_back(code.spread(code.element(result, at), at.lanes));

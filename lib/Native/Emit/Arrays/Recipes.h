@@ -11,7 +11,7 @@ Array filled(DType dtype, Dims dims, Ir scalar);
 /// 0, 1, 2, ...
 Array counting(Code& code, DType dtype, Ir count);
 
-/// The array in a form that can be read at coordinates which only the run knows.
+/// The array, made fit to be read at coordinates which only the run knows.
 Array addressable(Emitter& emitter, const Array& array);
 /// The same, and computed once if each element is going to be read several times.
 Array reusable(Emitter& emitter, const Array& array);

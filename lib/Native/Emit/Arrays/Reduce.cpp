@@ -20,10 +20,11 @@ constexpr int kCheapRecipe = 12;
 /// A running sum of floats takes this many terms before it moves to a total.
 constexpr int64_t kBlockTerms = 256;
 
-/// The best value or the total so far, and for the Arg forms its position.
+/// The best value or the total so far, and for ArgMax and ArgMin its position.
 struct State {
   Ir value, position = nullptr;
-  /// The Arg forms pass over NaN. A sum of all that they have met is the cheapest sign that there may be one.
+  /// ArgMax and ArgMin pass over NaN. A sum of all that they have met is the cheapest sign that there may be
+  /// one.
   Ir sum = nullptr;
 };
 
@@ -288,7 +289,7 @@ struct Reducer {
 
 /// The axis along which the elements of an array lie next to each other, as far as can be told.
 int contiguousAxis(Code& code, const Array& array) {
-  if (array.form == Array::Memory)
+  if (array.kind == Array::Memory)
     for (int axis = array.rank() - 1; axis >= 0; --axis)
       if (known(code.stridesOf(array)[axis]) == 1 && known(array.dims[axis]) != 1)
         return axis;

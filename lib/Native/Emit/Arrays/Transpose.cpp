@@ -24,13 +24,13 @@ void transpose(Code& code, llvm::SmallVector<Ir>& rows) {
 } // namespace
 
 bool Code::copyTransposed(const Array& from, const Array& to) {
-  if (from.dtype == DType::Complex64 && from.form == Array::Memory) {
+  if (from.dtype == DType::Complex64 && from.kind == Array::Memory) {
     std::array words{from, to};
     words[0].dtype = words[1].dtype = DType::Int64;
     return copyTransposed(words[0], words[1]);
   }
   int along = from.innerAxis(), across = along - 1, lanes = std::min(lanesFor(from.dtype), 8);
-  if (isScalar || from.form != Array::Memory || from.size().value_or(0) < kSmallest ||
+  if (isScalar || from.kind != Array::Memory || from.size().value_or(0) < kSmallest ||
       sizeOf(from.dtype) < 4 || isComplex(from.dtype))
     return false;
   Dims strides = stridesOf(from);

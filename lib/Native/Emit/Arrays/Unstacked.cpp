@@ -77,7 +77,7 @@ bool useUnstacked(Emitter& emitter) {
   if (is(emitter.op, Op::TensorListStack))
     return emitter.define(tensor);
   if (is(emitter.op, Op::TensorListLength))
-    return emitter.define({.form = Array::Registers,
+    return emitter.define({.kind = Array::Registers,
                            .dtype = DType::Int32,
                            .chunks = {code.CreateTrunc(tensor.dims[0], code.getInt32Ty())}});
   Ir index = code.toIndex(code.scalar(emitter.in(1)), DType::Int32);

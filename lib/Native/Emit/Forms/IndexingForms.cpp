@@ -107,7 +107,7 @@ bool searchSorted(Emitter& emitter) {
         return place;
       });
   // The formula reads the rows, which must stay as they are until it has run.
-  if (places.form == Array::Lazy)
+  if (places.kind == Array::Lazy)
     places = lazy(places.dtype, places.dims, {places, rows}, 0, *places.recipe);
   return emitter.define(converted(emitter, places, dtypeOf(emitter.op->getResult(0))));
 }

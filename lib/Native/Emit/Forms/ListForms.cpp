@@ -124,7 +124,7 @@ bool write(Emitter& emitter) {
   if (Ir next = code.add(index, code.index(1)); grows)
     access.setLength(pushes ? next : code.CreateBinaryIntrinsic(llvm::Intrinsic::umax, length, next));
   code.CreateStore(code.getInt8(1), access.flagAt(index));
-  Array place{.form = Array::Memory, .dtype = item.dtype, .dims = item.dims};
+  Array place{.kind = Array::Memory, .dtype = item.dtype, .dims = item.dims};
   auto byKernel = [&] {
     std::vector<Passed> operands = emitter.passedOperands();
     operands[0] = {list, true};
@@ -161,7 +161,7 @@ bool appendRows(Emitter& emitter) {
   access.requireBelow(end, access.cursor.room);
   access.setLength(end);
   code.CreateMemSet(access.flagAt(first), code.getInt8(1), rows.dims[0], llvm::Align(1));
-  Array place{.form = Array::Memory, .dtype = rows.dtype, .dims = rows.dims};
+  Array place{.kind = Array::Memory, .dtype = rows.dtype, .dims = rows.dims};
   place.data = access.orElse({access.elementAt(first, rows.dtype, code.dimsOf(shape.from(1)))}, [&] {
     emitter.frame.callKernel(
         emitter.op, {{list, true}, {.array = place, .placeholder = runtime::Source::Fresh}}, list.owner);
@@ -227,7 +227,7 @@ bool read(Emitter& emitter) {
   Ir data = fields.pop_back_val();
   if (pops)
     emitter.define(list, 0);
-  return emitter.define({.form = Array::Memory,
+  return emitter.define({.kind = Array::Memory,
                          .dtype = dtypeOf(result),
                          .dims = fields,
                          .data = data,
@@ -250,7 +250,7 @@ bool length(Emitter& emitter) {
     emitter.frame.callKernel(emitter.op, {{list}}, slot);
     return Dims{code.scalar(emitter.frame.inSlot(slot, DType::Int32, {}))};
   });
-  return emitter.define({.form = Array::Registers, .dtype = DType::Int32, .chunks = {chunks[0]}});
+  return emitter.define({.kind = Array::Registers, .dtype = DType::Int32, .chunks = {chunks[0]}});
 }
 
 } // namespace

@@ -147,13 +147,13 @@ bool multiplyAhead(Emitter& emitter, const Array& weights) {
   Ir data =
       code.callRuntime("multiply_ahead", {emitter.frame.self(), product, batch, at, rows.dims[0]}, true);
   return emitter.define(
-      {.form = Array::Memory, .dtype = row.dtype, .dims = {row.dims[0], b.dims[1]}, .data = data});
+      {.kind = Array::Memory, .dtype = row.dtype, .dims = {row.dims[0], b.dims[1]}, .data = data});
 }
 
 /// A short factor that changes at each step, and that many threads read, is first brought to the team's
 /// memory.
 Array forManyThreads(Emitter& emitter, const Factor& factor, Ir readers) {
-  bool isBrought = factor.array.form == Array::Memory && factor.array.cells.empty() && known(readers) >= 32 &&
+  bool isBrought = factor.array.kind == Array::Memory && factor.array.cells.empty() && known(readers) >= 32 &&
                    factor.array.size().value_or(INT64_MAX) <= kLargestInlineProduct &&
                    !emitter.loopInvariantTo(factor.value);
   return isBrought ? emitter.frame.copyOf(factor.array) : reusable(emitter, factor.array);
@@ -172,7 +172,7 @@ Array multiply(Emitter& emitter, Factor a, Factor b) {
     return gemmProduct(emitter, a, b, batch);
   // Each element is read many times, and those of b as whole rows.
   for (Array* factor : {&a.array, &b.array})
-    if (factor->form == Array::Lazy || (factor == &b.array && !factor->strides.empty() && factor->size()))
+    if (factor->kind == Array::Lazy || (factor == &b.array && !factor->strides.empty() && factor->size()))
       *factor = emitter.frame.stored(*factor);
   if (!emitter.code.isScalar && (!batch.empty() || *a.array.size() * *known(b.array.dims.back()) > 256))
     return inlineProduct(emitter, addressable(emitter, a.array), addressable(emitter, b.array), batch);

@@ -83,7 +83,7 @@ bool keyAndCounter(Emitter& emitter) {
     return false;
   auto define = [&](llvm::SmallVector<Ir> values, int result) {
     Dims dims{emitter.code.index(values.size())};
-    return emitter.define({.form = Array::Registers, .dtype = DType::UInt64, .dims = dims, .chunks = values},
+    return emitter.define({.kind = Array::Registers, .dtype = DType::UInt64, .dims = dims, .chunks = values},
                           result);
   };
   return define({generator->key}, 0) && define({generator->counterLow, generator->counterHigh}, 1);
@@ -257,7 +257,7 @@ bool sample(Emitter& emitter) {
 
   int64_t needed = llvm::alignTo(size, sampler.together()) * sampler.wordsEach();
   llvm::SmallVector<Ir> words = wordsOf(code, *generator, llvm::divideCeil(needed, 4));
-  Array result{.form = Array::Registers, .dtype = sampler.dtype, .dims = code.dimsOf(shape)};
+  Array result{.kind = Array::Registers, .dtype = sampler.dtype, .dims = code.dimsOf(shape)};
   result.chunks = sampler(llvm::ArrayRef(words).take_front(needed));
   result.chunks.truncate(size);
   return emitter.define(result);

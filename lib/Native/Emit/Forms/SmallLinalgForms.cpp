@@ -44,7 +44,7 @@ std::optional<Rows> rowsOf(Emitter& emitter, int operand, bool square, bool flip
 
 bool defineRows(Emitter& emitter, const Rows& rows, int result = 0) {
   Code& code = emitter.code;
-  Array matrix{.form = Array::Registers, .dtype = emitter.in(0).dtype, .chunks = rows};
+  Array matrix{.kind = Array::Registers, .dtype = emitter.in(0).dtype, .chunks = rows};
   matrix.dims.assign(emitter.in(0).rank() - 2, code.index(1));
   matrix.dims.append({code.index(rows.size()), code.index(Code::lanesOf(rows[0]))});
   return emitter.define(
@@ -201,7 +201,7 @@ bool cholesky(Emitter& emitter) {
   for (int row = 0; row < order; ++row)
     for (Ir& entry : llvm::MutableArrayRef(root).slice(row * order, row + 1))
       entry = m.select(failed, m.number(zero, NAN), entry);
-  Array result{.form = Array::Registers, .dtype = m.dtype, .dims = emitter.in(0).dims, .chunks = root};
+  Array result{.kind = Array::Registers, .dtype = m.dtype, .dims = emitter.in(0).dims, .chunks = root};
   return emitter.define(code.fitsRegisters(m.dtype, result.shape()) ? result : emitter.frame.copyOf(result));
 }
 
@@ -247,7 +247,7 @@ bool determinant(Emitter& emitter) {
                        : m.add(total, math::log(code, size));
   }
   auto define = [&](Ir value, int result) {
-    return emitter.define({.form = Array::Registers,
+    return emitter.define({.kind = Array::Registers,
                            .dtype = dtype,
                            .dims = Dims(emitter.in(0).rank() - 2, code.index(1)),
                            .chunks = {value}},

@@ -84,7 +84,7 @@ namespace {
 
 bool defineIntegers(Emitter& emitter, const Dims& values, const Dims& dims) {
   Code& code = emitter.code;
-  Array array{.form = Array::Registers, .dtype = dtypeOf(emitter.op->getResult(0)), .dims = dims};
+  Array array{.kind = Array::Registers, .dtype = dtypeOf(emitter.op->getResult(0)), .dims = dims};
   Ir fits = code.getTrue();
   for (Ir value : values) {
     if (array.dtype == DType::Int32)

@@ -49,7 +49,7 @@ Array Frame::inSlot(Cell slot, DType dtype, const runtime::Shape& shape) {
         dim >= 0 ? code_.index(dim)
                  : code_.field(slotAddress(slot), Layout::kTensorDims + 8 * axis, code_.getInt64Ty()));
   if (array.ranked && isInline(dtype)) {
-    array.form = Array::Memory;
+    array.kind = Array::Memory;
     array.data = code_.field(slotAddress(slot), Layout::kTensorData, code_.getPtrTy());
   }
   return array;
@@ -69,7 +69,7 @@ Array Frame::ofConstant(mlir::DenseElementsAttr elements) {
   array.owner = runtime::constantOwner(index);
   array.whole = true;
   if (isInline(array.dtype)) {
-    array.form = Array::Memory;
+    array.kind = Array::Memory;
     array.data = code_.team
                      ? code_.team->addressOfConstant(index)
                      : invariant(here_.constants, index * sizeof(runtime::Tensor) + Layout::kTensorData);
@@ -80,7 +80,7 @@ Array Frame::ofConstant(mlir::DenseElementsAttr elements) {
 Array Frame::allocate(DType dtype, const Dims& dims, bool inSlot) {
   if (code_.team)
     return allocateForTeam(dtype, dims);
-  Array array{.form = Array::Memory, .dtype = dtype, .dims = dims};
+  Array array{.kind = Array::Memory, .dtype = dtype, .dims = dims};
   std::optional<int64_t> size = array.size();
   if (privateMemory && !inSlot && (array.data = allocatePrivate(dtype, dims)))
     return array;

@@ -46,7 +46,7 @@ public:
   /// The array itself if it is contiguous memory already.
   Array contiguous(const Array& array);
   /// The same for any memory, whatever its strides.
-  Array inMemory(const Array& array) { return array.form == Array::Memory ? array : contiguous(array); }
+  Array inMemory(const Array& array) { return array.kind == Array::Memory ? array : contiguous(array); }
   Array copyOf(const Array& array, bool inSlot = false, int lanes = 0);
   /// Computed now, in registers if it fits them.
   Array stored(const Array& array);

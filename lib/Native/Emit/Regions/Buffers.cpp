@@ -89,7 +89,7 @@ void Emitter::emitClaim() {
     clear(interval[1], end);
   }
   auto narrow = [&](Ir value) { return code.CreateTrunc(value, code.getInt32Ty()); };
-  define({.form = Array::Registers,
+  define({.kind = Array::Registers,
           .dtype = DType::Int32,
           .dims = {code.index(2)},
           .chunks = {narrow(least(interval[0], first)), narrow(most(interval[1], end))}});

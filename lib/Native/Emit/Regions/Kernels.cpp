@@ -33,7 +33,7 @@ Array Frame::allocateForTeam(DType dtype, const Dims& dims) {
   bytes = code_.CreateFPToSI(code_.CreateSelect(code_.CreateFCmpOLT(bytes, most), bytes, most),
                              code_.getInt64Ty());
   // The cell only tells which values read this memory.
-  return {.form = Array::Memory,
+  return {.kind = Array::Memory,
           .dtype = dtype,
           .dims = dims,
           .data = code_.team->memory(code_, bytes),
@@ -116,7 +116,7 @@ void Emitter::emitKernel(Operation* region, mlir::ValueRange inputs, llvm::Array
   frame.wordsErrors = false;
   int operand = 0;
   auto arrayOf = [&](Value value) {
-    Array array{.form = Array::Memory, .dtype = dtypeOf(value), .data = team.addressOfOperand(operand)};
+    Array array{.kind = Array::Memory, .dtype = dtypeOf(value), .data = team.addressOfOperand(operand)};
     for (auto [axis, dim] : llvm::enumerate(shapeOf(value)))
       array.dims.push_back(dim < 0 ? team.dimensionOfOperand(operand, axis) : code.index(dim));
     ++operand;

@@ -39,13 +39,13 @@ void runInLanes(Code& code, llvm::function_ref<Ir(Ir)> lanesFrom, int lanes, Ir 
 void Emitter::emitTile(Ir number, llvm::ArrayRef<Array> outputs) {
   mlir::Block& body = op->getRegion(0).front();
   llvm::SaveAndRestore depth(depth_, depth_ + 1), loopDepth(frame.loopDepth, frame.loopDepth + 1);
-  bind(body.getArgument(0), {.form = Array::Registers, .dtype = DType::Int64, .chunks = {number}});
+  bind(body.getArgument(0), {.kind = Array::Registers, .dtype = DType::Int64, .chunks = {number}});
   auto lists = llvm::filter_to_vector<0>(outputs, isList);
   for (auto [argument, output] : llvm::zip(body.getArguments().drop_front(), outputs))
     bind(argument,
          isList(output)
              ? output
-             : Array{.form = Array::Memory, .dtype = output.dtype, .dims = output.dims, .data = output.data});
+             : Array{.kind = Array::Memory, .dtype = output.dtype, .dims = output.dims, .data = output.data});
   // During a tile a list is the tile's alone, so that it is appended to in its slot.
   for (const Array& list : lists)
     frame.cells.drop(list);
@@ -150,7 +150,7 @@ void Emitter::emitRegion() {
   }
   if (lanes > 0 && !inLanes)
     region->setAttr(spool::kDeclined, mlir::UnitAttr::get(region.getContext()));
-  bind(region.getSucceeded(), {.form = Array::Registers, .dtype = DType::Bool, .chunks = {succeeded}});
+  bind(region.getSucceeded(), {.kind = Array::Registers, .dtype = DType::Bool, .chunks = {succeeded}});
   for (auto [result, output] : llvm::zip(region.getFilled(), outputs)) {
     bind(result, output);
     frame.cells.drop(output);
