@@ -67,8 +67,10 @@ std::optional<XlaFunction::Run> XlaFunction::settle(Specialization& special, con
           starts.push_back(caller.streams.positions[stream]);
         tensors.push_back(integersFor(starts));
       }
-      if (run.plan->takeFirstRun())
+      if (run.plan->takeFirstRun()) {
         ++compilations;
+        ++caller.compilations;
+      }
       ++runs;
       run.outputs = run.plan->run(tensors, operands.device);
     } catch (const Error& error) {
@@ -140,11 +142,10 @@ std::optional<XlaFunction::Run> XlaFunction::attemptPadded(const Operands& opera
 
 std::vector<Handle> XlaFunction::call(std::vector<Handle> inputs, std::string device, const Caller& caller) {
   Operands operands(std::move(inputs), source.signature.feeds, std::move(device));
-  int64_t before = compilations;
   std::optional<Run> run = attemptPadded(operands, caller);
   if (!run)
     run = attempt(operands, caller, /*mayPin=*/true);
-  checkCompilations(compilations - before);
+  checkCompilations(caller.compilations);
   return operands.finish(run->plan->program, run->outputs, run->header);
 }
 

@@ -23,6 +23,8 @@ public:
     bool isOnCpu;
     Streams& streams;
     const std::atomic<bool>& interrupt;
+    /// For this call, whatever others compile meanwhile.
+    mutable int64_t compilations = 0;
   };
   std::vector<Handle> call(std::vector<Handle> inputs, std::string device, const Caller& caller);
 
