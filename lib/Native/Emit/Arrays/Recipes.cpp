@@ -53,6 +53,18 @@ Array memoryView(Code& code, const Array& input, llvm::ArrayRef<ViewAxis> axes, 
   return result;
 }
 
+/// A vector of a large transposed matrix lies in as many cache lines as it has lanes. A copy goes square by
+/// square, and costs less than that.
+bool isLargeTranspose(const Code& code, const Array& array) {
+  return !code.isScalar && array.kind == Array::Memory && !array.isContiguous() &&
+         array.size().value_or(0) >= 4096 && sizeOf(array.dtype) >= 4 &&
+         known(array.strides[array.innerAxis()]) >= 16 && known(array.dims[array.innerAxis()]) >= 8 &&
+         llvm::none_of(array.strides, [](Ir stride) { return known(stride) == 0; }) &&
+         llvm::any_of(llvm::seq(array.rank()), [&](int axis) {
+           return known(array.strides[axis]) == 1 && known(array.dims[axis]) >= 8;
+         });
+}
+
 } // namespace
 
 llvm::SmallVector<ViewAxis> axesOf(const Array& array) {
@@ -253,7 +265,8 @@ Array mapped(Emitter& emitter, DType dtype, const Dims& dims, llvm::ArrayRef<Arr
              Formula formula) {
   Code& code = emitter.code;
   std::vector<Array> inputs;
-  for (const Array& input : from) {
+  for (const Array& given : from) {
+    Array input = isLargeTranspose(code, given) ? emitter.frame.copyOf(given) : given;
     Array spread =
         input.size() == 1 ? filled(input.dtype, dims, code.scalar(input)) : broadcast(emitter, input, dims);
     inputs.push_back(isSmall(emitter, dtype, dims) ? spread : addressable(emitter, spread));
