@@ -247,6 +247,25 @@ def test_a_loop_sees_its_weights_change_and_loses_no_step(width, rounds):
     assert running.result(60).numpy().tolist() == [0.5, 0.25, 0.125, 0.0625]
 
 
+@pytest.mark.parametrize("mapped", [False, True])
+def test_rows_that_end_by_their_weights_see_them_change(mapped):
+    matrix = tf.Variable(tf.eye(4))
+
+    def settle(x):
+        while tf.reduce_any(x > 0.1):
+            x = tf.where(x > 0.1, x @ matrix, x)
+        return x
+
+    run = compiled(lambda x: tf.map_fn(lambda row: settle(row[None])[0], x) if mapped else settle(x))
+    x = tf.ones([2048, 4])
+    assert "has to see other threads' writes" in str(run.explain(x))
+    running = in_background(lambda: run(x))
+    with pytest.raises(concurrent.futures.TimeoutError):
+        running.result(0.2)
+    matrix.assign(0.5 * tf.eye(4))
+    assert_same(running.result(60), x / 16, 0)
+
+
 def test_a_counted_loop_follows_a_set_point_but_an_earlier_read_does_not():
     target, stop = tf.Variable(0.0), threading.Event()
 

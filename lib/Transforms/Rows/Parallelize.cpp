@@ -2,6 +2,7 @@
 
 #include "Patterns.h"
 #include "Rows/Regions.h"
+#include "tensorspool/Analysis/Sharing.h"
 #include "tensorspool/Dialect/Spool/ParallelOps.h"
 
 namespace tensorspool {
@@ -10,8 +11,26 @@ using namespace mlir;
 
 namespace {
 
+/// A region reads its variables once, so a loop in it that waits for a write would never end.
+void requireNoEndByVariable(scf::WhileOp loop) {
+  llvm::SetVector<Operation*> sources;
+  auto addSourcesOf = [&](Operation* op) {
+    for (Value operand : op->getOperands())
+      if (Operation* source = operand.getDefiningOp(); source && source->getNumRegions() == 0)
+        sources.insert(source);
+  };
+  loop.getBefore().walk(addSourcesOf);
+  loop.getAfter().walk(addSourcesOf);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    if (sources[next]->hasAttr(kEndsLoop) && intAttribute(sources[next], kLoopsLeft) > 0)
+      throw Obstacle{sources[next], "decides when a loop ends, which has to see other threads' writes"};
+    addSourcesOf(sources[next]);
+  }
+}
+
 /// Returns the ops that now hold the loop, or its copies.
 SmallVector<Operation*> makeRegion(scf::WhileOp loop, const ParallelTarget& target, LoopPlan& plan) {
+  requireNoEndByVariable(loop);
   if (plan.place == Place::WholeGpu)
     return makeOneTile(loop, plan);
   if (canMapSteps(loop)) {

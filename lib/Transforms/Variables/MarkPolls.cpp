@@ -56,6 +56,11 @@ void markPollsOf(scf::WhileOp loop) {
   if (reads.empty())
     return;
 
+  auto mark = UnitAttr::get(loop.getContext());
+  for (Operation* source : sourcesOf({selectorOf(loop)}, loop, {}))
+    if (readsVariable(source))
+      source->setAttr(kEndsLoop, mark);
+
   SmallVector<Value> watched{selectorOf(loop)}, factors;
   DenseSet<Operation*> varying, products;
   auto varies = [&](Value value) {
@@ -81,7 +86,6 @@ void markPollsOf(scf::WhileOp loop) {
     return;
   // Whoever sets a flag may have set other variables first.
   DenseSet<Operation*> weights = sourcesOf(std::move(factors), loop, {});
-  auto mark = UnitAttr::get(loop.getContext());
   for (Operation* read : reads) {
     if (polled.contains(read))
       read->setAttr(kPolls, mark);

@@ -3,10 +3,10 @@
 !handle = tensor<!tf_type.resource>
 !matrix = tensor<1x1xf32>
 
-// The loop ends by its weights too, but only through a product, so they are read once.
-// CHECK: "tf.ReadVariableOp"(%arg2)
+// The loop ends by its weights too, but only through a product, so they leave the loop.
+// CHECK: "tf.ReadVariableOp"(%arg2) {_ends_loop,
 // CHECK: scf.while
-// CHECK: "tf.ReadVariableOp"(%arg1) {_each_step, _polls,
+// CHECK: "tf.ReadVariableOp"(%arg1) {_each_step, _ends_loop, _polls,
 // CHECK: "tf.ReadVariableOp"(%arg3) {_each_step, _stateful
 func.func @main(%start: !matrix, %limit: !handle, %weights: !handle, %message: !handle) -> !matrix {
   %end:2 = scf.while (%state = %start, %heard = %start) : (!matrix, !matrix) -> (!matrix, !matrix) {
