@@ -7,8 +7,6 @@
 namespace tensorspool::cuda {
 
 using namespace mlir;
-using runtime::DType;
-using runtime::Shape;
 
 namespace {
 

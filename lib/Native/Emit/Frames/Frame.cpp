@@ -82,7 +82,8 @@ Array Frame::allocate(DType dtype, const Dims& dims, bool inSlot) {
     return allocateForTeam(dtype, dims);
   Array array{.kind = Array::Memory, .dtype = dtype, .dims = dims};
   std::optional<int64_t> size = array.size();
-  if (privateMemory && !inSlot && (array.data = allocatePrivate(dtype, dims)))
+  array.data = privateMemory && !inSlot ? allocatePrivate(dtype, dims) : nullptr;
+  if (array.data)
     return array;
   if (size && !inSlot && *size <= kLargestScratchBytes / sizeOf(dtype)) {
     array.cells = {cells.newScratch(*size * sizeOf(dtype))};
