@@ -153,6 +153,7 @@ class TestOnGpu:
 
             model, x = tensorspool.load(sys.argv[1], device="cuda"), np.ones([8, 3], np.float32)
             first = model(x=x, steps=2)["end"]
+            signal.signal(signal.SIGINT, signal.default_int_handler)
             threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
             try:
                 model(x=x, steps=2**31 - 1)
