@@ -240,6 +240,19 @@ def test_an_empty_batch():
         assert_same(function(normal(0, 3, rows, 2)), tf.function(smooth)(normal(0, 3, rows, 2)))
 
 
+def test_no_steps_leave_no_sums_over_rows():
+    def losses(x, steps):
+        found = tf.TensorArray(tf.float32, steps, element_shape=[])
+        for step in tf.range(steps):
+            x = tf.tanh(x)
+            found = found.write(step, tf.reduce_mean(x * x))
+        return x, found.stack()
+
+    for steps in (0, tf.constant(0), 3):
+        x = normal(0, 64, 2)
+        assert_same(compiled(losses, device="cuda")(x, steps), tf.function(losses)(x, steps), 1e-5)
+
+
 def test_a_loop_without_a_kernel_runs_on_the_cpu_and_says_why():
     def sort_rows(x):
         for _ in tf.range(3):

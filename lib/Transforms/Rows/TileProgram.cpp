@@ -15,6 +15,12 @@ bool isZero(Value value) {
   return matchPattern(constantOf(value), m_AnyZeroFloat()) || matchPattern(constantOf(value), m_Zero());
 }
 
+Value reduced(SizeBuilder& builder, Op reduction, Value input, int leadingAxes) {
+  return builder.exact(reduction, dtypeOf(input), shapeOf(input).from(leadingAxes),
+                       {input, builder.integers(llvm::to_vector<4>(llvm::seq<int64_t>(leadingAxes)))},
+                       {{"keep_dims", builder.getBoolAttr(false)}});
+}
+
 } // namespace
 
 TileProgram::TileProgram(const Rows& rows, const Tiling& tiling)
@@ -67,10 +73,7 @@ void TileProgram::requireAll(Value conditions, Operation* op) {
   int rank = shapeOf(conditions).rank();
   if (rank < 0)
     throw Obstacle{op, "has a value of unknown rank"};
-  require(rank == 0 ? conditions
-                    : in_.exact(Op::All, DType::Bool, {},
-                                {conditions, in_.integers(llvm::to_vector<4>(llvm::seq<int64_t>(rank)))}),
-          op);
+  require(rank == 0 ? conditions : reduced(in_, Op::All, conditions, rank), op);
 }
 
 Type TileProgram::tileType(Value value) {
@@ -331,8 +334,7 @@ void TileProgram::storeOutput(Value value) {
 Value TileProgram::resultFor(Value output, SizeBuilder& builder) const {
   Value result = region->getResult(1 + outputs_.at(output));
   if (rows_.isPartial(output) || rows_.longest.contains(output))
-    result = builder.exact(rows_.isPartial(output) ? Op::Sum : Op::Max, dtypeOf(result),
-                           shapeOf(result).from(1), {result, builder.integer(0)});
+    result = reduced(builder, rows_.isPartial(output) ? Op::Sum : Op::Max, result, 1);
   auto length = grownLengths_.find(output);
   if (length == grownLengths_.end())
     return result;
