@@ -82,6 +82,13 @@ private:
     return constant;
   }
 
+  /// Grappler also takes the addition of a tensor of shape [1, ..., 1, n] for that of a bias.
+  Value flattened(Value bias) {
+    Value shape = createConstant(builder_, location_, builder_.getI32TensorAttr({-1}));
+    emitted.push_back(shape.getDefiningOp());
+    return op("Reshape", {bias, shape});
+  }
+
   Value applyAll(StringRef list, Value x) {
     for (auto name : cast<ArrayAttr>(node_.attributes.get(list)).getAsRange<StringAttr>())
       x = x ? apply(name, x) : x;
@@ -92,7 +99,8 @@ private:
     if (llvm::is_contained({"Elu", "Relu", "Relu6", "Sigmoid", "Tanh"}, step))
       return op(step, x);
     if (step == "BiasAdd")
-      return op(step, {x, take()}, node_.op == "_FusedConv2D" ? copied("data_format") : copied(""));
+      return op(step, {x, flattened(take())},
+                node_.op == "_FusedConv2D" ? copied("data_format") : copied(""));
     if (step == "Add" || step == "Mul")
       return op(step, {x, take()});
     if (step == "LeakyRelu")

@@ -43,6 +43,19 @@ def test_ops_that_grappler_has_fused(activation):
     assert "fallback" not in check_enabled(lambda: layers(*args), calls=1, tolerance=1e-4)
 
 
+@pytest.mark.parametrize("rank", [2, 4])
+def test_an_addition_that_grappler_has_fused_as_a_bias(rank):
+    @tf.function
+    def layers(x, weights, bias):
+        for _ in tf.range(3):
+            x = tf.nn.relu((x @ weights if rank == 2 else tf.nn.conv2d(x, weights, 1, "SAME")) + bias)
+        return x
+
+    sizes = [2] * (rank - 2)
+    args = normal(0, *sizes, 4, 3), normal(1, *sizes, 3, 3) / 2, normal(2, *[1] * (rank - 1), 3)
+    check_enabled(lambda: layers(*args), calls=1, tolerance=1e-4)
+
+
 def test_branches_and_cases():
     @tf.function
     def wander(x):
