@@ -7,6 +7,7 @@
 #include <array>
 #include <bit>
 #include <cstdlib>
+#include <mutex>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -20,7 +21,7 @@ constexpr int64_t kKeptBytes = 0; // Reuse would hide faults from the sanitizer.
 #else
 constexpr int64_t kKeptBytes = int64_t{256} << 20;
 #endif
-constexpr int64_t kHugePage = 2 << 20;
+constexpr int64_t kHugePage = 2 << 20, kSmallestShared = 1 << 20;
 
 /// Sizes are rounded up to one of four steps per power of two, which wastes a fifth at most.
 struct SizeClass {
@@ -34,8 +35,8 @@ struct SizeClass {
   int64_t index, bytes;
 };
 
-/// One thread's freed blocks, each list linked through its blocks' first words. It has no destructor, so that
-/// it stays usable while the thread's other objects are destroyed.
+/// One thread's small freed blocks, each list linked through its blocks' first words. It has no destructor,
+/// so that it stays usable while the thread's other objects are destroyed.
 struct Pool {
   std::array<void*, 256> heads;
   int64_t keptBytes;
@@ -65,6 +66,61 @@ struct Pool {
   }
 };
 constinit thread_local Pool threadPool{};
+
+/// Large freed blocks, which any thread may take. A result is often freed by another thread than made it, and
+/// fresh pages cost more to clear than the op that fills them.
+class SharedBlocks {
+public:
+  /// Never destroyed, as threads may outlive main().
+  static SharedBlocks& get() {
+    static SharedBlocks* const blocks = [] {
+      auto unlock = [] { get().mutex_.unlock(); };
+      pthread_atfork([] { get().mutex_.lock(); }, unlock, unlock);
+      return new SharedBlocks;
+    }();
+    return *blocks;
+  }
+
+  /// The one that was freed last, which may still be in a cache. Null if there is none.
+  void* take(int64_t bytes) {
+    std::scoped_lock lock(mutex_);
+    for (Header** link = &newest_; *link; link = &(*link)->older)
+      if ((*link)->bytes == bytes) {
+        keptBytes_ -= bytes;
+        return std::exchange(*link, (*link)->older);
+      }
+    return nullptr;
+  }
+
+  void keep(void* block, int64_t bytes) {
+    std::unique_lock lock(mutex_);
+    newest_ = new (block) Header{newest_, bytes};
+    if ((keptBytes_ += bytes) > kKeptBytes)
+      shrinkTo(kKeptBytes, std::move(lock));
+  }
+
+  void empty() { shrinkTo(0, std::unique_lock(mutex_)); }
+
+private:
+  struct Header {
+    Header* older;
+    int64_t bytes;
+  };
+
+  void shrinkTo(int64_t most, std::unique_lock<std::mutex> lock) {
+    Header** link = &newest_;
+    for (keptBytes_ = 0; *link && keptBytes_ + (*link)->bytes <= most; link = &(*link)->older)
+      keptBytes_ += (*link)->bytes;
+    Header* oldest = std::exchange(*link, nullptr);
+    lock.unlock();
+    while (oldest)
+      std::free(std::exchange(oldest, oldest->older));
+  }
+
+  std::mutex mutex_;
+  Header* newest_ = nullptr;
+  int64_t keptBytes_ = 0;
+};
 
 void* allocateFresh(int64_t wanted) {
   if (guardsMemory())
@@ -101,8 +157,12 @@ void* allocate(int64_t bytes) {
   if (block) {
     pool.heads[size.index] = *static_cast<void**>(block);
     pool.keptBytes -= size.bytes;
-  } else if (block = allocateFresh(bytes); !block) {
+  } else if (size.bytes >= kSmallestShared) {
+    block = SharedBlocks::get().take(size.bytes);
+  }
+  if (block = block ? block : allocateFresh(bytes); !block) {
     pool.empty();
+    SharedBlocks::get().empty();
     if (block = allocateFresh(bytes); !block)
       failOutOfMemory(bytes);
   }
@@ -121,6 +181,8 @@ void deallocate(void* block, int64_t bytes) noexcept {
     return deallocateGuarded(block, bytes);
   if (size.bytes > kKeptBytes / 2)
     return std::free(block);
+  if (size.bytes >= kSmallestShared)
+    return SharedBlocks::get().keep(block, size.bytes);
   // Starting afresh gives way to the sizes in use now.
   if (pool.keptBytes + size.bytes > kKeptBytes)
     pool.empty();

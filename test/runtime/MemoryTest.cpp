@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <gtest/gtest.h>
+#include <thread>
 
 namespace tensorspool::runtime {
 namespace {
@@ -13,6 +14,20 @@ TEST(Memory, FailsTheChosenAllocationOnly) {
   deallocate(allocate(8), 8);
   EXPECT_THROW(allocate(8), Error);
   deallocate(allocate(8), 8);
+}
+
+TEST(Memory, ReusesALargeBlockThatAnotherThreadHasFreed) {
+#if __has_feature(address_sanitizer)
+  GTEST_SKIP() << "No block is reused under this sanitizer";
+#endif
+  constexpr int64_t kBytes = 40 << 20;
+  auto* block = static_cast<char*>(allocate(kBytes));
+  block[kBytes - 1] = 7;
+  std::thread(deallocate, block, kBytes).join();
+  auto* again = static_cast<char*>(allocate(kBytes));
+  EXPECT_EQ(again, block);
+  EXPECT_EQ(again[kBytes - 1], 7); // Fresh pages would hold zeros.
+  deallocate(again, kBytes);
 }
 
 TEST(GuardedMemoryDeathTest, CatchesAccessesOutsideABlock) {
