@@ -88,14 +88,25 @@ def test_a_function_with_eigenvectors_is_decided_before_its_first_call():
 
 def test_large_kernels_stay_with_tensorflow():
     @tf.function
+    def roots(x):
+        for _ in tf.range(2):
+            x = tf.linalg.cholesky(x)
+        return x
+
+    x = tf.eye(400)
+    assert "large kernels" in check_enabled(lambda: roots(x), calls=0)
+    check_enabled(lambda: roots(x), calls=1, wait=True)
+
+
+def test_a_loop_of_large_products_is_compiled():
+    @tf.function
     def powers(x):
         for _ in tf.range(2):
             x = x @ x
         return x
 
     x = tf.eye(400)
-    assert "large kernels" in check_enabled(lambda: powers(x), calls=0)
-    check_enabled(lambda: powers(x), calls=1, wait=True)
+    check_enabled(lambda: powers(x), calls=1)
 
 
 def test_the_first_calls_shapes_stand_in_for_unknown_ones():

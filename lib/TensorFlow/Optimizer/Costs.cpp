@@ -5,6 +5,8 @@
 
 namespace tensorspool::optimizer {
 
+using runtime::DType;
+
 namespace {
 
 /// What TensorFlow's executor spends on a node, apart from its arithmetic.
@@ -18,9 +20,11 @@ constexpr double kProduct = 0.025e-9, kElement = 0.3e-9;
 constexpr double kAcceleratorSpeed = 50;
 /// The share of its arithmetic's time that an op takes in compiled code.
 constexpr double kFused = 0.6, kKernel = 1.1, kStrided = 10;
+/// Of a product or a convolution, whose weights are packed once and whose threads stay awake.
+constexpr double kMultiplying = 0.7;
 /// Beyond so many elements, only elementwise ops gain from fusion.
 constexpr double kCachedSize = 1 << 18;
-constexpr double kCompilingPart = 10e-3, kCompilingOp = 0.4e-3;
+constexpr double kCompilingPart = 10e-3, kCompilingOp = 0.25e-3;
 
 /// What to assume where the graph does not say.
 constexpr double kSteps = 50, kDimension = 32, kSize = 256;
@@ -71,8 +75,28 @@ double Costs::sizeOf(Port port) const {
   return size;
 }
 
-double Costs::convolutionWork(Port filter, Port output) const {
-  return sizeOf(output) * std::max(kProduct * sizeOf(filter) / dimension(output, 0), 4 * kElement);
+std::optional<double> Costs::convolutionWork(int index) const {
+  const Dataflow::Node& node = job_[index];
+  auto work = [&](Port filter, Port output) {
+    return sizeOf(output) * std::max(kProduct * sizeOf(filter) / dimension(output, 0), 4 * kElement);
+  };
+  Port result{index, 0};
+  switch (node.traits->op) {
+  case Op::Conv2D:
+  case Op::Conv3D:
+  case Op::DepthwiseConv2dNative:
+    return work(node.inputs[1], result);
+  case Op::Conv2DBackpropInput:
+  case Op::Conv3DBackpropInputV2:
+  case Op::DepthwiseConv2dNativeBackpropInput:
+    return work(node.inputs[1], node.inputs[2]);
+  case Op::Conv2DBackpropFilter:
+  case Op::Conv3DBackpropFilterV2:
+  case Op::DepthwiseConv2dNativeBackpropFilter:
+    return work(result, node.inputs[2]);
+  default:
+    return std::nullopt;
+  }
 }
 
 double Costs::workOf(int index) const {
@@ -83,22 +107,8 @@ double Costs::workOf(int index) const {
       traits.is(Op::ReadVariableOp) || node.op == "_Retval")
     return 0;
   Port result{index, node.dtypes.empty() ? Port::kControl : 0};
-  switch (traits.op) {
-  case Op::Conv2D:
-  case Op::Conv3D:
-  case Op::DepthwiseConv2dNative:
-    return convolutionWork(node.inputs[1], result);
-  case Op::Conv2DBackpropInput:
-  case Op::Conv3DBackpropInputV2:
-  case Op::DepthwiseConv2dNativeBackpropInput:
-    return convolutionWork(node.inputs[1], node.inputs[2]);
-  case Op::Conv2DBackpropFilter:
-  case Op::Conv3DBackpropFilterV2:
-  case Op::DepthwiseConv2dNativeBackpropFilter:
-    return convolutionWork(result, node.inputs[2]);
-  default:
-    break;
-  }
+  if (std::optional<double> work = convolutionWork(index))
+    return *work;
   double largest = sizeOf(result);
   if (!traits.is(Trait::Indexes))
     for (Port input : node.inputs)
@@ -116,6 +126,8 @@ double Costs::workOf(int index) const {
 
 double Costs::shareOf(int index) const {
   const Dataflow::Node& node = job_[index];
+  if (node.traits->is(Family::Product) || convolutionWork(index))
+    return llvm::is_contained({DType::Float32, DType::Float64}, node.dtypes[0]) ? kMultiplying : kKernel;
   if (node.traits->cost != Cost::Result && node.traits->cost != Cost::Operand)
     return kKernel;
   Port operand = node.inputs[0], result{index, 0};
@@ -151,7 +163,7 @@ Estimate Costs::of(const Part& part) const {
   bool sharesVariables = llvm::any_of(part.nodes, [&](int node) { return isHostedEffect(job_[node]); });
   for (int node : part.nodes) {
     Estimate own = nodes_[node];
-    auto isHandle = [&](Port input) { return job_.flow.dtypeOf(input) == runtime::DType::Resource; };
+    auto isHandle = [&](Port input) { return job_.flow.dtypeOf(input) == DType::Resource; };
     if (sharesVariables && job_[node].role == Role::Compiled && llvm::any_of(job_[node].inputs, isHandle))
       own.compiled += kHostedOp;
     double steps = stepsOf(job_[node].loop, part.loop);

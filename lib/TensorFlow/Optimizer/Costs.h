@@ -1,7 +1,8 @@
 // How long ops take in TensorFlow and in compiled code, roughly, from their shapes.
 //
 // Compiled code saves TensorFlow's cost of starting each op, and the passes over memory of the ops that it
-// fuses. It saves nothing on a large kernel, and pays for each op and tensor that it hands to TensorFlow.
+// fuses. It saves a little on products and nothing on other large kernels, and pays for each op and tensor
+// that it hands to TensorFlow.
 #pragma once
 
 #include "Job.h"
@@ -31,7 +32,8 @@ public:
 private:
   double sizeOf(Port port) const;
   double dimension(Port port, int fromLast) const;
-  double convolutionWork(Port filter, Port output) const;
+  /// Nothing for any other op.
+  std::optional<double> convolutionWork(int node) const;
   double workOf(int node) const;
   double shareOf(int node) const;
   Estimate once(int node) const;
