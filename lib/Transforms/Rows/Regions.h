@@ -22,4 +22,7 @@ llvm::SmallVector<mlir::Operation*> splitRows(mlir::scf::WhileOp loop, const Par
 /// other.
 llvm::SmallVector<mlir::Operation*> makeOneTile(mlir::scf::WhileOp loop, LoopPlan& plan);
 
+/// Drops the tests for unwritten slots where a loop in the region fills a new array from one end.
+void simplifySweeps(mlir::Operation* region);
+
 } // namespace tensorspool

@@ -35,7 +35,9 @@ std::string describe(const Rows& rows, const Tiling& tiling) {
 std::unique_ptr<TileProgram> buildOrUndo(const Rows& rows, const Tiling& tiling) {
   Operation *last = rows.span->ops.back(), *earlier = last->getPrevNode();
   try {
-    return std::make_unique<TileProgram>(rows, tiling);
+    auto program = std::make_unique<TileProgram>(rows, tiling);
+    simplifySweeps(program->region);
+    return program;
   } catch (const Obstacle&) {
     while (last->getPrevNode() != earlier)
       last->getPrevNode()->erase();

@@ -162,15 +162,16 @@ void TileProgram::copyListOp(Operation* op) {
       throw Obstacle{op, "has a value of unknown rank"};
     if (family.grows && !boolAttribute(op, "resize_if_index_out_of_bounds"))
       require(in_.compare(Op::Less, in_.asSize(index), lengthOf(list)), op);
+    bool isFull = is(family.creator, Op::TensorListFromTensor) && !family.grows;
     if (is(op, Op::TensorListSetItem)) {
       spool::StoreOp::create(in_, location, buffer, item(), index);
       copies_[op->getResult(0)] =
-          spool::ClaimOp::create(in_, location, state.getType(), buffer, state, index);
+          isFull ? state : spool::ClaimOp::create(in_, location, state.getType(), buffer, state, index);
       return;
     }
     if (!family.isView())
       requireZeros(op->getOpOperand(2), family);
-    load(index, state);
+    load(index, isFull ? nullptr : state);
   }
 }
 

@@ -47,7 +47,6 @@ void forwardCommonResults(Operation* branches) {
 
 /// The operand that an op returns unchanged, if there is one.
 Value unchangedOperand(Operation* op) {
-
   if (op->getNumResults() != 1 || op->getNumOperands() == 0 ||
       op->getOperand(0).getType() != op->getResult(0).getType())
     return {};
@@ -76,6 +75,13 @@ void unstackIfWhole(spool::ListScatterOp scatter) {
   scatter->replaceAllUsesWith(TfBuilder(scatter).inPlaceOf(scatter, Op::TensorListFromTensor,
                                                            {rows, scatter.getShape()}, scatter->getAttrs()));
   scatter->erase();
+}
+
+void foldIfKnown(spool::ListLengthOp length) {
+  auto unstack = length.getList().getDefiningOp<spool::ListUnstackOp>();
+  runtime::Shape rows = unstack ? shapeOf(unstack->getOperand(0)) : runtime::Shape();
+  if (rows.rank() > 0 && rows[0] >= 0 && rows[0] <= INT32_MAX)
+    length.replaceAllUsesWith(TfBuilder(length).integer(rows[0]));
 }
 
 /// Two arrays that start alike would share storage until the first write, which would copy it.
@@ -116,6 +122,8 @@ void simplify(func::FuncOp function) {
       forwardCommonResults(op);
     else if (auto scatter = dyn_cast<spool::ListScatterOp>(op))
       unstackIfWhole(scatter);
+    else if (auto length = dyn_cast<spool::ListLengthOp>(op))
+      foldIfKnown(length);
   });
   Known known;
   merge(function.front(), known);

@@ -77,11 +77,13 @@ def Spool_LoadOp : Spool_TileOp<"load",
 }
 
 def Spool_ClaimOp : Spool_TileOp<"claim",
-    (ins AnyRankedTensor:$buffer, Spool_Interval:$interval, Optional<Spool_Integer>:$index),
+    (ins AnyRankedTensor:$buffer, Spool_Interval:$interval, Optional<Spool_Integer>:$index,
+         UnitAttr:$adjacent),
     (outs Spool_Interval:$wider)> {
   let summary = "Widens the interval over a slot that was just stored, or without an index over all";
   let description = [{
     Any other slots that this takes in become zeros. So an array that is filled from one end is never cleared.
+    With `adjacent`, it is known that there are no such slots.
   }];
 }
 

@@ -51,48 +51,47 @@ void Emitter::emitLoad() {
   if (!load.getInterval())
     return void(define(isOverwritten(load) ? frame.stored(item) : item));
   Array copy = frame.allocate(item.dtype, item.dims);
-  Ir position = code.toIndex(code.scalar(in(1)), dtypeOf(load.getIndex()));
-  Dims interval = *integersIn(2);
-  Ir isSet = code.both(code.CreateICmpSGE(position, interval[0]), code.CreateICmpSLT(position, interval[1]));
+  Ir position = code.CreateTrunc(code.scalar(in(1)), code.getInt32Ty());
+  Ir isSet = code.both(code.CreateICmpSGE(position, code.scalar(in(2), 0)),
+                       code.CreateICmpSLT(position, code.scalar(in(2), 1)));
   code.when(isSet, [&] { code.copy(item, copy); });
   code.when(code.CreateNot(isSet),
             [&] { code.copy(filled(item.dtype, item.dims, code.zero(item.dtype)), copy); });
   define(copy);
 }
 
+/// In 32 bits, as this is done at each step. A buffer with an interval has fewer than 2^31 - 1 slots.
 void Emitter::emitClaim() {
-  auto claim = mlir::cast<spool::ClaimOp>(op);
   Array buffer = in(0);
-  Dims interval = *integersIn(1);
+  Ir from = code.scalar(in(1), 0), to = code.scalar(in(1), 1);
   auto least = [&](Ir a, Ir b) { return code.CreateBinaryIntrinsic(llvm::Intrinsic::smin, a, b); };
   auto most = [&](Ir a, Ir b) { return code.CreateBinaryIntrinsic(llvm::Intrinsic::smax, a, b); };
-  // An empty interval has its ends the wrong way round.
-  Ir low = least(interval[0], interval[1]), high = most(interval[0], interval[1]);
-  Ir first = code.index(0), end = buffer.dims[0];
-  auto clear = [&](Ir from, Ir to) {
-    code.rarelyWhen(code.CreateICmpSLT(from, to), [&] {
-      code.forEach(code.sub(to, from), false, [&](Ir offset) {
-        if (code.team)
-          frame.stopIfInterrupted();
-        Array slot = rowOf(*this, buffer, 0, code.add(from, offset));
-        code.copy(filled(slot.dtype, slot.dims, code.zero(slot.dtype)), slot);
-      });
+  auto clear = [&](Ir begin, Ir end) {
+    code.forEach(code.toIndex(code.CreateSub(most(begin, end), begin), DType::Int32), false, [&](Ir offset) {
+      if (code.team)
+        frame.stopIfInterrupted();
+      Array slot = rowOf(*this, buffer, 0, code.add(code.toIndex(begin, DType::Int32), offset));
+      code.copy(filled(slot.dtype, slot.dims, code.zero(slot.dtype)), slot);
     });
   };
-  if (claim.getIndex()) {
-    first = code.toIndex(code.scalar(in(2)), dtypeOf(claim.getIndex()));
-    end = code.add(first, code.index(1));
-    Ir isBelow = code.CreateICmpSLT(first, low);
-    clear(code.choose(isBelow, end, high), code.choose(isBelow, low, first));
+  // An empty interval has its ends the wrong way round.
+  Ir first = code.getInt32(0), end = code.CreateTrunc(buffer.dims[0], code.getInt32Ty());
+  if (auto claim = mlir::cast<spool::ClaimOp>(op); claim.getIndex()) {
+    first = code.CreateTrunc(code.scalar(in(2)), code.getInt32Ty());
+    end = code.CreateNSWAdd(first, code.getInt32(1));
+    if (!claim.getAdjacent())
+      code.rarelyWhen(code.either(code.CreateICmpSLT(end, from), code.CreateICmpSGT(first, to)), [&] {
+        Ir low = least(from, to), isBelow = code.CreateICmpSLT(first, low);
+        clear(code.choose(isBelow, end, most(from, to)), code.choose(isBelow, low, first));
+      });
   } else {
-    clear(first, low);
-    clear(interval[1], end);
+    clear(first, least(from, to));
+    clear(to, end);
   }
-  auto narrow = [&](Ir value) { return code.CreateTrunc(value, code.getInt32Ty()); };
   define({.kind = Array::Registers,
           .dtype = DType::Int32,
           .dims = {code.index(2)},
-          .chunks = {narrow(least(interval[0], first)), narrow(most(interval[1], end))}});
+          .chunks = {least(from, first), most(to, end)}});
 }
 
 bool Emitter::emitBufferOp() {
