@@ -17,6 +17,7 @@ using namespace std::chrono_literals;
 /// Further tiles wait for a team that has finished one. So the GPU evens out tiles of unequal length, and
 /// every thread lives long enough to notice an interrupt.
 constexpr int64_t kMostWaves = 8;
+constexpr int64_t kMostRoundsOfFewBlocks = 8;
 /// A kernel that ends sooner than this is waited for without sleeping.
 constexpr auto kSpinTime = 2ms;
 /// No GPU has this much, so asking for it ends the search for a capacity.
@@ -106,10 +107,13 @@ void Launcher::State::load() {
 Grid Launcher::State::gridFor(int64_t tiles, int multiprocessors) const {
   int64_t resident = int64_t{std::max(residentBlocks, 1)} * multiprocessors;
   int size = image.blockSize;
-  if (isWholeGrid())
-    return {std::clamp<int64_t>(divideUp(image.width, size), 1,
-                                std::min<int64_t>(resident, KernelImage::kMostBlocksInTeam)),
-            size};
+  if (isWholeGrid()) {
+    int64_t needed = std::max<int64_t>(divideUp(image.width, size), 1);
+    // A barrier takes longer with each block, which matters unless each thread has much to do.
+    bool waitsMuch = image.hasBarriers && needed <= kMostRoundsOfFewBlocks * multiprocessors;
+    int64_t most = std::min<int64_t>(waitsMuch ? multiprocessors : resident, KernelImage::kMostBlocksInTeam);
+    return {divideUp(needed, divideUp(needed, most)), size};
+  }
   // Where tiles are few, smaller blocks reach more multiprocessors.
   while (image.teamSize <= KernelImage::kWarp && size > KernelImage::kWarp &&
          divideUp(tiles, size / image.teamSize) < multiprocessors)
@@ -172,6 +176,10 @@ void Launcher::State::launch(Grid grid, int64_t tiles, std::span<const Tensor> o
       return std::bit_cast<int64_t>(workspaces[index].data());
     case Parameter::Capacity:
       return sizes[index];
+    case Parameter::OperandBytes:
+      return operands[index].bytes();
+    case Parameter::WorkspaceBytes:
+      return workspaces[index].bytes();
     }
     __builtin_unreachable();
   };
@@ -184,7 +192,8 @@ void Launcher::State::launch(Grid grid, int64_t tiles, std::span<const Tensor> o
   else
     driver().launch(function, grid.blocks, 1, 1, grid.blockSize, 1, 1, 0, kStream, arguments.data(), nullptr);
   ++tally.launches;
-  line.wait(interrupt);
+  if (std::ranges::count(image.parameters, Parameter{Parameter::Signals}) > 0)
+    line.wait(interrupt);
 }
 
 Launcher::Launcher(int device, KernelImage image) : state_(new State{device, std::move(image)}) {}

@@ -149,6 +149,78 @@ def test_rows_that_meet_wait_for_each_other(side, how):
     check(relax, normal(0, side, side), how=how)
 
 
+def trade(a, b, c):
+    return b, c, tf.transpose(a)
+
+
+def shift(a, b, c):
+    return b, c, tf.roll(c, [1, 2], [0, 1]) - a
+
+
+def share(a, b, c):
+    new = tf.transpose(a) + c
+    return new, new, b
+
+
+def keep_one(a, b, c):
+    return a, a, tf.reverse(b, [0, 1]) + c
+
+
+def branch(a, b, c):
+    if a[0, 0] > b[0, 0]:
+        a = tf.roll(a, 1, 0) - 1
+    return b, a, tf.transpose(c)
+
+
+def nest(a, b, c):
+    for _ in tf.range(2):
+        a, b = b, tf.transpose(a) + c
+    return c, a, b
+
+
+@pytest.mark.parametrize(
+    ("step", "side"), [*itertools.product([trade, shift, share, keep_one, nest], [50, None]), (branch, 50)]
+)
+def test_the_variables_of_a_grid_trade_places(step, side):
+    def loop(a, b, c, steps):
+        for _ in tf.range(steps):
+            a, b, c = step(a, b, c)
+        return a, b, c
+
+    signature = [*[tf.TensorSpec([side, side])] * 3, tf.TensorSpec([], tf.int32)]
+    for steps in (0, 5):
+        grids = [normal(seed, 50, 50) for seed in range(3)]
+        check(loop, *grids, steps, how="all threads of the GPU", tolerance=0, input_signature=signature)
+
+
+@pytest.mark.parametrize("width", [1, 20, 70])
+@pytest.mark.parametrize("steps", [3, 16, 37])
+def test_sequences_and_tapes_are_read_ahead(steps, width):
+    def gradient(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            states = tf.scan(lambda h, row: tf.tanh(h * row + tf.roll(h, 1, 1)), x, tf.ones_like(x[0]))
+            loss = tf.reduce_sum(states * states)
+        return states, tape.gradient(loss, x)
+
+    x, signature = normal(0, steps, 9, width) / 2, [tf.TensorSpec([steps, None, width])]
+    check(gradient, x, how="for each row", tolerance=1e-4, input_signature=signature)
+
+
+def test_reading_ahead_stays_inside_a_sequence_that_is_too_short():
+    def total(x, steps):
+        h = x[0]
+        for t in tf.range(steps):
+            h = h / 2 + x[t]
+        return h
+
+    function, x = compiled(total, device="cuda"), normal(0, 40, 200)
+    assert "ld.shared" in function.explain(x, tf.constant(40)).stages["kernel_0"]
+    assert_same(function(x, tf.constant(40)), total(x, 40), 0)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="index 40 of dimension 0 out of bounds"):
+        function(x, tf.constant(100))
+
+
 def test_variables_that_swap_are_not_overwritten_early():
     def leapfrog(a, b):
         for _ in tf.range(5):

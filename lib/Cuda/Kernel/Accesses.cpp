@@ -15,9 +15,21 @@ using namespace llvm;
 
 namespace {
 
-void findOwnElement(const Kernel& kernel, ScalarEvolution& evolution, CallInst* memory, Access& access) {
-  const SCEV* offset = evolution.getMinusSCEV(
-      evolution.getSCEV(getLoadStorePointerOperand(access.instruction)), evolution.getSCEV(memory));
+/// Whether the pointer is where a piece of memory starts, whichever piece that is.
+bool isStart(Ir pointer, SmallPtrSetImpl<Ir>& seen) {
+  auto* choice = dyn_cast<PHINode>(pointer);
+  if (!choice)
+    return isa<CallInst>(pointer);
+  return !seen.insert(choice).second ||
+         all_of(choice->incoming_values(), [&](Ir each) { return isStart(each, seen); });
+}
+
+void findOwnElement(const Kernel& kernel, ScalarEvolution& evolution, Access& access) {
+  const SCEV* address = evolution.getSCEV(getLoadStorePointerOperand(access.instruction));
+  const auto* base = dyn_cast<SCEVUnknown>(evolution.getPointerBase(address));
+  if (SmallPtrSet<Ir, 4> seen; !base || !isStart(base->getValue(), seen))
+    return;
+  const SCEV* offset = evolution.removePointerBase(address);
   auto takeConstant = [&]<class Formula>(int64_t otherwise) {
     const auto* formula = dyn_cast<Formula>(offset);
     if (!formula || formula->getNumOperands() != 2 || !isa<SCEVConstant>(formula->getOperand(0)))
@@ -39,6 +51,8 @@ void addAccess(const Kernel& kernel, ScalarEvolution& evolution, Access access, 
   SmallVector<const Value*> objects;
   getUnderlyingObjects(getLoadStorePointerOperand(access.instruction), objects, nullptr, /*MaxLookup=*/0);
   access.isAmbiguous = objects.size() > 1;
+  if (access.section)
+    findOwnElement(kernel, evolution, access);
   for (const Value* object : objects) {
     const Parameter* parameter = kernel.parameterOf(object);
     bool isOutput =
@@ -49,10 +63,7 @@ void addAccess(const Kernel& kernel, ScalarEvolution& evolution, Access access, 
         refuse("it uses memory that only the CPU's runtime has");
       continue;
     }
-    auto* memory = const_cast<CallInst*>(cast<CallInst>(object));
-    if (access.section && !access.isAmbiguous)
-      findOwnElement(kernel, evolution, memory, access);
-    accesses[memory].push_back(access);
+    accesses[const_cast<CallInst*>(cast<CallInst>(object))].push_back(access);
   }
 }
 

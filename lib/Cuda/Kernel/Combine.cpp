@@ -37,7 +37,12 @@ struct Combiner {
     Ir segments = code.getInt32((kWarp - lanes) << 8 | (kWarp - 1));
     return map_to_vector<2>(values, [&](Ir value) {
       return byWords(code, value, [&](Ir word) {
-        return code.CreateIntrinsic(how, {kernel.laneMask(code), word, code.getInt32(operand), segments});
+        CallInst* shuffle =
+            code.CreateIntrinsic(how, {kernel.laneMask(code), word, code.getInt32(operand), segments});
+        // So LLVM drops it where it is unused, which it then is for the whole team.
+        shuffle->setDoesNotAccessMemory();
+        shuffle->addFnAttr(Attribute::WillReturn);
+        return shuffle;
       });
     });
   }

@@ -134,6 +134,7 @@ Draft::Draft(int teamSize, std::vector<Kernel::Operand> operands,
   lowerBarriers(kernel);
   replaceLibm(*kernel.function);
   passes_->fresh();
+  askForSizes(kernel);
   declareParameters(kernel);
 }
 
@@ -147,10 +148,11 @@ KernelImage Draft::finish(const std::string& name, const Cache& cache) {
     each.addFnAttr("denormal-fp-math-f32", "preserve-sign,preserve-sign");
     each.addFnAttr("no-builtins");
   }
-  // Where weights go depends on their sizes, which the code does not show.
+  // Later steps go by what each parameter is and by its size, which the code does not show.
   std::string identity = (passes_->target->getTargetCPU() + passes_->target->getTargetFeatureString()).str();
   for (const Parameter& parameter : kernel_->image.parameters)
-    identity += " " + std::to_string(kernel_->inputBytes(parameter));
+    identity += formatv(" {0} {1} {2}", static_cast<int>(parameter.kind), parameter.index,
+                        kernel_->inputBytes(parameter));
   identity += " " + std::to_string(kernel_->image.teamSize);
 
   kernel_->image.ptx = cache(module_, identity, [&] {
@@ -164,6 +166,7 @@ KernelImage Draft::finish(const std::string& name, const Cache& cache) {
                                                                           ThinOrFullLTOPhase::None),
                      LoopSimplifyPass());
     keepWeightsInRegisters(*kernel_, passes_->fresh());
+    readAhead(*kernel_, passes_->fresh());
     indexBySelecting(function);
     passes_->run(function, InstCombinePass(), SROAPass(SROAOptions::PreserveCFG), InstCombinePass(),
                  EarlyCSEPass(), ADCEPass(), InferAlignmentPass());

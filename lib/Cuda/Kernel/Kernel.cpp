@@ -14,7 +14,7 @@ using runtime::cuda::Signals;
 namespace {
 
 /// Where teams are no larger than a warp, and where the whole grid is one.
-constexpr int kBlockOfTeams = 128, kBlockOfGrid = 256;
+constexpr int kBlockOfTeams = 128, kBlockOfGrid = 1024;
 /// Up to this many elements for each thread, a section has no loop.
 constexpr int64_t kMostUnrolledRounds = 4;
 constexpr Align kAlignment = Align::Constant<16>();
@@ -88,8 +88,9 @@ Ir Kernel::parameter(Parameter parameter) {
   if (position == image.parameters.size())
     image.parameters.push_back(parameter);
   IRBuilder code = atEntry();
-  bool isNumber = is_contained({Parameter::Tiles, Parameter::Bits, Parameter::Dimension, Parameter::Capacity},
-                               parameter.kind);
+  bool isNumber = !is_contained(
+      {Parameter::Signals, Parameter::Barrier, Parameter::Address, Parameter::Constant, Parameter::Workspace},
+      parameter.kind);
   return mark(code, Marker::Parameter, code.getInt32(position),
               isNumber ? static_cast<Type*>(code.getInt64Ty()) : code.getPtrTy());
 }

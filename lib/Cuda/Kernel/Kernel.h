@@ -13,6 +13,8 @@ using runtime::cuda::Parameter;
 using Ir = llvm::Value*;
 
 inline constexpr int kWarp = KernelImage::kWarp;
+/// Of the 48 KB on the chip that a block gets without asking.
+inline constexpr int64_t kMostSharedBytes = 46 << 10;
 
 /// Calls that stand for what is decided later.
 enum class Marker {
@@ -109,6 +111,12 @@ void forRange(llvm::IRBuilderBase& code, Ir first, Ir end, Ir stride, llvm::func
 /// Puts code, which may branch, in the place of an instruction. `emit` returns its value, or null.
 void replace(llvm::Instruction* old, llvm::function_ref<Ir(llvm::IRBuilderBase&)> emit);
 
+/// Unlike IRBuilder's difference of pointers, it has no division to hide an address's formula.
+inline Ir bytesBetween(llvm::IRBuilderBase& code, Ir start, Ir address) {
+  return code.CreateSub(code.CreatePtrToInt(address, code.getInt64Ty()),
+                        code.CreatePtrToInt(start, code.getInt64Ty()));
+}
+
 void waitForBlock(llvm::IRBuilderBase& code);
 
 // The steps.
@@ -120,6 +128,9 @@ void lowerBarriers(Kernel& kernel);
 void replaceLibm(llvm::Function& function);
 void markShortLoops(llvm::Function& function, llvm::FunctionAnalysisManager& analyses);
 void indexBySelecting(llvm::Function& function);
+/// Adds the parameters that readAhead() needs later.
+void askForSizes(Kernel& kernel);
+void readAhead(Kernel& kernel, llvm::FunctionAnalysisManager& analyses);
 void keepWeightsInRegisters(const Kernel& kernel, llvm::FunctionAnalysisManager& analyses);
 
 } // namespace tensorspool::cuda

@@ -17,16 +17,18 @@ void waitForGrid(Kernel& kernel, IRBuilderBase& code, AllocaInst* expected) {
   code.CreateStore(goal, expected);
   waitForBlock(code);
   when(code, code.CreateIsNull(kernel.threadInBlock(code)), [&] {
-    code.CreateIntrinsic(Intrinsic::nvvm_membar_gl, {});
+    SyncScope::ID device = code.getContext().getOrInsertSyncScopeID("device");
+    // LLVM would silently drop this ordering from the addition itself.
+    code.CreateFence(AtomicOrdering::Release, device);
     code.CreateAtomicRMW(AtomicRMWInst::Add, counter, code.getInt32(1), Align(4), AtomicOrdering::Monotonic,
-                         code.getContext().getOrInsertSyncScopeID("device"));
+                         device);
     BasicBlock *again = newBlock(code), *done = newBlock(code);
     code.CreateBr(again);
     code.SetInsertPoint(again);
-    Ir arrived = code.CreateLoad(word, counter, /*isVolatile=*/true);
+    LoadInst* arrived = code.CreateLoad(word, counter);
+    arrived->setAtomic(AtomicOrdering::Acquire, device);
     code.CreateCondBr(code.CreateIsNeg(code.CreateSub(arrived, goal)), again, done);
     code.SetInsertPoint(done);
-    code.CreateIntrinsic(Intrinsic::nvvm_membar_gl, {});
   });
   waitForBlock(code);
 }

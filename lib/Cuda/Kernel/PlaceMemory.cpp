@@ -15,8 +15,6 @@ using namespace llvm;
 namespace {
 
 constexpr int64_t kMostPrivateBytes = 512;
-/// Of the 48 KB that a block gets without asking.
-constexpr int64_t kMostSharedBytes = 46 << 10;
 
 std::optional<int64_t> bytesOf(const CallInst* memory) {
   const auto* bytes = dyn_cast<ConstantInt>(memory->getArgOperand(0));
@@ -41,7 +39,7 @@ Ir privateBytes(Kernel& kernel, int64_t bytes) {
 bool moveToRegisters(Kernel& kernel, ArrayRef<Access> accesses) {
   int64_t size = accesses.front().elementBytes, rounds = 0;
   for (const Access& access : accesses) {
-    if (access.round < 0 || access.elementBytes != size)
+    if (access.isAmbiguous || access.round < 0 || access.elementBytes != size)
       return false;
     rounds = std::max(rounds, access.round + 1);
   }
@@ -73,7 +71,7 @@ Ir placeInWorkspace(Kernel& kernel, IRBuilderBase& code, CallInst* memory, Array
       start, code.CreateAdd(ofWarp, code.CreateMul(lane, code.getInt64(bytesMovedBy(accesses.front())))));
   for (const Access& access : accesses)
     setAddress(access, [&](IRBuilderBase& there, Ir address) {
-      Ir offset = there.CreatePtrDiff(there.getInt8Ty(), address, memory);
+      Ir offset = bytesBetween(there, memory, address);
       return there.CreatePtrAdd(memory, there.CreateMul(offset, there.getInt64(kWarp)));
     });
   return first;
@@ -83,7 +81,7 @@ void place(Kernel& kernel, CallInst* memory, ArrayRef<Access> accesses) {
   int64_t bytes = alignTo(bytesOf(memory).value_or(INT32_MAX), 16);
   int64_t teams = kernel.isWholeGrid() ? 0 : kernel.image.blockSize / kernel.image.teamSize;
   auto addressIn = [&](IRBuilderBase& code) -> Ir {
-    if (bytesOf(memory) && accesses.empty())
+    if (accesses.empty() && (bytesOf(memory) || memory->use_empty()))
       return privateBytes(kernel, 1);
     if (kernel.isOneThread() && bytes <= kMostPrivateBytes)
       return privateBytes(kernel, bytes);

@@ -15,7 +15,7 @@ using namespace llvm;
 namespace {
 
 /// In instructions of one thread.
-constexpr int64_t kWorkBetweenChecks = 1 << 20, kLongestUnchecked = 1 << 16;
+constexpr int64_t kWorkBetweenChecks = 1 << 20, kLongestUnchecked = 1 << 19;
 /// A guess at the steps of an op's own loop, and at what a step of the whole grid waits for memory and
 /// barriers.
 constexpr int64_t kLikelySteps = 64, kWorkOfGridStep = 1 << 12;

@@ -74,8 +74,7 @@ void indexBySelecting(Function& function) {
       if (bytes > kLongestSelected * size || address->getPointerOffsetFrom(array, layout))
         continue;
       IRBuilder code(access);
-      Ir offset = code.CreateTrunc(code.CreatePtrDiff(code.getInt8Ty(), address, array), code.getInt32Ty()),
-         found = nullptr;
+      Ir offset = code.CreateTrunc(bytesBetween(code, array, address), code.getInt32Ty()), found = nullptr;
       for (int64_t at = 0; at + size <= bytes; at += size) {
         Ir place = code.CreatePtrAdd(array, code.getInt64(at)),
            isMeant = code.CreateICmpEQ(offset, code.getInt32(at));
@@ -130,7 +129,7 @@ void keepWeightsInRegisters(const Kernel& kernel, FunctionAnalysisManager& analy
     load->moveBefore(outermost->getLoopPreheader()->getTerminator()->getIterator());
     load->dropUBImplyingAttrsAndMetadata();
     IRBuilder code(load);
-    Ir offset = code.CreateFreeze(code.CreatePtrDiff(code.getInt8Ty(), load->getPointerOperand(), tensor));
+    Ir offset = code.CreateFreeze(bytesBetween(code, tensor, load->getPointerOperand()));
     offset = code.CreateBinaryIntrinsic(Intrinsic::umin, offset, code.getInt64(last));
     load->setOperand(0, code.CreatePtrAdd(tensor, code.CreateAnd(offset, -load->getAlign().value())));
   }

@@ -176,6 +176,8 @@ void Emitter::emitLoop() {
   flowInto(step, loop.getInits(), llvm::filter_to_vector(lastUses_->endingAt(op), [&](Value value) {
              return !captures.contains(value);
            }));
+  if (code.team && code.team->isWholeGrid())
+    letHomesRotate(step);
   llvm::BasicBlock *body = code.block(), *done = code.block();
   {
     llvm::SaveAndRestore depth(depth_, depth_ + 1), loopDepth(frame.loopDepth, frame.loopDepth + 1);

@@ -80,6 +80,8 @@ private:
     llvm::SmallVector<std::optional<Cell>> slots;
     /// In a GPU's kernel, these take the place of slots.
     std::vector<std::optional<Array>> homes;
+    /// Where the homes' addresses are phis: how much of the frame's `teamMemory` is older than the step.
+    std::optional<size_t> olderMemory;
   };
 
   struct InLanes {
@@ -120,6 +122,8 @@ private:
   /// Whether the op may change the value where it lies. Smaller values that still read it are computed first.
   bool freeForUpdate(mlir::Value value);
   void flowIntoHomes(Meeting& meeting, mlir::ValueRange values, llvm::MutableArrayRef<Array> arrays);
+  void letHomesRotate(Meeting& step);
+  void rotateHomes(Meeting& step, llvm::MutableArrayRef<Array> arrays, llvm::ArrayRef<size_t> moving);
 
   // Buffers.cpp
   /// False unless the op is one of those that work on buffers.

@@ -1,12 +1,11 @@
 // RUN: tensorspool-opt %s -spool-offload | FileCheck %s
 
-// A step reads other rows, so the blocks meet at a counter, with a fence on each side of it.
+// A step reads other rows, so the blocks meet at a counter, which releases their stores and acquires the others'.
 // CHECK: .entry kernel_0
 // CHECK: bar.sync
-// CHECK: membar.gl
+// CHECK: fence.acq_rel.gpu
 // CHECK: {{(atom|red).*add.u32}}
-// CHECK: ld.volatile.global
-// CHECK: membar.gl
+// CHECK: ld.acquire.gpu
 // CHECK: bar.sync
 // CHECK: cuda.launch
 !x = tensor<300x300xf32>

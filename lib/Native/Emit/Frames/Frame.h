@@ -35,6 +35,8 @@ public:
     Ir bytes;
   };
   std::optional<PrivateMemory> privateMemory;
+  /// All that a GPU's kernel has allocated so far.
+  std::vector<Array> teamMemory;
 
   Ir slotAddress(Cell slot) { return code_.offset(here_.slots, code_.index(slot * sizeof(runtime::Tensor))); }
   /// The tensor that a slot has just been given.

@@ -33,11 +33,11 @@ Array Frame::allocateForTeam(DType dtype, const Dims& dims) {
   bytes = code_.CreateFPToSI(code_.CreateSelect(code_.CreateFCmpOLT(bytes, most), bytes, most),
                              code_.getInt64Ty());
   // The cell only tells which values read this memory.
-  return {.kind = Array::Memory,
-          .dtype = dtype,
-          .dims = dims,
-          .data = code_.team->memory(code_, bytes),
-          .cells = {cells.newScratch(1)}};
+  return teamMemory.emplace_back(Array{.kind = Array::Memory,
+                                       .dtype = dtype,
+                                       .dims = dims,
+                                       .data = code_.team->memory(code_, bytes),
+                                       .cells = {cells.newScratch(1)}});
 }
 
 void Emitter::refuseKernel(const char* reason) {
@@ -85,6 +85,8 @@ void Emitter::flowIntoHomes(Meeting& meeting, mlir::ValueRange values, llvm::Mut
     if (!array.isContiguous() || array.data != home->data)
       waiting.push_back(position);
   }
+  if (meeting.olderMemory)
+    return rotateHomes(meeting, arrays, waiting);
   // A home is overwritten once nothing that is still to be copied reads it.
   auto isFree = [&](size_t home) {
     return llvm::none_of(waiting, [&](size_t other) {
@@ -106,6 +108,56 @@ void Emitter::flowIntoHomes(Meeting& meeting, mlir::ValueRange values, llvm::Mut
     setAside.insert(blocker);
     arrays[blocker] = frame.copyOf(arrays[blocker]);
     arrays[blocker].cells.clear();
+  }
+}
+
+/// In the grid's memory a copy is slow, and needs a barrier more. So a loop's variables trade homes instead.
+void Emitter::letHomesRotate(Meeting& step) {
+  llvm::IRBuilder header(step.block);
+  for (std::optional<Array>& home : step.homes)
+    if (home) {
+      llvm::PHINode* address = header.CreatePHI(code.getPtrTy(), 2);
+      address->addIncoming(std::exchange(home->data, address), code.GetInsertBlock());
+    }
+  step.olderMemory = frame.teamMemory.size();
+}
+
+/// Each variable that moves takes the home of another, or memory that the step has filled. That memory is
+/// replaced, for the next step, by a home that nobody took.
+void Emitter::rotateHomes(Meeting& step, llvm::MutableArrayRef<Array> arrays, llvm::ArrayRef<size_t> moving) {
+  auto isAllOf = [](const Array& array, const Array& memory) {
+    return array.isContiguous() && array.data == memory.data && array.dtype == memory.dtype &&
+           llvm::equal(array.dims, memory.dims, [](Ir a, Ir b) { return Code::same(a, b); });
+  };
+  llvm::SmallDenseMap<Ir, size_t> takers;
+  llvm::SmallVector<size_t> takersOfSpares;
+  for (size_t variable : moving) {
+    Array& array = arrays[variable];
+    bool isFree = !takers.contains(array.data);
+    if (isFree && llvm::any_of(moving, [&](size_t other) { return isAllOf(array, *step.homes[other]); })) {
+      takers[array.data] = variable;
+      continue;
+    }
+    if (!isFree || llvm::none_of(llvm::drop_begin(frame.teamMemory, *step.olderMemory),
+                                 [&](const Array& memory) { return isAllOf(array, memory); }))
+      array = frame.copyOf(array);
+    takers[array.data] = variable;
+    takersOfSpares.push_back(variable);
+  }
+  for (auto [array, home] : llvm::zip(arrays, step.homes))
+    if (home)
+      llvm::cast<llvm::PHINode>(home->data)->addIncoming(array.data, code.GetInsertBlock());
+  for (size_t variable : takersOfSpares) {
+    const Array* left = &*step.homes[variable];
+    while (takers.contains(left->data))
+      left = &*step.homes[takers.at(left->data)];
+    llvm::BasicBlock* before = llvm::cast<llvm::PHINode>(left->data)->getIncomingBlock(0);
+    llvm::PHINode* spare = llvm::PHINode::Create(code.getPtrTy(), 2, "", step.block->begin());
+    arrays[variable].data->replaceAllUsesWith(spare);
+    spare->addIncoming(left->data, code.GetInsertBlock());
+    llvm::IRBuilderBase::InsertPointGuard restore(code);
+    code.SetInsertPoint(before->getTerminator());
+    spare->addIncoming(frame.allocate(left->dtype, left->dims).data, before);
   }
 }
 

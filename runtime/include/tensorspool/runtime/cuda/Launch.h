@@ -23,13 +23,15 @@ struct Parameter {
   enum Kind {
     Tiles,
     Signals,
-    Barrier,   ///< The address of kBarrierWords zeros.
-    Address,   ///< Of operand `index`, which is on the GPU.
-    Bits,      ///< Of the one element of operand `index`, which is on the host.
-    Dimension, ///< `axis` of operand `index`.
-    Constant,  ///< The address of constant `index`.
-    Workspace, ///< The address of workspace `index`, in which each team has its own part.
-    Capacity,  ///< The bytes of such a part.
+    Barrier,        ///< The address of kBarrierWords zeros.
+    Address,        ///< Of operand `index`, which is on the GPU.
+    Bits,           ///< Of the one element of operand `index`, which is on the host.
+    Dimension,      ///< `axis` of operand `index`.
+    Constant,       ///< The address of constant `index`.
+    Workspace,      ///< The address of workspace `index`, in which each team has its own part.
+    Capacity,       ///< The bytes of such a part.
+    OperandBytes,   ///< Of operand `index`.
+    WorkspaceBytes, ///< Of all parts of workspace `index`.
   };
   static constexpr int kBarrierWords = 2, kMost = 512;
   bool operator==(const Parameter&) const = default;
@@ -64,7 +66,8 @@ public:
   Launcher(int device, KernelImage image);
   ~Launcher();
 
-  /// Returns when the kernel has ended, with whether all tiles succeeded. Throws Cancelled at an interrupt.
+  /// Returns whether all tiles succeeded. A kernel that cannot fail and is short may still be running: all
+  /// later work on the GPU waits for it. Throws Cancelled at an interrupt.
   bool run(int64_t tiles, std::span<const Tensor> operands, const std::atomic<bool>* interrupt);
 
 private:
