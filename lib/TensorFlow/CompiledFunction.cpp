@@ -121,7 +121,8 @@ const CompiledFunction::Build& CompiledFunction::buildFor(std::span<const Tensor
 
 std::vector<Tensor> CompiledFunction::call(std::vector<Owned<TF_Tensor>> inputs,
                                            const std::atomic<bool>& interrupt, bool* copiedFromDevice,
-                                           std::span<TFE_TensorHandle* const> handles) const {
+                                           std::span<TFE_TensorHandle* const> handles,
+                                           std::span<const Tensor> onGpu) const {
   const std::vector<Feed>& feeds = first_->source->signature.feeds;
   require(inputs.size() == feeds.size(), "Expected ", feeds.size(), " arguments, but got ", inputs.size());
   Fallback fallback(instance_, first_->source->options.fallback, copiedFromDevice);
@@ -129,6 +130,10 @@ std::vector<Tensor> CompiledFunction::call(std::vector<Owned<TF_Tensor>> inputs,
   std::vector<Tensor> arguments;
   arguments.reserve(inputs.size());
   for (size_t index = 0; index < inputs.size(); ++index) {
+    if (!inputs[index]) {
+      arguments.push_back(onGpu[index]);
+      continue;
+    }
     // Under enable(), TensorFlow reads a variable that is never assigned, and passes its value.
     if (feeds[index].variable && TF_TensorType(inputs[index].get()) != DType::Resource) {
       arguments.push_back(

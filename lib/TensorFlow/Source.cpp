@@ -34,7 +34,7 @@ static bool fromJSON(const json::Value& value, CompileOptions& options, json::Pa
          fields.mapOptional("cpu", options.cpu) && fields.mapOptional("optimize", options.optimize) &&
          fields.mapOptional("keep_stages", options.keepStages) &&
          fields.mapOptional("result_demands", options.resultDemands) &&
-         fields.mapOptional("gpu", options.gpu) &&
+         fields.mapOptional("gpu", options.gpu) && fields.mapOptional("keeps_on_gpu", options.keepsOnGpu) &&
          fields.mapOptional("gradient_memory", options.gradientMemory);
 }
 

@@ -2,6 +2,8 @@
 
 #include "tensorspool/runtime/cuda/Device.h"
 
+#include <nanobind/stl/vector.h>
+
 namespace tensorspool::python {
 
 using namespace runtime;
@@ -29,9 +31,18 @@ bool isRowMajor(const ForeignArray& array) {
 
 } // namespace
 
+DType dtypeOf(const ForeignArray& array) {
+  using enum DType;
+  for (DType dtype : {Bool, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64, Float16, BFloat16,
+                      Float32, Float64, Complex64, Complex128})
+    if (array.dtype() == dlpackTypeOf(dtype))
+      return dtype;
+  throw nb::type_error("An array on the GPU has a dtype that tensorspool does not support");
+}
+
 Tensor borrow(const ForeignArray& array, int gpu, DType dtype, std::string_view name) {
   require(array.device_id() == gpu, "The input '", name, "' is on \"cuda:", array.device_id(),
-          "\", but the model was loaded for \"cuda:", gpu, "\"");
+          "\", but the code runs on \"cuda:", gpu, "\"");
   require(!holdsObjects(dtype) && array.dtype() == dlpackTypeOf(dtype), "The input '", name,
           "' must have dtype ", dtype, ". An array on the GPU is not converted");
   require(isRowMajor(array), "The input '", name,
@@ -43,9 +54,11 @@ nb::object lend(Tensor tensor, int gpu) {
   auto* kept = new Tensor(std::move(tensor));
   nb::capsule owner(kept, [](void* held) noexcept { delete static_cast<Tensor*>(held); });
   std::vector<size_t> shape(kept->shape().begin(), kept->shape().end());
-  return nb::ndarray<nb::array_api>(kept->data<void>(), shape.size(), shape.data(), owner, nullptr,
-                                    dlpackTypeOf(kept->dtype()), nb::device::cuda::value, gpu)
-      .cast(nb::rv_policy::reference);
+  nb::object exporter =
+      nb::ndarray<nb::array_api>(kept->data<void>(), shape.size(), shape.data(), owner, nullptr,
+                                 dlpackTypeOf(kept->dtype()), nb::device::cuda::value, gpu)
+          .cast(nb::rv_policy::reference);
+  return nb::make_tuple(exporter, shape);
 }
 
 } // namespace tensorspool::python

@@ -10,9 +10,10 @@ namespace tensorspool::python {
 
 using ForeignArray = nb::ndarray<nb::ro>;
 
+runtime::DType dtypeOf(const ForeignArray& array);
 /// A view, which must not outlive the array. Errors call it the input `name`.
 runtime::Tensor borrow(const ForeignArray& array, int gpu, runtime::DType dtype, std::string_view name);
-/// An object with `__dlpack__`, for a tensor that runtime::cuda::handOver() gave.
+/// An object with `__dlpack__` and its shape, for a tensor that runtime::cuda::handOver() gave.
 nb::object lend(runtime::Tensor tensor, int gpu);
 
 } // namespace tensorspool::python

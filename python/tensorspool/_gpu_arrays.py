@@ -14,6 +14,10 @@ def is_on_gpu(value: Any) -> bool:
     return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == _CUDA
 
 
+def copy_to_host(exporter: Any, dtype: Any) -> np.ndarray:
+    return _core.copy_from_gpu(exporter, dtype, np.empty)
+
+
 class GpuArray:
     """A result that has stayed on the GPU. Any library's `from_dlpack` takes it without a copy."""
 
@@ -31,7 +35,7 @@ class GpuArray:
 
     def numpy(self) -> np.ndarray:
         """A copy in the host's memory."""
-        return _core.copy_from_gpu(self._exporter, self.dtype, np.empty)
+        return copy_to_host(self._exporter, self.dtype)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:

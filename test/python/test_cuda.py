@@ -92,6 +92,42 @@ class TestOnGpu:
         with pytest.raises(ValueError, match=message):
             tensorspool.load(saved, device="cuda")(x=ForeignArray(values, device=device), steps=1)
 
+    def test_a_function_keeps_arrays_on_the_gpu(self):
+        rate = tf.Variable(2.0)
+
+        def twice(state, steps, label="decay"):
+            return {"end": decay(state["x"] * rate, steps), "rest": [tf.constant(label), state["x"], None]}
+
+        function = compiled(twice, device="cuda")
+        for rows in (5000, 5000, 7000):
+            x = normal(rows, rows, 3).numpy()
+            with activity() as counts:
+                once = function({"x": ForeignArray(x)}, 4)
+                again = function({"x": once["end"]}, ForeignArray(np.array(3, np.int32)))
+            assert max(counts["to_device"], counts["to_host"]) <= 16
+            assert again["end"].__dlpack_device__() == (2, 0)
+            assert_same(again["end"].numpy(), decay(2 * decay(2 * x, 4), 3).numpy())
+            assert_same(once["rest"][1].numpy(), x, 0)
+            assert (once["rest"][0].numpy(), once["rest"][2]) == (b"decay", None)
+
+    def test_under_a_tape_such_arrays_pass_through_the_host(self):
+        rate, x = tf.Variable(2.0), normal(0, 50, 3)
+
+        def gradient(function, x):
+            with tf.GradientTape() as tape:
+                end = function(x, rate)
+            return end, tape.gradient(end, rate)
+
+        def scaled(x, rate):
+            return decay(x * rate, 4)
+
+        got = gradient(compiled(scaled, device="cuda"), ForeignArray(x.numpy()))
+        assert_same(got, gradient(scaled, x), 1e-4)
+
+    def test_a_function_refuses_a_transposed_array(self):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="row-major"):
+            compiled(decay, device="cuda")(ForeignArray(np.ones([3, 5], np.float32).T), 1)
+
     def test_the_command_line(self, saved, tmp_path):
         np.savez(tmp_path / "in.npz", x=(x := normal(0, 9, 3).numpy()), steps=2)
         command = [

@@ -16,13 +16,15 @@ public:
   /// do.
   std::shared_ptr<CompiledFunction> restarted() const;
 
+  const Source& source() const { return *first_->source; }
   const CompileReport& report() const { return first_->executable->report; }
 
   /// Sets `*copiedFromDevice` if a variable lives on an accelerator. An eager call has `handles` of its
-  /// inputs.
+  /// inputs. Where an input is null, the argument is in `onGpu` instead.
   std::vector<runtime::Tensor> call(std::vector<Owned<TF_Tensor>> inputs, const std::atomic<bool>& interrupt,
                                     bool* copiedFromDevice = nullptr,
-                                    std::span<TFE_TensorHandle* const> handles = {}) const;
+                                    std::span<TFE_TensorHandle* const> handles = {},
+                                    std::span<const runtime::Tensor> onGpu = {}) const;
 
 private:
   /// Code that counts on what its feeds say of their shapes and their lists' elements.

@@ -1,4 +1,5 @@
 // Compiling a traced function and calling it eagerly.
+#include "DLPack.h"
 #include "Dims.h"
 #include "EagerTensors.h"
 #include "WithoutGil.h"
@@ -7,6 +8,7 @@
 #include "tensorspool/TensorFlow/KernelCache.h"
 #include "tensorspool/TensorFlow/Shared.h"
 #include "tensorspool/runtime/Printing.h"
+#include "tensorspool/runtime/cuda/Device.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -66,12 +68,24 @@ public:
     runWithoutGil([&](const auto&) { compiled_ = sharedByKey<CompiledFunction>(key, source); });
   }
 
+  /// Where the code keeps its tensors on the GPU, an argument may be a DLPack capsule. Each result of numbers
+  /// is then an exporter, with its shape.
   nb::list run(const nb::list& arguments, const std::string& tokens) {
+    const Source& source = compiled_->source();
+    std::optional<int> gpu = source.options.keepsOnGpu ? source.options.gpu : std::nullopt;
     std::vector<TFE_TensorHandle*> handles;
     handles.reserve(arguments.size());
-    for (nb::handle argument : arguments)
-      handles.push_back(handleOf(argument));
+    std::vector<ForeignArray> borrowed;
+    std::vector<Tensor> onGpu(gpu ? arguments.size() : 0);
+    for (nb::handle argument : arguments) {
+      bool isForeign = gpu && PyCapsule_CheckExact(argument.ptr());
+      if (size_t index = handles.size(); isForeign)
+        onGpu[index] = borrow(borrowed.emplace_back(nb::cast<ForeignArray>(argument)), *gpu,
+                              source.signature.feeds.at(index).type.dtype, "number " + std::to_string(index));
+      handles.push_back(isForeign ? nullptr : handleOf(argument));
+    }
 
+    std::vector<Tensor> tensors;
     std::vector<Owned<TFE_TensorHandle>> outputs;
     bool copied = false;
     if (int64_t now = kernelGeneration(); std::exchange(generation_, now) != now)
@@ -82,17 +96,20 @@ public:
       std::vector<Owned<TF_Tensor>> inputs;
       inputs.reserve(handles.size());
       for (TFE_TensorHandle* handle : handles)
-        inputs.push_back(resolve(handle, status, &copied));
-      for (const Tensor& result : function->call(std::move(inputs), interrupt, &copied, handles)) {
+        inputs.push_back(handle ? resolve(handle, status, &copied) : nullptr);
+      tensors = function->call(std::move(inputs), interrupt, &copied, handles, onGpu);
+      for (Tensor& result : tensors) {
         auto convert = tokens.at(outputs.size()) == '1' ? toTensorFlowOrToken : toTensorFlow;
-        outputs.push_back(newHandle(convert(result), status));
+        bool staysOnGpu = gpu && !holdsObjects(result.dtype());
+        outputs.push_back(staysOnGpu ? nullptr : newHandle(convert(result), status));
+        result = staysOnGpu ? runtime::cuda::handOver(*gpu, std::move(result)) : Tensor();
       }
     });
     copiedFromDevice |= copied;
 
     nb::list results;
-    for (auto& output : outputs)
-      results.append(newEagerTensor(std::move(output)));
+    for (auto [output, tensor] : llvm::zip(outputs, tensors))
+      results.append(output ? newEagerTensor(std::move(output)) : lend(tensor, *gpu));
     return results;
   }
 

@@ -1,10 +1,11 @@
-#include "Module.h"
+#include "DLPack.h"
 #include "tensorspool/runtime/cuda/Device.h"
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 
 namespace tensorspool::python {
 namespace {
@@ -17,6 +18,10 @@ std::map<std::string, int64_t> activity() {
 const Bindings bindings([](nb::module_& module) {
   module.def("device_named", runtime::cuda::deviceNamed);
   module.def("open_gpu", runtime::cuda::open, nb::call_guard<nb::gil_scoped_release>());
+  module.def("type_on_gpu", [](const ForeignArray& array) {
+    return nb::make_tuple(static_cast<int>(dtypeOf(array)),
+                          std::vector(array.shape_ptr(), array.shape_ptr() + array.ndim()));
+  });
   module.def("gpu_activity", activity);
 });
 

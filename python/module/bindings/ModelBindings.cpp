@@ -95,8 +95,7 @@ nb::list run(Model& model, const nb::list& arrays, const nb::list& dtypes, nb::h
   });
   nb::list results;
   for (auto [index, tensor] : llvm::enumerate(tensors))
-    results.append(staysOnGpu(tensor) ? nb::make_tuple(lend(tensor, *gpu), dimsOf(tensor.shape()))
-                                      : toArray(tensor, dtypes[index], empty));
+    results.append(staysOnGpu(tensor) ? lend(tensor, *gpu) : toArray(tensor, dtypes[index], empty));
   return results;
 }
 

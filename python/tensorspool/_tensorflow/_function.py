@@ -15,7 +15,7 @@ from tensorflow.python.util import tf_decorator, traceback_utils
 from .. import _core
 from .._report import Report, explain
 from .._settings import Settings
-from . import _arrays, _captured_arrays, _concrete, _list_gradients, _shortcuts, _tracing
+from . import _arrays, _captured_arrays, _concrete, _gpu_calls, _list_gradients, _shortcuts, _tracing
 
 _MAX_SHORTCUTS = 1024
 _TRACES_BEFORE_WARNING = 5
@@ -80,15 +80,12 @@ class Function(polymorphic_function.Function):
         return self._function_cache.settings
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if _shortcuts.is_plain_eager_call():
-            traces = self._function_cache
-            key, tensors = _core.call_key(args, kwargs, traces.expand, self._shapes_pick_trace)
-            shortcut = traces.shortcuts.get(key)
-            if shortcut is None and key is not None and key not in traces.shortcuts:
-                shortcut = self._learn(key, args, kwargs)
-            if shortcut is not None and (shortcut.shapes is None or shortcut.shapes.admit(tensors)):
-                return shortcut(tensors)
-        return super().__call__(*args, **kwargs)
+        if "gpu" in self._function_cache.settings.compiler_options and (
+            kinds := _gpu_calls.kinds_on_gpu((args, kwargs))
+        ):
+            return self._call_on_gpu((args, kwargs), kinds)
+        shortcut, tensors = self._find_shortcut(args, kwargs)
+        return super().__call__(*args, **kwargs) if shortcut is None else shortcut(tensors)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Report:
         """Compiles the function without running it, and returns a `Report` on what the compiler did.
@@ -106,6 +103,28 @@ class Function(polymorphic_function.Function):
         from ._xla_export import export
 
         export(self, path, args, kwargs)
+
+    def _find_shortcut(self, args: Any, kwargs: Any) -> tuple[_shortcuts.Shortcut | None, _shortcuts.Tensors]:
+        if _shortcuts.is_plain_eager_call():
+            traces = self._function_cache
+            key, tensors = _core.call_key(args, kwargs, traces.expand, self._shapes_pick_trace)
+            shortcut = traces.shortcuts.get(key)
+            if shortcut is None and key is not None and key not in traces.shortcuts:
+                shortcut = self._learn(key, args, kwargs)
+            if shortcut is not None and (shortcut.shapes is None or shortcut.shapes.admit(tensors)):
+                return shortcut, tensors
+        return None, []
+
+    def _call_on_gpu(self, arguments: Any, kinds: tuple[type, ...]) -> Any:
+        """The arrays are copied to the host if TensorFlow has a part in the call, as it does under a tape."""
+        (args, kwargs), arrays = _gpu_calls.with_stand_ins(arguments, kinds)
+        if self._no_variable_creation_config is None:
+            self.get_concrete_function(*args, **kwargs)
+        shortcut, tensors = self._find_shortcut(args, kwargs)
+        if shortcut is not None and (run := shortcut.program.run_on_gpu):
+            return shortcut(tensors, lambda inputs: run([arrays.get(id(each), each) for each in inputs]))
+        args, kwargs = _gpu_calls.on_host(arguments, kinds)
+        return self(*args, **kwargs)
 
     @traceback_utils.filter_traceback
     def _learn(self, key: Hashable, args: Any, kwargs: Any) -> _shortcuts.Shortcut | None:

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Collection
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context, record
 from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
@@ -16,6 +17,7 @@ from tensorflow.python.saved_model import save_context
 
 from .. import _backend, _core
 from .._errors import UnsupportedError
+from .._gpu_arrays import GpuArray
 from .._settings import Settings
 from . import _embedding, _native, _portable, _tapes, _tracing, _xla_graph
 from ._compile import compile_source
@@ -125,6 +127,29 @@ class Program(AtomicFunction):
             for output, passed in source.passed_through.items():
                 outputs.insert(output, _core.alias(inputs[passed]))
             return outputs
+
+        return run
+
+    @functools.cached_property
+    def run_on_gpu(self) -> Callable[[list[Any]], list[Any]] | None:
+        """The same for inputs that may lie on the GPU, where the results stay. None unless all are tensors."""
+        outputs = tf.nest.flatten(self.graph.structured_outputs)
+        are_plain = all(each is None or isinstance(each, tf.Tensor) for each in outputs)
+        if not are_plain or self.source.passed_through or self._eager_obstacle():
+            return None
+        source = self.source.with_options(keeps_on_gpu=True)
+        call, tokens = _native.Executable(source).run, self._mask(())
+        dtypes = [spec.dtype for spec in source.fetch_specs]
+
+        def run(inputs: list[Any]) -> list[Any]:
+            try:
+                results = call([each if tf.is_tensor(each) else each.__dlpack__() for each in inputs], tokens)
+            except _core.Error as error:
+                raise source.places.translate(error) from None
+            return [
+                GpuArray(*result, np.dtype(dtype.as_numpy_dtype)) if type(result) is tuple else result
+                for result, dtype in zip(results, dtypes, strict=True)
+            ]
 
         return run
 

@@ -132,15 +132,15 @@ class Shortcut:
         self._function = function
         deferred = any(callable(capture) for capture in function._captured_inputs)
         self._captures = None if deferred else function.captured_inputs
-        self._run = function._inference_function.run
+        self.program = function._inference_function
         self._pack = _packer(function.function_type.output)
 
-    def __call__(self, tensors: Tensors) -> Any:
+    def __call__(self, tensors: Tensors, run: Callable[[Tensors], list[Any]] | None = None) -> Any:
         tensors += self._fixed
         if self._order is not None:
             tensors = [tensors[position] for position in self._order]
         tensors += self._function.captured_inputs if self._captures is None else self._captures
-        return self._pack(iter(self._run(tensors)))
+        return self._pack(iter((run or self.program.run)(tensors)))
 
 
 def learn(

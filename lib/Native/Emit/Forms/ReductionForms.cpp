@@ -50,6 +50,8 @@ bool reduction(Emitter& emitter) {
   Code& code = emitter.code;
   llvm::StringRef name = tfName(emitter.op);
   Array input = emitter.in(0);
+  if (emitter.in(1).shape() == runtime::Shape{0} && !isComplex(input.dtype))
+    return emitter.define(input);
   std::optional<Integers> axes = axesIn(emitter, input.rank());
   if (!axes || (name == "Mean" && isInteger(input.dtype)) || input.size() == 0)
     return false;
