@@ -71,11 +71,10 @@ constinit thread_local Pool threadPool{};
 /// fresh pages cost more to clear than the op that fills them.
 class SharedBlocks {
 public:
-  /// Never destroyed, as threads may outlive main().
+  /// Never destroyed, as threads may outlive main(). A forked child starts afresh, as one may hold the mutex.
   static SharedBlocks& get() {
     static SharedBlocks* const blocks = [] {
-      auto unlock = [] { get().mutex_.unlock(); };
-      pthread_atfork([] { get().mutex_.lock(); }, unlock, unlock);
+      pthread_atfork(nullptr, nullptr, [] { new (&get()) SharedBlocks; });
       return new SharedBlocks;
     }();
     return *blocks;

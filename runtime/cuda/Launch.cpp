@@ -23,8 +23,6 @@ constexpr auto kSpinTime = 2ms;
 /// No GPU has this much, so asking for it ends the search for a capacity.
 constexpr int64_t kLargestCapacity = int64_t{1} << 60;
 
-int64_t divideUp(int64_t amount, int64_t unit) { return amount / unit + (amount % unit != 0); }
-
 struct Grid {
   int64_t blocks;
   int blockSize;

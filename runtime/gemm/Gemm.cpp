@@ -1,5 +1,6 @@
 // Chooses how a product is computed, and cuts it up for caches and threads.
 #include "Routines.h"
+#include "tensorspool/runtime/Shape.h"
 #include "tensorspool/runtime/Threads.h"
 
 #include <algorithm>
@@ -53,8 +54,6 @@ const Routines<T>& currentRoutines() {
   else
     return instructionSet()->doubles;
 }
-
-int64_t divideUp(int64_t x, int64_t y) { return (x + y - 1) / y; }
 
 template <class T>
 MatrixView<T> from(MatrixView<T> matrix, int64_t row, int64_t column) {

@@ -251,6 +251,26 @@ def test_large_transposes(dtype):
     check(transposes, tf.reshape(tf.range(9 * 125 * 131, dtype=dtype), [9, 125, 131]), tolerance=0)
 
 
+@pytest.mark.parametrize("dtype", [tf.float32, tf.float64, tf.complex64])
+def test_transposes_of_unknown_size(dtype):
+    def twice(x):
+        return tf.transpose(x, [0, 2, 1]), tf.transpose(x, [2, 1, 0]) + 1
+
+    function = compiled(twice, input_signature=[tf.TensorSpec([None] * 3, dtype)])
+    for shape in ([0, 9, 9], [9, 0, 9], [1, 1, 1], [2, 7, 30], [8, 8, 8], [3, 40, 3], [9, 125, 131]):
+        x = tf.cast(tf.reshape(tf.range(np.prod(shape)), shape), dtype)
+        assert_same(function(x), twice(x), 0)
+
+
+@pytest.mark.parametrize("softmax", [tf.nn.softmax, tf.nn.log_softmax])
+def test_a_softmax_of_large_matrices_leaves_its_input_alone(softmax):
+    def attend(scores):
+        doubled = 2 * scores
+        return softmax(doubled), softmax(scores + 1), doubled
+
+    check(attend, normal(0, 2, 300, 450))
+
+
 def test_assertions_and_choices_of_rows_allocate_nothing_in_a_loop():
     @compiled
     def settle(x, steps):

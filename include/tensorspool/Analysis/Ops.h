@@ -3,7 +3,9 @@
 
 #include "tensorspool/Dialect/TF/RuntimeValues.h"
 
+#include <llvm/ADT/SetVector.h>
 #include <mlir/IR/Builders.h>
+#include <mlir/IR/SymbolTable.h>
 
 namespace tensorspool {
 

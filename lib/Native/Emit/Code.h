@@ -124,6 +124,9 @@ public:
   /// Writes all of `from` to memory of the same shape. `lanes` overrides the width of the loop.
   void copy(const Array& from, const Array& to, int lanes = 0);
 
+  /// Of memory whose neighbours lie along another axis than the innermost, if it is worth copying by squares.
+  std::optional<int> transposedAxis(const Array& array);
+
   /// Whether a tensor is small enough for registers.
   bool fitsRegisters(DType dtype, const runtime::Shape& shape) const;
   /// Splits the elements in a way that depends on dtype and shape alone, as a loop variable needs.

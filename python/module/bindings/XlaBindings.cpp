@@ -2,13 +2,12 @@
 #include "Dims.h"
 #include "EagerTensors.h"
 #include "WithoutGil.h"
+#include "tensorspool/Analysis/Ops.h"
 #include "tensorspool/Proto/Tensors.h"
 #include "tensorspool/TensorFlow/KernelCache.h"
 #include "tensorspool/TensorFlow/Shared.h"
 #include "tensorspool/TensorFlow/Xla/XlaFunction.h"
 #include "tensorspool/Transforms/Transforms.h"
-// This one counts on what those include.
-#include "tensorspool/Analysis/Ops.h"
 
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>

@@ -7,8 +7,6 @@
 namespace tensorspool::runtime {
 namespace {
 
-int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 /// The matrix itself if its rows are contiguous, or else a copy in `storage` whose rows are.
 template <class T>
 MatrixView<T> withContiguousRows(int64_t rows, int64_t columns, MatrixView<T> matrix, Tensor& storage) {

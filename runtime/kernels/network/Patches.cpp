@@ -8,8 +8,6 @@ namespace {
 /// Enough rows that reading the filter, and the borders that bands share, cost little.
 constexpr int64_t kWindowsPerBand = 512;
 
-int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 /// Each offset is followed by `count - 1` more, `step` apart.
 void extend(std::vector<int64_t>& offsets, int64_t count, int64_t step) {
   int64_t before = std::ssize(offsets);

@@ -1,13 +1,12 @@
 #pragma once
 
 #include "tensorspool/runtime/Cores.h"
+#include "tensorspool/runtime/Shape.h"
 #include "tensorspool/runtime/Threads.h"
 
 #include <algorithm>
 
 namespace tensorspool::runtime {
-
-inline int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 /// How many items TensorFlow gives a thread at a time. Each such block starts at its own place in the
 /// generator, so the samples depend on this.

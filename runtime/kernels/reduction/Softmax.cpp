@@ -1,5 +1,6 @@
 #include "Reduce.h"
 #include "common/Copy.h"
+#include "common/WideVectors.h"
 #include "elementwise/Elementwise.h"
 #include "elementwise/Exponential.h"
 
@@ -59,7 +60,7 @@ void normaliseRows(const Rows<T>& rows, int64_t count) {
         rows.probabilities ? Tensor() : Tensor(dtypeFor<T>(), {std::min(step, count), rows.length});
     for (; begin < end; begin += step) {
       T* powers = rows.probabilities ? rows.probabilities + begin * rows.length : scratch.data<T>();
-      vectorised<T>([&] { normalise(rows, begin, std::min(end, begin + step), powers); });
+      widelyVectorised<T>([&] { normalise(rows, begin, std::min(end, begin + step), powers); });
     }
   });
 }

@@ -55,14 +55,10 @@ Array memoryView(Code& code, const Array& input, llvm::ArrayRef<ViewAxis> axes, 
 
 /// A vector of a large transposed matrix lies in as many cache lines as it has lanes. A copy goes square by
 /// square, and costs less than that.
-bool isLargeTranspose(const Code& code, const Array& array) {
-  return !code.isScalar && array.kind == Array::Memory && !array.isContiguous() &&
-         array.size().value_or(0) >= 4096 && sizeOf(array.dtype) >= 4 &&
-         known(array.strides[array.innerAxis()]) >= 16 && known(array.dims[array.innerAxis()]) >= 8 &&
-         llvm::none_of(array.strides, [](Ir stride) { return known(stride) == 0; }) &&
-         llvm::any_of(llvm::seq(array.rank()), [&](int axis) {
-           return known(array.strides[axis]) == 1 && known(array.dims[axis]) >= 8;
-         });
+bool isLargeTranspose(Code& code, const Array& array) {
+  return code.transposedAxis(array) && array.size().value_or(INT64_MAX) >= 4096 &&
+         known(array.strides[array.innerAxis()]).value_or(INT64_MAX) >= 16 &&
+         llvm::none_of(array.strides, [](Ir stride) { return known(stride) == 0; });
 }
 
 } // namespace

@@ -8,6 +8,10 @@ namespace {
 
 constexpr int64_t kSmallest = 1024, kSmallestForThreads = 1 << 17;
 
+int sideOf(const Code& code, DType dtype) {
+  return std::min(code.lanesFor(dtype == DType::Complex64 ? DType::Int64 : dtype), 8);
+}
+
 /// Each round interleaves the upper half of the rows with the lower.
 void transpose(Code& code, llvm::SmallVector<Ir>& rows) {
   int lanes = rows.size();
@@ -23,22 +27,30 @@ void transpose(Code& code, llvm::SmallVector<Ir>& rows) {
 
 } // namespace
 
+std::optional<int> Code::transposedAxis(const Array& array) {
+  int along = array.innerAxis(), lanes = sideOf(*this, array.dtype);
+  if (isScalar || array.kind != Array::Memory || array.isContiguous() || along < 0 ||
+      array.size().value_or(kSmallest) < kSmallest || sizeOf(array.dtype) < 4 ||
+      array.dtype == DType::Complex128)
+    return std::nullopt;
+  auto mayFillVector = [&](Ir count) { return known(count).value_or(lanes) >= lanes; };
+  if (mayFillVector(array.strides[along]) && mayFillVector(array.dims[along]))
+    for (int across = along - 1; across >= 0; --across)
+      if (known(array.strides[across]) == 1 && mayFillVector(array.dims[across]))
+        return across;
+  return std::nullopt;
+}
+
 bool Code::copyTransposed(const Array& from, const Array& to) {
-  if (from.dtype == DType::Complex64 && from.kind == Array::Memory) {
+  std::optional<int> found = transposedAxis(from);
+  if (!found || known(stridesOf(to)[from.innerAxis()]) != 1)
+    return false;
+  if (from.dtype == DType::Complex64) {
     std::array words{from, to};
     words[0].dtype = words[1].dtype = DType::Int64;
     return copyTransposed(words[0], words[1]);
   }
-  int along = from.innerAxis(), across = along - 1, lanes = std::min(lanesFor(from.dtype), 8);
-  if (isScalar || from.kind != Array::Memory || from.size().value_or(0) < kSmallest ||
-      sizeOf(from.dtype) < 4 || isComplex(from.dtype))
-    return false;
-  Dims strides = stridesOf(from);
-  while (across >= 0 && (known(strides[across]) != 1 || known(from.dims[across]) < lanes))
-    --across;
-  if (across < 0 || known(strides[along]).value_or(lanes) < lanes || known(from.dims[along]) < lanes ||
-      known(stridesOf(to)[along]) != 1)
-    return false;
+  int along = from.innerAxis(), across = *found, lanes = sideOf(*this, from.dtype);
 
   auto moveSquare = [&](Index at) {
     // The last square of an axis steps back, to end with it.
@@ -56,20 +68,31 @@ bool Code::copyTransposed(const Array& from, const Array& to) {
     for (int line = 0; line < lanes; ++line)
       store(to, vectorAt(along, across, line), lines[line]);
   };
-  Dims squares = from.dims;
-  for (int axis : {across, along})
-    squares[axis] = index(llvm::divideCeil(*known(from.dims[axis]), lanes));
-  if (from.size() < kSmallestForThreads) {
-    forElements(squares, -1, 1, false, moveSquare);
+  auto moveSquares = [&] {
+    Dims squares = from.dims;
+    for (int axis : {across, along})
+      squares[axis] = CreateUDiv(add(from.dims[axis], index(lanes - 1)), index(lanes));
+    if (from.size().value_or(kSmallestForThreads) < kSmallestForThreads)
+      return forElements(squares, -1, 1, false, moveSquare);
+    int outer = llvm::find_if(squares, [](Ir count) { return known(count) != 1; }) - squares.begin();
+    Ir cycles = mul(product(llvm::ArrayRef(squares).drop_front(outer + 1)), index(lanes * lanes));
+    inParallel(squares[outer], cycles, [&](Ir begin, Ir end) {
+      squares[outer] = sub(end, begin);
+      forElements(squares, -1, 1, false, [&](Index at) {
+        at.at[outer] = add(begin, at.at[outer]);
+        moveSquare(at);
+      });
+    });
+  };
+  Ir hasSquare =
+      both(CreateICmpSGE(from.dims[across], index(lanes)), CreateICmpSGE(from.dims[along], index(lanes)));
+  if (known(hasSquare)) {
+    moveSquares();
     return true;
   }
-  int outer = llvm::find_if(squares, [](Ir count) { return known(count) != 1; }) - squares.begin();
-  inParallel(squares[outer], index(*from.size() / *known(squares[outer])), [&](Ir begin, Ir end) {
-    squares[outer] = sub(end, begin);
-    forElements(squares, -1, 1, false, [&](Index at) {
-      at.at[outer] = add(begin, at.at[outer]);
-      moveSquare(at);
-    });
+  when(hasSquare, moveSquares);
+  when(CreateNot(hasSquare), [&] {
+    forElements(from.dims, -1, 1, false, [&](const Index& at) { store(to, at, element(from, at)); });
   });
   return true;
 }

@@ -12,6 +12,8 @@ namespace {
 using X = llvm::ArrayRef<Ir>;
 
 constexpr int kRowsAtOnce = 4;
+/// A softmax of larger matrices is left to its kernel, which finishes each row while that is in the cache.
+constexpr int64_t kLargestSoftmax = 1 << 17;
 
 /// In order. Nothing unless they are constant, in range and distinct.
 std::optional<Integers> axesIn(Emitter& emitter, int rank) {
@@ -113,6 +115,9 @@ bool softmax(Emitter& emitter) {
   Code& code = emitter.code;
   Array input = emitter.in(0);
   if (input.rank() < 1 || !isFloating(input.dtype) || input.size() == 0)
+    return false;
+  if (!code.isScalar && input.dtype == DType::Float32 && input.rank() > 2 &&
+      elementCount(input.shape().from(input.rank() - 2)) > kLargestSoftmax)
     return false;
   auto computed = [&](const Array& array) {
     return code.fitsRegisters(array.dtype, array.shape()) ? code.inRegisters(array)

@@ -12,6 +12,9 @@ namespace tensorspool::runtime {
 
 inline constexpr int kMaxRank = 32;
 
+/// Of a count that is not negative.
+constexpr int64_t divideUp(int64_t count, int64_t unit) { return count / unit + (count % unit != 0); }
+
 /// Dimensions, stored inline. Making and copying one costs only what its rank needs. Where a shape may be
 /// partial, -1 is an unknown dimension.
 class Shape {
