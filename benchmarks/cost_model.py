@@ -19,6 +19,11 @@ SIZES = 8, 64, 256, 768
 #: Compiled code is clearly slower if TensorFlow takes less than this share of its time.
 LEAST_GAIN = 0.85
 
+
+def in_channels(x: tf.Tensor, convolve: Callable[..., tf.Tensor], filters: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(convolve(tf.reshape(x, [1, len(x), -1, 8]), filters, [1] * 4, "SAME"), x.shape)
+
+
 STEPS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
     "elementwise": lambda x: tf.tanh(0.9 * x + 0.1),
     "dense layer": lambda x: tf.tanh(x @ x),
@@ -27,6 +32,9 @@ STEPS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
     "convolution": lambda x: tf.nn.conv2d(x[None, ..., None], tf.ones([3, 3, 1, 1]) / 9, 1, "SAME")[
         0, ..., 0
     ],
+    "convolution of 8 channels": lambda x: in_channels(x, tf.nn.conv2d, tf.ones([3, 3, 8, 8]) / 72),
+    "depthwise convolution": lambda x: in_channels(x, tf.nn.depthwise_conv2d, tf.ones([3, 3, 8, 1]) / 9),
+    "batch of small products": lambda x: tf.reshape(tf.tanh((y := tf.reshape(x, [-1, 8, 8])) @ y), x.shape),
     "gather": lambda x: tf.gather(x, tf.argmax(x, 0)),
     "cumsum": lambda x: tf.cumsum(x, 1) / x.shape[1],
     "sort": lambda x: tf.sort(-x),

@@ -55,7 +55,7 @@ def main():
 
     limited = tensorspool.function(slope, gradient_memory=args.mebibytes << 20)
     report = str(limited.explain(stiffness, tf.TensorSpec([], tf.int32)))
-    step_bytes = int(re.search(r"each step keeps ([\d,]+)", report)[1].replace(",", ""))
+    step_bytes = int(re.search(r"each iteration keeps ([\d,]+)", report)[1].replace(",", ""))
     steps = tf.constant(math.ceil(args.gigabytes * 1e9 / step_bytes))
     print(f"{report}\n\n{int(steps):,} steps, whose whole tape would take {args.gigabytes:g} GB")
 

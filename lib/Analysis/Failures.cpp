@@ -40,6 +40,14 @@ bool isBookkeeping(Operation* op) {
 
 } // namespace
 
+bool admitsRows(Value elementShape, const runtime::Shape& tensor) {
+  std::optional<Integers> dims = constantIntegers(elementShape);
+  if (!dims || shapeOf(elementShape).rank() != 1)
+    return dims == Integers{-1} && shapeOf(elementShape).rank() == 0;
+  return llvm::equal(*dims, tensor.from(1),
+                     [](int64_t asked, int64_t dim) { return asked == -1 || (asked == dim && dim >= 0); });
+}
+
 bool cannotFail(Operation* op) {
   bool isElementwise = is(op, Family::Elementwise);
   if (is(op, Trait::NeverFails) || (isElementwise && op->getNumOperands() == 1))

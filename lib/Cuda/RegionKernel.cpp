@@ -118,7 +118,7 @@ RegionKernel::RegionKernel(spool::ParallelOp region, Tile tile, int64_t rows)
     bool isOutput = operands.size() >= values.size();
     if (!isa<RankedTensorType>(value.getType()) || holdsObjects(dtypeOf(value)) ||
         (isOutput && !value.getDefiningOp<spool::BufferOp>()))
-      refuse("it works on something else than numbers of a known rank");
+      refuse("it uses strings, resources or a tensor of unknown rank");
     // An argument may be on the GPU already.
     bool isPassed = !isOutput &&
                     (value.getDefiningOp() || !isa<func::FuncOp>(value.getParentBlock()->getParentOp())) &&

@@ -85,7 +85,7 @@ void describe(ArrayRef<LoopPlan> plans, CompileReport& report) {
   for (const LoopPlan& plan : plans)
     if (plan.region && plan.region->hasAttr(spool::kDeclined))
       report.loops.push_back({plan.loop, !plan.textWithoutLanes.empty(),
-                              plan.textWithoutLanes.empty() ? "one of its ops has no code for vector lanes"
+                              plan.textWithoutLanes.empty() ? "one of its ops has no code for SIMD lanes"
                                                             : plan.textWithoutLanes});
     else
       report.loops.push_back({plan.loop, plan.region != nullptr, plan.text, plan.culprit});

@@ -77,7 +77,7 @@ Item readSlot(Step& at, const Item& slot, Type dtype, const Partial& shape, cons
   Bool isSet = equal(slot.number(0), 1);
   Item item = slot.part(0);
   if (tf::dtypeOf(dtype) == runtime::DType::Variant)
-    at.refuseUnless(isSet, "it reads an unset slot of a list of lists");
+    at.refuseUnless(isSet, "it reads an unwritten element of a list of lists");
   if (isSet.is(true) || tf::dtypeOf(dtype) == runtime::DType::Variant)
     return item;
 

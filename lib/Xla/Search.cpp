@@ -41,9 +41,9 @@ void Search::learn(const Bufferized& program, llvm::ArrayRef<int64_t> header) {
   } else if (check.kind == Check::Pin) {
     // All went right up to the first failure, so a number that fails twice has had two true values.
     if (llvm::is_contained(learnt_, check.site))
-      throw runtime::Error(
-          runtime::Code::Unimplemented,
-          "it needs a static shape, and its shape changes from one step of a loop to the next", check.origin);
+      throw runtime::Error(runtime::Code::Unimplemented,
+                           "it needs a static shape, and its shape changes from one iteration to the next",
+                           check.origin);
     learnt_.push_back(check.site);
     auto stale = llvm::find_if(guesses_.pins, [&](const auto& pin) { return pin.first == check.site; });
     guesses_.pins.erase(

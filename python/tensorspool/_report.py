@@ -115,7 +115,7 @@ class Report:
             lines.setdefault(self._where(origin), []).append(size)
         ranked = sorted(lines.items(), key=lambda line: (min(line[1]) >= 0, -sum(line[1])))
         return [
-            f"each step keeps {_amount([size for _, size in tape.values])}",
+            f"each iteration keeps {_amount([size for _, size in tape.values])}",
             *(f"  {_amount(sizes)} from {line}" for line, sizes in ranked),
             *(
                 f"not repeated, so its results are kept: {entry}"

@@ -15,15 +15,39 @@ bool isWorthPacking(const Product& product) {
          (product.bColumnStride != 1 && (product.bRowStride != 1 || product.aColumnStride != 1));
 }
 
+/// Smaller weights stay in the cache, and narrower ones would mostly be padding. Transposing them only to
+/// halve them would not pay in a short loop.
+bool waitsForWeights(const Product& product) {
+  return (product.bColumnStride == 1 || isWorthPacking(product)) && product.m <= kMostRowsByHalves &&
+         product.n >= 256 && product.n * product.k >= 1 << 17;
+}
+
+/// Keeps the later steps from looking through the weights again.
+struct NotHalves final : Object {};
+
 template <class T>
 void multiplyAs(Frame& frame, const Product& product) {
   MatrixView<T> a{static_cast<const T*>(product.a), product.aRowStride, product.aColumnStride};
   MatrixView<T> b{static_cast<const T*>(product.b), product.bRowStride, product.bColumnStride};
   auto* c = static_cast<T*>(product.c);
-  if (product.packed < 0 || !isWorthPacking(product))
-    return gemm(product.m, product.n, product.k, a, b, c, product.n, product.accumulate != 0);
+  auto multiplyInPlace = [&] {
+    gemm(product.m, product.n, product.k, a, b, c, product.n, product.accumulate != 0);
+  };
+  if (product.packed < 0)
+    return multiplyInPlace();
   Ref<Object>& packed = Layout::ownerOf(frame.slots[product.packed]);
-  if (!packed)
+  if constexpr (std::is_same_v<T, float>) {
+    if (!packed && waitsForWeights(product))
+      packed = packAsHalves(product.k, product.n, b);
+    if (packed && gemmByHalves(product.m, a, *packed, c, product.n, product.accumulate != 0))
+      return;
+  }
+  if (!isWorthPacking(product)) {
+    if (!packed)
+      packed = make<NotHalves>();
+    return multiplyInPlace();
+  }
+  if (!packed || dynamic_cast<NotHalves*>(packed.get()))
     packed = packRight(product.k, product.n, b);
   gemmPacked(product.m, a, *packed, c, product.n, product.accumulate != 0);
 }

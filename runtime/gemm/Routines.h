@@ -50,6 +50,8 @@ struct InstructionSet {
   Routines<float> floats;
   Routines<double> doubles;
   decltype(&gemmNarrow) narrow;
+  /// Converts whole vectors to a 16-bit dtype. False if that changes a number.
+  bool (*halve)(int64_t count, const float* from, DType dtype, uint16_t* to);
 };
 
 extern const InstructionSet kBaseline, kAvx2, kAvx512;

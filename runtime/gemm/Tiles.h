@@ -317,7 +317,29 @@ class Tiles {
                          b.rowStride, c);
   }
 
+  template <class Narrow>
+  static bool halveTo(int64_t count, const T* from, Narrow* to) {
+    using Bits = VectorOf<uint32_t, kLanes>;
+    Bits lost = {};
+    for (int64_t at = 0; at < count; at += kLanes) {
+      Vector wide = load(from + at);
+      VectorOf<Narrow, kLanes> narrow;
+      if constexpr (__is_same(Narrow, uint16_t))
+        narrow = __builtin_convertvector(__builtin_bit_cast(Bits, wide) >> 16, decltype(narrow));
+      else
+        narrow = __builtin_convertvector(wide, decltype(narrow));
+      __builtin_memcpy(to + at, &narrow, sizeof narrow);
+      lost |= __builtin_bit_cast(Bits, wide) ^ __builtin_bit_cast(Bits, loadWidened(to + at));
+    }
+    return __builtin_reduce_or(lost) == 0;
+  }
+
 public:
+  static bool halve(int64_t count, const T* from, DType dtype, uint16_t* to) {
+    return dtype == DType::BFloat16 ? halveTo(count, from, to)
+                                    : halveTo(count, from, reinterpret_cast<_Float16*>(to));
+  }
+
   static void multiplyNarrow(int64_t m, int64_t n, int64_t k, const MatrixView<T>& a, const NarrowView& b,
                              T* c, int64_t cRowStride, bool accumulate) {
     auto run = [&]<class Narrow>() {
@@ -346,7 +368,7 @@ public:
 template <int Bytes, int Registers>
 constexpr InstructionSet makeInstructionSet() {
   return {Tiles<float, Bytes, Registers>::routines(), Tiles<double, Bytes, Registers>::routines(),
-          Tiles<float, Bytes, Registers>::multiplyNarrow};
+          Tiles<float, Bytes, Registers>::multiplyNarrow, Tiles<float, Bytes, Registers>::halve};
 }
 
 } // namespace

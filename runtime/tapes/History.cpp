@@ -129,7 +129,7 @@ void History::requireRoom() const {
             "variables that change.";
   fail(Code::ResourceExhausted, "gradient_memory is ", shared.limit,
        " bytes, but the gradient of this loop needs at least ", least, ": its state has ", largestState_,
-       " bytes, and each step keeps ", largestStep_, ".", notes);
+       " bytes, and each iteration keeps ", largestStep_, ".", notes);
 }
 
 void History::setCheckpointIfDue(const Position& at) {

@@ -336,7 +336,7 @@ def check(seed):
         assert_same(outcomes[0], reference, tolerance)
     report = str(function.explain(*arguments))
     assert "switched off" not in report
-    how = "lanes" if "vector lanes," in report else "tiles" if "split along" in report else "whole"
+    how = "lanes" if "SIMD lanes," in report else "tiles" if "split along" in report else "whole"
     return how + ", failing" * isinstance(whole, str) + ", mixed" * program.mixes
 
 

@@ -155,7 +155,7 @@ def test_threads_join_uneven_items_in_order_and_report_a_bad_one(join):
     splits = np.cumsum([0, *np.random.default_rng(0).integers(0, 300, 2000)], dtype=np.int32)
     values, count = tf.range(splits[-1]), tf.constant(2000)
     function, expected = compiled(join), tf.function(join)(values, tf.constant(splits), count)
-    assert "steps are independent" in str(function.explain(values, tf.constant(splits), count))
+    assert "iterations are independent" in str(function.explain(values, tf.constant(splits), count))
     for _ in range(5):
         assert_same(function(values, tf.constant(splits), count), expected)
     with pytest.raises(tf.errors.InvalidArgumentError):

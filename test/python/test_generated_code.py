@@ -262,6 +262,22 @@ def test_transposes_of_unknown_size(dtype):
         assert_same(function(x), twice(x), 0)
 
 
+@pytest.mark.parametrize("stored", [tf.bfloat16, tf.float16, tf.float32])
+@pytest.mark.parametrize("rows", [1, 4])
+def test_a_decoder_whose_weights_were_stored_in_16_bits(stored, rows):
+    def decode(x, weights):
+        for _ in tf.range(3):
+            x = tf.tanh(tf.matmul(tf.tanh(x @ weights), weights, transpose_b=True))
+        return x
+
+    check(
+        decode,
+        normal(0, rows, 900),
+        tf.cast(tf.cast(normal(1, 900, 1200) / 40, stored), tf.float32),
+        tolerance=1e-4,
+    )
+
+
 @pytest.mark.parametrize("softmax", [tf.nn.softmax, tf.nn.log_softmax])
 def test_a_softmax_of_large_matrices_leaves_its_input_alone(softmax):
     def attend(scores):

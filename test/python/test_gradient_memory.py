@@ -285,7 +285,7 @@ def test_explain_gives_a_steps_bytes_by_line():
 
     report = str(inside(compiled, cell).explain(tf.ones(100)))
     assert re.search(
-        r"for _ in tf.range\(1000\):\n +each step keeps 1,200 bytes\n"
+        r"for _ in tf.range\(1000\):\n +each iteration keeps 1,200 bytes\n"
         r" +800 bytes from .*wide = .*\n +400 bytes from .*x = tf.exp",
         report,
     )

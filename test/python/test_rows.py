@@ -14,7 +14,7 @@ from comparing import assert_same, compiled, line_of, normal
 import tensorspool
 from tensorspool import _core
 
-LANES, TILES = "rows at a time in vector lanes", "at a time through the whole loop"
+LANES, TILES = "rows at a time in SIMD lanes", "at a time through the whole loop"
 
 
 @pytest.fixture(autouse=True)
@@ -258,7 +258,7 @@ def test_explain_names_the_op_that_mixes_the_rows():
     report = str(compiled(flock).explain(normal(0, 5000)))
     assert "not split: Mean sums over the rows, and the loop reads that sum" in report
     assert "x -= tf.reduce_mean(x, 0)" in report
-    assert "a row that has finished may still change" in str(compiled(unmasked).explain(normal(0, 5000)))
+    assert "a finished row may still change" in str(compiled(unmasked).explain(normal(0, 5000)))
 
 
 def test_a_row_that_may_start_again_keeps_in_step():

@@ -395,7 +395,7 @@ def test_a_counted_loop_ends_although_an_op_needs_its_counter_as_a_size(sized):
             so_far += tf.reduce_sum(sized(x, i))
         return so_far
 
-    with pytest.raises(tensorspool.UnsupportedError, match="from one step of a loop to the next"):
+    with pytest.raises(tensorspool.UnsupportedError, match="from one iteration to the next"):
         xla(total)(normal(0, 6))
 
 

@@ -89,6 +89,27 @@ void checkProduct(int64_t m, int64_t n, int64_t k, std::mt19937& random) {
     }
 }
 
+TEST(HalfWeights, AreTakenOnlyWhereNothingIsLost) {
+  if (instructionSet() == &kBaseline)
+    GTEST_SKIP() << "This CPU converts no vectors";
+  constexpr int64_t m = 11, n = 300, k = 70;
+  std::mt19937 random(0);
+  // Fits both 16-bit dtypes, bfloat16 alone, float16 alone, and neither.
+  for (float last : {1.0F, 0x1p17F, 257.0F, 4097.0F})
+    for (int trial = 0; trial < 6; ++trial) {
+      auto a = Matrix<float>::inAnyLayout(m, k, random), b = Matrix<float>::inAnyLayout(k, n, random);
+      b.at(k - 1, n - 1) = last;
+      Ref<Object> packed = packAsHalves(k, n, b.view());
+      ASSERT_EQ(static_cast<bool>(packed), last != 4097);
+      if (!packed)
+        continue;
+      std::vector<float> got(m * n, 1), expected = got;
+      ASSERT_TRUE(gemmByHalves(m, a.view(), *packed, got.data(), n, trial % 2));
+      gemm(m, n, k, a.view(), b.view(), expected.data(), n, trial % 2);
+      EXPECT_EQ(got, expected);
+    }
+}
+
 struct Width {
   const char* name;
   const InstructionSet* set;

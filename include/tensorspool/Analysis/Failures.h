@@ -1,6 +1,8 @@
 // Which ops can raise an error, and which of those TensorFlow runs though nothing reads their results.
 #pragma once
 
+#include "tensorspool/runtime/Shape.h"
+
 #include <mlir/IR/Operation.h>
 
 namespace tensorspool {
@@ -14,5 +16,8 @@ bool cannotFail(mlir::Operation* op);
 bool belongsToGradient(mlir::Operation* op);
 /// Whether the op tests something about the user's values that may not hold.
 bool makesCheck(mlir::Operation* op);
+
+/// Whether an op's `element_shape` is proven to admit the rows of a tensor.
+bool admitsRows(mlir::Value elementShape, const runtime::Shape& tensor);
 
 } // namespace tensorspool

@@ -278,14 +278,16 @@ void admitExit(Operation* test, scf::WhileOp loop, Rows& rows) {
       !FinishedRow(readings[0]).endsLoop())
     throw Obstacle{test, "combines the rows"};
   if (anyOp(*loop, [&](Operation* op) { return writesList(op, rows) || mayFailInSomeRows(op, rows); }))
-    throw Obstacle{test,
-                   "waits for all rows, and a row that has finished may still fail or write to an array"};
+    throw Obstacle{
+        test,
+        "ends the loop for the whole batch, and a finished row may still fail or write to a TensorArray"};
   for (OpResult result : loop.getResults())
     if (!result.use_empty() && strideOf(loop, result.getResultNumber()) > 0 && shapeOf(result).rank() == 0 &&
         llvm::none_of(result.getUsers(), [&](Operation* user) { return rows.span->contains(user); }))
       rows.longest.insert(result);
   if (llvm::none_of(readings, [&](FinishedRow& row) { return changesNothing(row, test, loop, rows); }))
-    throw Obstacle{test, "waits for all rows, and a row that has finished may still change"};
+    throw Obstacle{test, "ends the loop for the whole batch, and a finished row may still change. Mask its "
+                         "updates with tf.where"};
 }
 
 /// As `tf.debugging.assert_less` is traced: a branch that does nothing if the test holds, and asserts it if

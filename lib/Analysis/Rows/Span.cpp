@@ -36,7 +36,7 @@ llvm::SetVector<Value> allVersions(Value list, Operation* user, ListFamily& fami
     else if (makesList(source) && !family.creator)
       family.ops.insert(family.creator = source);
     else
-      throw Obstacle{user, "takes an array that is not made right here"};
+      throw Obstacle{user, "uses a TensorArray that was made or written to outside it"};
 
     for (OpOperand& use : version.getUses()) {
       Operation* op = use.getOwner();
@@ -45,7 +45,7 @@ llvm::SetVector<Value> allVersions(Value list, Operation* user, ListFamily& fami
         continue;
       }
       if (use.getOperandNumber() != 0 || !(changesList(op) || readsList(op)) || op->hasAttr(kArrayRules))
-        throw Obstacle{tfName(op).empty() ? user : op, "needs the array of all rows at once"};
+        throw Obstacle{tfName(op).empty() ? user : op, "needs the whole batch's TensorArray at once"};
       family.ops.insert(op);
       if (changesList(op))
         versions.insert(op->getResult(0));
@@ -92,14 +92,14 @@ void describe(ListFamily& family, ArrayRef<Value> versions) {
                                                   item.getElementType());
   DType dtype = family.item ? tf::dtypeOf(family.item) : DType::Invalid;
   if (dtype == DType::Invalid || holdsObjects(dtype) || !family.item.hasRank())
-    throw Obstacle{family.creator, "makes an array whose elements are not numbers of one shape"};
+    throw Obstacle{family.creator, "makes a TensorArray whose elements are not numbers of one known shape"};
   family.isTape = is(family.creator, Op::EmptyTensorList);
   for (Operation* op : family.ops) {
     bool suitsTape = is(op, Op::EmptyTensorList, Op::TensorListPushBack, Op::TensorListPopBack);
     Value item = is(op, Trait::Stores) ? op->getOperands().back() : nullptr;
     if ((suitsTape != family.isTape && !is(op, Op::TensorListLength)) || (item && dtypeOf(item) != dtype) ||
         (itemDType(op) != DType::Invalid && itemDType(op) != dtype))
-      throw Obstacle{op, "needs the array of all rows at once"};
+      throw Obstacle{op, "needs the whole batch's TensorArray at once"};
     if (item)
       family.writes.push_back(op);
     family.grows |= boolAttribute(op, "resize_if_index_out_of_bounds");
@@ -149,12 +149,12 @@ void Span::addTail(function_ref<bool(Operation*)> follows) {
 void Span::add(Operation* op) {
   Operation* member = block_->findAncestorOpInBlock(*op);
   if (!member)
-    throw Obstacle{op, "uses one of the loop's arrays outside the loop or branch around it"};
+    throw Obstacle{op, "uses one of the loop's TensorArrays outside the enclosing loop or branch"};
   if (!members_.insert(member))
     return;
   member->walk([](Operation* each) {
     if (effectOf(each) != Effect::None && !is(each, Op::Assert, Op::CheckNumerics))
-      throw Obstacle{each, "has a state or an effect, and so must run once for all rows"};
+      throw Obstacle{each, "is stateful, so it must run once for the whole batch"};
     if (runsOnHost(each) || is(each, Family::Control) || isa<spool::ParallelOp>(each))
       throw Obstacle{each, "cannot run inside a parallel region"};
   });
@@ -168,7 +168,7 @@ void Span::addFamilyOf(Value list, Operation* user) {
     for (Value version : versions)
       families_[version] = &family;
     if (family.isView() && versions.size() > 1)
-      throw Obstacle{user, "needs the array of all rows at once"};
+      throw Obstacle{user, "needs the whole batch's TensorArray at once"};
     for (Value version : versions)
       if (Operation* source = version.getDefiningOp(); source && !family.isView())
         add(source);

@@ -19,7 +19,7 @@ constexpr double kCopy = 15e-6, kCopiedByte = 0.12e-9;
 constexpr double kProduct = 0.025e-9, kElement = 0.3e-9;
 constexpr double kAcceleratorSpeed = 50;
 /// The share of its arithmetic's time that an op takes in compiled code.
-constexpr double kFused = 0.6, kKernel = 1.1, kStrided = 10;
+constexpr double kFused = 0.6, kKernel = 1.1;
 /// Of a product or a convolution, whose weights are packed once and whose threads stay awake.
 constexpr double kMultiplying = 0.7;
 /// Beyond so many elements, only elementwise ops gain from fusion.
@@ -133,9 +133,7 @@ double Costs::shareOf(int index) const {
   Port operand = node.inputs[0], result{index, 0};
   if (node.traits->is(Family::Elementwise) || std::max(sizeOf(operand), sizeOf(result)) <= kCachedSize)
     return kFused;
-  bool movesLastAxis =
-      job_.symbolicShape(result).rank() == 2 || dimension(operand, 0) != dimension(result, 0);
-  return node.traits->is(Op::Transpose) && movesLastAxis ? kStrided : kKernel;
+  return kKernel;
 }
 
 Estimate Costs::once(int index) const {

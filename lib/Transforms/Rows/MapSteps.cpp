@@ -94,10 +94,10 @@ void mapSteps(scf::WhileOp loop, const Tiling& tiling, LoopPlan& plan) {
   loop.erase();
 
   plan.region = region;
-  plan.text = plan.textWithoutLanes = "its steps are independent: they run on all threads";
+  plan.text = plan.textWithoutLanes = "its iterations are independent: they run on all threads";
   if (tiling.lanes > 0)
-    plan.text = "its steps are independent: " + std::to_string(tiling.lanes) +
-                " at a time in vector lanes, on all threads";
+    plan.text = "its iterations are independent: " + std::to_string(tiling.lanes) +
+                " at a time in SIMD lanes, on all threads";
 }
 
 } // namespace tensorspool

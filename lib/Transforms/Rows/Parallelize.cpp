@@ -23,7 +23,8 @@ void requireNoEndByVariable(scf::WhileOp loop) {
   loop.getAfter().walk(addSourcesOf);
   for (size_t next = 0; next < sources.size(); ++next) {
     if (sources[next]->hasAttr(kEndsLoop) && intAttribute(sources[next], kLoopsLeft) > 0)
-      throw Obstacle{sources[next], "decides when a loop ends, which has to see other threads' writes"};
+      throw Obstacle{sources[next],
+                     "reads a variable that ends the loop, and another thread may assign to it"};
     addSourcesOf(sources[next]);
   }
 }

@@ -21,7 +21,7 @@ std::string describe(const Rows& rows, const Tiling& tiling) {
        << (family ? "array elements" : "variable") << " of shape "
        << (family ? tf::shapeOf(family->item) : shapeOf(rows.seed)) << ": ";
   if (tiling.lanes > 0)
-    text << tiling.rows * tiling.lanes << " rows at a time in vector lanes, on all threads";
+    text << tiling.rows * tiling.lanes << " rows at a time in SIMD lanes, on all threads";
   else
     text << "each thread takes " << tiling.rows << (tiling.rows == 1 ? " row" : " rows")
          << " at a time through the whole loop";
@@ -111,7 +111,7 @@ SmallVector<Operation*> splitRows(scf::WhileOp loop, const ParallelTarget& targe
 
 SmallVector<Operation*> makeOneTile(scf::WhileOp loop, LoopPlan& plan) {
   if (loop.getNumResults() == 0)
-    throw Obstacle{nullptr, "it has no variables"};
+    throw Obstacle{nullptr, "it has no loop variables"};
   Span span(loop);
   Rows all = Rows::asOne(span, loop);
   std::unique_ptr<TileProgram> program = buildOrUndo(all, Tiling());

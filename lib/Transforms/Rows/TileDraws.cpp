@@ -35,7 +35,7 @@ Value TileProgram::draws(Operation* op, int axis) {
   if (runs < 1 || runs > kMostRuns || inner < 1 || sizeOf(dtype) < 4 ||
       shapeOf(op->getOperand(2)) != Shape{2} ||
       (algorithm != kPhiloxAlgorithm && algorithm != kAutomaticAlgorithm))
-    throw Obstacle{op, "draws random numbers that a row cannot find by itself"};
+    throw Obstacle{op, "makes random numbers that cannot be computed row by row"};
   Value shape = tileSizes(op, *axisRuleOf(op), axis);
   int64_t block = drawsPerBlock(op);
   bool isAligned =

@@ -27,7 +27,7 @@ SmallVector<Value> TileProgram::itemDims(const ListFamily& family, Value rows, S
     if (axis == rows_.axisOf(family.creator->getResult(0)))
       return rows;
     if (shape[axis] < 0)
-      throw Obstacle{family.creator, "makes an array whose elements are not numbers of one shape"};
+      throw Obstacle{family.creator, "makes a TensorArray whose elements are not numbers of one known shape"};
     return builder.size(shape[axis]);
   });
 }
@@ -89,7 +89,7 @@ void TileProgram::makeList(Operation* op, const ListFamily& family) {
     return;
   Value length = earlyLength(family), capacity = capacityOf(family);
   if (!length || !capacity)
-    throw Obstacle{op, "makes an array whose length is not known in advance"};
+    throw Obstacle{op, "makes a TensorArray whose length has no bound before the loop starts"};
   require(in_.compare(Op::GreaterEqual, length, in_.size(0)), op);
   require(in_.compare(Op::Less, capacity, in_.size(INT32_MAX)), op);
   speculates |= family.grows;

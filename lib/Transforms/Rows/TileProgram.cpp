@@ -182,7 +182,7 @@ void TileProgram::copyCheck(Operation* op) {
     return requireAll(in_.exact(Op::IsFinite, DType::Bool, shapeOf(checked), checked), op);
   }
   if (shapeOf(checked).rank() != 0 || dtypeOf(checked) != DType::Bool)
-    throw Obstacle{op, "has a state or an effect, and so must run once for all rows"};
+    throw Obstacle{op, "is stateful, so it must run once for the whole batch"};
   spool::RequireOp::create(in_, op->getLoc(), checked);
 }
 

@@ -1,5 +1,6 @@
 #include "Gradients/SparseTerms.h"
 #include "Patterns.h"
+#include "tensorspool/Analysis/Failures.h"
 #include "tensorspool/Dialect/Spool/KernelOps.h"
 
 #include <llvm/ADT/ScopedHashTable.h>
@@ -80,7 +81,7 @@ void unstackIfWhole(spool::ListScatterOp scatter) {
 void foldIfKnown(spool::ListLengthOp length) {
   auto unstack = length.getList().getDefiningOp<spool::ListUnstackOp>();
   runtime::Shape rows = unstack ? shapeOf(unstack->getOperand(0)) : runtime::Shape();
-  if (rows.rank() > 0 && rows[0] >= 0 && rows[0] <= INT32_MAX)
+  if (rows.rank() > 0 && rows[0] >= 0 && rows[0] <= INT32_MAX && admitsRows(unstack->getOperand(1), rows))
     length.replaceAllUsesWith(TfBuilder(length).integer(rows[0]));
 }
 

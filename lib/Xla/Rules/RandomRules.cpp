@@ -294,7 +294,7 @@ void addRandomRules(Rules& rules) {
         "StatelessMultinomial", "StatelessShuffle", "StatelessRandomGammaV2", "StatelessRandomGammaV3",
         "StochasticCastToInt"})
     rules[name] = [](Step&) -> Outcome {
-      refuse("XLA would draw other numbers from its seed than TensorFlow does");
+      refuse("XLA would generate other random numbers from its seed than TensorFlow does");
     };
 }
 

@@ -28,7 +28,7 @@ def find(
     if not options.replace_xla:
         obstacle = "Pass replace_xla=True, or jit_compile=False"
     elif not ops.isdisjoint(_core.supported_ops()["Random"]):
-        obstacle = "XLA draws other random numbers. Pass jit_compile=False"
+        obstacle = "XLA generates other random numbers. Pass jit_compile=False"
     elif not _hooks.prefers_cpu():
         obstacle = "It runs on an accelerator. Pass jit_compile=False"
     elif not options.wait and ops.isdisjoint({"While", "StatelessWhile"}):

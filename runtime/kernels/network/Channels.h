@@ -6,7 +6,7 @@
 namespace tensorspool::runtime {
 
 /// Covers [0, count) with calls of `body.operator()<Lanes>(first)`, for the widest vectors that fit.
-template <class T, class Body>
+template <class T, bool SeveralAtOnce = true, class Body>
 [[gnu::always_inline]] inline void inVectors(int64_t count, const Body& body) {
   constexpr int kLanes = 32 / sizeof(T);
   int64_t first = 0;
@@ -15,7 +15,8 @@ template <class T, class Body>
     for (; first + Lanes <= count; first += Lanes) [[clang::always_inline]]
       body.template operator()<Lanes>(first);
   };
-  sweep.template operator()<4 * kLanes>();
+  if constexpr (SeveralAtOnce)
+    sweep.template operator()<4 * kLanes>();
   sweep.template operator()<kLanes>();
   sweep.template operator()<kLanes / 2>();
   sweep.template operator()<1>();

@@ -220,34 +220,59 @@ void findInput(const Windows& windows, const Tensor& input, const Tensor& filter
   findOutput<T>(back, output, turned, input);
 }
 
+/// Windows that share the work of finding their taps, and whose sums do not wait for each other.
+constexpr int kDepthwiseGroup = 8;
+
 /// Each input channel has filters of its own, which is too little work for a matrix product.
 template <Unknown Sought, class T>
 void convolveDepthwise(const Windows& windows, const Tensor& input, const Tensor& filter,
                        const Tensor& output) {
   int64_t channels = filter.dim(2), multiplier = filter.dim(3), outputs = channels * multiplier;
   T *inputData = numbers<T>(input), *filterData = numbers<T>(filter), *outputData = numbers<T>(output);
+  // Gathering each element's terms is quicker than adding each term to memory.
+  if (Sought == Unknown::Input && multiplier == 1 && !windows.hasStrides()) {
+    Tensor flipped(filter.dtype(), filter.shape());
+    for (int64_t tap = 0; tap < windows.taps(); ++tap)
+      std::copy_n(filterData + tap * channels, channels,
+                  numbers<T>(flipped) + (windows.taps() - 1 - tap) * channels);
+    return convolveDepthwise<Unknown::Output, T>(windows.reversed(), output, flipped, input);
+  }
   auto convolveRange = [=, &windows](int64_t begin, int64_t end, T* weights) {
     vectorised<T>([=, &windows] {
-      windows.forEach(begin, end, [&](const Window& window) {
+      windows.forEachGroup<kDepthwiseGroup>(begin, end, [&]<int Count>(const Window& window) {
         auto convolveChannels = [&]<int Lanes>(int64_t first,
                                                int64_t firstInput) __attribute__((always_inline)) {
-          auto& at = channelsAt<Lanes>(outputData + window.index * outputs + first);
-          Channels<T, Lanes> y = Sought == Unknown::Output ? Channels<T, Lanes>{} : at.all;
-          windows.forEachTap(window, [&](int64_t tap, int64_t pixel) {
-            auto& x = channelsAt<Lanes>(inputData + pixel * channels + firstInput);
-            auto& weight = channelsAt<Lanes>(weights + tap * outputs + first);
-            if constexpr (Sought == Unknown::Output)
-              y += x.all * weight.all;
-            else if constexpr (Sought == Unknown::Input)
-              x.all += weight.all * y;
-            else
-              weight.all += x.all * y;
-          });
+          auto outputOf = [&](int i) -> auto& {
+            return channelsAt<Lanes>(outputData + (window.index + i) * outputs + first);
+          };
+          Channels<T, Lanes> y[Count];
+#pragma clang loop unroll(full)
+          for (int i = 0; i < Count; ++i)
+            y[i] = Sought == Unknown::Output ? Channels<T, Lanes>{} : outputOf(i).all;
+          windows.forEachTap(
+              window, [&, apart = windows.strideAcross() * channels](int64_t tap, int64_t pixel) {
+                auto& stored = channelsAt<Lanes>(weights + tap * outputs + first);
+                Channels<T, Lanes> weight = stored.all;
+#pragma clang loop unroll(full)
+                for (int i = 0; i < Count; ++i) {
+                  auto& x = channelsAt<Lanes>(inputData + pixel * channels + i * apart + firstInput);
+                  if constexpr (Sought == Unknown::Output)
+                    y[i] += x.all * weight;
+                  else if constexpr (Sought == Unknown::Input)
+                    x.all += weight * y[i];
+                  else
+                    weight += x.all * y[i];
+                }
+                if constexpr (Sought == Unknown::Filter)
+                  stored.all = weight;
+              });
           if constexpr (Sought == Unknown::Output)
-            at.all = y;
+#pragma clang loop unroll(full)
+            for (int i = 0; i < Count; ++i)
+              outputOf(i).all = y[i];
         };
         if (multiplier == 1)
-          return inVectors<T>(
+          return inVectors<T, Count == 1>(
               outputs, [&]<int Lanes>(int64_t i) { convolveChannels.template operator()<Lanes>(i, i); });
         for (int64_t i = 0; i < outputs; ++i)
           convolveChannels.template operator()<1>(i, i / multiplier);

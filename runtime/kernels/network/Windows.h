@@ -67,6 +67,24 @@ public:
     }
   }
 
+  /// The same as `visit.operator()<Count>(window)`. Count is `Group` for a window that stands for so many
+  /// neighbours, none of which reaches past the image's sides, and otherwise 1.
+  template <int Group, class Visit>
+  [[gnu::always_inline]] void forEachGroup(int64_t begin, int64_t end, const Visit& visit) const {
+    const Axis& wide = axes_[2];
+    int64_t reach = (Group - 1) * wide.stride + (wide.window - 1) * wide.dilation;
+    int64_t next = begin;
+    forEach(begin, end, [&](const Window& window) {
+      if (window.index < next)
+        return;
+      if (window.x.origin < 0 || window.x.origin + reach >= wide.input || window.index + Group > end)
+          [[clang::always_inline]]
+        return visit.template operator()<1>(window);
+      [[clang::always_inline]] visit.template operator()<Group>(window);
+      next = window.index + Group;
+    });
+  }
+
   /// Along the last spatial axis: how many windows lie side by side, their taps, and how far apart they are.
   int64_t across() const { return axes_[2].output; }
   int64_t tapsAcross() const { return axes_[2].window; }

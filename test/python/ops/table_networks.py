@@ -77,6 +77,15 @@ ROWS = [
     row(
         with_gradients(conv("VALID", name="DepthwiseConv2dNative")), floats(2, 5, 5, 11), floats(3, 3, 11, 1)
     ),
+    *(
+        row(
+            with_gradients(conv(padding, [1, step, step, 1], "DepthwiseConv2dNative")),
+            floats(2, 6, 43, 13),
+            floats(2, 4, 13, multiplier),
+        )
+        for padding in ("SAME", "VALID")
+        for step, multiplier in ((1, 1), (2, 1), (1, 2))
+    ),
     row(with_gradients(conv()), floats(2, 1, 5, 3, dtype=tf.float64), floats(1, 1, 3, 2, dtype=tf.float64)),
     row(with_gradients(conv()), floats(3, 20, 20, 8), floats(3, 3, 8, 5)),
     # Channels in vectors of every width, and a filter's gradient in several parts.

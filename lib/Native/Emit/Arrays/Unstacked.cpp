@@ -1,5 +1,7 @@
 #include "Unstacked.h"
 
+#include "tensorspool/Analysis/Failures.h"
+
 #include "Recipes.h"
 
 namespace tensorspool::native {
@@ -8,15 +10,6 @@ using mlir::Operation;
 using mlir::Value;
 
 namespace {
-
-/// Whether an op's `element_shape` is proven to admit the rows of a tensor.
-bool admitsRows(Value elementShape, const runtime::Shape& tensor) {
-  std::optional<Integers> dims = constantIntegers(elementShape);
-  if (!dims || shapeOf(elementShape).rank() != 1)
-    return dims == Integers{-1} && shapeOf(elementShape).rank() == 0;
-  return llvm::equal(*dims, tensor.from(1),
-                     [](int64_t asked, int64_t dim) { return asked == -1 || (asked == dim && dim >= 0); });
-}
 
 /// Whether the op can fail by its index alone, and gives what is known of the tensor.
 bool isPlainUse(Operation* user, DType dtype, const runtime::Shape& tensor) {

@@ -183,7 +183,7 @@ void Emitter::emitKernel(Operation* region, mlir::ValueRange inputs, llvm::Array
     if (!is(view, Op::TensorListFromTensor))
       emitOp();
     else if (!keepUnstacked(*this))
-      refuseKernel("makes an array that is more than read");
+      refuseKernel("unstacks a tensor into a TensorArray that the loop also writes to");
   }
   op = region;
   auto outputs = llvm::map_to_vector<2>(region->getOperands().drop_front(), arrayOf);

@@ -69,4 +69,13 @@ inline constexpr int64_t kNarrowRows = 4, kNarrowColumns = 16;
 void gemmNarrow(int64_t m, int64_t n, int64_t k, const MatrixView<float>& a, const NarrowView& b, float* c,
                 int64_t cRowStride, bool accumulate);
 
+/// With more rows, a product no longer waits for its weights.
+inline constexpr int64_t kMostRowsByHalves = 8;
+
+/// packRight() in 16 bits, where that loses nothing. Otherwise null.
+Ref<Object> packAsHalves(int64_t k, int64_t n, MatrixView<float> b);
+/// gemmPacked() for that copy. False, with nothing done, for any other object.
+bool gemmByHalves(int64_t m, MatrixView<float> a, const Object& packed, float* c, int64_t cRowStride,
+                  bool accumulate);
+
 } // namespace tensorspool::runtime
