@@ -45,7 +45,7 @@ def markov_model(rng: np.random.Generator, n: int) -> dict[str, np.ndarray]:
 @program(markov_model, 200, "symbols")
 def markov_likelihoods(symbols, transitions, emissions):
     """The forward algorithm of a hidden Markov model with 5 states, on 2,048 sequences"""
-    belief, total = tf.fill([2048, 5], 0.2), tf.zeros(2048)
+    belief, total = tf.fill([symbols.shape[1], 5], 0.2), tf.zeros(symbols.shape[1])
     for t in tf.range(tf.shape(symbols)[0]):
         belief = (belief @ transitions) * tf.gather(emissions, symbols[t])
         evidence = tf.reduce_sum(belief, 1)
@@ -76,7 +76,7 @@ def volatility_gradient(returns, weights):
     """The gradient of a GARCH model's likelihood over 2,048 series, for its 3 shared weights"""
     with tf.GradientTape() as tape:
         tape.watch(weights)
-        variance, surprise = tf.ones(2048), tf.zeros(2048)
+        variance, surprise = tf.ones(returns.shape[1]), tf.zeros(returns.shape[1])
         for t in tf.range(tf.shape(returns)[0]):
             square = returns[t] * returns[t]
             surprise += tf.math.log(variance) + square / variance

@@ -206,7 +206,8 @@ def markov_likelihoods(symbols, transitions, emissions):
         evidence = belief.sum(0)
         return (belief / evidence, total + jnp.log(evidence)), None
 
-    return lax.scan(step, (jnp.full((5, 2048), 0.2), jnp.zeros(2048)), symbols)[0][1]
+    rows = symbols.shape[1]
+    return lax.scan(step, (jnp.full((5, rows), 0.2), jnp.zeros(rows)), symbols)[0][1]
 
 
 def projectiles(launches):
@@ -228,6 +229,7 @@ def volatility_gradient(returns, weights):
             following = weights[0] + weights[1] * square + weights[2] * variance
             return (following, surprise + jnp.log(variance) + square / variance), None
 
-        return lax.scan(step, (jnp.ones(2048), jnp.zeros(2048)), returns * returns)[0][1].mean()
+        start = jnp.ones(returns.shape[1]), jnp.zeros(returns.shape[1])
+        return lax.scan(step, start, returns * returns)[0][1].mean()
 
     return jax.value_and_grad(loss)(weights)

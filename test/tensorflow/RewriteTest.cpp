@@ -139,11 +139,17 @@ TEST(Rewrite, AGraphWithoutALoopWaitsForItsCalls) {
 TEST(Rewrite, ALoopOfLargeKernelsIsTakenOnlyByForce) {
   Graph graph;
   graph.shape = {512, 512};
-  Names fetched{graph.loop("loop", graph.feed("x"), 2, "MatMul")};
+  Names fetched{graph.loop("loop", graph.feed("x"), 2, "Cholesky")};
   Outcome outcome = graph.rewritten(fetched);
   EXPECT_TRUE(outcome.graph.empty());
   EXPECT_TRUE(outcome.reasons.at(0).starts_with("the loop 'loop': its time is in large kernels"));
   EXPECT_EQ(graph.rewritten(fetched, {.forces = true}).parts.size(), 1);
+}
+
+TEST(Rewrite, ALoopOfLargeProductsIsTaken) {
+  Graph graph;
+  graph.shape = {512, 512};
+  EXPECT_EQ(graph.rewritten({graph.loop("loop", graph.feed("x"), 2, "MatMul")}).parts.size(), 1);
 }
 
 TEST(Rewrite, OnlyANarrowLoopThatNobodyPlacedLeavesTheGpu) {

@@ -54,6 +54,20 @@ struct Batch {
   int64_t steps = 0;
 };
 
+/// LLVM leaves a counter inside its extension if it has learnt only later that the counter cannot wrap.
+struct WidenCounters : SCEVRewriteVisitor<WidenCounters> {
+  using SCEVRewriteVisitor::SCEVRewriteVisitor;
+
+  const SCEV* visitZeroExtendExpr(const SCEVZeroExtendExpr* wide) {
+    const auto* counter = dyn_cast<SCEVAddRecExpr>(wide->getOperand());
+    if (!counter || !counter->isAffine() || !counter->hasNoUnsignedWrap())
+      return wide;
+    return SE.getAddRecExpr(SE.getZeroExtendExpr(counter->getStart(), wide->getType()),
+                            SE.getZeroExtendExpr(counter->getStepRecurrence(SE), wide->getType()),
+                            counter->getLoop(), SCEV::FlagAnyWrap);
+  }
+};
+
 class Planner {
 public:
   Planner(const Kernel& kernel, FunctionAnalysisManager& analyses)
@@ -74,8 +88,8 @@ private:
   /// Loops that are not inside each other use the same memory, from `place` on.
   void plan(const Loop& loop, int64_t place) {
     MapVector<BasicBlock*, Batch> found;
-    // NVIDIA's compiler unrolls a loop without branches, and moves its loads up.
-    if (loop.getNumBlocks() > 1 && loop.isLoopSimplifyForm())
+    // An inner loop without branches is mostly that of a product, which NVIDIA's compiler unrolls well.
+    if ((loop.getNumBlocks() > 1 || loop.getLoopDepth() == 2) && loop.isLoopSimplifyForm())
       for (BasicBlock* block : loop.blocks())
         if (BasicBlock* start = startFor(block, loop))
           for (Instruction& instruction : *block)
@@ -124,6 +138,10 @@ private:
     return expander_.isSafeToExpandAt(value, end) ? expander_.expandCodeFor(value, nullptr, end) : nullptr;
   }
 
+  const SCEV* addressOf(Instruction* access) const {
+    return WidenCounters(evolution_).visit(evolution_.getSCEV(getLoadStorePointerOperand(access)));
+  }
+
   /// Whether the loop could change an element before the step that loads it.
   bool mayChange(LoadInst* load, Ir memory, const SCEVAddRecExpr* address, const Loop& loop) const {
     // The barrier after another thread's store may lie inside the loop.
@@ -138,8 +156,7 @@ private:
         Ir target = store ? getUnderlyingObject(store->getPointerOperand(), /*MaxLookup=*/0) : nullptr;
         if (!store || (target != memory && isa<Argument, AllocaInst>(target)))
           continue;
-        if (evolution_.getSCEV(store->getPointerOperand()) != address ||
-            !dominators_.dominates(load, store) || !stride ||
+        if (addressOf(store) != address || !dominators_.dominates(load, store) || !stride ||
             stride->getAPInt().abs().ult(std::max(widthOf(load), widthOf(store))))
           return true;
       }
@@ -149,7 +166,7 @@ private:
   std::optional<Stream> streamOf(LoadInst* load, const Loop& loop) {
     if (!load || !load->isSimple() || widthOf(load) > kAlignment)
       return {};
-    const auto* address = dyn_cast<SCEVAddRecExpr>(evolution_.getSCEV(load->getPointerOperand()));
+    const auto* address = dyn_cast<SCEVAddRecExpr>(addressOf(load));
     if (!address || address->getLoop() != &loop || !address->isAffine())
       return {};
     const auto* base = dyn_cast<SCEVUnknown>(evolution_.getPointerBase(address));
