@@ -17,6 +17,10 @@ from ._shared_library import TARGETS, format_type, identifier, write_library
 from ._threads import set_thread_count
 
 
+def _storage(kind: str) -> str:
+    return "needs no storage of its own" if kind == "none" else f"storage {kind}"
+
+
 def _open(args: argparse.Namespace) -> contextlib.AbstractContextManager[_core.SavedGraph]:
     return open_saved(args.model, args.tags.split(","))
 
@@ -60,7 +64,7 @@ def _inspect_one(args: argparse.Namespace, saved: _core.SavedGraph) -> bool:
     )
     _print_section(
         "arrays",
-        [f"{node}  {format_type(dtype, shape)}, storage {kind}" for node, dtype, shape, kind in arrays],
+        [f"{node}  {format_type(dtype, shape)}, {_storage(kind)}" for node, dtype, shape, kind in arrays],
     )
     _print_section("unsupported ops", [])
     return True

@@ -58,7 +58,9 @@ class Findings:
             rows.append(self._on_gpu())
         for function, laps, time in self._ranked(self.nanoseconds, lambda lap: lap.function):
             rows += ["", f"{function}: {_counted(self.calls[function], 'call')}, {_time(time)}"]
-            rows += [*self._by_layer(laps, max(time, 1)), *self._by_line(laps, max(time, 1))]
+            if by_layer := list(self._by_layer(laps, max(time, 1))):
+                rows += [" By layer:", *by_layer, " By line:"]
+            rows += self._by_line(laps, max(time, 1))
         if self.left:
             rows += ["", "Left to TensorFlow:"]
         for (function, reason), count in self.left.most_common():

@@ -111,10 +111,10 @@ def test_a_loop_of_large_products_is_compiled():
 
 def test_the_first_calls_shapes_stand_in_for_unknown_ones():
     def program(size):
-        def powers(x):
-            return tf.while_loop(lambda _: True, lambda x: [x @ x], [x], maximum_iterations=2)
+        def roots(x):
+            return tf.while_loop(lambda _: True, lambda x: [tf.linalg.cholesky(x)], [x], maximum_iterations=2)
 
-        return tf.function(powers, input_signature=[tf.TensorSpec([None, None])])(tf.eye(size))
+        return tf.function(roots, input_signature=[tf.TensorSpec([None, None])])(tf.eye(size))
 
     check_enabled(lambda: program(3), calls=1)
     check_enabled(lambda: program(400), calls=0)

@@ -309,3 +309,23 @@ def test_ctrl_c_stops_all_tiles():
 def test_random_programs_with_a_batch_axis():
     seen = {random_batches.check(seed) for seed in range(40)}
     assert {"lanes", "tiles", "whole, mixed"} <= seen
+
+
+@pytest.mark.parametrize(
+    "place", [lambda t: t + 3, lambda t: 15 - t, lambda t: 2 * t, lambda t: t // 2, lambda t: (5 * t) % 8]
+)
+@pytest.mark.parametrize("starts_full", [False, True])
+def test_a_tile_adds_to_the_elements_of_an_array_in_any_order(place, starts_full):
+    def accumulate(x):
+        sums = tf.TensorArray(tf.float32, size=20, element_shape=x.shape, clear_after_read=False)
+        if starts_full:
+            sums = sums.unstack(tf.stack([x] * 20))
+        for t in tf.range(8):
+            x = tf.sin(x) + sums.read(place(tf.maximum(t - 1, 0)))
+            index = place(t)
+            sums = sums.write(index, sums.read(index) + x)
+        return sums.stack()
+
+    x, function = normal(0, 4096), compiled(accumulate)
+    assert "split along" in str(function.explain(x))
+    assert_same(function(x), tf.function(accumulate)(x), 1e-4)

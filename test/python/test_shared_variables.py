@@ -258,7 +258,7 @@ def test_rows_that_end_by_their_weights_see_them_change(mapped):
 
     run = compiled(lambda x: tf.map_fn(lambda row: settle(row[None])[0], x) if mapped else settle(x))
     x = tf.ones([2048, 4])
-    assert "has to see other threads' writes" in str(run.explain(x))
+    assert "another thread may assign to it" in str(run.explain(x))
     running = in_background(lambda: run(x))
     with pytest.raises(concurrent.futures.TimeoutError):
         running.result(0.2)

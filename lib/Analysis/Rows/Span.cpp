@@ -45,7 +45,8 @@ llvm::SetVector<Value> allVersions(Value list, Operation* user, ListFamily& fami
         continue;
       }
       if (use.getOperandNumber() != 0 || !(changesList(op) || readsList(op)) || op->hasAttr(kArrayRules))
-        throw Obstacle{tfName(op).empty() ? user : op, "needs the whole batch's TensorArray at once"};
+        throw Obstacle{tfName(op).empty() ? user : op, "needs the whole batch's TensorArray at once. If you "
+                                                       "return the array, return its stack() instead"};
       family.ops.insert(op);
       if (changesList(op))
         versions.insert(op->getResult(0));

@@ -151,7 +151,8 @@ private:
         llvm::none_of(whole.nodes, [&](int node) { return costs_.isLarge(node); }))
       return "too many of its ops are not compiled, such as " + job_[*hosted].op.str() +
              ". Move them out of the loop";
-    return "its time is in large kernels, which compiling would not speed up. wait=True compiles it anyway";
+    return "its time is in large kernels, which compiling would not speed up. wait=True or --wait compiles "
+           "it anyway";
   }
 
   void explain(Outcome& outcome) const {
@@ -171,8 +172,10 @@ private:
     bool hasLarge = llvm::any_of(llvm::seq(job_.size()), [&](int node) { return costs_.isLarge(node); });
     outcome.reasons.push_back(
         !failure_.empty() ? "it could not be compiled: " + failure_
-        : hasLarge        ? "it has no loop, and its time is in large kernels. wait=True compiles it anyway"
-                          : "it has no loop, and too few ops that compile. wait=True compiles them anyway");
+        : hasLarge
+            ? "it has no loop, and its time is in large kernels. wait=True or --wait compiles it anyway"
+            : "it has no loop, and too few ops to gain from compiling. wait=True or --wait compiles it "
+              "anyway");
   }
 
   const Job& job_;

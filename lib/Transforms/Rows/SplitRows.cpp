@@ -18,7 +18,7 @@ std::string describe(const Rows& rows, const Tiling& tiling) {
   const ListFamily* family = rows.span->familyOf(rows.seed);
   std::ostringstream text;
   text << "split along axis " << *rows.axisOf(rows.seed) << " of its "
-       << (family ? "array elements" : "variable") << " of shape "
+       << (family ? "array elements" : "loop variable") << " of shape "
        << (family ? tf::shapeOf(family->item) : shapeOf(rows.seed)) << ": ";
   if (tiling.lanes > 0)
     text << tiling.rows * tiling.lanes << " rows at a time in SIMD lanes, on all threads";

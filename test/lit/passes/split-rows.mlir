@@ -15,6 +15,7 @@
 // CHECK:   scf.while
 // CHECK:     "tf.Softmax"{{.*}} -> tensor<1x3xf32>
 // CHECK:     spool.store %[[OWN]]
+// CHECK-NEXT: spool.claim %[[OWN]]{{.*}}adjacent
 // CHECK:   spool.yield
 // CHECK: spool.truth %[[OK]]
 // CHECK: scf.if
