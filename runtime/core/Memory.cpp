@@ -94,7 +94,8 @@ public:
   void keep(void* block, int64_t bytes) {
     std::unique_lock lock(mutex_);
     newest_ = new (block) Header{newest_, bytes};
-    if ((keptBytes_ += bytes) > kKeptBytes)
+    keptBytes_ += bytes;
+    if (keptBytes_ > kKeptBytes)
       shrinkTo(kKeptBytes, std::move(lock));
   }
 

@@ -93,7 +93,7 @@ TEST(HalfWeights, AreTakenOnlyWhereNothingIsLost) {
   if (instructionSet() == &kBaseline)
     GTEST_SKIP() << "This CPU converts no vectors";
   constexpr int64_t m = 11, n = 300, k = 70;
-  std::mt19937 random(0);
+  std::mt19937 random(0); // NOLINT(bugprone-random-generator-seed)
   // Fits both 16-bit dtypes, bfloat16 alone, float16 alone, and neither.
   for (float last : {1.0F, 0x1p17F, 257.0F, 4097.0F})
     for (int trial = 0; trial < 6; ++trial) {

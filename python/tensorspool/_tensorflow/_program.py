@@ -132,7 +132,7 @@ class Program(AtomicFunction):
 
     @functools.cached_property
     def run_on_gpu(self) -> Callable[[list[Any]], list[Any]] | None:
-        """The same for inputs that may lie on the GPU, where the results stay. None unless all are tensors."""
+        """The same for inputs on the GPU, where the results stay. None unless they are plain tensors."""
         outputs = tf.nest.flatten(self.graph.structured_outputs)
         are_plain = all(each is None or isinstance(each, tf.Tensor) for each in outputs)
         if not are_plain or self.source.passed_through or self._eager_obstacle():
@@ -147,7 +147,9 @@ class Program(AtomicFunction):
             except _core.Error as error:
                 raise source.places.translate(error) from None
             return [
-                GpuArray(*result, np.dtype(dtype.as_numpy_dtype)) if type(result) is tuple else result
+                GpuArray(result[0], result[1], np.dtype(dtype.as_numpy_dtype))
+                if type(result) is tuple
+                else result
                 for result, dtype in zip(results, dtypes, strict=True)
             ]
 

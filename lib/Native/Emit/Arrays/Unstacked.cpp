@@ -7,7 +7,6 @@
 namespace tensorspool::native {
 
 using mlir::Operation;
-using mlir::Value;
 
 namespace {
 
