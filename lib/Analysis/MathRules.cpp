@@ -124,6 +124,10 @@ void addMathRules(Rules& rules) {
       llvm::fill(at.out, Fact::ofShape(shape.slice(0, shape.rank() - 2)));
   };
   rules["TopKV2"] = topK;
+  rules["Multinomial"] = rules["StatelessMultinomial"] = [](Inference& at) {
+    at.give(
+        {at.shape(0).rank() == 2 ? at.shape(0)[0] : -1, std::max<int64_t>(at.integer(1).value_or(-1), -1)});
+  };
   rules["BiasAddGrad"] = [](Inference& at) {
     const Shape& shape = at.shape(0);
     if (shape.rank() >= 2)

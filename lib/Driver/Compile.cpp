@@ -137,6 +137,7 @@ CompiledObject compileToObject(mlir::ModuleOp module, const CompileOptions& opti
     } else if (options.optimize) {
       plans = parallelize(function, cpu);
     }
+    verifyIfAsked(function);
     record("parallel", *module.getOperation());
     llvm::LLVMContext context;
     llvm::Module code("program", context);

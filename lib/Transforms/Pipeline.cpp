@@ -8,13 +8,17 @@ namespace tensorspool {
 
 using namespace mlir;
 
-void prepare(func::FuncOp function, Backend backend, function_ref<void(StringRef)> observe) {
+void verifyIfAsked(func::FuncOp function) {
   static const bool verifies = std::getenv("TENSORSPOOL_VERIFY") != nullptr;
+  if (verifies && failed(verify(function)))
+    runtime::fail(runtime::Code::Internal, "A pass of tensorspool left invalid IR");
+}
+
+void prepare(func::FuncOp function, Backend backend, function_ref<void(StringRef)> observe) {
   auto run = [&](ArrayRef<void (*)(func::FuncOp)> passes, StringRef stage = "") {
     for (auto pass : passes) {
       pass(function);
-      if (verifies && failed(verify(function)))
-        runtime::fail(runtime::Code::Internal, "A pass of tensorspool left invalid IR");
+      verifyIfAsked(function);
     }
     if (observe && !stage.empty())
       observe(stage);
@@ -35,7 +39,7 @@ void prepare(func::FuncOp function, Backend backend, function_ref<void(StringRef
        gatherFromOneRead, fixBroadcastGradients, unwrapRaggedRows, removeDeadCode, joinUnevenItems,
        removeDeadCode, inferShapes},
       "rewritten");
-  run({splitMergedBatches, foldProducts});
+  run({splitMergedBatches, foldProducts, foldRepeats});
   run({removeDeadCode, hoistInvariants, widenWeights, hoistInvariants, orientFactors, simplify,
        multiplyRowsAhead, removeDeadCode, readBeforeUpdating},
       "optimised");

@@ -27,4 +27,7 @@ enum class Backend { Native, Xla };
 void prepare(mlir::func::FuncOp function, Backend backend,
              llvm::function_ref<void(llvm::StringRef stage)> observe = {});
 
+/// Throws if the IR is invalid and TENSORSPOOL_VERIFY is set, as it is in the tests.
+void verifyIfAsked(mlir::func::FuncOp function);
+
 } // namespace tensorspool

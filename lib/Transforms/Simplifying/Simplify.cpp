@@ -58,7 +58,8 @@ Value unchangedOperand(Operation* op) {
   };
   auto overNoAxes = [&] { return shapeOf(op->getOperands().back()) == runtime::Shape{0}; };
   if ((is(op, Op::AddN) && op->getNumOperands() == 1) || is(op, Op::Cast) ||
-      (is(op, Op::Reshape, Op::BroadcastTo) && ofSameShape()) || (is(op, Op::Sum) && overNoAxes()) ||
+      (is(op, Op::Reshape, Op::BroadcastTo) && ofSameShape()) ||
+      (is(op, Trait::Reduces) && !is(op, Op::ArgMax, Op::ArgMin) && overNoAxes()) ||
       (is(op, Op::Conj) && !isComplex(dtypeOf(input))))
     return input;
   return {};
