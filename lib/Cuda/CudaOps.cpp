@@ -4,4 +4,6 @@
 #define GET_OP_CLASSES
 #include "tensorspool/Cuda/CudaOps.cpp.inc"
 
-void tensorspool::cuda::CudaDialect::initialize() { addOperations<LaunchOp, ToDeviceOp, ToHostOp>(); }
+void tensorspool::cuda::CudaDialect::initialize() {
+  addOperations<LaunchOp, FirstRowsOp, ToDeviceOp, ToHostOp>();
+}

@@ -12,26 +12,39 @@ namespace {
 
 class Launch final : public Delegate {
 public:
-  Launch(int gpu, CompiledKernel kernel)
+  Launch(int gpu, CompiledKernel kernel, std::shared_ptr<std::atomic<bool>> hasGivenUp)
       : gpu_(gpu), inputs_(kernel.inputs), shapes_(std::move(kernel.outputs)),
-        launcher_(gpu, std::move(kernel.image)) {}
+        launcher_(gpu, std::move(kernel.image)), hasGivenUp_(std::move(hasGivenUp)) {}
 
   void run(KernelCall& call) override {
     int next = 1;
     std::vector<Tensor> operands;
     while (next <= inputs_)
       operands.push_back(call.input(next++));
-    for (auto [index, partial] : llvm::enumerate(shapes_)) {
-      Shape shape;
-      for (int64_t dim : partial)
-        shape.append(dim < 0 ? std::max<int64_t>(call.input(next++).integer(), 0) : dim);
-      operands.push_back(
-          call.setOutput(1 + index, runtime::cuda::allocateOn(gpu_, call.outputType(1 + index), shape)));
-    }
+    auto withOutputs = [&, firstSize = next](int64_t room) -> std::span<const Tensor> {
+      next = firstSize;
+      operands.resize(inputs_);
+      for (auto [index, partial] : llvm::enumerate(shapes_)) {
+        Shape shape;
+        for (int64_t dim : partial)
+          shape.append(dim == CompiledKernel::kRoom ? room
+                       : dim < 0                    ? std::max<int64_t>(call.input(next++).integer(), 0)
+                                                    : dim);
+        call.setOutput(1 + index, Tensor());
+        operands.push_back(
+            call.setOutput(1 + index, runtime::cuda::allocateOn(gpu_, call.outputType(1 + index), shape)));
+      }
+      return operands;
+    };
     const CallScope* scope = CallScope::current();
     // Without tiles, nothing would fill the outputs that have no rows.
     int64_t tiles = call.input(0).integer();
-    bool succeeded = tiles > 0 && launcher_.run(tiles, operands, scope ? scope->options.interrupt : nullptr);
+    if (tiles <= 0)
+      withOutputs(0);
+    bool succeeded =
+        tiles > 0 && launcher_.run(tiles, withOutputs, scope ? scope->options.interrupt : nullptr);
+    if (!succeeded && tiles > 0)
+      *hasGivenUp_ = true;
     *call.output(0, {}).data<bool>() = succeeded;
   }
 
@@ -39,6 +52,7 @@ private:
   int gpu_, inputs_;
   std::vector<Shape> shapes_;
   runtime::cuda::Launcher launcher_;
+  std::shared_ptr<std::atomic<bool>> hasGivenUp_;
 };
 
 class Copy final : public Delegate {
@@ -54,10 +68,22 @@ private:
   std::optional<int> gpu_;
 };
 
-Ref<Delegate> delegateFor(const Site& site, int gpu, std::vector<CompiledKernel>& kernels) {
+class FirstRows final : public Delegate {
+public:
+  void run(KernelCall& call) override {
+    Shape shape = call.input(0).shape();
+    shape[0] = call.input(1).integer();
+    call.setOutput(0, call.input(0).view(shape));
+  }
+};
+
+Ref<Delegate> delegateFor(const Site& site, int gpu, Offloaded& offloaded) {
+  if (site.origin.op == "_FirstRows")
+    return make<FirstRows>();
   if (site.origin.op == "_ToDevice" || site.origin.op == "_ToHost")
     return make<Copy>(site.origin.op == "_ToDevice" ? std::optional(gpu) : std::nullopt);
-  return make<Launch>(gpu, std::move(kernels.at(site.attributes.get<int64_t>("kernel"))));
+  return make<Launch>(gpu, std::move(offloaded.kernels.at(site.attributes.get<int64_t>("kernel"))),
+                      offloaded.fallsShort);
 }
 
 } // namespace
@@ -68,8 +94,7 @@ void link(Offloaded offloaded, int gpu, ProgramImage& image) {
   for (Site& site : image.sites)
     if (const auto* name = site.attributes.find<std::string>(kSiteName)) {
       site.origin.op = *name;
-      site.attributes.set("code",
-                          {Tensor::ofObject(DType::Variant, delegateFor(site, gpu, offloaded.kernels))});
+      site.attributes.set("code", {Tensor::ofObject(DType::Variant, delegateFor(site, gpu, offloaded))});
     }
 }
 

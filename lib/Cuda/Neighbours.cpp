@@ -3,8 +3,8 @@
 #include "PlaceCopies.h"
 #include "RegionKernel.h"
 #include "tensorspool/Analysis/Failures.h"
-
-#include <mlir/IR/IRMapping.h>
+#include "tensorspool/Analysis/Loops.h"
+#include "tensorspool/Native/Emit.h"
 
 namespace tensorspool::cuda {
 
@@ -22,22 +22,20 @@ bool isLarge(Value value) {
 
 class Neighbours {
 public:
-  Neighbours(ArrayRef<Operation*> regions, const ParallelTarget& target) : target_(target) {
-    onGpu_.insert_range(regions);
-  }
+  explicit Neighbours(ArrayRef<Operation*> regions) : onGpu_(llvm::from_range, regions) {}
 
   void takeIn(Block& block) {
     for (Operation& op : block) {
       for (Region& region : regionsToVisit(&op))
         takeIn(region.front());
-      if (suits(&op) &&
-          llvm::any_of(op.getOperands(), [&](Value each) { return isLarge(each) && comesFromGpu(each); }))
-        onGpu_.insert(&op);
+      followData(&op);
     }
     for (Operation& op : llvm::reverse(block))
       if (suits(&op) && !isView(&op) &&
           llvm::any_of(op.getResults(), [&](Value each) { return isLarge(each) && goesToGpu(each); }))
         onGpu_.insert(&op);
+    for (Operation& op : block)
+      followData(&op);
 
     SmallVector<Operation*> run;
     for (Operation* op : llvm::to_vector(llvm::make_pointer_range(block))) {
@@ -52,6 +50,14 @@ public:
   SmallVector<std::pair<Operation*, RegionKernel>, 0> kernels;
 
 private:
+  /// One copy before a loop of the CPU's costs less than a launch at each of its steps.
+  void followData(Operation* op) {
+    if (suits(op) && llvm::any_of(op->getOperands(), [&](Value each) {
+          return isLarge(each) && comesFromGpu(each) && !loopInvariantTo(each, op);
+        }))
+      onGpu_.insert(op);
+  }
+
   /// Not the code that runs where a kernel has failed.
   MutableArrayRef<Region> regionsToVisit(Operation* op) const {
     if (isa<spool::ParallelOp>(op))
@@ -65,16 +71,18 @@ private:
     return isa_and_present<spool::ParallelOp>(source) && onGpu_.contains(source);
   }
 
-  bool suits(Operation* op) const {
-    return is(op, Family::Elementwise, Family::Math, Family::Reduction, Family::Layout, Family::Indexing) &&
+  static bool suits(Operation* op) {
+    return is(op, Family::Elementwise, Family::Math, Family::Reduction, Family::Product, Family::Layout,
+              Family::Indexing, Family::Search) &&
            !is(op, Op::Const, Trait::ReadsOnlyShape) && effectOf(op) == Effect::None &&
-           target_.isInline(op) &&
-           llvm::all_of(op->getResults(), [](Value result) { return shapeOf(result).isFull(); });
+           native::hasFormForTeam(op) &&
+           llvm::all_of(op->getResults(), [](Value result) { return shapeOf(result).hasRank(); });
   }
 
   /// Whether nobody could tell that it has run before ops that stand in front of it.
   static bool canComeFirst(Operation* op) {
     return is(op, Op::Const) || isView(op) || isa<spool::BufferOp>(op) ||
+           (is(op, Family::Variable) && effectOf(op) == Effect::ReadsState) ||
            (!tfName(op).empty() && effectOf(op) == Effect::None && cannotFail(op));
   }
 
@@ -82,7 +90,8 @@ private:
     Operation* source = uncast(value).getDefiningOp();
     if (auto branch = dyn_cast_if_present<scf::IfOp>(source))
       return comesFromGpu(branch.thenYield().getOperand(cast<OpResult>(uncast(value)).getResultNumber()));
-    return onGpu_.contains(source);
+    return isa_and_present<spool::CutOp>(source) ? comesFromGpu(source->getOperand(0))
+                                                 : onGpu_.contains(source);
   }
 
   bool goesToGpu(Value value) const {
@@ -94,67 +103,34 @@ private:
   }
 
   void makeKernel(ArrayRef<Operation*> run) {
-    if (llvm::all_of(run, onlyReshapes))
+    if (llvm::all_of(run, onlyReshapes) ||
+        llvm::none_of(run, [&](Operation* op) { return onGpu_.contains(op); }))
       return;
-    SmallVector<Value> results, buffers;
-    OpBuilder builder(run.back());
-    Location location = run.back()->getLoc();
-    for (Operation* op : run)
-      for (Value result : op->getResults())
-        if (!llvm::all_of(result.getUsers(),
-                          [&](Operation* user) { return llvm::is_contained(run, user); })) {
-          results.push_back(result);
-          buffers.push_back(spool::BufferOp::create(builder, location, result.getType(), ValueRange()));
-        }
-    Value one = createConstant(builder, location,
-                               runtime::Tensor::ofIntegers(runtime::DType::Int64, {}, Integers{1}));
-    auto region = spool::ParallelOp::create(builder, location, RankedTensorType::get({}, builder.getI1Type()),
-                                            ValueRange(buffers).getTypes(), one, buffers, 0, 0, 0);
-    Block* body = builder.createBlock(&region.getRegion(), {}, one.getType(), location);
-    IRMapping copies;
-    for (Operation* op : run)
-      builder.clone(*op, copies);
-    for (Value result : results)
-      spool::StoreOp::create(builder, location, body->addArgument(result.getType(), location),
-                             copies.lookup(result), nullptr);
-    spool::YieldOp::create(builder, location, ValueRange());
     try {
-      kernels.emplace_back(region, RegionKernel(region, RegionKernel::Tile::Ops));
+      return makeOneTile(run, [&](spool::ParallelOp region) {
+        kernels.emplace_back(region, RegionKernel(region, RegionKernel::Tile::Ops));
+        onGpu_.insert(region);
+      });
     } catch (const runtime::Error& error) {
       if (error.code != runtime::Code::Unimplemented)
         throw;
-      region.erase();
-      for (Value buffer : buffers)
-        buffer.getDefiningOp()->erase();
-      for (Operation* op : run)
-        onGpu_.erase(op);
-      return;
+    } catch (const Obstacle&) { // A size that is not known in advance.
     }
-    onGpu_.insert(region);
-
-    builder.setInsertionPointAfter(region);
-    scf::IfOp branch =
-        spool::createBranch(builder, location, region.getSucceeded(), region.getFilled().getTypes());
-    branch->setAttr(spool::kRareElse, builder.getUnitAttr());
-    for (Operation* op : run)
-      op->moveBefore(branch.elseBlock(), branch.elseBlock()->end());
-    for (auto [old, result] : llvm::zip(results, branch.getResults()))
-      old.replaceUsesWithIf(result, [&](OpOperand& use) { return !branch->isAncestor(use.getOwner()); });
-    builder.setInsertionPointToEnd(branch.thenBlock());
-    scf::YieldOp::create(builder, location, region.getFilled());
-    builder.setInsertionPointToEnd(branch.elseBlock());
-    scf::YieldOp::create(builder, location, results);
+    // Most often, one op is at fault.
+    if (run.size() == 1)
+      return void(onGpu_.erase(run[0]));
+    makeKernel(run.take_front(run.size() / 2));
+    makeKernel(run.drop_front(run.size() / 2));
   }
 
-  const ParallelTarget& target_;
   DenseSet<Operation*> onGpu_;
 };
 
 } // namespace
 
-SmallVector<std::pair<Operation*, RegionKernel>, 0>
-takeInNeighbours(func::FuncOp function, ArrayRef<Operation*> regions, const ParallelTarget& target) {
-  Neighbours neighbours(regions, target);
+SmallVector<std::pair<Operation*, RegionKernel>, 0> takeInNeighbours(func::FuncOp function,
+                                                                     ArrayRef<Operation*> regions) {
+  Neighbours neighbours(regions);
   neighbours.takeIn(function.front());
   return std::move(neighbours.kernels);
 }

@@ -17,14 +17,8 @@ struct Placed {
 };
 
 /// Multiplying the inputs of several steps at once helps only the CPU, and ties the rows together.
-void multiplyStepByStep(func::FuncOp function, ArrayRef<Place> places) {
-  size_t number = 0;
-  SetVector<Operation*> products;
-  function.walk<WalkOrder::PreOrder>([&](scf::WhileOp loop) {
-    if (places[number++] == Place::GpuRows)
-      products.insert_range(opsIn(loop, Op::MatMulOfRow));
-  });
-  for (Operation* product : products) {
+void multiplyStepByStep(scf::WhileOp loop) {
+  for (Operation* product : opsIn(loop, Op::MatMulOfRow)) {
     OpBuilder builder(product);
     product->replaceAllUsesWith(createTf(builder, product->getLoc(), Op::MatMul, product->getResultTypes(),
                                          product->getOperands().take_front(2), product->getAttrs()));
@@ -32,11 +26,24 @@ void multiplyStepByStep(func::FuncOp function, ArrayRef<Place> places) {
   }
 }
 
+void prepareLoops(func::FuncOp function, ArrayRef<Place> places) {
+  SmallVector<scf::WhileOp> loops;
+  function.walk<WalkOrder::PreOrder>([&](scf::WhileOp loop) { loops.push_back(loop); });
+  for (auto [loop, place] : llvm::zip(loops, places)) {
+    if (place == Place::GpuRows)
+      multiplyStepByStep(loop);
+    if (place != Place::Cpu) {
+      spellOutCategorical(loop);
+      reserveDraws(loop);
+    }
+  }
+}
+
 /// Returns false if a loop had to move on to its next place, which may bring other loops to light.
 bool tryPlaces(func::FuncOp function, ParallelTarget& target, Placed& placed,
                std::map<size_t, LoopPlan>& refusals) {
   bool isSettled = true;
-  multiplyStepByStep(function, target.places);
+  prepareLoops(function, target.places);
   for (LoopPlan& plan : parallelize(function, target)) {
     Place& place = target.places[plan.number];
     if (place == Place::Cpu) {
@@ -68,7 +75,7 @@ bool tryPlaces(func::FuncOp function, ParallelTarget& target, Placed& placed,
   return isSettled;
 }
 
-Placed placeLoops(func::FuncOp function, ParallelTarget target, std::vector<LoopPlan>& notes) {
+Placed placeLoops(func::FuncOp function, ParallelTarget target, Offloaded& offloaded) {
   function.walk([&](scf::WhileOp) { target.places.push_back(Place::GpuRows); });
   OwningOpRef<func::FuncOp> original = function.clone();
   std::map<size_t, LoopPlan> refusals;
@@ -77,7 +84,8 @@ Placed placeLoops(func::FuncOp function, ParallelTarget target, std::vector<Loop
     if (!tryPlaces(function, target, placed, refusals))
       continue;
     for (const LoopPlan& plan : placed.plans)
-      notes.push_back(refusals.at(plan.number));
+      offloaded.refusals.push_back(refusals.at(plan.number));
+    *offloaded.fallsShort = !refusals.empty();
     return placed;
   }
 }
@@ -95,10 +103,10 @@ Offloaded offload(func::FuncOp function, const ParallelTarget& cpu, bool staysOn
   function.getContext()->loadDialect<CudaDialect>();
   Offloaded offloaded{.arguments = typesOf(function.getArguments()),
                       .results = typesOf(function.front().getTerminator()->getOperands())};
-  auto [plans, kernels] = placeLoops(function, cpu, offloaded.refusals);
+  auto [plans, kernels] = placeLoops(function, cpu, offloaded);
   offloaded.plans = std::move(plans);
   bypassLists(function);
-  for (auto& neighbour : takeInNeighbours(function, llvm::to_vector(llvm::make_first_range(kernels)), cpu))
+  for (auto& neighbour : takeInNeighbours(function, llvm::to_vector(llvm::make_first_range(kernels))))
     kernels.push_back(std::move(neighbour));
   DenseSet<Operation*> repeated;
   for (auto& [region, kernel] : kernels) {
@@ -106,6 +114,7 @@ Offloaded offload(func::FuncOp function, const ParallelTarget& cpu, bool staysOn
     offloaded.notes.emplace_back(tf::originOf(region->getLoc()), kernel.description());
     offloaded.kernels.push_back(kernel.launch(std::ssize(offloaded.kernels), cache));
   }
+  function.walk([](spool::RoomOp room) { room.erase(); });
   sinkIntoFallbacks(function, repeated);
   placeCopies(function, staysOnGpu, [&](OpOperand& use) {
     return isReadOnGpu(use, offloaded.kernels[cast<LaunchOp>(use.getOwner()).getKernel()]);

@@ -3,7 +3,7 @@
 #include "PlaceCopies.h"
 
 #include "tensorspool/Analysis/Ops.h"
-#include "tensorspool/Dialect/Spool/SpoolDialect.h"
+#include "tensorspool/Dialect/Spool/ParallelOps.h"
 
 #include <mlir/IR/Dominance.h>
 #include <mlir/IR/TypeUtilities.h>
@@ -24,11 +24,14 @@ public:
 
   /// Ops must come in the order in which they run.
   void visit(Operation* op, function_ref<bool(OpOperand&)> wantsOnDevice) {
+    if (auto cut = dyn_cast<spool::CutOp>(op);
+        cut && types_.contains(op->getOperand(0)) && !op->getParentOfType<spool::ParallelOp>())
+      op = firstRowsInPlaceOf(cut);
     for (OpOperand& use : op->getOpOperands()) {
       bool isHidden = types_.contains(use.get());
       if (isa<LaunchOp>(op) && wantsOnDevice(use))
         use.set(copyFor<ToDeviceOp>(use, UnrankedTensorType::get(getElementTypeOrSelf(use.get()))));
-      else if (isHidden && onlyReshapes(op) && use.getOperandNumber() == 0)
+      else if (isHidden && (onlyReshapes(op) || isa<FirstRowsOp>(op)) && use.getOperandNumber() == 0)
         hide(op->getResult(0));
       else if (isHidden && !isa<scf::IfOp>(isa<scf::YieldOp>(op) ? op->getParentOp() : op) &&
                !is(op, Op::Shape, Op::Size, Op::Rank))
@@ -42,6 +45,17 @@ public:
   }
 
 private:
+  /// Outside a region, a cut only takes the spare room off an array.
+  static Operation* firstRowsInPlaceOf(spool::CutOp cut) {
+    OpBuilder builder(cut);
+    auto rows =
+        FirstRowsOp::create(builder, cut.getLoc(), cut.getType(), cut->getOperand(0), cut->getOperand(2));
+    rows->setAttr(kSiteName, builder.getStringAttr("_FirstRows"));
+    cut->replaceAllUsesWith(rows);
+    cut.erase();
+    return rows;
+  }
+
   void joinBranches(scf::IfOp branch) {
     for (OpResult result : branch.getResults()) {
       if (llvm::none_of(carriedInto(branch, result.getResultNumber()),

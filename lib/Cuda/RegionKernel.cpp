@@ -10,78 +10,13 @@ using namespace mlir;
 
 namespace {
 
-/// A row has a thread to itself while it has no more numbers than this, and no axis that fills half a warp.
-constexpr int64_t kMostOfThread = 64, kSmallestGroup = 16;
-constexpr int64_t kLargestGroup = 256;
-/// A loop whose tensors are no larger gets one block, whose barriers cost far less than the grid's.
-constexpr int64_t kMostOfBlock = 2048, kLargestBlock = 512;
-/// A guess at a size that only the run knows.
-constexpr int64_t kLikelyDim = 128;
-
-/// How many numbers a tile has to work on at once. Other values mostly fuse into the loops over these.
-struct Width {
-  explicit Width(spool::ParallelOp region) {
-    region.getRegion().walk([&](Operation* op) {
-      if (auto loop = dyn_cast<scf::WhileOp>(op))
-        llvm::for_each(loop.getYieldOp().getOperands(), [&](Value next) { addVariable(next); });
-      else if (is(op, Family::Product))
-        add(op->getResult(0));
-      else if (auto store = dyn_cast<spool::StoreOp>(op); store && store.getIndex())
-        add(store.getItem());
-      else if (is(op, Family::Reduction) && !shapeOf(op->getOperand(0)).isFull())
-        add(op->getOperand(0));
-      else if (is(op, Family::Reduction))
-        reduced = std::max(reduced, elementCount(shapeOf(op->getOperand(0))));
-    });
-    // A narrow state may be what a long sum gives.
-    if (size <= kMostOfThread && longestAxis < kSmallestGroup && reduced > 4 * kMostOfThread)
-      size = longestAxis = reduced;
-  }
-
-  /// Of one that is updated in place, a step works only on the part that it changes.
-  void addVariable(Value next) {
-    Operation* update = uncast(next).getDefiningOp();
-    add(is(update, Trait::UpdatesFirst) && elementCount(shapeOf(next)) != 1 ? update->getOperands().back()
-                                                                            : next);
-  }
-
-  void add(Value value) {
-    double elements = 1;
-    for (int64_t dim : shapeOf(value)) {
-      elements *= dim < 0 ? kLikelyDim : dim;
-      longestAxis = std::max(longestAxis, dim < 0 ? kLikelyDim : dim);
-    }
-    size = std::max<int64_t>(size, std::min(elements, 1e15));
-    isKnown &= shapeOf(value).isFull();
-  }
-
-  int64_t size = 1, longestAxis = 1, reduced = 1;
-  bool isKnown = true;
-};
-
-int teamSizeFor(spool::ParallelOp region, RegionKernel::Tile tile) {
-  if (tile == RegionKernel::Tile::Ops)
-    return KernelImage::kWholeGrid;
-  Width width(region);
-  if (tile == RegionKernel::Tile::WholeLoop) {
-    if (width.isKnown && width.size < kLargestGroup)
-      refuse("its tensors are too small to keep a GPU busy");
-    return width.isKnown && width.size <= kMostOfBlock
-               ? std::min<int64_t>(llvm::alignTo(width.size, kWarp), kLargestBlock)
-               : KernelImage::kWholeGrid;
-  }
-  if (width.size <= kMostOfThread && width.longestAxis < kSmallestGroup)
-    return 1;
-  return width.size <= kSmallestGroup ? kSmallestGroup
-                                      : std::min<int64_t>(llvm::alignTo(width.size, kWarp), kLargestGroup);
-}
-
 int64_t bytesOf(Value value) { return elementCount({elementCount(shapeOf(value)), sizeOf(dtypeOf(value))}); }
 
 } // namespace
 
 bool isView(Operation* op) {
-  if (is(op, Op::TensorListFromTensor) || (is(op, Op::ZerosLike, Op::OnesLike) && native::hasInlineForm(op)))
+  if (isa_and_present<spool::RoomOp, spool::TruthOp, spool::BranchOp>(op) ||
+      is(op, Op::TensorListFromTensor) || (is(op, Op::ZerosLike, Op::OnesLike) && native::hasInlineForm(op)))
     return true;
   bool repeats = is(op, Op::Fill, Op::BroadcastTo) ||
                  (is(op, Op::Tile) && elementCount(shapeOf(op->getOperand(0))) == 1);
@@ -152,8 +87,16 @@ CompiledKernel RegionKernel::launch(int64_t number, const Cache& cache) {
   auto buffers =
       llvm::map_to_vector(region_.getOutputs(), [](Value output) { return output.getDefiningOp(); });
   for (Operation* buffer : buffers) {
-    kernel.outputs.push_back(shapeOf(buffer->getResult(0)));
-    llvm::append_range(operands, buffer->getOperands());
+    runtime::Shape& shape = kernel.outputs.emplace_back(shapeOf(buffer->getResult(0)));
+    auto sizes = buffer->operand_begin();
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (shape[axis] >= 0)
+        continue;
+      if (Value size = *sizes++; size.getDefiningOp<spool::RoomOp>())
+        shape[axis] = CompiledKernel::kRoom;
+      else
+        operands.push_back(size);
+    }
   }
   OpBuilder builder(region_);
   Location location = region_.getLoc();

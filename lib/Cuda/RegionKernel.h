@@ -32,6 +32,8 @@ private:
   std::unique_ptr<Draft> draft_;
 };
 
+/// Or KernelImage::kWholeGrid. Throws Unimplemented for a whole loop that is too small for a GPU.
+int teamSizeFor(spool::ParallelOp region, RegionKernel::Tile tile);
 /// Whether the op only shows its operands in another way. A kernel that reads its result does the op itself.
 bool isView(mlir::Operation* op);
 /// Whether a launch's operand is one that the kernel reads from the GPU's memory.
@@ -41,7 +43,6 @@ std::string amountOf(mlir::ValueRange tensors);
 
 /// Makes regions of the ops on large tensors that come before and after these, and returns those.
 llvm::SmallVector<std::pair<mlir::Operation*, RegionKernel>, 0>
-takeInNeighbours(mlir::func::FuncOp function, llvm::ArrayRef<mlir::Operation*> regions,
-                 const ParallelTarget& target);
+takeInNeighbours(mlir::func::FuncOp function, llvm::ArrayRef<mlir::Operation*> regions);
 
 } // namespace tensorspool::cuda

@@ -9,7 +9,6 @@ namespace tensorspool::runtime::cuda {
 namespace {
 
 constexpr int kOldestMajorVersion = 7;
-constexpr int64_t kSmallestBlock = 512;
 /// When a new size is asked for, more spare memory than this goes back to the driver, for other libraries.
 constexpr int64_t kMostSpareBytes = int64_t{1} << 30;
 constexpr int64_t kMostBytes = int64_t{1} << 56;

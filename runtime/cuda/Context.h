@@ -9,6 +9,8 @@
 
 namespace tensorspool::runtime::cuda {
 
+inline constexpr int64_t kSmallestBlock = 512;
+
 /// What a launch needs to be heard from and waited for.
 struct Channel {
   Signals* onHost;

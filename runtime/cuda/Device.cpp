@@ -80,7 +80,9 @@ Tensor toHost(Tensor tensor) {
 
 Tensor handOver(int device, Tensor tensor) {
   tensor = toDevice(device, std::move(tensor));
-  if (!tensor.owner()->isUnique() || !allocationOf(tensor)->address)
+  // The first rows of a large block must not keep all of it.
+  bool isSmallPart = allocationOf(tensor)->bytes / 4 > tensor.bytes() + kSmallestBlock;
+  if (!tensor.owner()->isUnique() || !allocationOf(tensor)->address || isSmallPart)
     tensor = copyOn(device, tensor);
   Context::Current current(Context::of(device));
   driver().waitForStream(kStream);

@@ -23,6 +23,13 @@ constexpr auto kSpinTime = 2ms;
 /// No GPU has this much, so asking for it ends the search for a capacity.
 constexpr int64_t kLargestCapacity = int64_t{1} << 60;
 
+/// What a kernel may outgrow.
+struct Capacities {
+  int64_t room = 32;
+  /// The bytes of a team's part of each.
+  std::vector<int64_t> workspaces;
+};
+
 struct Grid {
   int64_t blocks;
   int blockSize;
@@ -72,8 +79,10 @@ struct Launcher::State {
   void load();
   Grid gridFor(int64_t tiles, int multiprocessors) const;
   std::vector<Tensor> allocateWorkspaces(Grid& grid, std::span<const int64_t> sizes);
-  void launch(Grid grid, int64_t tiles, std::span<const Tensor> operands, std::span<const int64_t> sizes,
-              const Line& line, const std::atomic<bool>* interrupt);
+  void launch(Grid grid, int64_t tiles, std::span<const Tensor> operands, const Capacities& given,
+              const Line* line, const std::atomic<bool>* interrupt);
+  /// Returns whether the kernel has asked for more.
+  bool grow(const Capacities& given, const Signals& signals);
 
   int device;
   KernelImage image;
@@ -81,8 +90,9 @@ struct Launcher::State {
   std::mutex mutex;
   Handle module = nullptr, function = nullptr;
   int residentBlocks = 0; ///< On one multiprocessor.
-  /// What has sufficed so far for each workspace.
-  std::vector<int64_t> capacities = image.workspaces;
+  /// What has sufficed so far.
+  Capacities capacities{.workspaces = image.workspaces};
+  bool sendsSignals = std::ranges::count(image.parameters, Parameter{Parameter::Signals}) > 0;
 };
 
 void Launcher::State::load() {
@@ -133,19 +143,15 @@ std::vector<Tensor> Launcher::State::allocateWorkspaces(Grid& grid, std::span<co
       }
       return workspaces;
     } catch (const Error& error) {
-      if (error.code == Code::ResourceExhausted && grid.blocks > 1 && !isWholeGrid())
-        continue;
-      std::scoped_lock lock(mutex);
-      capacities = image.workspaces;
-      throw;
+      if (error.code != Code::ResourceExhausted || grid.blocks == 1 || isWholeGrid())
+        throw;
     }
   }
 }
 
 void Launcher::State::launch(Grid grid, int64_t tiles, std::span<const Tensor> operands,
-                             std::span<const int64_t> sizes, const Line& line,
-                             const std::atomic<bool>* interrupt) {
-  std::vector<Tensor> workspaces = allocateWorkspaces(grid, sizes);
+                             const Capacities& given, const Line* line, const std::atomic<bool>* interrupt) {
+  std::vector<Tensor> workspaces = allocateWorkspaces(grid, given.workspaces);
   Tensor barrier;
   if (image.hasBarriers) {
     barrier = allocateOn(device, DType::Int32, {Parameter::kBarrierWords});
@@ -157,8 +163,10 @@ void Launcher::State::launch(Grid grid, int64_t tiles, std::span<const Tensor> o
     switch (kind) {
     case Parameter::Tiles:
       return tiles;
+    case Parameter::Room:
+      return given.room;
     case Parameter::Signals:
-      return std::bit_cast<int64_t>(line.address());
+      return std::bit_cast<int64_t>(line->address());
     case Parameter::Barrier:
       return std::bit_cast<int64_t>(barrier.data());
     case Parameter::Address:
@@ -173,7 +181,7 @@ void Launcher::State::launch(Grid grid, int64_t tiles, std::span<const Tensor> o
     case Parameter::Workspace:
       return std::bit_cast<int64_t>(workspaces[index].data());
     case Parameter::Capacity:
-      return sizes[index];
+      return given.workspaces[index];
     case Parameter::OperandBytes:
       return operands[index].bytes();
     case Parameter::WorkspaceBytes:
@@ -190,8 +198,24 @@ void Launcher::State::launch(Grid grid, int64_t tiles, std::span<const Tensor> o
   else
     driver().launch(function, grid.blocks, 1, 1, grid.blockSize, 1, 1, 0, kStream, arguments.data(), nullptr);
   ++tally.launches;
-  if (std::ranges::count(image.parameters, Parameter{Parameter::Signals}) > 0)
-    line.wait(interrupt);
+  if (line)
+    line->wait(interrupt);
+}
+
+bool Launcher::State::grow(const Capacities& given, const Signals& signals) {
+  std::scoped_lock lock(mutex);
+  bool hasAsked = signals.wantedRoom != 0;
+  if (hasAsked)
+    capacities.room = std::max({capacities.room, signals.wantedRoom, 2 * given.room});
+  for (size_t index = 0; index < given.workspaces.size(); ++index)
+    if (int64_t wanted = signals.wanted[index], had = given.workspaces[index]; wanted != 0) {
+      int64_t grown = std::min(std::max(wanted, had + had / 2), kLargestCapacity);
+      capacities.workspaces[index] =
+          std::max(capacities.workspaces[index],
+                   divideUp(grown, KernelImage::kCapacityUnit) * KernelImage::kCapacityUnit);
+      hasAsked = true;
+    }
+  return hasAsked;
 }
 
 Launcher::Launcher(int device, KernelImage image) : state_(new State{device, std::move(image)}) {}
@@ -207,35 +231,36 @@ Launcher::~Launcher() {
   }
 }
 
-bool Launcher::run(int64_t tiles, std::span<const Tensor> operands, const std::atomic<bool>* interrupt) {
+bool Launcher::run(int64_t tiles, const Operands& operands, const std::atomic<bool>* interrupt) {
   State& state = *state_;
   Context& context = Context::of(state.device);
   Context::Current current(context);
-  for (bool again = tiles > 0; again;) {
+  while (true) {
     std::unique_lock lock(state.mutex);
     if (state.residentBlocks == 0)
       state.load();
-    std::vector<int64_t> sizes = state.capacities;
+    Capacities given = state.capacities;
     lock.unlock();
 
-    Line line(context);
-    state.launch(state.gridFor(tiles, context.multiprocessors), tiles, operands, sizes, line, interrupt);
-    again = false;
-    lock.lock();
-    for (size_t index = 0; index < sizes.size(); ++index)
-      if (int64_t wanted = line.signals().wanted[index]) {
-        int64_t grown = std::min(std::max(wanted, sizes[index] + sizes[index] / 2), kLargestCapacity);
-        state.capacities[index] =
-            std::max(state.capacities[index],
-                     divideUp(grown, KernelImage::kCapacityUnit) * KernelImage::kCapacityUnit);
-        again = true;
-      }
-    if (!again && line.signals().stop) {
+    std::optional<Line> line;
+    if (state.sendsSignals)
+      line.emplace(context);
+    try {
+      state.launch(state.gridFor(tiles, context.multiprocessors), tiles, operands(given.room), given,
+                   line ? &*line : nullptr, interrupt);
+    } catch (const Error&) {
+      // The next call may need far less than one that has run out of memory, or would never have ended.
+      lock.lock();
+      state.capacities = {.workspaces = state.image.workspaces};
+      throw;
+    }
+    if (!line || !line->signals().stop)
+      return true;
+    if (line->signals().failed || !state.grow(given, line->signals())) {
       ++tally.givenUp;
       return false;
     }
   }
-  return true;
 }
 
 } // namespace tensorspool::runtime::cuda

@@ -6,6 +6,8 @@ import ctypes
 
 import numpy as np
 import pytest
+import tensorflow as tf
+from comparing import assert_same, compiled
 
 from tensorspool import _core
 
@@ -30,6 +32,18 @@ def activity():
         yield counts
     finally:
         counts.update({key: value - before[key] for key, value in _core.gpu_activity().items()})
+
+
+def check(fn, *args, how, launches=1, tolerance=1e-5, **options):
+    """`how` is what `explain` must say of a kernel. The launches are those of a second call."""
+    function = compiled(fn, device="cuda", **options)
+    want = tf.function(fn, **options)(*args)
+    assert how in str(function.explain(*args))
+    assert_same(function(*args), want, tolerance)
+    with activity() as counts:
+        assert_same(function(*args), want, tolerance)
+    assert (counts["launches"], counts["given_up"]) == (launches, 0), counts
+    return counts
 
 
 class _ManagedTensor(ctypes.Structure):

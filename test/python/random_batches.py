@@ -211,9 +211,19 @@ class Program:
         self.emit(f"{variable.name} = tf.tanh({self.fitted(value, variable.shape).name})")
         self.emit(f"{variable.name}.set_shape({self.static(variable.shape)})")
 
+    def size_of(self, size):
+        return {"n": self.rows, "steps": max(self.steps, 1)}.get(size, size)
+
     def static(self, shape):
-        sizes = {"n": self.rows, "steps": max(self.steps, 1)}
-        return [(sizes[size] if self.is_static else None) if size in sizes else size for size in shape]
+        return [self.size_of(size) if self.is_static or isinstance(size, int) else None for size in shape]
+
+    def write_gradient(self, watch):
+        """Ends the tape, which starts at that line."""
+        watched = ", ".join(name for name, (_, limit) in self.inputs.items() if limit is None)
+        self.lines.insert(watch, "    " * self.depth + f"tape.watch([{watched}])")
+        self.emit("loss = tf.add_n([tf.reduce_sum(tf.sin(each)) for each in results])")
+        self.depth -= 1
+        self.emit(f"results += tape.gradient(loss, [{watched}], unconnected_gradients='zero')")
 
     def write_function(self):
         rng = self.rng
@@ -257,21 +267,13 @@ class Program:
         self.depth -= 1
         self.emit(f"results = [{', '.join(results)}]")
         if self.has_gradient:
-            watched = ", ".join(name for name, (_, limit) in self.inputs.items() if limit is None)
-            self.lines.insert(watch, "    " * self.depth + f"tape.watch([{watched}])")
-            self.emit("loss = tf.add_n([tf.reduce_sum(tf.sin(each)) for each in results])")
-            self.depth -= 1
-            self.emit(f"results += tape.gradient(loss, [{watched}], unconnected_gradients='zero')")
+            self.write_gradient(watch)
         self.emit("return [tf.convert_to_tensor(each) for each in results]")
 
     def arguments(self):
-        rng, sizes, values = (
-            np.random.default_rng(self.count),
-            {"n": self.rows, "steps": max(self.steps, 1)},
-            [],
-        )
+        rng, values = np.random.default_rng(self.count), []
         for shape, limit in self.inputs.values():
-            shape = [sizes.get(size, size) for size in shape]
+            shape = [self.size_of(size) for size in shape]
             if limit is None:
                 values.append(rng.uniform(-1, 1, shape).astype(self.dtype))
             elif limit == "steps":
@@ -340,14 +342,14 @@ def check(seed):
     return how + ", failing" * isinstance(whole, str) + ", mixed" * program.mixes
 
 
-def main(check):
+def main(check, kind=Program):
     counts = collections.Counter()
     for seed in range(int(sys.argv[1]), int(sys.argv[1]) + int(sys.argv[2])):
         try:
             counts[check(seed)] += 1
         except Exception as error:
             counts["WRONG"] += 1
-            print(f"seed {seed}: {error!r:.1500}\n{Program(seed).source}", flush=True)
+            print(f"seed {seed}: {error!r:.1500}\n{kind(seed).source}", flush=True)
     print(dict(counts))
     sys.exit(counts["WRONG"] > 0)
 

@@ -8,9 +8,9 @@ from comparing import compiled
 from on_gpu import activity
 
 
-def check(seed):
+def check(seed, kind=random_batches.Program):
     """Returns where the program ran."""
-    program = random_batches.Program(seed)
+    program = kind(seed)
     arguments, tolerance = program.arguments(), 3e-3 if program.dtype == "float32" else 1e-9
     try:
         want = random_batches.outcome(program.function(tf.function), arguments)

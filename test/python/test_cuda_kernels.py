@@ -7,29 +7,20 @@ import numpy as np
 import pytest
 import random_batches
 import random_batches_on_gpu
+import random_grids
 import tensorflow as tf
 from comparing import assert_same, compiled, line_of, normal
-from on_gpu import activity, needs_gpu
+from on_gpu import activity, check, needs_gpu
 
 pytestmark = needs_gpu
 
 
-def check(fn, *args, how, launches=1, tolerance=1e-5, **options):
-    """`how` is what `explain` must say of a kernel. The launches are those of a second call."""
-    function = compiled(fn, device="cuda", **options)
-    want = tf.function(fn, **options)(*args)
-    assert how in str(function.explain(*args))
-    assert_same(function(*args), want, tolerance)
-    with activity() as counts:
-        assert_same(function(*args), want, tolerance)
-    assert (counts["launches"], counts["given_up"]) == (launches, 0)
-    return counts
-
-
-def smooth(x):
+def smooth(x, mirrors=()):
+    """Along the axes in `mirrors`, a row's numbers meet."""
     out, level = tf.TensorArray(x.dtype, size=tf.shape(x)[0]), tf.zeros_like(x[0])
     for t in tf.range(tf.shape(x)[0]):
-        level = level - level * level * level / 16 + x[t] / 4
+        other = tf.reverse(level, mirrors) if mirrors else level
+        level = level - level * level * other / 16 + x[t] / 4
         out = out.write(t, level)
     return out.stack()
 
@@ -46,8 +37,72 @@ def smooth(x):
 )
 def test_a_row_gets_threads_by_its_width_and_every_op_is_rounded(row, how):
     x = normal(0, 9, 75, *row)
-    counts = check(smooth, x, how=how, tolerance=0)
+    counts = check(lambda x: smooth(x, mirrors=[1] * len(row)), x, how=how, tolerance=0)
     assert counts["to_host"] == x.numpy().nbytes
+
+
+@pytest.mark.parametrize("state", [(32, 70), (3, 200), (5, 4, 17)])
+def test_all_axes_that_are_independent_are_split(state):
+    check(smooth, normal(0, 9, *state), how="a thread for each row", tolerance=0)
+
+
+def test_sums_over_one_split_axis_and_over_both():
+    def gradient(x, logit):
+        with tf.GradientTape() as tape:
+            tape.watch([x, logit])
+            states = tf.scan(lambda h, step: tf.sigmoid(logit) * h + step, x, tf.zeros_like(x[0]))
+            loss = tf.reduce_mean(states * states)
+        return loss, tape.gradient(loss, [x, logit])
+
+    check(
+        gradient, normal(0, 7, 24, 40), normal(1, 40), how="a thread for each row", launches=2, tolerance=1e-4
+    )
+
+
+def test_a_wide_row_whose_time_goes_into_scalars_gets_one_thread():
+    def sweep(x):
+        for _ in tf.range(3):
+            x = tf.scan(lambda left, cell: tf.minimum(left, cell) + tf.abs(left - cell) / 4, x)
+        return x
+
+    check(sweep, normal(0, 40, 90), how="a thread for each row", launches=1)
+
+
+def test_a_branch_on_an_argument():
+    def swing(x, is_damped):
+        for _ in tf.range(5):
+            x = tf.sin(x)
+            if is_damped:
+                x /= 2
+        return x
+
+    for flag in (False, True):
+        check(swing, normal(0, 90), tf.constant(flag), how="a thread for each row")
+
+
+def test_both_directions_of_a_recurrence_and_their_gradients_share_a_kernel():
+    def gradient(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            ahead, back = (
+                tf.scan(lambda h, step: tf.tanh(h + step), x, tf.ones_like(x[0]), reverse=reverse)
+                for reverse in (False, True)
+            )
+            loss = tf.reduce_sum(ahead * back)
+        return tape.gradient(loss, x)
+
+    x = normal(0, 6, 300)
+    assert "stays on the CPU" not in str(compiled(gradient, device="cuda").explain(x))
+    assert check(gradient, x, how="a thread for each row", launches=2)["to_host"] == x.numpy().nbytes
+
+
+def test_a_large_matrix_gets_the_whole_grid():
+    def power(matrix, v):
+        for _ in tf.range(3):
+            v = tf.math.l2_normalize(tf.linalg.matvec(matrix, v))
+        return v
+
+    check(power, normal(0, 300, 300), normal(1, 300), how="all threads of the GPU", tolerance=1e-4)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float16, ml_dtypes.bfloat16, np.complex64])
@@ -182,15 +237,15 @@ def nest(a, b, c):
     ("step", "side"), [*itertools.product([trade, shift, share, keep_one, nest], [50, None]), (branch, 50)]
 )
 def test_the_variables_of_a_grid_trade_places(step, side):
-    def loop(a, b, c, steps):
+    def loop(a, b, c, steps, size):
+        a, b, c = (tf.reshape(grid, [side or size] * 2) for grid in (a, b, c))
         for _ in tf.range(steps):
             a, b, c = step(a, b, c)
         return a, b, c
 
-    signature = [*[tf.TensorSpec([side, side])] * 3, tf.TensorSpec([], tf.int32)]
     for steps in (0, 5):
-        grids = [normal(seed, 50, 50) for seed in range(3)]
-        check(loop, *grids, steps, how="all threads of the GPU", tolerance=0, input_signature=signature)
+        grids = [normal(seed, 2500) for seed in range(3)]
+        check(loop, *grids, tf.constant(steps), tf.constant(50), how="all threads of the GPU", tolerance=0)
 
 
 @pytest.mark.parametrize("width", [1, 20, 70])
@@ -239,6 +294,17 @@ def test_the_ops_around_a_loop_keep_their_tensors_on_the_gpu():
     counts = check(spread, x, how="for the ops up to here", launches=3)
     assert counts["to_device"] == x.numpy().nbytes
     assert counts["to_host"] == 13 * 4
+
+
+@pytest.mark.parametrize("rows", [600, None])
+def test_a_product_after_a_loop_stays_on_the_gpu(rows):
+    def read_out(x, weights):
+        return tf.reduce_max(tf.nn.softmax(smooth(x) @ weights), [0, 1])
+
+    signature = [tf.TensorSpec([4, rows, 5]), tf.TensorSpec([5, 3])]
+    arguments = normal(0, 4, 600, 5), normal(1, 5, 3)
+    counts = check(read_out, *arguments, how="for the ops up to here", launches=2, input_signature=signature)
+    assert counts["to_host"] == 3 * 4
 
 
 def test_functions_that_a_gpu_has_no_library_for():
@@ -326,13 +392,13 @@ def test_no_steps_leave_no_sums_over_rows():
 
 
 def test_a_loop_without_a_kernel_runs_on_the_cpu_and_says_why():
-    def sort_rows(x):
+    def transform(x):
         for _ in tf.range(3):
-            x = tf.sort(x * x - 1, 1)
+            x = tf.signal.fft(x) / 6
         return x
 
-    x = normal(0, 50, 30)
-    check(sort_rows, x, how="stays on the CPU: TopKV2 has no code for a GPU", launches=0)
+    x = normal(0, 50, 32, dtype=np.complex64)
+    check(transform, x, how="stays on the CPU: FFT has no code for a GPU", launches=0)
 
 
 def test_a_variable_is_read_once_and_updated_on_the_cpu():
@@ -358,3 +424,8 @@ def test_random_batches():
     small = (seed for seed in itertools.count() if random_batches.Program(seed).rows <= 64)
     outcomes = [random_batches_on_gpu.check(seed) for seed in itertools.islice(small, 8)]
     assert sum(outcome.startswith("launched") for outcome in outcomes) >= 4
+
+
+def test_random_grids():
+    outcomes = [random_grids.check(seed) for seed in range(12)]
+    assert sum(outcome.startswith("launched") for outcome in outcomes) >= 8

@@ -243,6 +243,21 @@ def test_a_sum_times_infinity_is_not_split_into_terms():
     assert ours(x, tf.constant(np.inf)) == np.inf
 
 
+@pytest.mark.parametrize("squash", [tf.sigmoid, tf.tanh])
+def test_the_gradient_of_a_weight_that_each_step_squashes_is_a_sum_over_rows(squash):
+    def gradient(x, weight):
+        with tf.GradientTape() as tape:
+            tape.watch(weight)
+            for _ in tf.range(30):
+                x = tf.sin(x) * squash(weight)
+            loss = tf.reduce_mean(x * x)
+        return tape.gradient(loss, weight)
+
+    arguments = normal(0, 4096), tf.constant(2.0)
+    assert "sums over rows are added at the end" in str(compiled(gradient).explain(*arguments))
+    assert_same(compiled(gradient)(*arguments), tf.function(gradient)(*arguments), 1e-4)
+
+
 def test_explain_names_the_op_that_mixes_the_rows():
     def flock(x):
         for _ in tf.range(100):

@@ -17,12 +17,13 @@ namespace tensorspool {
 
 struct Rows {
   /// One row, in which every value is shared.
-  static Rows asOne(const Span& span, mlir::scf::WhileOp loop);
+  static Rows asOne(const Span& span, mlir::Value seed);
 
   /// Of a list, the axis is that of its items.
   std::optional<int> axisOf(mlir::Value value) const;
   /// The axis along which a tile takes its slice of a constant or of an input of the span.
   std::optional<int> axisOf(mlir::OpOperand& use) const;
+  std::optional<int> factorOf(mlir::Operation* op) const;
   bool isPartial(mlir::Value value) const { return partial.contains(representativeOf(value)); }
   /// All versions of a list count as its first.
   mlir::Value representativeOf(mlir::Value value) const;

@@ -25,6 +25,8 @@ struct ListFamily {
   llvm::SmallVector<mlir::Operation*> writes;
   bool isTape = false; ///< Only pushed and popped.
   bool grows = false;  ///< A write may lengthen it.
+  /// As the gradient of an array that has grown is, which gets shorter at each step.
+  bool isResized = false;
 
   bool isView() const { return writes.empty() && is(creator, Op::TensorListFromTensor); }
 };
@@ -33,7 +35,13 @@ struct ListFamily {
 class Span {
 public:
   /// With `follows`, it also takes in such ops that need only its results, up to and including reductions.
-  explicit Span(mlir::scf::WhileOp loop, llvm::function_ref<bool(mlir::Operation*)> follows = {});
+  /// With `takesSiblings`, it takes in each loop that feeds it and has a gradient still to come, as the other
+  /// direction of a bidirectional RNN has. The span of such a loop would otherwise surround this one.
+  explicit Span(mlir::scf::WhileOp loop, bool takesSiblings = false,
+                llvm::function_ref<bool(mlir::Operation*)> follows = {});
+  /// Just these ops of one block, in order. They have no lists, and no op among them needs their results.
+  explicit Span(llvm::ArrayRef<mlir::Operation*> chosen)
+      : ops(chosen), block_(chosen[0]->getBlock()), members_(llvm::from_range, chosen) {}
 
   bool contains(mlir::Operation* op) const;
   /// Whether it contains the op, and not in a branch that hardly ever runs. A tile gives up at such a branch.
@@ -56,6 +64,7 @@ private:
   void add(mlir::Operation* op);
   void addFamilyOf(mlir::Value list, mlir::Operation* user);
   void addOpsBetween();
+  void addSiblings();
   void addTail(llvm::function_ref<bool(mlir::Operation*)> follows);
 
   mlir::Block* block_;

@@ -30,6 +30,11 @@ def Cuda_ToDeviceOp : Cuda_Op<"to_device", (ins AnyTensor:$tensor), (outs Unrank
   let summary = "The tensor on the GPU. Costs nothing if it is there already";
 }
 
+def Cuda_FirstRowsOp : Cuda_Op<"first_rows", (ins UnrankedTensorOf<[AnyType]>:$tensor, 0DTensorOf<[I64]>:$count),
+                               (outs AnyTensor:$rows)> {
+  let summary = "A view of the rows of an output that a kernel has filled";
+}
+
 def Cuda_ToHostOp : Cuda_Op<"to_host", (ins UnrankedTensorOf<[AnyType]>:$tensor), (outs AnyTensor:$moved)> {
   let summary = "The tensor in the host's memory. Costs nothing if it is there already";
 }

@@ -14,6 +14,9 @@ using Cache = std::function<std::string(const llvm::Module& module, const std::s
                                         llvm::function_ref<std::string()> make)>;
 
 struct CompiledKernel {
+  /// In an output's shape, the size that `spool.room` gives.
+  static constexpr int64_t kRoom = -2;
+
   runtime::cuda::KernelImage image;
   /// Its operands are so many inputs, and then outputs of these shapes.
   int inputs;
@@ -23,6 +26,8 @@ struct CompiledKernel {
 struct Offloaded {
   /// Of the loops that stay on the CPU: how they run there, and why they do.
   std::vector<LoopPlan> plans, refusals;
+  /// Set unless each loop has a kernel with a team for each row. A kernel that gives up sets it too.
+  std::shared_ptr<std::atomic<bool>> fallsShort = std::make_shared<std::atomic<bool>>(false);
   /// What runs on the GPU, and what is copied back.
   std::vector<std::pair<runtime::Origin, std::string>> notes;
   std::vector<CompiledKernel> kernels;

@@ -18,6 +18,8 @@ struct EmitOptions {
 
 /// Whether the op needs no kernel, at least at small static sizes.
 bool hasInlineForm(mlir::Operation* op);
+/// The same in a GPU's kernel, which has a few more.
+bool hasFormForTeam(mlir::Operation* op);
 
 /// Adds a function of type runtime::Program::Entry to the module, and returns what it needs at run time.
 /// Ops that have no kernel are left to the runtime::Host.

@@ -9,6 +9,9 @@
 
 namespace tensorspool::native {
 
+/// A thread keeps an array of no more elements in registers, even if it is indexed.
+inline constexpr int64_t kMostSelected = 32;
+
 class Team {
 public:
   using Values = llvm::SmallVector<llvm::Value*, 2>;
@@ -26,6 +29,9 @@ public:
   virtual llvm::Value* addressOfConstant(int index) = 0;
   /// Uninitialised. Each call gives other memory, which is the same whenever the run comes to this point.
   virtual llvm::Value* memory(llvm::IRBuilderBase& code, llvm::Value* bytes) = 0;
+  /// As spool.room and spool.need_room. The team must be together.
+  virtual llvm::Value* room() = 0;
+  virtual void needRoom(llvm::IRBuilderBase& code, llvm::Value* slots) = 0;
 
   /// Runs `body` for each tile that the team takes, and ends the function.
   virtual void forEachTile(llvm::IRBuilderBase& code, llvm::function_ref<void(llvm::Value*)> body) = 0;

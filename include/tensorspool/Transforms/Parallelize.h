@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tensorspool/Analysis/Span.h"
+#include "tensorspool/Dialect/Spool/ParallelOps.h"
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
@@ -39,5 +40,13 @@ struct LoopPlan {
 
 /// Gives a plan for each loop that is not inside a region. No other pass may follow.
 std::vector<LoopPlan> parallelize(mlir::func::FuncOp function, const ParallelTarget& target);
+
+// For a GPU, these replace those of a loop's random ops that they can by ops which can be split by rows.
+void spellOutCategorical(mlir::scf::WhileOp loop);
+void reserveDraws(mlir::scf::WhileOp loop);
+
+/// For a GPU: puts a region of one tile in front of some ops without effects or lists, which then run only if
+/// it fails. Changes nothing if it throws, which is an Obstacle or whatever `accept` throws.
+void makeOneTile(llvm::ArrayRef<mlir::Operation*> ops, llvm::function_ref<void(spool::ParallelOp)> accept);
 
 } // namespace tensorspool

@@ -31,7 +31,7 @@ Item itemOf(Operation* op) {
   if (is(op, Trait::Stores, Op::TensorListFromTensor))
     return {.given = &op->getOpOperands()[is(op, Trait::Stores) ? op->getNumOperands() - 1 : 0],
             .shift = !is(op, Trait::Stores)};
-  if (is(op, Trait::Loads, Op::TensorListStack))
+  if (is(op, Trait::Loads, Op::TensorListStack, Op::TensorListGather))
     return {.taken = op->getResults().back(), .shift = !is(op, Trait::Loads)};
   return {};
 }
@@ -256,11 +256,11 @@ void followOthers(RowFinder& finder, ArrayRef<Seed> seeds, int64_t size) {
 
 } // namespace
 
-Rows Rows::asOne(const Span& span, scf::WhileOp loop) {
+Rows Rows::asOne(const Span& span, Value seed) {
   Rows one;
   one.span = &span;
   one.count = 1;
-  one.seed = loop.getResult(0);
+  one.seed = seed;
   return one;
 }
 
@@ -279,6 +279,11 @@ std::optional<int> Rows::axisOf(OpOperand& use) const {
   return found == cuts.end() ? std::nullopt : std::optional(found->second);
 }
 
+std::optional<int> Rows::factorOf(Operation* op) const {
+  auto found = factors.find(op);
+  return found == factors.end() ? std::nullopt : std::optional(found->second);
+}
+
 runtime::Shape settledShape(Value value) {
   auto [carrier, index] = carrierOf(value);
   auto loop = dyn_cast_if_present<scf::WhileOp>(carrier);
@@ -294,9 +299,11 @@ SmallVector<OpOperand*> linearOperands(Operation* op, const Rows& rows) {
   if (op->getNumResults() == 0 || tfName(op).empty())
     return {};
   runtime::DType dtype = dtypeOf(op->getResult(0));
-  if (is(op, Op::Mul, Op::RealDiv)) {
+  if (is(op, Op::Mul, Op::RealDiv, Trait::ScalesSecond)) {
     bool first = rows.isPartial(op->getOperand(0)), second = rows.isPartial(op->getOperand(1));
-    bool scales = first != second && (is(op, Op::Mul) || (first && isFloating(dtype))) && !isComplex(dtype);
+    bool scales = first != second &&
+                  (is(op, Op::Mul) || (first == is(op, Op::RealDiv) && isFloating(dtype))) &&
+                  !isComplex(dtype);
     return scales ? SmallVector{&op->getOpOperand(second)} : SmallVector<OpOperand*>();
   }
   // Of integers, an operand could as well be an index.

@@ -15,10 +15,11 @@ bool makesList(Operation* op) {
   return is(op, Op::TensorListReserve, Op::EmptyTensorList, Op::TensorListFromTensor, Op::ZerosLike);
 }
 bool changesList(Operation* op) {
-  return is(op, Op::TensorListSetItem, Op::TensorListPushBack, Op::TensorListPopBack);
+  return is(op, Op::TensorListSetItem, Op::TensorListPushBack, Op::TensorListPopBack, Op::TensorListResize);
 }
 bool readsList(Operation* op) {
-  return is(op, Op::TensorListGetItem, Op::TensorListLength, Op::TensorListStack, Op::ZerosLike);
+  return is(op, Op::TensorListGetItem, Op::TensorListLength, Op::TensorListStack, Op::TensorListGather,
+            Op::ZerosLike);
 }
 
 /// Through updates, loops and branches, in both directions. Fills in the family's creator and ops.
@@ -103,9 +104,13 @@ void describe(ListFamily& family, ArrayRef<Value> versions) {
       throw Obstacle{op, "needs the whole batch's TensorArray at once"};
     if (item)
       family.writes.push_back(op);
-    family.grows |= boolAttribute(op, "resize_if_index_out_of_bounds");
+    family.isResized |= is(op, Op::TensorListResize);
+    family.grows |= family.isResized || boolAttribute(op, "resize_if_index_out_of_bounds");
   }
-  if (!family.writes.empty() || family.isTape)
+  for (Operation* op : family.ops)
+    if (is(op, Op::TensorListGather) && !family.isView())
+      throw Obstacle{op, "needs the whole batch's TensorArray at once"};
+  if (!family.writes.empty() || family.isTape || family.isResized)
     llvm::for_each(versions, requireOneOwner);
 }
 
@@ -118,7 +123,8 @@ bool usesAny(Operation* root, const DenseSet<Operation*>& sources) {
 
 } // namespace
 
-Span::Span(scf::WhileOp loop, function_ref<bool(Operation*)> follows) : block_(loop->getBlock()) {
+Span::Span(scf::WhileOp loop, bool takesSiblings, function_ref<bool(Operation*)> follows)
+    : block_(loop->getBlock()) {
   add(loop);
   for (size_t known = 0; std::exchange(known, members_.size()) != members_.size();) {
     for (Operation* member : llvm::to_vector(members_))
@@ -128,11 +134,31 @@ Span::Span(scf::WhileOp loop, function_ref<bool(Operation*)> follows) : block_(l
             addFamilyOf(value, op);
       });
     addOpsBetween();
+    if (takesSiblings)
+      addSiblings();
   }
   if (follows) {
     addTail(follows);
     addOpsBetween();
   }
+}
+
+void Span::addSiblings() {
+  llvm::SetVector<Operation*> sources = members_;
+  for (size_t next = 0; next < sources.size(); ++next)
+    sources[next]->walk([&](Operation* op) {
+      for (Value operand : op->getOperands())
+        if (Operation* source = operand.getDefiningOp(); source && source->getBlock() == block_)
+          sources.insert(source);
+    });
+  auto isForLaterLoop = [&](Value result) {
+    return isList(result) && llvm::any_of(result.getUsers(), [&](Operation* user) {
+             return isa<scf::WhileOp>(user) && !sources.contains(user);
+           });
+  };
+  for (Operation* source : sources)
+    if (isa<scf::WhileOp>(source) && llvm::any_of(source->getResults(), isForLaterLoop))
+      add(source);
 }
 
 void Span::addTail(function_ref<bool(Operation*)> follows) {

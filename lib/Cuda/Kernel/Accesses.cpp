@@ -38,7 +38,7 @@ void findOwnElement(const Kernel& kernel, ScalarEvolution& evolution, Access& ac
     return cast<SCEVConstant>(formula->getOperand(0))->getAPInt().getSExtValue();
   };
   int64_t within = takeConstant.operator()<SCEVAddExpr>(0), bytes = takeConstant.operator()<SCEVMulExpr>(1);
-  int64_t size = access.instruction->getDataLayout().getTypeStoreSize(getLoadStoreType(access.instruction));
+  int64_t size = widthOf(access.instruction);
   const auto* element = dyn_cast<SCEVUnknown>(offset);
   if (!element || !kernel.is(element->getValue(), Marker::Element) || within < 0 || within + size > bytes)
     return;
@@ -47,10 +47,21 @@ void findOwnElement(const Kernel& kernel, ScalarEvolution& evolution, Access& ac
   access.round = cast<ConstantInt>(cast<CallInst>(element->getValue())->getArgOperand(1))->getSExtValue();
 }
 
+bool movesWithSteps(ScalarEvolution& evolution, Instruction* access) {
+  const SCEV* offset = evolution.removePointerBase(evolution.getSCEV(getLoadStorePointerOperand(access)));
+  return SCEVExprContains(offset, [&](const SCEV* part) {
+    const auto* counter = dyn_cast<SCEVAddRecExpr>(part);
+    // A step of the user's loop has checks, and so several exits.
+    return isa<SCEVUnknown>(part) ||
+           (counter && evolution.getSmallConstantTripCount(counter->getLoop()) == 0);
+  });
+}
+
 void addAccess(const Kernel& kernel, ScalarEvolution& evolution, Access access, Accesses& accesses) {
   SmallVector<const Value*> objects;
   getUnderlyingObjects(getLoadStorePointerOperand(access.instruction), objects, nullptr, /*MaxLookup=*/0);
   access.isAmbiguous = objects.size() > 1;
+  access.movesWithSteps = kernel.isOneThread() && movesWithSteps(evolution, access.instruction);
   if (access.section)
     findOwnElement(kernel, evolution, access);
   for (const Value* object : objects) {

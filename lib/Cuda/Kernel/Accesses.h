@@ -14,6 +14,8 @@ struct Access {
   llvm::CallInst* section;
   /// Whether the address may as well lie in other memory.
   bool isAmbiguous = false;
+  /// Whether the address may depend on more than the counters of short loops.
+  bool movesWithSteps = false;
 
   /// If each thread reaches only its own element, the address is `memory + elementBytes * element + within`.
   int64_t elementBytes = 0, within = 0;

@@ -27,7 +27,7 @@ void cutFailures(Kernel& kernel) {
     refuse("it always fails, or never ends");
 
   IRBuilder code(BasicBlock::Create(function.getContext(), "", &function));
-  kernel.signalStop(code);
+  kernel.signalFailure(code);
   code.CreateRetVoid();
   for (BasicBlock* block : canSucceed)
     for (BasicBlock* successor : to_vector(successors(block)))
@@ -42,7 +42,7 @@ void cutFailures(Kernel& kernel) {
     if (auto* call = dyn_cast<CallInst>(&instruction);
         call && call->getCalledFunction()->getName() == "tensorspool_complex_function") {
       code.SetInsertPoint(call);
-      kernel.signalStop(code);
+      kernel.signalFailure(code);
       call->eraseFromParent();
     }
 }

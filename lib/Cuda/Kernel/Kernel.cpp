@@ -88,11 +88,8 @@ Ir Kernel::parameter(Parameter parameter) {
   if (position == image.parameters.size())
     image.parameters.push_back(parameter);
   IRBuilder code = atEntry();
-  bool isNumber = !is_contained(
-      {Parameter::Signals, Parameter::Barrier, Parameter::Address, Parameter::Constant, Parameter::Workspace},
-      parameter.kind);
   return mark(code, Marker::Parameter, code.getInt32(position),
-              isNumber ? static_cast<Type*>(code.getInt64Ty()) : code.getPtrTy());
+              parameter.isAddress() ? static_cast<Type*>(code.getPtrTy()) : code.getInt64Ty());
 }
 
 AllocaInst* Kernel::variable(Type* type, Constant* first) {
@@ -143,6 +140,11 @@ Ir Kernel::memory(IRBuilderBase& code, Ir bytes) {
     refuse("one of its ops needs memory for each element");
   IRBuilder entry = atEntry();
   return mark(isa<Constant>(bytes) ? entry : code, Marker::Memory, bytes, code.getPtrTy());
+}
+
+void Kernel::needRoom(IRBuilderBase& code, Ir slots) {
+  giveUpIf(code, code.CreateICmpSGT(slots, room()),
+           [&] { signal(code, offsetof(Signals, wantedRoom), slots); });
 }
 
 void Kernel::mayStop(IRBuilderBase& code) { mark(code, Marker::Step); }
@@ -232,6 +234,11 @@ void Kernel::signal(IRBuilderBase& code, int64_t offset, Ir value) {
 }
 
 void Kernel::signalStop(IRBuilderBase& code) { signal(code, offsetof(Signals, stop), code.getInt32(1)); }
+
+void Kernel::signalFailure(IRBuilderBase& code) {
+  signal(code, offsetof(Signals, failed), code.getInt32(1));
+  signalStop(code);
+}
 
 void Kernel::giveUpIf(IRBuilderBase& code, Ir condition, function_ref<void()> lastWords) {
   BasicBlock *leave = newBlock(code), *stay = newBlock(code);

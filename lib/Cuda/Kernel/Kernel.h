@@ -49,6 +49,8 @@ public:
   Ir dimensionOfOperand(int operand, int axis) override;
   Ir addressOfConstant(int index) override;
   Ir memory(llvm::IRBuilderBase& code, Ir bytes) override;
+  Ir room() override { return parameter({Parameter::Room}); }
+  void needRoom(llvm::IRBuilderBase& code, Ir slots) override;
   void shareOut(llvm::IRBuilderBase& code, Ir count, llvm::function_ref<void(Ir)> body) override;
   Values combine(llvm::IRBuilderBase& code, Values own, const Values& neutral,
                  llvm::function_ref<Values(const Values&, const Values&)> join) override;
@@ -84,8 +86,9 @@ public:
 
   /// Writes a field of runtime::cuda::Signals.
   void signal(llvm::IRBuilderBase& code, int64_t offset, Ir value);
-  /// Tells everyone that the kernel has failed.
   void signalStop(llvm::IRBuilderBase& code);
+  /// That, and no more room would help.
+  void signalFailure(llvm::IRBuilderBase& code);
   /// The team must be together.
   void giveUpIf(llvm::IRBuilderBase& code, Ir condition, llvm::function_ref<void()> lastWords = {});
 
@@ -115,6 +118,11 @@ void replace(llvm::Instruction* old, llvm::function_ref<Ir(llvm::IRBuilderBase&)
 inline Ir bytesBetween(llvm::IRBuilderBase& code, Ir start, Ir address) {
   return code.CreateSub(code.CreatePtrToInt(address, code.getInt64Ty()),
                         code.CreatePtrToInt(start, code.getInt64Ty()));
+}
+
+/// In bytes, of a load or a store.
+inline int64_t widthOf(llvm::Instruction* access) {
+  return access->getDataLayout().getTypeStoreSize(getLoadStoreType(access));
 }
 
 void waitForBlock(llvm::IRBuilderBase& code);

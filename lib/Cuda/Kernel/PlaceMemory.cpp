@@ -21,10 +21,6 @@ std::optional<int64_t> bytesOf(const CallInst* memory) {
   return bytes ? std::optional(bytes->getSExtValue()) : std::nullopt;
 }
 
-int64_t bytesMovedBy(const Access& access) {
-  return access.instruction->getDataLayout().getTypeStoreSize(getLoadStoreType(access.instruction));
-}
-
 void setAddress(const Access& access, function_ref<Ir(IRBuilderBase&, Ir)> change) {
   IRBuilder code(access.instruction);
   Use& address = access.instruction->getOperandUse(isa<StoreInst>(access.instruction) ? 1 : 0);
@@ -61,14 +57,16 @@ Ir placeInWorkspace(Kernel& kernel, IRBuilderBase& code, CallInst* memory, Array
       kernel.signal(code, offsetof(runtime::cuda::Signals, wanted) + index * sizeof(int64_t), wanted);
     });
   Ir start = kernel.parameter({Parameter::Workspace, index}), team = kernel.team(code);
-  bool interleaves = kernel.isOneThread() && !accesses.empty() && all_of(accesses, [&](const Access& access) {
-                       return !access.isAmbiguous && bytesMovedBy(access) == bytesMovedBy(accesses.front());
-                     });
+  bool interleaves =
+      kernel.isOneThread() && !accesses.empty() && all_of(accesses, [&](const Access& access) {
+        return !access.isAmbiguous && widthOf(access.instruction) == widthOf(accesses.front().instruction);
+      });
   if (!interleaves)
     return code.CreatePtrAdd(start, code.CreateMul(team, capacity));
   Ir lane = code.CreateAnd(team, kWarp - 1), ofWarp = code.CreateMul(code.CreateSub(team, lane), capacity);
   Ir first = code.CreatePtrAdd(
-      start, code.CreateAdd(ofWarp, code.CreateMul(lane, code.getInt64(bytesMovedBy(accesses.front())))));
+      start,
+      code.CreateAdd(ofWarp, code.CreateMul(lane, code.getInt64(widthOf(accesses.front().instruction)))));
   for (const Access& access : accesses)
     setAddress(access, [&](IRBuilderBase& there, Ir address) {
       Ir offset = bytesBetween(there, memory, address);
@@ -77,13 +75,20 @@ Ir placeInWorkspace(Kernel& kernel, IRBuilderBase& code, CallInst* memory, Array
   return first;
 }
 
+/// Whether a thread's memory can end up in its registers, once the loops of its ops are unrolled.
+bool fitsRegisters(int64_t bytes, ArrayRef<Access> accesses) {
+  return bytes <= kMostPrivateBytes && all_of(accesses, [&](const Access& access) {
+           return !access.movesWithSteps || bytes <= native::kMostSelected * widthOf(access.instruction);
+         });
+}
+
 void place(Kernel& kernel, CallInst* memory, ArrayRef<Access> accesses) {
   int64_t bytes = alignTo(bytesOf(memory).value_or(INT32_MAX), 16);
   int64_t teams = kernel.isWholeGrid() ? 0 : kernel.image.blockSize / kernel.image.teamSize;
   auto addressIn = [&](IRBuilderBase& code) -> Ir {
     if (accesses.empty() && (bytesOf(memory) || memory->use_empty()))
       return privateBytes(kernel, 1);
-    if (kernel.isOneThread() && bytes <= kMostPrivateBytes)
+    if (kernel.isOneThread() && fitsRegisters(bytes, accesses))
       return privateBytes(kernel, bytes);
     if (kernel.isOneThread() || kernel.isWholeGrid() ||
         bytes > (kMostSharedBytes - kernel.sharedBytes) / teams)

@@ -42,10 +42,6 @@ struct Stream {
   int64_t place = 0; ///< Of its queue, in the thread's part of the chip's memory.
 };
 
-int64_t widthOf(Instruction* access) {
-  return access->getDataLayout().getTypeStoreSize(getLoadStoreType(access));
-}
-
 /// Streams that are refilled together, at the start of a block that runs at each step or at none.
 struct Batch {
   BasicBlock *block, *beforeLoop;

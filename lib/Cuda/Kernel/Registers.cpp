@@ -17,7 +17,6 @@ constexpr int64_t kLongestUnrolled = 2048;
 /// Of the 255 registers that a thread can have. A thread with a row to itself needs more of them for the row.
 constexpr int64_t kWeightsOfGroup = 128, kWeightsOfThread = 32;
 constexpr int kLargestBlockWithWeights = 256;
-constexpr int64_t kLongestSelected = 32;
 
 /// The loop's length once it is unrolled, if that is asked for.
 std::optional<int64_t> markIfShort(Loop& loop, const LoopInfo& loops, ScalarEvolution& evolution) {
@@ -48,12 +47,8 @@ SmallVector<Instruction*> accessesOf(AllocaInst* array) {
       else
         return {};
     }
-  auto sizeOf = [&](Instruction* access) {
-    return array->getDataLayout().getTypeStoreSize(getLoadStoreType(access));
-  };
   bool areAlike = all_of(accesses, [&](Instruction* access) {
-    return sizeOf(access) == sizeOf(accesses[0]) &&
-           getLoadStoreAlignment(access) >= sizeOf(access).getFixedValue();
+    return widthOf(access) == widthOf(accesses[0]) && getLoadStoreAlignment(access) >= widthOf(access);
   });
   return areAlike ? accesses : SmallVector<Instruction*>();
 }
@@ -71,7 +66,7 @@ void indexBySelecting(Function& function) {
       Type* type = getLoadStoreType(access);
       int64_t size = layout.getTypeStoreSize(type), bytes = *array->getAllocationSize(layout);
       Ir address = getLoadStorePointerOperand(access);
-      if (bytes > kLongestSelected * size || address->getPointerOffsetFrom(array, layout))
+      if (bytes > native::kMostSelected * size || address->getPointerOffsetFrom(array, layout))
         continue;
       IRBuilder code(access);
       Ir offset = code.CreateTrunc(bytesBetween(code, array, address), code.getInt32Ty()), found = nullptr;
@@ -114,7 +109,7 @@ void keepWeightsInRegisters(const Kernel& kernel, FunctionAnalysisManager& analy
   });
   for (LoadInst* load : loads) {
     auto* tensor = dyn_cast<Argument>(getUnderlyingObject(load->getPointerOperand(), /*MaxLookup=*/0));
-    int64_t size = load->getDataLayout().getTypeStoreSize(load->getType());
+    int64_t size = widthOf(load);
     int64_t last = (tensor ? kernel.inputBytes(kernel.image.parameters[tensor->getArgNo()]) : -1) - size;
     const Loop* outermost = nullptr;
     bool moved = false;

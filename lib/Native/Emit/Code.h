@@ -71,6 +71,10 @@ public:
 
   /// Gives each element to one thread of the team.
   void shareElements(const Dims& dims, llvm::function_ref<void(const Index&)> body);
+  /// That where the team is together, and otherwise a plain loop.
+  void forEachElement(const Dims& dims, llvm::function_ref<void(const Index&)> body) {
+    isTogether() ? shareElements(dims, body) : forElements(dims, -1, 1, false, body);
+  }
 
   struct Outlined {
     Ir function;                   ///< A runtime::Part, unless it has other arguments.

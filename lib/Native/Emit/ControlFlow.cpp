@@ -19,6 +19,13 @@ int64_t keptBytes(mlir::Type type, bool inLoop) {
   return inLoop && shape.isFull() ? Cells::keptBytes(tf::dtypeOf(type), shape) : Cells::kEmptied;
 }
 
+/// Of a GPU's thread, which would store all of a variable's registers to change the ones that a step picks.
+bool isBetterInMemory(Value next) {
+  mlir::Operation* update = uncast(next).getDefiningOp();
+  return is(update, Trait::UpdatesFirst) && elementCount(shapeOf(next)) > kMostSelected &&
+         !constantOf(update->getOperand(1));
+}
+
 /// Registers cannot be indexed, so each such read would first store them all.
 bool isIndexedIn(mlir::Operation* loop, Value value) {
   return llvm::any_of(value.getUsers(), [&](mlir::Operation* user) {
@@ -67,16 +74,16 @@ llvm::SetVector<Value> Emitter::prepareCaptures() {
   return captures;
 }
 
-Emitter::Meeting Emitter::meetingFor(mlir::TypeRange types, bool inRegisters) {
+Emitter::Meeting Emitter::meetingFor(mlir::TypeRange types, llvm::function_ref<bool(size_t)> needsMemory) {
   Meeting meeting{.block = code.block()};
   llvm::IRBuilderBase::InsertPointGuard restore(code);
   code.SetInsertPoint(meeting.block);
   meeting.slots.resize(types.size());
   meeting.homes.resize(types.size());
-  for (mlir::Type type : types) {
+  for (auto [position, type] : llvm::enumerate(types)) {
     runtime::Shape shape = tf::shapeOf(mlir::cast<mlir::TensorType>(type));
     std::optional<llvm::SmallVector<Ir>>& phis = meeting.phis.emplace_back();
-    if (inRegisters && code.fitsRegisters(tf::dtypeOf(type), shape))
+    if (!(needsMemory && needsMemory(position)) && code.fitsRegisters(tf::dtypeOf(type), shape))
       phis = llvm::map_to_vector(code.chunkTypes(tf::dtypeOf(type), shape),
                                  [&](llvm::Type* chunk) -> Ir { return code.CreatePHI(chunk, 2); });
   }
@@ -172,7 +179,9 @@ std::optional<Cell> Emitter::backlogFor(mlir::OpOperand& sum) {
 void Emitter::emitLoop() {
   auto loop = mlir::cast<scf::WhileOp>(op);
   llvm::SetVector<Value> captures = prepareCaptures();
-  Meeting step = meetingFor(loop.getResultTypes());
+  Meeting step = meetingFor(loop.getResultTypes(), [&](size_t variable) {
+    return code.team && isBetterInMemory(loop.getYieldOp().getOperand(variable));
+  });
   flowInto(step, loop.getInits(), llvm::filter_to_vector(lastUses_->endingAt(op), [&](Value value) {
              return !captures.contains(value);
            }));

@@ -37,6 +37,15 @@ InlineForm inlineFormOf(Operation* op) {
   return forms.lookup(tfName(op));
 }
 
+InlineForm teamFormOf(Operation* op) {
+  static const InlineForms forms = [] {
+    InlineForms all;
+    addTeamForms(all);
+    return all;
+  }();
+  return forms.lookup(tfName(op));
+}
+
 /// Most inline forms need the rank of each operand, and dtypes that generated code computes with.
 bool hasPlainOperands(Operation* op) {
   if (is(op, Family::List, Op::Shape, Op::Size, Op::Assert))
@@ -299,9 +308,9 @@ void Emitter::emitOp() {
     return;
   if (mlir::isa<spool::CastOp>(op) && merge(in(0).shape(), shapeOf(op->getResult(0))) == in(0).shape())
     return bind(op->getResult(0), in(0));
-  InlineForm form = options_.inlineForms ? inlineFormOf(op) : nullptr;
+  auto emits = [&](InlineForm form) { return form && hasPlainOperands(op) && kernelFor(op) && form(*this); };
   try {
-    if (!form || !hasPlainOperands(op) || !kernelFor(op) || !form(*this))
+    if (!(options_.inlineForms && emits(inlineFormOf(op))) && !(code.team && emits(teamFormOf(op))))
       callKernel();
   } catch (const AlwaysFails&) {
     callKernel();
@@ -341,7 +350,7 @@ void Emitter::emitFunction(mlir::func::FuncOp function) {
          array.kind == Array::Memory && array.size() <= 4 && array.size() ? code.inRegisters(array) : array);
   }
   emitBlock(function.front(), {}, [&] {
-    Meeting exit = meetingFor(op->getOperandTypes(), /*inRegisters=*/false);
+    Meeting exit = meetingFor(op->getOperandTypes(), [](size_t) { return true; });
     for (auto [index, result] : llvm::enumerate(op->getOperands())) {
       image_.results.push_back({dtypeOf(result), shapeOf(result)});
       exit.slots[index] = index;
@@ -354,6 +363,8 @@ void Emitter::emitFunction(mlir::func::FuncOp function) {
 }
 
 bool hasInlineForm(Operation* op) { return inlineFormOf(op) && hasPlainOperands(op); }
+
+bool hasFormForTeam(Operation* op) { return (inlineFormOf(op) || teamFormOf(op)) && hasPlainOperands(op); }
 
 runtime::ProgramImage emit(mlir::func::FuncOp function, llvm::Module& module, llvm::StringRef symbol,
                            const EmitOptions& options) {

@@ -107,7 +107,7 @@ private:
   void emitBranches();
   Ir selector(mlir::Value value);
   llvm::SetVector<mlir::Value> prepareCaptures();
-  Meeting meetingFor(mlir::TypeRange types, bool inRegisters = true);
+  Meeting meetingFor(mlir::TypeRange types, llvm::function_ref<bool(size_t)> needsMemory = {});
   void flowInto(Meeting& meeting, mlir::ValueRange values, llvm::ArrayRef<mlir::Value> ending);
   void flowIntoSlots(Meeting& meeting, llvm::MutableArrayRef<Array> arrays);
   void arrive(Meeting& meeting, mlir::ValueRange values);
@@ -155,5 +155,7 @@ void addListForms(InlineForms& forms);
 void addRandomForms(InlineForms& forms);
 void addStencilForms(InlineForms& forms);
 void addMatrixForms(InlineForms& forms);
+/// A GPU's kernel tries these where an op has no other form.
+void addTeamForms(InlineForms& forms);
 
 } // namespace tensorspool::native

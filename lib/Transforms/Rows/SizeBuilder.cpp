@@ -88,6 +88,19 @@ Shape SizeBuilder::knownShape(ArrayRef<Value> dims) {
   return shape;
 }
 
+Value SizeBuilder::reduced(Op reduction, Value input, int leadingAxes) {
+  return exact(reduction, dtypeOf(input), shapeOf(input).from(leadingAxes),
+               {input, integers(llvm::to_vector<4>(llvm::seq<int64_t>(leadingAxes)))},
+               {NamedAttribute("keep_dims", getBoolAttr(false))});
+}
+
+Value SizeBuilder::skipped(Value counter, Value blocks) {
+  blocks = as(DType::UInt64, blocks);
+  Value low = binary(Op::AddV2, entry(counter, 0), blocks);
+  Value carry = as(DType::UInt64, compare(Op::Less, low, blocks));
+  return vector({low, binary(Op::AddV2, entry(counter, 1), carry)}, DType::UInt64);
+}
+
 Value SizeBuilder::buffer(DType dtype, ArrayRef<Value> dims) {
   return spool::BufferOp::create(*this, location, typeOf(dtype, knownShape(dims)),
                                  llvm::filter_to_vector(dims, [](Value dim) { return !known(dim); }));

@@ -26,6 +26,9 @@ public:
   mlir::Value binary(Op op, mlir::Value a, mlir::Value b) { return exact(op, dtypeOf(a), {}, {a, b}); }
   mlir::Value add(mlir::Value a, mlir::Value b) { return known(a) == 0 ? b : binary(Op::AddV2, a, b); }
   mlir::Value times(mlir::Value a, int64_t b) { return b == 1 ? a : binary(Op::Mul, a, size(b)); }
+  mlir::Value times(mlir::Value a, mlir::Value b) {
+    return known(a) == 0 || known(b) == 1 ? a : binary(Op::Mul, a, b);
+  }
   mlir::Value divideUp(mlir::Value a, int64_t b);
   mlir::Value compare(Op op, mlir::Value a, mlir::Value b);
   mlir::Value both(mlir::Value a, mlir::Value b) { return logic(Op::LogicalAnd, a, b); }
@@ -37,6 +40,10 @@ public:
   mlir::Value dim(mlir::Value tensor, int axis);
   /// -1 for each size that is not a constant.
   static runtime::Shape knownShape(llvm::ArrayRef<mlir::Value> dims);
+
+  mlir::Value reduced(Op reduction, mlir::Value input, int leadingAxes);
+  /// A generator's 128-bit counter, some blocks later.
+  mlir::Value skipped(mlir::Value counter, mlir::Value blocks);
 
   mlir::Value buffer(runtime::DType dtype, llvm::ArrayRef<mlir::Value> dims);
   mlir::Value cut(mlir::Value whole, int axis, mlir::Value first, mlir::Value count);

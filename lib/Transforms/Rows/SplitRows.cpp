@@ -32,13 +32,16 @@ std::string describe(const Rows& rows, const Tiling& tiling) {
   return text.str();
 }
 
-std::unique_ptr<TileProgram> buildOrUndo(const Rows& rows, const Tiling& tiling) {
-  Operation *last = rows.span->ops.back(), *earlier = last->getPrevNode();
+std::unique_ptr<TileProgram> buildOrUndo(ArrayRef<Split> splits, Place place,
+                                         function_ref<void(spool::ParallelOp)> accept = {}) {
+  Operation *last = splits[0].rows->span->ops.back(), *earlier = last->getPrevNode();
   try {
-    auto program = std::make_unique<TileProgram>(rows, tiling);
+    auto program = std::make_unique<TileProgram>(splits, place);
     simplifySweeps(program->region);
+    if (accept)
+      accept(program->region);
     return program;
-  } catch (const Obstacle&) {
+  } catch (...) {
     while (last->getPrevNode() != earlier)
       last->getPrevNode()->erase();
     throw;
@@ -69,7 +72,7 @@ void fallBackOnSpan(const Span& span, const TileProgram& program) {
 SmallVector<Operation*> splitSpan(const Span& span, scf::WhileOp loop, const ParallelTarget& target,
                                   LoopPlan& plan) {
   SmallVector<Rows, 2> axes = findRows(loop, span);
-  SmallVector<std::pair<const Rows*, Tiling>> choices;
+  SmallVector<Split> choices;
   std::optional<Obstacle> first;
   for (const Rows& rows : axes) {
     try {
@@ -78,12 +81,19 @@ SmallVector<Operation*> splitSpan(const Span& span, scf::WhileOp loop, const Par
       first = first.value_or(obstacle);
     }
   }
-  for (auto [rows, tiling] : choices) {
+  SmallVector<SmallVector<Split, 2>> tries;
+  for (const Split& choice : choices) {
+    if (plan.place != Place::Cpu)
+      if (SmallVector<Split, 2> several = withFurtherAxes(choice, choices, loop, target); several.size() > 1)
+        tries.push_back(several);
+    tries.push_back({choice});
+  }
+  for (ArrayRef<Split> splits : tries) {
     try {
-      std::unique_ptr<TileProgram> program = buildOrUndo(*rows, tiling);
+      std::unique_ptr<TileProgram> program = buildOrUndo(splits, plan.place);
       plan.region = program->region;
-      plan.rows = tiling.rows;
-      plan.text = describe(*rows, tiling);
+      plan.rows = splits.back().tiling.rows;
+      plan.text = describe(*splits[0].rows, splits[0].tiling);
       fallBackOnSpan(span, *program);
       return span.ops;
     } catch (const Obstacle& obstacle) {
@@ -103,21 +113,27 @@ SmallVector<Operation*> splitRows(scf::WhileOp loop, const ParallelTarget& targe
     return is(op, Family::Elementwise, Family::Reduction) && target.isInline(op);
   };
   try {
-    return splitSpan(Span(loop, follows), loop, target, plan);
+    return splitSpan(Span(loop, /*takesSiblings=*/true, follows), loop, target, plan);
   } catch (const Obstacle&) {
-    return splitSpan(Span(loop), loop, target, plan);
+    return splitSpan(Span(loop, /*takesSiblings=*/true), loop, target, plan);
   }
 }
 
 SmallVector<Operation*> makeOneTile(scf::WhileOp loop, LoopPlan& plan) {
   if (loop.getNumResults() == 0)
     throw Obstacle{nullptr, "it has no loop variables"};
-  Span span(loop);
-  Rows all = Rows::asOne(span, loop);
-  std::unique_ptr<TileProgram> program = buildOrUndo(all, Tiling());
+  Span span(loop, /*takesSiblings=*/plan.place != Place::Cpu);
+  Rows all = Rows::asOne(span, loop.getResult(0));
+  std::unique_ptr<TileProgram> program = buildOrUndo(Split{&all}, plan.place);
   plan.region = program->region;
   fallBackOnSpan(span, *program);
   return span.ops;
+}
+
+void makeOneTile(ArrayRef<Operation*> ops, function_ref<void(spool::ParallelOp)> accept) {
+  Span span(ops);
+  Rows all = Rows::asOne(span, ops.back()->getResult(0));
+  fallBackOnSpan(span, *buildOrUndo(Split{&all}, Place::WholeGpu, accept));
 }
 
 } // namespace tensorspool

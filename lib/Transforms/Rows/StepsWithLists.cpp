@@ -16,10 +16,10 @@ bool carriesList(scf::WhileOp loop) {
 }
 
 /// Replaces the loop's span by the program of its one and only tile.
-void useBuffers(scf::WhileOp loop) {
+void useBuffers(scf::WhileOp loop, Place place) {
   Span span(loop);
-  Rows all = Rows::asOne(span, loop);
-  TileProgram program(all, Tiling());
+  Rows all = Rows::asOne(span, loop.getResult(0));
+  TileProgram program(Split{&all}, place);
   spool::ParallelOp region = program.region;
   SizeBuilder builder(span.ops.back());
   for (Value output : span.outputs())
@@ -40,7 +40,7 @@ void useBuffers(scf::WhileOp loop) {
 }
 
 /// Null if some list cannot be a buffer.
-scf::WhileOp copyWithBuffers(scf::WhileOp loop) {
+scf::WhileOp copyWithBuffers(scf::WhileOp loop, Place place) {
   auto copy = cast<scf::WhileOp>(OpBuilder(loop).clone(*loop));
   try {
     while (true) {
@@ -49,7 +49,7 @@ scf::WhileOp copyWithBuffers(scf::WhileOp loop) {
           [&](scf::WhileOp inner) { next = next || !carriesList(inner) ? next : inner; });
       if (!next)
         return copy;
-      useBuffers(next);
+      useBuffers(next, place);
     }
   } catch (const Obstacle&) {
     copy.erase();
@@ -67,7 +67,7 @@ Operation* mapStepsWithLists(scf::WhileOp loop, const ParallelTarget& target, Lo
     return nullptr;
   bool isForGpu = plan.place != Place::Cpu;
   std::optional<Tiling> tiling = isForGpu ? Tiling() : tilingOfSteps(loop, target, /*listsAreBuffers=*/true);
-  scf::WhileOp copy = isForGpu || (tiling && tiling->lanes > 0) ? copyWithBuffers(loop) : nullptr;
+  scf::WhileOp copy = isForGpu || (tiling && tiling->lanes > 0) ? copyWithBuffers(loop, plan.place) : nullptr;
   if (!copy)
     return nullptr;
 

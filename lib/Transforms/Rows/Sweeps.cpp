@@ -12,7 +12,8 @@ namespace {
 
 /// What each step adds to an index that is in range. Nothing where that is unknown.
 std::optional<int64_t> strideOfIndex(scf::WhileOp loop, Value index) {
-  if (loop.isDefinedOutsideOfLoop(index) || constantOf(index))
+  auto isFixed = [&](Value value) { return loop.isDefinedOutsideOfLoop(value) || constantOf(value); };
+  if (isFixed(index))
     return 0;
   if (int64_t stride = strideOf(loop, index))
     return stride;
@@ -22,8 +23,8 @@ std::optional<int64_t> strideOfIndex(scf::WhileOp loop, Value index) {
   if (!is(op, Op::AddV2, Op::Sub))
     return std::nullopt;
   // One side only is followed, so a long formula costs no more than its length.
-  bool isLeftFixed = loop.isDefinedOutsideOfLoop(op->getOperand(0)) || constantOf(op->getOperand(0));
-  if (!isLeftFixed && !loop.isDefinedOutsideOfLoop(op->getOperand(1)) && !constantOf(op->getOperand(1)))
+  bool isLeftFixed = isFixed(op->getOperand(0));
+  if (!isLeftFixed && !isFixed(op->getOperand(1)))
     return std::nullopt;
   std::optional<int64_t> stride = strideOfIndex(loop, op->getOperand(isLeftFixed));
   return stride && isLeftFixed && is(op, Op::Sub) ? -*stride : stride;
@@ -36,7 +37,7 @@ void simplify(spool::ClaimOp claim) {
       loop.getYieldOp().getOperand(interval.getArgNumber()) != claim.getWider())
     return;
   std::optional<Integers> first = constantIntegers(loop.getInits()[interval.getArgNumber()]);
-  if (first != Integers{INT32_MAX, 0} || std::abs(strideOfIndex(loop, claim.getIndex()).value_or(0)) != 1)
+  if (first != spool::kEmptyInterval || std::abs(strideOfIndex(loop, claim.getIndex()).value_or(0)) != 1)
     return;
   claim.setAdjacent(true);
   for (Operation* user : llvm::to_vector(interval.getUsers()))

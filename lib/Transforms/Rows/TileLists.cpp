@@ -21,11 +21,11 @@ Operation* finalStack(const ListFamily& family, const Span& span) {
 
 } // namespace
 
-SmallVector<Value> TileProgram::itemDims(const ListFamily& family, Value rows, SizeBuilder& builder) {
+SmallVector<Value> TileProgram::itemDims(const ListFamily& family, Value Axis::* rows, SizeBuilder& builder) {
   Shape shape = tf::shapeOf(family.item);
   return llvm::map_to_vector(llvm::seq(shape.rank()), [&](int axis) {
-    if (axis == rows_.axisOf(family.creator->getResult(0)))
-      return rows;
+    if (const Axis* cut = axisAt(family.creator->getResult(0), axis))
+      return cut->*rows;
     if (shape[axis] < 0)
       throw Obstacle{family.creator, "makes a TensorArray whose elements are not numbers of one known shape"};
     return builder.size(shape[axis]);
@@ -38,7 +38,7 @@ Value TileProgram::checkItemShape(OpOperand& use, const ListFamily& family) {
     return in_.truth(false);
   if (shapeOf(shape) != Shape{family.item.getRank()})
     throw Obstacle{use.getOwner(), "has a value of unknown rank"};
-  for (auto [axis, dim] : llvm::enumerate(itemDims(family, count_, in_))) {
+  for (auto [axis, dim] : llvm::enumerate(itemDims(family, &Axis::count, in_))) {
     Value asked = in_.asSize(in_.entry(shape, axis)), isGiven = in_.compare(Op::Equal, asked, dim);
     require(in_.either(isGiven, in_.compare(Op::Equal, asked, in_.size(-1))), use.getOwner());
     isFull = in_.both(isFull, isGiven);
@@ -87,31 +87,73 @@ void TileProgram::makeList(Operation* op, const ListFamily& family) {
   }
   if (family.isView())
     return;
-  Value length = earlyLength(family), capacity = capacityOf(family);
-  if (!length || !capacity)
+  Value capacity = capacityOf(family);
+  if (!capacity)
     throw Obstacle{op, "makes a TensorArray whose length has no bound before the loop starts"};
+  Value length = firstLength(family);
   require(in_.compare(Op::GreaterEqual, length, in_.size(0)), op);
   require(in_.compare(Op::Less, capacity, in_.size(INT32_MAX)), op);
-  speculates |= family.grows;
+  if (capacity == room_ && SizeBuilder::known(length) != 0)
+    spool::NeedRoomOp::create(in_, op->getLoc(), length);
+  speculates |= family.grows && capacity != room_;
 
   DType dtype = tf::dtypeOf(family.item);
-  std::optional<int> axis = rows_.axisOf(list);
-  Operation* stack = axis && op->getBlock() == span_.ops[0]->getBlock() ? finalStack(family, span_) : nullptr;
-  SmallVector<Value> dims = stack ? itemDims(family, count_, before_) : itemDims(family, size_, in_);
+  bool isOwn =
+      llvm::all_of(axes_, [&](const Axis& axis) { return axis.rows.axisOf(list) || axis.rows.count == 1; });
+  Operation* stack =
+      isOwn && op->getBlock() == span_.ops[0]->getBlock() ? finalStack(family, span_) : nullptr;
+  SmallVector<Value> dims =
+      stack ? itemDims(family, &Axis::count, before_) : itemDims(family, &Axis::size, in_);
   dims.insert(dims.begin(), capacity);
   if (stack)
     outputs_[stack->getResult(0)] = buffers_.size();
-  Value buffer = stack ? in_.cut(addOutput(dtype, dims), *axis + 1, first_, size_) : in_.buffer(dtype, dims);
-  slots_[&family] = {buffer, length, knowsShape};
+  Value buffer = stack ? ownPart(addOutput(dtype, dims), list, 1) : in_.buffer(dtype, dims);
+  bool hasSpare = family.grows || capacity == room_;
+  slots_[&family] = {buffer, length, knowsShape, hasSpare};
 
-  copies_[list] = family.isTape ? in_.size(0) : in_.integers({INT32_MAX, 0});
+  copies_[list] = family.isTape ? in_.size(0) : in_.integers(spool::kEmptyInterval);
   if (unstacks) {
-    spool::StoreOp::create(in_, op->getLoc(), family.grows ? in_.cut(buffer, 0, in_.size(0), length) : buffer,
-                           operand(op->getOpOperand(0), rows_.isPartial(list)), nullptr);
+    spool::StoreOp::create(in_, op->getLoc(), hasSpare ? in_.cut(buffer, 0, in_.size(0), length) : buffer,
+                           operandFor(list, op->getOpOperand(0)), nullptr);
     copies_[list] = in_.vector({in_.size(0), length}, DType::Int32);
   } else if (is(op, Op::ZerosLike)) {
     require(in_.compare(Op::Equal, lengthOf(op->getOperand(0)), length), op);
   }
+  if (!family.isResized)
+    return;
+  // With all its slots initialised, the interval says how long it is.
+  if (!unstacks) {
+    require(knowsShape, op);
+    Value rows = in_.cut(buffer, 0, in_.size(0), length);
+    spool::ClaimOp::create(in_, op->getLoc(), copies_[list].getType(), rows, copies_[list], nullptr);
+    copies_[list] = in_.vector({in_.size(0), length}, DType::Int32);
+  }
+  slots_[&family].length = in_.size(0);
+}
+
+Value TileProgram::firstLength(const ListFamily& family) {
+  Operation* op = family.creator;
+  if (Value length = earlyLength(family))
+    return length;
+  if (is(op, Op::ZerosLike))
+    return lengthOf(op->getOperand(0));
+  bool reserves = is(op, Op::TensorListReserve);
+  Value source = operand(op->getOpOperand(reserves));
+  if (reserves ? shapeOf(source).rank() != 0 : shapeOf(source).rank() < 1)
+    throw Obstacle{op, "has a value of unknown rank"};
+  return reserves ? in_.asSize(source) : in_.dim(source, 0);
+}
+
+void TileProgram::needSlot(const ListFamily& family, Value index) {
+  if (capacityOf(family) != room_)
+    return;
+  index = in_.asSize(index);
+  if (family.isTape) {
+    Value limit = in_.asSize(operand(family.creator->getOpOperand(1)));
+    require(in_.either(in_.compare(Op::Less, limit, in_.size(0)), in_.compare(Op::Less, index, limit)),
+            family.creator);
+  }
+  spool::NeedRoomOp::create(in_, in_.location, in_.add(index, in_.size(1)));
 }
 
 Value TileProgram::stacked(Operation* op, const ListFamily& family) {
@@ -122,12 +164,12 @@ Value TileProgram::stacked(Operation* op, const ListFamily& family) {
   requireZeros(op->getOpOperand(1), family);
   if (family.isView())
     return slots.buffer;
-  Value rows = family.grows ? in_.cut(slots.buffer, 0, in_.size(0), length) : slots.buffer;
+  Value rows = slots.hasSpare ? in_.cut(slots.buffer, 0, in_.size(0), length) : slots.buffer;
   Value interval = copies_.at(op->getOperand(0));
   spool::ClaimOp::create(in_, op->getLoc(), interval.getType(), rows, interval, nullptr);
-  if (family.grows && llvm::is_contained(span_.outputs(), op->getResult(0))) {
+  if (slots.hasSpare && llvm::is_contained(span_.outputs(), op->getResult(0))) {
     grownLengths_[op->getResult(0)] = buffers_.size();
-    storeOnce(length, {});
+    storeOnce([](const Rows&) { return true; }, addOutput(DType::Int64, {}), length);
   }
   return rows;
 }
@@ -139,7 +181,7 @@ void TileProgram::copyListOp(Operation* op) {
   const ListFamily& family = *span_.familyOf(list);
   Value buffer = slotsOf(family).buffer, state = copies_.lookup(list);
   Location location = op->getLoc();
-  auto item = [&] { return operand(op->getOpOperands().back(), rows_.isPartial(list)); };
+  auto item = [&] { return operandFor(list, op->getOpOperands().back()); };
   auto load = [&](Value index, Value interval) {
     Type type = in_.typeOf(dtypeOf(buffer), shapeOf(buffer).from(1));
     copies_[op->getResults().back()] = spool::LoadOp::create(in_, location, type, buffer, index, interval);
@@ -151,7 +193,25 @@ void TileProgram::copyListOp(Operation* op) {
     copies_[op->getResult(0)] = in_.as(DType::Int32, lengthOf(list));
   } else if (is(op, Op::TensorListStack)) {
     copies_[op->getResult(0)] = stacked(op, family);
+  } else if (is(op, Op::TensorListGather)) {
+    Value indices = operand(op->getOpOperand(1));
+    if (shapeOf(indices).rank() != 1 || shapeOf(indices)[0] < 1 || elementCount(shapeOf(buffer).from(1)) < 1)
+      throw Obstacle{op, "gives a result whose size is not known in advance"};
+    checkItemShape(op->getOpOperand(2), family);
+    copies_[op->getResult(0)] = in_.exact(
+        Op::GatherV2, dtypeOf(buffer), shapeOf(indices).append(shapeOf(buffer).from(1)),
+        {buffer, indices, in_.integer(0)}, {NamedAttribute("batch_dims", in_.getI64IntegerAttr(0))});
+  } else if (is(op, Op::TensorListResize)) {
+    Value length = in_.asSize(operand(op->getOpOperand(1)));
+    if (shapeOf(length).rank() != 0)
+      throw Obstacle{op, "has a value of unknown rank"};
+    require(in_.both(in_.compare(Op::GreaterEqual, length, in_.size(0)),
+                     in_.compare(Op::LessEqual, length, lengthOf(list))),
+            op);
+    speculates = true;
+    copies_[op->getResult(0)] = in_.vector({in_.size(0), length}, DType::Int32);
   } else if (is(op, Op::TensorListPushBack)) {
+    needSlot(family, state);
     spool::StoreOp::create(in_, location, buffer, item(), state);
     copies_[op->getResult(0)] = in_.add(state, in_.size(1));
   } else if (is(op, Op::TensorListPopBack)) {
@@ -160,7 +220,9 @@ void TileProgram::copyListOp(Operation* op) {
     Value index = operand(op->getOpOperand(1));
     if (shapeOf(index).rank() != 0)
       throw Obstacle{op, "has a value of unknown rank"};
-    if (family.grows && !boolAttribute(op, "resize_if_index_out_of_bounds"))
+    if (boolAttribute(op, "resize_if_index_out_of_bounds"))
+      needSlot(family, index);
+    else if (slotsOf(family).hasSpare)
       require(in_.compare(Op::Less, in_.asSize(index), lengthOf(list)), op);
     bool isFull = is(family.creator, Op::TensorListFromTensor) && !family.grows;
     if (is(op, Op::TensorListSetItem)) {

@@ -15,40 +15,36 @@ bool isZero(Value value) {
   return matchPattern(constantOf(value), m_AnyZeroFloat()) || matchPattern(constantOf(value), m_Zero());
 }
 
-Value reduced(SizeBuilder& builder, Op reduction, Value input, int leadingAxes) {
-  return builder.exact(reduction, dtypeOf(input), shapeOf(input).from(leadingAxes),
-                       {input, builder.integers(llvm::to_vector<4>(llvm::seq<int64_t>(leadingAxes)))},
-                       {{"keep_dims", builder.getBoolAttr(false)}});
-}
-
 } // namespace
 
-TileProgram::TileProgram(const Rows& rows, const Tiling& tiling)
-    : rows_(rows), span_(*rows.span), tiling_(tiling), before_(span_.ops.back()), in_(span_.ops.back()) {
-  for (auto [use, axis] : rows.cuts)
-    if (!count_ && span_.isInput(use->get()))
-      count_ = rows.count < 0 ? before_.dim(use->get(), axis) : nullptr;
-  count_ = rows.count < 0 ? count_ : before_.size(rows.count);
-  if (!count_)
-    throw Obstacle{nullptr, "the number of its rows is not known when it starts"};
-  tiles_ = before_.divideUp(count_, tiling.rows);
-  speculates = rows.count < 0;
-
-  tile_ = in_.createBlock(&body_, {}, in_.typeOf(DType::Int64, Shape()), in_.location)->getArgument(0);
-  first_ = in_.times(tile_, tiling.rows);
-  size_ = in_.size(tiling.rows);
-  if (tiling.rows > 1 && (rows.count < 0 || rows.count % tiling.rows != 0))
-    size_ = in_.binary(Op::Minimum, size_, in_.binary(Op::Sub, count_, first_));
-  for (auto [use, axis] : rows.cuts) {
-    Value& part = cuts_[{use->get(), axis}];
-    if (part)
-      continue;
-    Value whole =
-        span_.isInput(use->get()) ? use->get() : in_.clone(*use->get().getDefiningOp())->getResult(0);
-    speculates |= shapeOf(whole)[axis] < 0;
-    require(in_.compare(Op::Equal, in_.dim(whole, axis), count_), use->getOwner());
-    part = in_.cut(whole, axis, first_, size_);
+TileProgram::TileProgram(ArrayRef<Split> splits, Place place)
+    : span_(*splits[0].rows->span), place_(place), before_(span_.ops.back()), in_(span_.ops.back()) {
+  Value tiles = before_.size(1);
+  for (auto [rows, tiling] : splits) {
+    Value count = rows->count < 0 ? nullptr : before_.size(rows->count);
+    for (auto [use, axis] : rows->cuts)
+      if (!count && span_.isInput(use->get()))
+        count = before_.dim(use->get(), axis);
+    if (!count)
+      throw Obstacle{nullptr, "the number of its rows is not known when it starts"};
+    axes_.push_back({*rows, tiling.rows, count, before_.divideUp(count, tiling.rows)});
+    tiles = before_.times(axes_.back().tiles, tiles);
+    speculates |= rows->count < 0;
   }
+
+  Value tile = in_.createBlock(&body_, {}, in_.typeOf(DType::Int64, Shape()), in_.location)->getArgument(0);
+  for (Axis& axis : llvm::reverse(axes_)) {
+    axis.tile = tile;
+    if (&axis != axes_.begin()) {
+      tile = in_.binary(Op::TruncateDiv, tile, axis.tiles);
+      axis.tile = in_.binary(Op::Sub, axis.tile, in_.times(tile, axis.tiles));
+    }
+    axis.first = in_.times(axis.tile, axis.tileRows);
+    axis.size = in_.size(axis.tileRows);
+    if (axis.tileRows > 1 && (axis.rows.count < 0 || axis.rows.count % axis.tileRows != 0))
+      axis.size = in_.binary(Op::Minimum, axis.size, in_.binary(Op::Sub, axis.count, axis.first));
+  }
+  cutInputs();
   for (Operation* op : span_.ops)
     copy(op);
   for (Value output : span_.outputs())
@@ -56,10 +52,45 @@ TileProgram::TileProgram(const Rows& rows, const Tiling& tiling)
       storeOutput(output);
   spool::YieldOp::create(in_, in_.location, ValueRange());
 
-  region = spool::ParallelOp::create(before_, rows.seed.getLoc(), before_.typeOf(DType::Bool, Shape()),
-                                     ValueRange(buffers_).getTypes(), tiles_, buffers_, tiling.lanes,
-                                     std::max<int64_t>(tiling.lanes, 2), tiling.cycles);
+  const Tiling& tiling = splits[0].tiling;
+  region =
+      spool::ParallelOp::create(before_, splits[0].rows->seed.getLoc(), before_.typeOf(DType::Bool, Shape()),
+                                ValueRange(buffers_).getTypes(), tiles, buffers_, tiling.lanes,
+                                std::max<int64_t>(tiling.lanes, 2), tiling.cycles);
   region.getRegion().takeBody(body_);
+}
+
+void TileProgram::cutInputs() {
+  for (const Axis& axis : axes_) {
+    DenseMap<std::pair<Value, int>, Value> parts;
+    for (auto [use, position] : axis.rows.cuts) {
+      Value whole = cuts_.lookup_or(use, use->get()), &part = parts[{whole, position}];
+      if (!part) {
+        if (whole == use->get() && !span_.isInput(whole))
+          whole = in_.clone(*whole.getDefiningOp())->getResult(0);
+        speculates |= shapeOf(whole)[position] < 0;
+        require(in_.compare(Op::Equal, in_.dim(whole, position), axis.count), use->getOwner());
+        part = in_.cut(whole, position, axis.first, axis.size);
+      }
+      cuts_[use] = part;
+    }
+  }
+}
+
+const TileProgram::Axis* TileProgram::axisAt(Value value, int position) const {
+  const Axis* found =
+      llvm::find_if(axes_, [&](const Axis& axis) { return axis.rows.axisOf(value) == position; });
+  return found == axes_.end() ? nullptr : found;
+}
+
+const TileProgram::Axis* TileProgram::axisOfFactor(Operation* op, int factor) const {
+  const Axis* found =
+      llvm::find_if(axes_, [&](const Axis& axis) { return axis.rows.factorOf(op) == factor; });
+  return found == axes_.end() ? nullptr : found;
+}
+
+bool TileProgram::hasRows(Value value) const {
+  return llvm::any_of(axes_, [&](const Axis& axis) { return axis.rows.axisOf(value); });
 }
 
 void TileProgram::require(Value condition, Operation* op) {
@@ -73,7 +104,7 @@ void TileProgram::requireAll(Value conditions, Operation* op) {
   int rank = shapeOf(conditions).rank();
   if (rank < 0)
     throw Obstacle{op, "has a value of unknown rank"};
-  require(rank == 0 ? conditions : reduced(in_, Op::All, conditions, rank), op);
+  require(rank == 0 ? conditions : in_.reduced(Op::All, conditions, rank), op);
 }
 
 Type TileProgram::tileType(Value value) {
@@ -82,27 +113,35 @@ Type TileProgram::tileType(Value value) {
   if (!isa<RankedTensorType>(value.getType()) || holdsObjects(dtypeOf(value)))
     return value.getType();
   Shape shape = settledShape(value);
-  if (std::optional<int> axis = rows_.axisOf(value))
-    shape[*axis] = SizeBuilder::known(size_).value_or(-1);
+  for (const Axis& axis : axes_)
+    if (std::optional<int> position = axis.rows.axisOf(value))
+      shape[*position] = SizeBuilder::known(axis.size).value_or(-1);
   return in_.typeOf(dtypeOf(value), shape);
 }
 
-Value TileProgram::operand(OpOperand& use, bool joinsPartial) {
-  Value old = use.get();
-  if (std::optional<int> axis = rows_.axisOf(use))
-    return cuts_.at({old, *axis});
-  Value value = span_.isInput(old) ? old : copies_.at(old);
-  if (!joinsPartial || rows_.isPartial(old) || (constantOf(old) && isZero(old)))
-    return value;
-  Value zero = createConstant(in_, in_.location, runtime::Tensor::zeros(dtypeOf(value), {}));
-  Value term = in_.select(in_.compare(Op::Equal, tile_, in_.size(0)), value, zero);
-  term.setType(value.getType());
-  return term;
+Value TileProgram::operand(OpOperand& use, AxisTest joinsPartial) {
+  Value old = use.get(), value = cuts_.lookup(&use);
+  value = value ? value : span_.isInput(old) ? old : copies_.at(old);
+  for (const Axis& axis : axes_) {
+    if (!joinsPartial || !joinsPartial(axis.rows) || axis.rows.isPartial(old) ||
+        (constantOf(old) && isZero(old)))
+      continue;
+    Value zero = createConstant(in_, in_.location, runtime::Tensor::zeros(dtypeOf(value), {}));
+    Value term = in_.select(in_.compare(Op::Equal, axis.tile, in_.size(0)), value, zero);
+    term.setType(value.getType());
+    value = term;
+  }
+  return value;
+}
+
+Value TileProgram::operandFor(Value target, OpOperand& use) {
+  return operand(use, [&](const Rows& rows) { return rows.isPartial(target); });
 }
 
 SmallVector<Value> TileProgram::wholeDims(Value value) {
-  return llvm::map_to_vector(llvm::seq(shapeOf(value).rank()), [&](int axis) {
-    return axis == rows_.axisOf(value) ? count_ : in_.dim(copies_.at(value), axis);
+  return llvm::map_to_vector(llvm::seq(shapeOf(value).rank()), [&](int position) {
+    const Axis* axis = axisAt(value, position);
+    return axis ? axis->count : in_.dim(copies_.at(value), position);
   });
 }
 
@@ -117,21 +156,20 @@ void TileProgram::copy(Operation* op) {
     copyRegions(op);
   else if (llvm::any_of(op->getOperands(), isList) || llvm::any_of(op->getResults(), isList))
     copyListOp(op);
-  else if (is(op, Op::Shape, Op::Size) && rows_.axisOf(op->getOperand(0)) && !constantOf(op->getOperand(0)))
+  else if (is(op, Op::Shape, Op::Size) && hasRows(op->getOperand(0)) && !constantOf(op->getOperand(0)))
     copyShape(op);
   else if (is(op, Op::Assert, Op::CheckNumerics))
     copyCheck(op);
-  else if (is(op, Op::Range) && rows_.factors.contains(op))
-    copyRange(op);
+  else if (is(op, Op::Range) && axisOfFactor(op, 0))
+    copyRange(op, *axisOfFactor(op, 0));
   else
     copyPlain(op);
 }
 
 void TileProgram::copyRegions(Operation* op) {
   auto carried = [&](MutableArrayRef<OpOperand> uses) {
-    return llvm::map_to_vector(llvm::zip(uses, op->getResults()), [&](auto pair) {
-      return operand(std::get<0>(pair), rows_.isPartial(std::get<1>(pair)));
-    });
+    return llvm::map_to_vector(llvm::zip(uses, op->getResults()),
+                               [&](auto pair) { return operandFor(std::get<1>(pair), std::get<0>(pair)); });
   };
   if (op->hasAttr(spool::kRareElse)) {
     auto branch = cast<scf::IfOp>(op);
@@ -186,12 +224,12 @@ void TileProgram::copyCheck(Operation* op) {
   spool::RequireOp::create(in_, op->getLoc(), checked);
 }
 
-void TileProgram::copyRange(Operation* op) {
-  Value start = in_.asSize(operand(op->getOpOperand(0))), first = in_.add(start, first_);
-  require(in_.compare(Op::Equal, in_.asSize(operand(op->getOpOperand(1))), in_.add(start, count_)), op);
+void TileProgram::copyRange(Operation* op, const Axis& axis) {
+  Value start = in_.asSize(operand(op->getOpOperand(0))), first = in_.add(start, axis.first);
+  require(in_.compare(Op::Equal, in_.asSize(operand(op->getOpOperand(1))), in_.add(start, axis.count)), op);
   speculates |= shapeOf(op->getResult(0))[0] < 0;
-  Value steps = in_.exact(Op::Range, DType::Int32, SizeBuilder::knownShape(size_),
-                          {in_.integer(0), in_.as(DType::Int32, size_), in_.integer(1)},
+  Value steps = in_.exact(Op::Range, DType::Int32, SizeBuilder::knownShape(axis.size),
+                          {in_.integer(0), in_.as(DType::Int32, axis.size), in_.integer(1)},
                           in_.typeOf("Tidx", DType::Int32));
   copies_[op->getResult(0)] =
       in_.exact(Op::AddV2, DType::Int32, shapeOf(steps), {steps, in_.as(DType::Int32, first)});
@@ -207,144 +245,102 @@ void TileProgram::copyShape(Operation* op) {
   copies_[op->getResult(0)] = is(op, Op::Size) ? in_.as(dtype, dims[0]) : in_.vector(dims, dtype);
 }
 
-Value TileProgram::tileSizes(Operation* op, const AxisRule& rule, int axis) {
+Value TileProgram::tileSizes(Operation* op, const AxisRule& rule) {
   Value sizes = operand(op->getOpOperand(*rule.sizes));
   Shape result = shapeOf(op->getResult(0));
   if (shapeOf(sizes) != Shape{result.rank()})
     throw Obstacle{op, "has a value of unknown rank"};
-  if (rule.sizesRepeat && llvm::is_contained(rule.operands[0], axis))
+  auto changed = llvm::filter_to_vector(llvm::seq(result.rank()), [&](int each) {
+    return axisOfFactor(op, each) && !(rule.sizesRepeat && llvm::is_contained(rule.operands[0], each));
+  });
+  if (changed.empty())
     return sizes;
   auto entries = llvm::map_to_vector(llvm::seq(result.rank()), [&](int each) {
     return result[each] >= 0 && !rule.sizesRepeat ? in_.size(result[each])
                                                   : in_.asSize(in_.entry(sizes, each));
   });
-  Value isWhole = in_.compare(Op::Equal, entries[axis], count_);
-  if (is(op, Op::Reshape, Op::Slice))
-    isWhole = in_.either(isWhole, in_.compare(Op::Equal, entries[axis], in_.size(-1)));
-  speculates |= !SizeBuilder::known(isWhole);
-  require(isWhole, op);
-  entries[axis] = size_;
+  for (int position : changed) {
+    const Axis* axis = axisOfFactor(op, position);
+    Value isWhole = in_.compare(Op::Equal, entries[position], axis->count);
+    if (is(op, Op::Reshape, Op::Slice))
+      isWhole = in_.either(isWhole, in_.compare(Op::Equal, entries[position], in_.size(-1)));
+    speculates |= !SizeBuilder::known(isWhole);
+    require(isWhole, op);
+    entries[position] = axis->size;
+  }
   return in_.vector(entries, dtypeOf(sizes));
 }
 
 /// The terms of a sum times infinity, or over zero, may add up to NaN where the sum itself would not give
 /// that.
-void TileProgram::requireFiniteScale(Operation* op) {
-  Value scale = operand(op->getOpOperand(rows_.isPartial(op->getOperand(0))));
+void TileProgram::requireFiniteScale(Operation* op, const Rows& rows) {
+  Value scale = operand(op->getOpOperand(rows.isPartial(op->getOperand(0))));
   Shape shape = shapeOf(scale);
   Value zero = createConstant(in_, in_.location, runtime::Tensor::zeros(dtypeOf(scale), {}));
-  Value isBad =
-      is(op, Op::Mul) ? in_.exact(Op::IsInf, DType::Bool, shape, scale) : in_.compare(Op::Equal, scale, zero);
+  Value isBad = is(op, Op::RealDiv) ? in_.compare(Op::Equal, scale, zero)
+                                    : in_.exact(Op::IsInf, DType::Bool, shape, scale);
   requireAll(in_.exact(Op::LogicalNot, DType::Bool, shape, isBad), op);
 }
 
 void TileProgram::copyPlain(Operation* op) {
-  auto found = rows_.factors.find(op);
-  int factor = found == rows_.factors.end() ? AxisRule::kMixed : found->second;
-  bool hasRows = factor != AxisRule::kMixed, sumsRows = factor >= AxisRule::kReduced;
-  if (hasRows && traitsOf(op).axes == Axes::Draws) {
-    copies_[op->getResult(0)] = draws(op, factor);
+  bool isCut = llvm::any_of(axes_, [&](const Axis& axis) { return axis.rows.factorOf(op); });
+  if (isCut && traitsOf(op).axes == Axes::Draws) {
+    copies_[op->getResult(0)] = draws(op);
     return;
   }
-  bool isPartial = !hasRows && op->getNumResults() > 0 && rows_.isPartial(op->getResult(0));
-  SmallVector<OpOperand*> terms = isPartial ? linearOperands(op, rows_) : SmallVector<OpOperand*>();
-  if (isPartial && is(op, Op::Mul, Op::RealDiv) && isFloating(dtypeOf(op->getResult(0))))
-    requireFiniteScale(op);
-  auto operands = llvm::map_to_vector(
-      op->getOpOperands(), [&](OpOperand& use) { return operand(use, llvm::is_contained(terms, &use)); });
-  std::optional<AxisRule> rule = hasRows ? axisRuleOf(op) : std::nullopt;
-  if (rule && rule->numbersRows && factor == 0) {
+  auto takesPartial = [&](const Rows& rows) {
+    return !rows.factorOf(op) && op->getNumResults() > 0 && rows.isPartial(op->getResult(0));
+  };
+  for (const Axis& axis : axes_)
+    if (takesPartial(axis.rows) && is(op, Op::Mul, Op::RealDiv, Trait::ScalesSecond) &&
+        isFloating(dtypeOf(op->getResult(0))))
+      requireFiniteScale(op, axis.rows);
+  auto operands = llvm::map_to_vector(op->getOpOperands(), [&](OpOperand& use) {
+    return operand(use, [&](const Rows& rows) {
+      return takesPartial(rows) && llvm::is_contained(linearOperands(op, rows), &use);
+    });
+  });
+  std::optional<AxisRule> rule = isCut ? axisRuleOf(op) : std::nullopt;
+  if (const Axis* axis = axisOfFactor(op, 0); axis && rule->numbersRows) {
     SmallVector<Value> corner(shapeOf(operands[1])[1], in_.size(0));
-    corner[0] = first_;
+    corner[0] = axis->first;
     operands[1] = in_.exact(Op::Sub, dtypeOf(operands[1]), shapeOf(operands[1]),
                             {operands[1], in_.vector(corner, dtypeOf(operands[1]))});
   }
   if (rule && rule->sizes)
-    operands[*rule->sizes] = tileSizes(op, *rule, factor);
+    operands[*rule->sizes] = tileSizes(op, *rule);
   auto types = llvm::map_to_vector(op->getResults(), [&](Value result) { return tileType(result); });
 
+  bool sumsRows =
+      llvm::any_of(axes_, [&](const Axis& axis) { return axis.rows.factorOf(op) >= AxisRule::kReduced; });
   Operation* copy;
   if (sumsRows && is(op, Op::Mean)) {
     Value terms = in_.size(1);
-    for (auto [axis, each] : llvm::enumerate(rule->operands[0]))
-      if (each >= AxisRule::kReduced)
-        terms = in_.binary(Op::Mul, terms, each == factor ? count_ : in_.dim(operands[0], axis));
+    for (auto [position, factor] : llvm::enumerate(rule->operands[0]))
+      if (const Axis* axis = axisOfFactor(op, factor); factor >= AxisRule::kReduced)
+        terms = in_.times(axis ? axis->count : in_.dim(operands[0], position), terms);
     Value sum = createTf(in_, op->getLoc(), Op::Sum, types, operands, op->getAttrs())->getResult(0);
     copy = in_.exact(Op::RealDiv, dtypeOf(sum), shapeOf(sum), {sum, in_.as(dtypeOf(sum), terms)})
                .getDefiningOp();
-  } else if (hasRows && is(op, Op::Squeeze) && intsAttribute(op, "squeeze_dims").empty()) {
+  } else if (isCut && is(op, Op::Squeeze) && intsAttribute(op, "squeeze_dims").empty()) {
     // That would squeeze out a tile of one row too.
     Shape shape = shapeOf(op->getResult(0));
-    auto dims = llvm::map_to_vector(llvm::seq(shape.rank()),
-                                    [&](int axis) { return axis == factor ? size_ : in_.size(shape[axis]); });
+    auto dims = llvm::map_to_vector(llvm::seq(shape.rank()), [&](int position) {
+      const Axis* axis = axisOfFactor(op, position);
+      return axis ? axis->size : in_.size(shape[position]);
+    });
     copy = createTf(in_, op->getLoc(), Op::Reshape, types, {operands[0], in_.vector(dims)});
   } else {
     copy = in_.create(op->getLoc(), op->getName().getIdentifier(), operands, types, op->getAttrs());
   }
-  if (hasRows && !sumsRows && is(op, Family::Reduction)) {
-    int axis = llvm::find(rule->operands[0], factor) - rule->operands[0].begin();
-    if (elementCount(shapeOf(op->getOperand(0)).from(axis + 1)) == 1)
+  if (std::optional<int> factor = axes_.back().rows.factorOf(op);
+      factor && !sumsRows && is(op, Family::Reduction)) {
+    int position = llvm::find(rule->operands[0], factor) - rule->operands[0].begin();
+    if (elementCount(shapeOf(op->getOperand(0)).from(position + 1)) == 1)
       copy->setAttr(spool::kInOrder, in_.getUnitAttr());
   }
   for (auto [old, result] : llvm::zip(op->getResults(), copy->getResults()))
     copies_[old] = result;
-}
-
-Value TileProgram::addOutput(DType dtype, ArrayRef<Value> dims) {
-  Value buffer = buffers_.emplace_back(before_.buffer(dtype, dims));
-  return body_.addArgument(buffer.getType(), buffer.getLoc());
-}
-
-void TileProgram::storeOnce(Value value, ArrayRef<Value> dims) {
-  Value buffer = addOutput(dtypeOf(value), dims);
-  scf::IfOp branch = spool::createBranch(in_, in_.location, in_.compare(Op::Equal, tile_, in_.size(0)), {});
-  for (Block* block : {branch.elseBlock(), branch.thenBlock()}) {
-    in_.setInsertionPointToStart(block);
-    in_.setInsertionPoint(scf::YieldOp::create(in_, in_.location));
-  }
-  spool::StoreOp::create(in_, in_.location, buffer, value, nullptr);
-  in_.setInsertionPointAfter(branch);
-}
-
-void TileProgram::storeOutput(Value value) {
-  if (!isa<RankedTensorType>(value.getType()) || holdsObjects(dtypeOf(value)))
-    throw Obstacle{value.getDefiningOp(), "gives a result that is not numbers of a known rank"};
-  // An array that has grown is stored with all its room, and cut short afterwards.
-  const ListFamily* grown =
-      grownLengths_.contains(value) ? span_.familyOf(value.getDefiningOp()->getOperand(0)) : nullptr;
-  auto dims = llvm::map_to_vector(llvm::seq(shapeOf(value).rank()), [&](int axis) {
-    return grown && axis == 0 ? capacityOf(*grown) : earlyDim(value, axis);
-  });
-  if (llvm::is_contained(dims, nullptr))
-    throw Obstacle{value.getDefiningOp(), "gives a result whose size is not known in advance"};
-  speculates |= !settledShape(value).isFull();
-  outputs_[value] = buffers_.size();
-  Value computed = grown ? slots_.at(grown).buffer : copies_.at(value);
-  if (std::optional<int> axis = rows_.axisOf(value)) {
-    spool::StoreOp::create(in_, in_.location, in_.cut(addOutput(dtypeOf(value), dims), *axis, first_, size_),
-                           computed, nullptr);
-  } else if (rows_.isPartial(value) || rows_.longest.contains(value)) {
-    dims.insert(dims.begin(), tiles_);
-    spool::StoreOp::create(in_, in_.location, addOutput(dtypeOf(value), dims), computed, tile_);
-  } else {
-    storeOnce(computed, dims);
-  }
-}
-
-Value TileProgram::resultFor(Value output, SizeBuilder& builder) const {
-  Value result = region->getResult(1 + outputs_.at(output));
-  if (rows_.isPartial(output) || rows_.longest.contains(output))
-    result = reduced(builder, rows_.isPartial(output) ? Op::Sum : Op::Max, result, 1);
-  auto length = grownLengths_.find(output);
-  if (length == grownLengths_.end())
-    return result;
-  Shape shape = shapeOf(result);
-  SmallVector<Value> sizes(shape.rank(), builder.size(-1));
-  sizes[0] = region->getResult(1 + length->second);
-  shape[0] = -1;
-  return builder.exact(
-      Op::Slice, dtypeOf(result), shape,
-      {result, builder.integers(Integers(shape.rank()), DType::Int64), builder.vector(sizes)});
 }
 
 } // namespace tensorspool

@@ -54,8 +54,8 @@ Value TileProgram::earlyEntry(Value vector, int64_t position) {
 Value TileProgram::earlyDim(Value tensor, int axis) {
   if (shapeOf(tensor).rank() <= axis)
     return nullptr;
-  if (axis == rows_.axisOf(tensor))
-    return count_;
+  if (const Axis* cut = axisAt(tensor, axis))
+    return cut->count;
   if (span_.isInput(tensor))
     return before_.dim(tensor, axis);
   if (int64_t size = settledShape(tensor)[axis]; size >= 0)
@@ -66,7 +66,7 @@ Value TileProgram::earlyDim(Value tensor, int axis) {
     return earlyDim(usesCarriedInto(op, result.getResultNumber())[0]->get(), axis);
   if (is(op, Op::TensorListStack))
     return axis == 0 && !span_.familyOf(op->getOperand(0))->grows
-               ? capacityOf(*span_.familyOf(op->getOperand(0)))
+               ? boundOf(*span_.familyOf(op->getOperand(0)))
                : nullptr;
   std::optional<AxisRule> rule = op ? axisRuleOf(op) : std::nullopt;
   for (size_t operand = 0; rule && !is(op, Op::Slice) && operand < op->getNumOperands(); ++operand)
@@ -87,14 +87,16 @@ Value TileProgram::earlyLength(const ListFamily& family) {
     return before_.size(0);
   if (is(creator, Op::TensorListReserve))
     return earlyScalar(creator->getOperand(1));
-  return is(creator, Op::ZerosLike) ? earlyLength(*span_.familyOf(creator->getOperand(0)))
-                                    : earlyDim(creator->getOperand(0), 0);
+  if (!is(creator, Op::ZerosLike))
+    return earlyDim(creator->getOperand(0), 0);
+  const ListFamily& model = *span_.familyOf(creator->getOperand(0));
+  return model.grows ? nullptr : earlyLength(model);
 }
 
 Value TileProgram::mostSteps(scf::WhileOp loop) {
   Value& steps = mostSteps_[loop];
   steps = steps ? steps : stepsByLimits(loop);
-  return steps = steps ? steps : stepsByRehearsal(loop);
+  return steps = steps || place_ != Place::Cpu ? steps : stepsByRehearsal(loop);
 }
 
 /// Runs just the scalars that the loop's condition depends on, such as a time that all rows share.
@@ -168,6 +170,20 @@ Value TileProgram::stepsByLimits(scf::WhileOp loop) {
 }
 
 Value TileProgram::capacityOf(const ListFamily& family) {
+  Value& capacity = capacities_[&family];
+  bool isOnGpu = place_ != Place::Cpu;
+  // The bound of an array that grows is only a guess.
+  if (!capacity && !(isOnGpu && family.grows))
+    capacity = boundOf(family);
+  if (capacity || !isOnGpu)
+    return capacity;
+  if (!room_)
+    room_ = spool::RoomOp::create(before_, before_.location,
+                                  before_.typeOf(runtime::DType::Int64, runtime::Shape()));
+  return capacity = room_;
+}
+
+Value TileProgram::boundOf(const ListFamily& family) {
   Value capacity = earlyLength(family);
   capacity = capacity ? before_.binary(Op::Maximum, capacity, before_.size(0)) : nullptr;
   if (!capacity || (!family.isTape && !family.grows))

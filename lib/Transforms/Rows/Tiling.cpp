@@ -103,6 +103,29 @@ int64_t wideRows(const Work& work, int64_t count, const ParallelTarget& target) 
   return inMemory;
 }
 
+bool overlap(const Rows& one, const Rows& other) {
+  return llvm::any_of(one.axes, [&](auto entry) { return other.axisOf(entry.first) == entry.second; }) ||
+         llvm::any_of(one.cuts, [&](auto entry) { return other.axisOf(*entry.first) == entry.second; });
+}
+
+/// Whether the tiles would repeat little work, and keep small sums, if these rows were split too.
+bool paysAsFurtherAxis(const Rows& rows, ArrayRef<Split> chosen, const ParallelTarget& target) {
+  for (Value output : rows.span->outputs()) {
+    runtime::Shape shape = shapeOf(output);
+    for (const Split& split : chosen)
+      if (std::optional<int> axis = split.rows->axisOf(output))
+        shape[*axis] = 1;
+    if (rows.isPartial(output) && likelySize(shape) > kLargestVariable)
+      return false;
+  }
+  // Each tile works out whole blocks of random numbers.
+  if (rowsForDraws(rows) > 1 && rows.count >= 0 && rows.count < 16)
+    return false;
+  Work work(&rows, rows.span->ops[0]->getBlock(), target);
+  rows.span->walk([&](Operation* op) { work.add(op); });
+  return work.shared <= 2 * work.perRow;
+}
+
 int64_t cyclesOf(double work) { return std::min(work / 2, 1e12) + 1; }
 
 } // namespace
@@ -146,6 +169,27 @@ Tiling tilingOnGpu(const Rows& rows) {
       throw Obstacle{nullptr, "its sums over rows are too large to be kept for each row"};
   int64_t together = rowsForDraws(rows);
   return {.rows = rows.count % together == 0 ? together : 1};
+}
+
+SmallVector<Split, 2> withFurtherAxes(Split first, ArrayRef<Split> others, scf::WhileOp loop,
+                                      const ParallelTarget& target) {
+  SmallVector<Split, 2> chosen{first};
+  for (const Split& next : others) {
+    SmallVector<Split, 2> wider = chosen;
+    wider.push_back(next);
+    auto state = llvm::find_if(loop.getResults(), [&](Value variable) {
+      return llvm::all_of(wider, [&](const Split& split) { return split.rows->axisOf(variable); });
+    });
+    if (state == loop.getResults().end() ||
+        llvm::any_of(chosen, [&](const Split& split) { return overlap(*split.rows, *next.rows); }) ||
+        !paysAsFurtherAxis(*next.rows, chosen, target))
+      continue;
+    std::ranges::sort(wider, {}, [&](const Split& split) { return split.rows->axisOf(*state); });
+    chosen = wider;
+  }
+  for (Split& outer : llvm::drop_end(chosen))
+    outer.tiling.rows = 1;
+  return chosen;
 }
 
 bool makesShortArrays(scf::WhileOp loop) {

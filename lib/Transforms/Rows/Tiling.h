@@ -13,11 +13,21 @@ struct Tiling {
   int64_t cycles = 0; ///< A guess at a tile's time; 0 if there is none.
 };
 
+/// An axis, and how it is cut.
+struct Split {
+  const Rows* rows;
+  Tiling tiling;
+};
+
 /// Throws an Obstacle where the loop is faster whole.
 Tiling tilingFor(const Rows& rows, const ParallelTarget& target);
 
 /// A row for each thread, or for each group of threads.
 Tiling tilingOnGpu(const Rows& rows);
+
+/// That split, and others that spread the loop over more threads of a GPU, from the outermost axis inwards.
+llvm::SmallVector<Split, 2> withFurtherAxes(Split first, llvm::ArrayRef<Split> others,
+                                            mlir::scf::WhileOp loop, const ParallelTarget& target);
 
 /// For a loop with independent steps, each of which is a tile. Nothing where it is faster as it is.
 std::optional<Tiling> tilingOfSteps(mlir::scf::WhileOp loop, const ParallelTarget& target,

@@ -32,18 +32,23 @@ namespace {
 
 } // namespace
 
+CategoricalStream::CategoricalStream(int64_t rows, int64_t classes, int64_t count)
+    : count(count),
+      shard(itemsPerShard(rows, 50 * (count * std::log(classes) / std::numbers::ln2 + classes))) {}
+
 void fillCategorical(Tensor& samples, Philox generator, const Tensor& logits) {
   if (samples.size() == 0)
     return;
   int64_t rows = logits.dim(0), classes = logits.dim(1), count = samples.dim(1);
-  int64_t block = itemsPerShard(rows, 50 * (count * std::log(classes) / std::numbers::ln2 + classes));
+  CategoricalStream places(rows, classes, count);
+  int64_t block = places.shard;
   parallelFor(divideUp(rows, block), block * (8 * classes + 50 * count), [&](int64_t begin, int64_t end) {
     Tensor buffer(DType::Float64, {classes});
     std::span<double> sums = buffer.elements<double>();
     WordStream stream(generator);
     for (int64_t row = begin * block; row < std::min(end * block, rows); ++row) {
       if (row % block == 0)
-        stream = WordStream(generator.skipped(row * (count + 3) / 4));
+        stream = WordStream(generator.skipped(places.blocksBefore(row)));
       convertElements(DType::Float64, sums.data(), logits.dtype(), addressOf(logits, row * classes), classes);
       vectorised<double>([&] { weigh(sums); });
       std::partial_sum(sums.begin(), sums.end(), sums.begin());

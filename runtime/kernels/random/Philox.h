@@ -1,13 +1,13 @@
 // The Philox 4x32-10 generator (Salmon et al., 2011), laid out as TensorFlow lays it out.
 #pragma once
 
+#include "tensorspool/runtime/Draws.h"
+
 #include <array>
 #include <cstdint>
 
 namespace tensorspool::runtime {
 
-/// TensorFlow's numbers for the algorithms that mean this generator.
-inline constexpr int64_t kPhiloxAlgorithm = 1, kAutomaticAlgorithm = 3;
 /// How many blocks TensorFlow sets aside for each sample, however few it takes.
 inline constexpr uint64_t kBlocksPerSample = 256;
 

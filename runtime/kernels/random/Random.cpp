@@ -128,14 +128,23 @@ void algorithm(KernelCall& call) {
   call.setOutput(call.outputCount() - 1, integerScalar(DType::Int32, kPhiloxAlgorithm));
 }
 
-void keyAndCounter(KernelCall& call) {
-  Philox generator = FromSeed::generator(call, 0);
+void giveKeyAndCounter(KernelCall& call, Philox generator) {
   *call.setOutput(0, Tensor(DType::UInt64, {1})).data<uint64_t>() = generator.key;
   auto* counter = call.setOutput(1, Tensor(DType::UInt64, {2})).data<uint64_t>();
   counter[0] = generator.counter;
   counter[1] = generator.counter >> 64;
+}
+
+void keyAndCounter(KernelCall& call) {
+  giveKeyAndCounter(call, FromSeed::generator(call, 0));
   if (call.outputCount() > 2)
     algorithm(call);
+}
+
+void reserveDraws(KernelCall& call) {
+  uint64_t blocks = call.input(0).integer() * kBlocksPerSample;
+  giveKeyAndCounter(call, FromState::generator(call, 0, blocks * call.input(1).integer()));
+  call.setOutput(2, integerScalar(DType::Int64, blocks));
 }
 
 /// Moves on the state of a tf.random.Generator, and returns it as it was.
@@ -258,6 +267,7 @@ KernelTable randomKernels() {
       {"StatelessRandomGetAlg", algorithm},
       {"StatelessRandomGetKeyCounter", keyAndCounter},
       {"StatelessRandomGetKeyCounterAlg", keyAndCounter},
+      {"_ReserveDraws", reserveDraws},
       {"RngSkip", onVariable<skip>},
       {"RngReadAndSkip", onVariable<skip>},
   };

@@ -37,7 +37,9 @@ func.func private @goes_on(%i: !int, %steps: !int, %x: !x) -> tensor<i1> {
 
 func.func private @step(%i: !int, %steps: !int, %x: !x) -> (!int, !int, !x) {
   %one = "tf.Const"() {value = dense<1> : !int} : () -> !int
-  %0 = "tf.Mul"(%x, %x) : (!x, !x) -> !x
+  %axis = "tf.Const"() {value = dense<1> : tensor<1xi32>} : () -> tensor<1xi32>
+  %back = "tf.ReverseV2"(%x, %axis) : (!x, tensor<1xi32>) -> !x
+  %0 = "tf.Mul"(%x, %back) : (!x, !x) -> !x
   %y = "tf.AddV2"(%0, %x) : (!x, !x) -> !x
   %next = "tf.AddV2"(%i, %one) : (!int, !int) -> !int
   return %next, %steps, %y : !int, !int, !x

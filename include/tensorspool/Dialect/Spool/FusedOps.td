@@ -39,3 +39,10 @@ def Spool_RaggedFromListOp : Spool_VerifiedOp<"ragged_from_list",
   let summary = "The ragged tensor whose rows are the items of a list";
   let description = [{ Copies every item. Fails on an unset slot, a scalar, and items with unlike rows. }];
 }
+
+def Spool_ReserveDrawsOp : Spool_KernelOp<"reserve_draws",
+    (ins 0DTensorOf<[I64]>:$samples, 0DTensorOf<[I64]>:$runs, I64Attr:$seed, I64Attr:$seed2),
+    (outs TensorOf<[UI64]>:$key, TensorOf<[UI64]>:$counter, 0DTensorOf<[I64]>:$blocks)> {
+  let summary = "Moves a stateful random op's generator on as that many runs would, and gives it as it was";
+  let description = [{ Each run starts `blocks` after the one before. }];
+}

@@ -7,6 +7,9 @@
 
 namespace tensorspool::spool {
 
+/// Its ends are the wrong way round, so that any claim replaces both.
+inline const llvm::SmallVector<int64_t, 4> kEmptyInterval{INT32_MAX, 0};
+
 /// A unit attribute of an `scf.if` whose else branch hardly ever runs, and so is not worth fast code.
 inline constexpr llvm::StringLiteral kRareElse = "spool.rare_else";
 /// A unit attribute of a sum in a tile. It adds its terms one after another, as it did over the whole batch.

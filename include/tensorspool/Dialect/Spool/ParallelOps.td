@@ -87,6 +87,15 @@ def Spool_ClaimOp : Spool_TileOp<"claim",
   }];
 }
 
+def Spool_RoomOp : Spool_TileOp<"room", (ins), (outs Spool_Integer:$slots)> {
+  let summary = "The slots of each buffer whose length nothing bounds. Only for a GPU";
+  let description = [{ Only a region and the sizes of its outputs may use it. }];
+}
+
+def Spool_NeedRoomOp : Spool_TileOp<"need_room", (ins Spool_Integer:$slots), (outs)> {
+  let summary = "If `spool.room` is less than that, all tiles start again with more";
+}
+
 def Spool_RequireOp : Spool_TileOp<"require", (ins Spool_Flag:$condition), (outs)> {
   let summary = "Makes the region fail unless the condition holds";
 }

@@ -52,10 +52,11 @@ enum class Trait : uint32_t {
   Divides = 1 << 24,
   GivesPower = 1 << 25,
   TakesPower = 1 << 26,
-  Increases = 1 << 27, ///< A larger element never gives a smaller result, as far as Grappler knows.
-  Decreases = 1 << 28, ///< Or never a larger one.
-  Linear = 1 << 29,    ///< In all its operands of the result's dtype together, as an op that Moves is too.
-  LLVM_MARK_AS_BITMASK_ENUM(Linear)
+  Increases = 1 << 27,    ///< A larger element never gives a smaller result, as far as Grappler knows.
+  Decreases = 1 << 28,    ///< Or never a larger one.
+  Linear = 1 << 29,       ///< In all its operands of the result's dtype together, as an op that Moves is too.
+  ScalesSecond = 1 << 30, ///< By a factor that is finite where its first operand is.
+  LLVM_MARK_AS_BITMASK_ENUM(ScalesSecond)
 };
 
 /// What the work of an op grows with. Unknown is for sorts, scatters and the routines of libraries.
@@ -87,6 +88,8 @@ struct OpTraits {
   /// As bits, the operands that are sizes, axes or bounds, and whose values so decide the results' shapes.
   int sizeOperands = 0;
   Axes axes = family == Family::Elementwise ? Axes::Broadcast : Axes::Mixed;
+  /// Of a stateful random op, the one that gives the same numbers from a key and a counter.
+  Op stateless = Op::Unknown;
   std::optional<Syntax> syntax;
   /// The op of the spool dialect that it is after lifting, if it has one.
   llvm::StringRef definition;

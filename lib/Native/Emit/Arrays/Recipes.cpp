@@ -101,7 +101,12 @@ Array counting(Code& code, DType dtype, Ir count) {
 }
 
 Array addressable(Emitter& emitter, const Array& array) {
-  return array.kind == Array::Registers && array.size() != 1 ? emitter.frame.contiguous(array) : array;
+  if (array.kind != Array::Registers || array.size() == 1)
+    return array;
+  bool isOneNumber =
+      !array.chunks.empty() && llvm::all_equal(array.chunks) && Code::lanesOf(array.chunks[0]) == 1;
+  return isOneNumber && emitter.code.team ? filled(array.dtype, array.dims, array.chunks[0])
+                                          : emitter.frame.contiguous(array);
 }
 
 Array reusable(Emitter& emitter, const Array& array) {

@@ -296,9 +296,10 @@ int contiguousAxis(Code& code, const Array& array) {
   return array.innerAxis();
 }
 
-/// How many interleaved parts of a long axis the grid first reduces, where the results alone are too few for
-/// it.
+/// How many interleaved parts of a long axis the grid first reduces, where the results alone are too
+/// few for it, or where neighbouring threads would otherwise read far apart.
 int64_t partsForGrid(Code& code, const Array& input, llvm::ArrayRef<int64_t> axes) {
+  constexpr int64_t kInOneSector = 8;
   if (!code.isTogether() || !code.team->isWholeGrid() || axes.size() != 1 ||
       input.rank() == runtime::kMaxRank)
     return 1;
@@ -306,8 +307,11 @@ int64_t partsForGrid(Code& code, const Array& input, llvm::ArrayRef<int64_t> axe
   kept.erase(kept.begin() + axes[0]);
   int64_t results = Array{.dims = kept}.size().value_or(INT64_MAX),
           length = known(input.dims[axes[0]]).value_or(INT32_MAX);
-  bool areFew = results > 0 && results <= 2048 && !code.fitsRegisters(input.dtype, {results});
-  return areFew && length >= 512 ? std::min({16384 / results, length / 16, int64_t{256}}) : 1;
+  if (results == 0 || code.fitsRegisters(input.dtype, {results}))
+    return 1;
+  if (results <= 2048 && length >= 512)
+    return std::min({16384 / results, length / 16, int64_t{256}});
+  return axes[0] == input.innerAxis() && length > 256 ? kInOneSector : 1;
 }
 
 /// With the axis as two, of which the second has that many parts. The last are filled up with `neutral`.

@@ -3,6 +3,7 @@
 #include "Arithmetic.h"
 #include "Recipes.h"
 #include "tensorspool/Native/VectorMath.h"
+#include "tensorspool/runtime/Draws.h"
 
 #include <numbers>
 
@@ -11,7 +12,7 @@ namespace tensorspool::native {
 namespace {
 
 constexpr int64_t kMostWords = 32;
-constexpr int64_t kPhiloxAlgorithm = 1, kAutomaticAlgorithm = 3;
+constexpr int kCostOfBlock = 150;
 
 /// Three 64-bit integers.
 struct Generator {
@@ -71,7 +72,8 @@ std::optional<Generator> fromKey(Emitter& emitter) {
   std::optional<Integers> algorithm = emitter.constantIn(3);
   if (emitter.in(1).shape() != runtime::Shape{1} || emitter.in(2).shape() != runtime::Shape{2} ||
       emitter.in(3).rank() != 0 ||
-      (algorithm != Integers{kPhiloxAlgorithm} && algorithm != Integers{kAutomaticAlgorithm}))
+      (algorithm != Integers{runtime::kPhiloxAlgorithm} &&
+       algorithm != Integers{runtime::kAutomaticAlgorithm}))
     return std::nullopt;
   Dims counter = *emitter.integersIn(2);
   return Generator{emitter.integersIn(1)->front(), counter[0], counter[1]};
@@ -197,9 +199,8 @@ struct Sampler {
 };
 
 /// On a GPU, the thread that needs a number works out the block that has it.
-Array eachByItself(const Sampler& sampler, const Generator& generator, const Dims& dims) {
-  constexpr int kCost = 150;
-  Array samples = lazy(sampler.dtype, dims, {}, kCost, [sampler, generator, dims](const Index& at) {
+Array eachByItself(const Sampler& sampler, const Generator& generator, const Dims& dims, int cost) {
+  Array samples = lazy(sampler.dtype, dims, {}, cost, [sampler, generator, dims](const Index& at) {
     Code& code = sampler.code;
     Ir position = at.at[0];
     for (size_t axis = 1; axis < at.at.size(); ++axis)
@@ -252,8 +253,11 @@ bool sample(Emitter& emitter) {
     sampler.limit = code.scalar(emitter.in(bounds + 1));
     emitter.check(Arithmetic{code, sampler.dtype}.less(sampler.least, sampler.limit));
   }
+  // A tile that picks a few of the numbers must not store them all first.
+  bool arePicked = emitter.op->hasOneUse() && is(*emitter.op->user_begin(), Op::GatherV2);
   if (!areFew)
-    return emitter.define(eachByItself(sampler, *generator, code.dimsOf(shape)));
+    return emitter.define(
+        eachByItself(sampler, *generator, code.dimsOf(shape), arePicked ? 0 : kCostOfBlock));
 
   int64_t needed = llvm::alignTo(size, sampler.together()) * sampler.wordsEach();
   llvm::SmallVector<Ir> words = wordsOf(code, *generator, llvm::divideCeil(needed, 4));

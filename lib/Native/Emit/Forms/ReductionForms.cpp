@@ -52,8 +52,6 @@ bool reduction(Emitter& emitter) {
   Code& code = emitter.code;
   llvm::StringRef name = tfName(emitter.op);
   Array input = emitter.in(0);
-  if (emitter.in(1).shape() == runtime::Shape{0} && !isComplex(input.dtype))
-    return emitter.define(input);
   std::optional<Integers> axes = axesIn(emitter, input.rank());
   if (!axes || (name == "Mean" && isInteger(input.dtype)) || input.size() == 0)
     return false;
@@ -194,7 +192,7 @@ bool scan(Emitter& emitter) {
   int axis = axes->front(), inner = input.innerAxis();
   bool sums = tfName(emitter.op) == "Cumsum", exclusive = boolAttribute(emitter.op, "exclusive");
   bool inVectors = inner == axis && sums && isInteger(input.dtype) && !boolAttribute(emitter.op, "reverse") &&
-                   known(input.dims[axis]).value_or(8) >= 8;
+                   known(input.dims[axis]).value_or(8) >= 8 && !code.team;
   // Any other scan along the innermost axis goes one element at a time, which a long recipe should not.
   input =
       inner == axis && !inVectors && input.cost > 4 ? reusable(emitter, input) : addressable(emitter, input);
@@ -206,9 +204,7 @@ bool scan(Emitter& emitter) {
   Arithmetic m{code, input.dtype};
   Dims others = input.dims;
   others[axis] = code.index(1);
-  // Several rows at a time hide the latency of each step.
-  int lanes = inner == axis ? kRowsAtOnce : code.lanesFor(input.dtype);
-  code.forElements(others, Array{.dims = others}.innerAxis(), lanes, false, [&](Index at) {
+  auto scanLine = [&](Index at) {
     llvm::AllocaInst* total = code.variable(code.typeOf(input.dtype, at.lanes));
     code.CreateStore(m.number(llvm::Constant::getNullValue(total->getAllocatedType()), !sums), total);
     code.forEach(input.dims[axis], false, [&](Ir step) {
@@ -220,7 +216,13 @@ bool scan(Emitter& emitter) {
       code.CreateStore(after, total);
       code.store(result, at, exclusive ? before : after);
     });
-  });
+  };
+  // Several rows at a time hide the latency of each step.
+  int lanes = inner == axis ? kRowsAtOnce : code.lanesFor(input.dtype);
+  if (code.team)
+    code.forEachElement(others, scanLine);
+  else
+    code.forElements(others, Array{.dims = others}.innerAxis(), lanes, false, scanLine);
   return emitter.define(result);
 }
 

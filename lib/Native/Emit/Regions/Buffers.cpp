@@ -118,6 +118,10 @@ bool Emitter::emitBufferOp() {
     emitClaim();
   } else if (mlir::isa<spool::RequireOp>(op)) {
     require(code.scalar(in(0)));
+  } else if (mlir::isa<spool::RoomOp>(op)) {
+    bind(op->getResult(0), {.kind = Array::Registers, .dtype = DType::Int64, .chunks = {code.team->room()}});
+  } else if (mlir::isa<spool::NeedRoomOp>(op)) {
+    code.team->needRoom(code, sizeIn(0));
   } else {
     return false;
   }

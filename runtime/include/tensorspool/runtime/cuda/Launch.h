@@ -4,6 +4,7 @@
 
 #include "tensorspool/runtime/Tensor.h"
 
+#include <functional>
 #include <memory>
 
 namespace tensorspool::runtime::cuda {
@@ -12,8 +13,12 @@ namespace tensorspool::runtime::cuda {
 struct Signals {
   static constexpr int kMostWorkspaces = 255;
 
-  /// Set by a thread whose check fails, or by the host at an interrupt. Threads look at it now and then.
+  /// Set by a thread that gives up, or by the host at an interrupt. Threads look at it now and then.
   int32_t stop;
+  /// Set too where a check has failed.
+  int32_t failed;
+  /// The slots that a list has needed, if they are more than Parameter::Room.
+  int64_t wantedRoom;
   /// The bytes that a team has asked of a workspace that was too small.
   int64_t wanted[kMostWorkspaces];
 };
@@ -21,18 +26,22 @@ struct Signals {
 /// One 64-bit argument of a kernel.
 struct Parameter {
   enum Kind {
-    Tiles,
+    // Addresses.
     Signals,
-    Barrier,        ///< The address of kBarrierWords zeros.
-    Address,        ///< Of operand `index`, which is on the GPU.
+    Barrier,   ///< Of kBarrierWords zeros.
+    Address,   ///< Of operand `index`, which is on the GPU.
+    Constant,  ///< Of constant `index`.
+    Workspace, ///< Of workspace `index`, in which each team has its own part.
+    // Numbers.
+    Tiles,
+    Room,           ///< The slots of each list whose length has no bound.
     Bits,           ///< Of the one element of operand `index`, which is on the host.
     Dimension,      ///< `axis` of operand `index`.
-    Constant,       ///< The address of constant `index`.
-    Workspace,      ///< The address of workspace `index`, in which each team has its own part.
-    Capacity,       ///< The bytes of such a part.
+    Capacity,       ///< The bytes of a team's part of workspace `index`.
     OperandBytes,   ///< Of operand `index`.
     WorkspaceBytes, ///< Of all parts of workspace `index`.
   };
+  bool isAddress() const { return kind < Tiles; }
   static constexpr int kBarrierWords = 2, kMost = 512;
   bool operator==(const Parameter&) const = default;
 
@@ -66,9 +75,11 @@ public:
   Launcher(int device, KernelImage image);
   ~Launcher();
 
+  /// Gives the kernel's operands, with that much room in the outputs that need it.
+  using Operands = std::function<std::span<const Tensor>(int64_t room)>;
   /// Returns whether all tiles succeeded. A kernel that cannot fail and is short may still be running: all
   /// later work on the GPU waits for it. Throws Cancelled at an interrupt.
-  bool run(int64_t tiles, std::span<const Tensor> operands, const std::atomic<bool>* interrupt);
+  bool run(int64_t tiles, const Operands& operands, const std::atomic<bool>* interrupt);
 
 private:
   struct State;
