@@ -96,6 +96,10 @@ void describe(const cuda::Offloaded& offloaded, CompileReport& report) {
     report.onGpu.push_back({origin, true, text});
   for (const LoopPlan& plan : offloaded.refusals)
     report.onGpu.push_back({plan.loop, false, plan.text, plan.culprit});
+  auto isOpen = [](const runtime::TensorType& type) {
+    return !holdsObjects(type.dtype) && !type.shape.isFull();
+  };
+  report.fallsShortWithoutShapes = llvm::any_of(offloaded.arguments, isOpen) ? offloaded.fallsShort : nullptr;
 }
 
 void describe(func::FuncOp function, CompileReport& report) {

@@ -81,12 +81,26 @@ std::unique_lock<runtime::ForkSafeMutex> Model::lockAndSetUp(const runtime::RunO
 }
 
 const runtime::Program* Model::compiledFor(std::span<const Tensor> inputs) const {
+  const runtime::Program* general = nullptr;
+  bool mayCompile = exactShapes_ < kMostExactShapes;
   for (const Compiled* each = firstCompiled_; each; each = each->next)
-    if (llvm::all_of(llvm::zip(inputs, each->executable->program.image().arguments), [](const auto& pair) {
+    if (llvm::all_of(llvm::zip(inputs, each->program.image().arguments), [](const auto& pair) {
           return compatible(std::get<0>(pair).shape(), std::get<1>(pair).shape);
-        }))
-      return &each->executable->program;
-  return nullptr;
+        })) {
+      if (!each->executable->report.gainsFromShapes())
+        return &each->program;
+      general = general ? general : &each->program;
+    }
+  return mayCompile ? nullptr : general;
+}
+
+void Model::addCompiled(std::span<const Shape> shapes) {
+  std::unique_ptr<Executable> executable =
+      compileToMemory(*specialise(shapes), {.gpu = gpu_, .keepsOnGpu = true});
+  runtime::Program program =
+      executable->program.continuing(compiled_.empty() ? executable->program : compiled_[0].program);
+  std::atomic<const Compiled*>& link = compiled_.empty() ? firstCompiled_ : compiled_.back().next;
+  link = &compiled_.emplace_back(std::move(executable), std::move(program));
 }
 
 const runtime::Program& Model::compileFor(std::span<const Tensor> inputs,
@@ -94,13 +108,20 @@ const runtime::Program& Model::compileFor(std::span<const Tensor> inputs,
   std::unique_lock lock = lockAndSetUp(options);
   if (const runtime::Program* program = compiledFor(inputs))
     return *program;
-  std::vector<Shape> shapes;
-  for (auto [index, input] : llvm::enumerate(inputs))
+  std::vector<Shape> exact, shapes;
+  for (auto [index, input] : llvm::enumerate(inputs)) {
+    exact.push_back(input.shape());
     shapes.push_back(shapesSeen_.empty() ? input.shape() : commonShape(shapesSeen_[index], input.shape()));
-  std::atomic<const Compiled*>& link = compiled_.empty() ? firstCompiled_ : compiled_.back().next;
-  link = &compiled_.emplace_back(compileToMemory(*specialise(shapes), {.gpu = gpu_, .keepsOnGpu = true}));
-  shapesSeen_ = std::move(shapes);
-  return compiled_.back().executable->program;
+  }
+  if (compiled_.empty() || shapes != shapesSeen_) {
+    addCompiled(shapes);
+    shapesSeen_ = std::move(shapes);
+  }
+  if (const runtime::Program* program = compiledFor(inputs))
+    return *program;
+  addCompiled(exact);
+  ++exactShapes_;
+  return compiled_.back().program;
 }
 
 const runtime::Program& Model::programFor(std::span<const Tensor> inputs,

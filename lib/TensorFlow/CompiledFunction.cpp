@@ -57,6 +57,12 @@ bool holds(const Tensor& handle, std::span<const TensorType> elements) {
   return !handle.object<HostObject>(); // Reading from anything else is an error.
 }
 
+bool suit(std::span<const Tensor> arguments, std::span<const Feed> feeds) {
+  return std::ranges::equal(arguments, feeds, [](const Tensor& argument, const Feed& feed) {
+    return compatible(argument.shape(), feed.type.shape) && holds(argument, feed.elements);
+  });
+}
+
 Source forFirstBuild(Source source) {
   source.hints = Doubted::AfterEffects;
   source.options.repeatsLongLoops = true;
@@ -94,11 +100,7 @@ std::shared_ptr<CompiledFunction> CompiledFunction::restarted() const {
 const CompiledFunction::Build& CompiledFunction::buildFor(std::span<const Tensor> arguments,
                                                           Doubted hints) const {
   auto suits = [&](const Build& build) {
-    return build.source->hints >= hints &&
-           std::ranges::equal(
-               arguments, build.source->signature.feeds, [](const Tensor& argument, const Feed& feed) {
-                 return compatible(argument.shape(), feed.type.shape) && holds(argument, feed.elements);
-               });
+    return build.source->hints >= hints && suit(arguments, build.source->signature.feeds);
   };
   if (const Build* build = latest_; suits(*build))
     return *build;
@@ -115,8 +117,31 @@ const CompiledFunction::Build& CompiledFunction::buildFor(std::span<const Tensor
     }
   }
   source.hints = std::max(source.hints, hints);
-  latest_ = &builds_.emplace_back(compile(std::move(source)));
+  latest_ = &builds_.emplace_back(compileAgain(std::move(source)));
   return builds_.back();
+}
+
+const CompiledFunction::Build& CompiledFunction::exactBuildFor(std::span<const Tensor> arguments,
+                                                               const Build& general) const {
+  if (!general.executable->report.gainsFromShapes())
+    return general;
+  std::scoped_lock lock(mutex_);
+  for (const auto& [from, build] : exactBuilds_)
+    if (from == &general && suit(arguments, build.source->signature.feeds))
+      return build;
+  if (exactBuilds_.size() == kMostExactShapes)
+    return general;
+  Source source = *general.source;
+  for (auto [argument, feed] : llvm::zip(arguments, source.signature.feeds))
+    if (!feed.variable && !holdsObjects(feed.type.dtype))
+      feed.type.shape = argument.shape();
+  return exactBuilds_.emplace_back(&general, compileAgain(std::move(source))).second;
+}
+
+CompiledFunction::Build CompiledFunction::compileAgain(Source source) const {
+  Build build = compile(std::move(source));
+  build.program = build.program.continuing(first_->program);
+  return build;
 }
 
 std::vector<Tensor> CompiledFunction::call(std::vector<Owned<TF_Tensor>> inputs,
@@ -157,7 +182,7 @@ std::vector<Tensor> CompiledFunction::call(std::vector<Owned<TF_Tensor>> inputs,
       argument = variables.add(std::move(argument), identity, *feeds[index].variable,
                                use == ArgumentUse::WrittenVariable, habits_[index]);
   }
-  const Build& build = buildFor(arguments, Doubted::AfterEffects);
+  const Build& build = exactBuildFor(arguments, buildFor(arguments, Doubted::AfterEffects));
   // An op of TensorFlow's may wait for another call, which must then not wait for this one.
   if (report().hostOps.empty())
     variables.takeTurn(interrupt);
@@ -171,7 +196,7 @@ std::vector<Tensor> CompiledFunction::call(std::vector<Owned<TF_Tensor>> inputs,
     if (build.source->hints == Doubted::All || variables.hasHadEffect())
       throw;
   }
-  return run(buildFor(arguments, Doubted::All));
+  return run(exactBuildFor(arguments, buildFor(arguments, Doubted::All)));
 }
 
 } // namespace tensorspool::interop

@@ -8,7 +8,8 @@
 
 namespace tensorspool::python {
 
-using ForeignArray = nb::ndarray<nb::ro>;
+/// Keeps another library's array alive. Python makes one of what `__dlpack__` returns.
+struct ForeignArray : nb::ndarray<nb::ro> {};
 
 runtime::DType dtypeOf(const ForeignArray& array);
 /// A view, which must not outlive the array. Errors call it the input `name`.

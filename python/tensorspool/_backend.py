@@ -1,6 +1,6 @@
 """What a back end is. The module `_native` or `_xla` has a class `Executable` that follows this protocol."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import tensorflow as tf
@@ -54,6 +54,7 @@ class Facts(NamedTuple):
     loops: Sequence[LoopFacts] = ()
     #: Kernels and copies, and the loops that have no kernel.
     on_gpu: Sequence[LoopFacts] = ()
+    gains_from_shapes: Callable[[], bool] = lambda: False
 
 
 class Executable(Protocol):

@@ -14,8 +14,12 @@ def is_on_gpu(value: Any) -> bool:
     return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == _CUDA
 
 
-def copy_to_host(exporter: Any, dtype: Any) -> np.ndarray:
-    return _core.copy_from_gpu(exporter, dtype, np.empty)
+def borrow(array: Any) -> _core.ForeignArray:
+    return _core.ForeignArray(array.__dlpack__())
+
+
+def copy_to_host(array: _core.ForeignArray, dtype: Any) -> np.ndarray:
+    return _core.copy_from_gpu(array, dtype, np.empty)
 
 
 class GpuArray:
@@ -35,7 +39,7 @@ class GpuArray:
 
     def numpy(self) -> np.ndarray:
         """A copy in the host's memory."""
-        return copy_to_host(self._exporter, self.dtype)
+        return copy_to_host(borrow(self), self.dtype)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:

@@ -10,7 +10,7 @@ import numpy as np
 from . import _core, _exported, _threads
 from ._archives import unpacked
 from ._errors import UnsupportedError, is_made_up
-from ._gpu_arrays import GpuArray, is_on_gpu
+from ._gpu_arrays import GpuArray, borrow, is_on_gpu
 from ._settings import checked_device
 
 #: By TensorFlow's status code.
@@ -176,7 +176,7 @@ class Model:
 
     def _call_on_gpu(self, given: Mapping[str, Any]) -> dict[str, Any]:
         arrays = [
-            given[key].__dlpack__() if is_on_gpu(given[key]) else _convert(key, given[key], dtype)
+            borrow(given[key]) if is_on_gpu(given[key]) else _convert(key, given[key], dtype)
             for key, dtype in self._input_dtypes.items()
         ]
         with translated_errors():

@@ -4,6 +4,8 @@ import functools
 import html
 import os
 import textwrap
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from ._backend import ArrayFacts, Facts, LoopFacts, TapeFacts
 from ._errors import UnsupportedError
@@ -20,10 +22,15 @@ _STORAGE = {
 }
 
 
-def explain(program: Program) -> "Report":
+def explain(program: Program, find_inputs: Callable[[], Sequence[Any] | None]) -> "Report":
+    """Given its inputs, a function that a call would compile again for their shapes is explained for those."""
     source, backend = program.source, program.settings.backend
     try:
-        return Report(source, backend, program.executable().facts, refused=False)
+        facts = program.executable().facts
+        if facts.gains_from_shapes() and (inputs := find_inputs()):
+            source = source.for_shapes_of(inputs)
+            facts = compile_source(source, backend).facts
+        return Report(source, backend, facts, refused=False)
     except UnsupportedError:
         source = source.with_options(fallback=True)
         return Report(source, backend, compile_source(source, backend).facts, refused=True)

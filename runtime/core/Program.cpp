@@ -31,10 +31,17 @@ void Frame::run(const Program& program, std::span<Tensor> slots, const RunOption
     std::rethrow_exception(frame.error);
 }
 
-Program::Program(ProgramImage image, Entry entry)
-    : image_(std::move(image)), entry_(entry), states_(std::make_unique<SiteState[]>(image_.sites.size())) {
-  for (const Site& site : image_.sites)
-    kernels_.push_back(site.onHost ? nullptr : findKernel(site.origin.op));
+Program::Program(ProgramImage image, Entry entry, std::shared_ptr<Generators> generators)
+    : image_(std::move(image)), entry_(entry), generators_(std::move(generators)),
+      ownStates_(std::make_unique<SiteState[]>(image_.sites.size())) {
+  std::map<std::pair<std::string, std::string>, int> copies;
+  for (const Site& site : image_.sites) {
+    const auto& [op, node, function] = site.origin;
+    kernels_.push_back(site.onHost ? nullptr : findKernel(op));
+    states_.push_back(site.attributes.find<int64_t>("seed2")
+                          ? &(*generators_)[{function, node, copies[{function, node}]++}]
+                          : &ownStates_[states_.size()]);
+  }
 }
 
 std::vector<Tensor> Program::run(std::vector<Tensor> arguments, const RunOptions& options) const {

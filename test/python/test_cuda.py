@@ -124,6 +124,12 @@ class TestOnGpu:
         got = gradient(compiled(scaled, device="cuda"), ForeignArray(x.numpy()))
         assert_same(got, gradient(scaled, x), 1e-4)
 
+    def test_in_an_outer_graph_such_arrays_are_constants(self):
+        function, x = compiled(decay, device="cuda"), normal(0, 51, 3)
+        array = ForeignArray(x.numpy())
+        assert_same(tf.function(lambda: function(array, 4) + 1)(), decay(x, 4) + 1)
+        assert_same(function(array, 4).numpy(), decay(x, 4).numpy())
+
     def test_a_function_refuses_a_transposed_array(self):
         with pytest.raises(tf.errors.InvalidArgumentError, match="row-major"):
             compiled(decay, device="cuda")(ForeignArray(np.ones([3, 5], np.float32).T), 1)

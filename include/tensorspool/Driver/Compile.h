@@ -69,9 +69,14 @@ struct LoopReport {
 };
 
 struct CompileReport {
+  /// Whether a loop might get a kernel, or a better one, if the sizes of all arguments were known.
+  bool gainsFromShapes() const { return fallsShortWithoutShapes && *fallsShortWithoutShapes; }
+
   std::vector<LoopReport> loops;
   /// What runs on the GPU or is copied back from it, and where not `isSplit`, why a loop does not run there.
   std::vector<LoopReport> onGpu;
+  /// Null unless the code is for a GPU, and some argument has an unknown size.
+  std::shared_ptr<const std::atomic<bool>> fallsShortWithoutShapes;
   std::vector<TapeReport> tapes;
   std::vector<ArgumentUse> arguments;
   /// What each result is proven to hold, as Feed::elements spells it.
@@ -84,6 +89,10 @@ struct CompileReport {
   double seconds = 0;
   bool fromCache = false;
 };
+
+/// Code that gainsFromShapes() is compiled again for this many sets of shapes, and then serves all others
+/// itself.
+inline constexpr size_t kMostExactShapes = 8;
 
 /// Thrown when ops are not compiled and may not be left to TensorFlow.
 struct UnsupportedOps : runtime::Error {

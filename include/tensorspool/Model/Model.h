@@ -33,7 +33,8 @@ public:
   std::vector<runtime::Origin> loops() const;
 
   /// The first call runs the init op, and compiles for the shapes that it is given. A call with other shapes
-  /// compiles again, for any size along the axes that have differed so far.
+  /// compiles again, for any size along the axes that have differed so far. See also
+  /// kMostExactShapes.
   std::vector<runtime::Tensor> run(std::vector<runtime::Tensor> inputs,
                                    const runtime::RunOptions& options = {});
   /// For a profile: the program that runs for these inputs, and its MarkedCode.
@@ -51,6 +52,7 @@ private:
   /// A list that calls read while another compiles.
   struct Compiled {
     std::unique_ptr<Executable> executable;
+    runtime::Program program;
     std::atomic<const Compiled*> next = nullptr;
   };
 
@@ -58,7 +60,9 @@ private:
                                      const runtime::RunOptions& options);
   std::unique_lock<runtime::ForkSafeMutex> lockAndSetUp(const runtime::RunOptions& options);
   mlir::OwningOpRef<mlir::ModuleOp> specialise(std::span<const runtime::Shape> shapes) const;
+  /// Null if more is to be compiled for these inputs.
   const runtime::Program* compiledFor(std::span<const runtime::Tensor> inputs) const;
+  void addCompiled(std::span<const runtime::Shape> shapes);
   const runtime::Program& compileFor(std::span<const runtime::Tensor> inputs,
                                      const runtime::RunOptions& options);
 
@@ -72,6 +76,7 @@ private:
   bool isSetUp_ = false;
   std::deque<Compiled> compiled_;
   std::atomic<const Compiled*> firstCompiled_ = nullptr;
+  std::atomic<size_t> exactShapes_ = 1;
   std::map<const runtime::Program*, MarkedCode> marked_;
   std::vector<runtime::Shape> shapesSeen_;
   runtime::ModelState state_;

@@ -37,6 +37,10 @@ private:
   explicit CompiledFunction(Build build);
   /// Compiles again, counting on less, if an argument is not as expected or `hints` doubts more.
   const Build& buildFor(std::span<const runtime::Tensor> arguments, Doubted hints) const;
+  /// The same code for just the shapes of these arguments, where that gains. See kMostExactShapes.
+  const Build& exactBuildFor(std::span<const runtime::Tensor> arguments, const Build& general) const;
+  /// Its random ops go on where those of the first build are.
+  Build compileAgain(Source source) const;
 
   const Build* first_;
   int64_t instance_;
@@ -46,6 +50,8 @@ private:
   mutable std::atomic<const Build*> latest_;
   mutable std::mutex mutex_;
   mutable std::deque<Build> builds_;
+  /// Each with the one that it was made from.
+  mutable std::deque<std::pair<const Build*, Build>> exactBuilds_;
 };
 
 } // namespace tensorspool::interop

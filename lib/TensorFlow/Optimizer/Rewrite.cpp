@@ -12,6 +12,10 @@ using runtime::DType;
 
 namespace {
 
+std::string leftUnlessForced(const std::string& reason) {
+  return reason + ". wait=True or --wait compiles it anyway";
+}
+
 /// How often to cut the graph again, after the compiler has turned a part down.
 constexpr int kAttempts = 3;
 /// A graph without a loop is compiled once TensorFlow has lost this share of the time that compiling takes.
@@ -151,8 +155,7 @@ private:
         llvm::none_of(whole.nodes, [&](int node) { return costs_.isLarge(node); }))
       return "too many of its ops are not compiled, such as " + job_[*hosted].op.str() +
              ". Move them out of the loop";
-    return "its time is in large kernels, which compiling would not speed up. wait=True or --wait compiles "
-           "it anyway";
+    return leftUnlessForced("its time is in large kernels, which compiling would not speed up");
   }
 
   void explain(Outcome& outcome) const {
@@ -172,10 +175,8 @@ private:
     bool hasLarge = llvm::any_of(llvm::seq(job_.size()), [&](int node) { return costs_.isLarge(node); });
     outcome.reasons.push_back(
         !failure_.empty() ? "it could not be compiled: " + failure_
-        : hasLarge
-            ? "it has no loop, and its time is in large kernels. wait=True or --wait compiles it anyway"
-            : "it has no loop, and too few ops to gain from compiling. wait=True or --wait compiles it "
-              "anyway");
+        : hasLarge        ? leftUnlessForced("it has no loop, and its time is in large kernels")
+                          : leftUnlessForced("it has no loop, and too few ops to gain from compiling"));
   }
 
   const Job& job_;

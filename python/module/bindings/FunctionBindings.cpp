@@ -68,19 +68,18 @@ public:
     runWithoutGil([&](const auto&) { compiled_ = sharedByKey<CompiledFunction>(key, source); });
   }
 
-  /// Where the code keeps its tensors on the GPU, an argument may be a DLPack capsule. Each result of numbers
+  /// Where the code keeps its tensors on the GPU, an argument may be a ForeignArray. Each result of numbers
   /// is then an exporter, with its shape.
   nb::list run(const nb::list& arguments, const std::string& tokens) {
     const Source& source = compiled_->source();
     std::optional<int> gpu = source.options.keepsOnGpu ? source.options.gpu : std::nullopt;
     std::vector<TFE_TensorHandle*> handles;
     handles.reserve(arguments.size());
-    std::vector<ForeignArray> borrowed;
     std::vector<Tensor> onGpu(gpu ? arguments.size() : 0);
     for (nb::handle argument : arguments) {
-      bool isForeign = gpu && PyCapsule_CheckExact(argument.ptr());
+      bool isForeign = gpu && nb::isinstance<ForeignArray>(argument);
       if (size_t index = handles.size(); isForeign)
-        onGpu[index] = borrow(borrowed.emplace_back(nb::cast<ForeignArray>(argument)), *gpu,
+        onGpu[index] = borrow(nb::cast<const ForeignArray&>(argument), *gpu,
                               source.signature.feeds.at(index).type.dtype, "number " + std::to_string(index));
       handles.push_back(isForeign ? nullptr : handleOf(argument));
     }
@@ -123,6 +122,7 @@ public:
   nb::list tapes() const { return describe(compiled_->report().tapes); }
   nb::list loops() const { return describe(compiled_->report().loops); }
   nb::list onGpu() const { return describe(compiled_->report().onGpu); }
+  bool gainsFromShapes() const { return compiled_->report().gainsFromShapes(); }
 
   bool copiedFromDevice = false;
 
@@ -166,6 +166,7 @@ const Bindings bindings([](nb::module_& module) {
       .def("tapes", &Function::tapes)
       .def("loops", &Function::loops)
       .def("on_gpu", &Function::onGpu)
+      .def("gains_from_shapes", &Function::gainsFromShapes)
       .def_ro("copied_from_device", &Function::copiedFromDevice);
 });
 

@@ -18,10 +18,12 @@ std::map<std::string, int64_t> activity() {
 const Bindings bindings([](nb::module_& module) {
   module.def("device_named", runtime::cuda::deviceNamed);
   module.def("open_gpu", runtime::cuda::open, nb::call_guard<nb::gil_scoped_release>());
-  module.def("type_on_gpu", [](const ForeignArray& array) {
-    return nb::make_tuple(static_cast<int>(dtypeOf(array)),
-                          std::vector(array.shape_ptr(), array.shape_ptr() + array.ndim()));
-  });
+  nb::class_<ForeignArray>(module, "ForeignArray")
+      .def(nb::init<nb::ndarray<nb::ro>>())
+      .def_prop_ro("dtype", [](const ForeignArray& array) { return static_cast<int>(dtypeOf(array)); })
+      .def_prop_ro("shape", [](const ForeignArray& array) {
+        return std::vector(array.shape_ptr(), array.shape_ptr() + array.ndim());
+      });
   module.def("gpu_activity", activity);
 });
 

@@ -72,19 +72,18 @@ nb::object toArray(const Tensor& tensor, nb::handle dtype, nb::handle empty) {
   return array;
 }
 
-/// An input may be a DLPack capsule. Each result of numbers is then an exporter, with its shape.
+/// An input may be a ForeignArray. Each result of numbers is then an exporter, with its shape.
 nb::list run(Model& model, const nb::list& arrays, const nb::list& dtypes, nb::handle empty) {
   std::vector<Tensor> tensors;
   tensors.reserve(arrays.size());
-  std::vector<ForeignArray> borrowed;
   std::optional<int> gpu = model.gpu();
   for (auto [index, input] : llvm::enumerate(model.interface().inputs))
-    if (nb::handle array = arrays[index]; gpu && PyCapsule_CheckExact(array.ptr()))
-      tensors.push_back(
-          borrow(borrowed.emplace_back(nb::cast<ForeignArray>(array)), *gpu, input.type.dtype, input.key));
+    if (nb::handle array = arrays[index]; gpu && nb::isinstance<ForeignArray>(array))
+      tensors.push_back(borrow(nb::cast<const ForeignArray&>(array), *gpu, input.type.dtype, input.key));
     else
       tensors.push_back(fromArray(array, input));
-  auto staysOnGpu = [&](const Tensor& result) { return !borrowed.empty() && !holdsObjects(result.dtype()); };
+  bool borrows = gpu && llvm::any_of(tensors, runtime::cuda::isOnDevice);
+  auto staysOnGpu = [&](const Tensor& result) { return borrows && !holdsObjects(result.dtype()); };
   runWithoutGil([&](const std::atomic<bool>& interrupt) {
     ProfiledCall profiled([&] { return model.withMarks(tensors, {.interrupt = &interrupt}); });
     tensors = model.run(std::move(tensors), {.interrupt = &interrupt});

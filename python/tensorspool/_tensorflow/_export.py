@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -53,6 +54,13 @@ class Source:
 
     def with_options(self, **options: Any) -> "Source":
         return dataclasses.replace(self, options=self.options | options)
+
+    def for_shapes_of(self, inputs: Sequence[tf.Tensor]) -> "Source":
+        feeds = [
+            feed | {"type": _type(feed["type"]["dtype"], tensor.shape)}
+            for feed, tensor in zip(self.feeds, inputs, strict=True)
+        ]
+        return dataclasses.replace(self, feeds=feeds)
 
 
 def export(function: AtomicFunction, options: dict[str, Any], elements: dict[int, Elements]) -> Source:

@@ -80,19 +80,24 @@ class Function(polymorphic_function.Function):
         return self._function_cache.settings
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if "gpu" in self._function_cache.settings.compiler_options and (
-            kinds := _gpu_calls.kinds_on_gpu((args, kwargs))
-        ):
-            return self._call_on_gpu((args, kwargs), kinds)
         shortcut, tensors = self._find_shortcut(args, kwargs)
-        return super().__call__(*args, **kwargs) if shortcut is None else shortcut(tensors)
+        if shortcut is not None:
+            return shortcut(tensors)
+        if "gpu" in self._settings.compiler_options and (kinds := _gpu_calls.kinds_on_gpu((args, kwargs))):
+            return self._call_on_gpu((args, kwargs), kinds)
+        return super().__call__(*args, **kwargs)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Report:
         """Compiles the function without running it, and returns a `Report` on what the compiler did.
 
         The arguments are those of a call. A `tf.TensorSpec` may stand for any tensor.
         """
-        return explain(self.get_concrete_function(*args, **kwargs)._inference_function)
+
+        def inputs() -> _shortcuts.Tensors | None:
+            shortcut, tensors = self._find_shortcut(args, kwargs) if args or kwargs else (None, [])
+            return None if shortcut is None else shortcut.inputs(tensors)
+
+        return explain(self.get_concrete_function(*args, **kwargs)._inference_function, inputs)
 
     def export(self, path: str | os.PathLike[str], /, *args: Any, **kwargs: Any) -> None:
         """Writes the function as StableHLO to the folder `path`, which `tensorspool.load` runs through JAX.
@@ -117,12 +122,15 @@ class Function(polymorphic_function.Function):
 
     def _call_on_gpu(self, arguments: Any, kinds: tuple[type, ...]) -> Any:
         """The arrays are copied to the host if TensorFlow has a part in the call, as it does under a tape."""
-        (args, kwargs), arrays = _gpu_calls.with_stand_ins(arguments, kinds)
-        if self._no_variable_creation_config is None:
-            self.get_concrete_function(*args, **kwargs)
-        shortcut, tensors = self._find_shortcut(args, kwargs)
-        if shortcut is not None and (run := shortcut.program.run_on_gpu):
-            return shortcut(tensors, lambda inputs: run([arrays.get(id(each), each) for each in inputs]))
+        if _shortcuts.is_plain_eager_call():
+            (args, kwargs), arrays = _gpu_calls.with_stand_ins(arguments, kinds)
+            if self._no_variable_creation_config is None:
+                self.get_concrete_function(*args, **kwargs)
+            shortcut, tensors = self._find_shortcut(args, kwargs)
+            if shortcut is not None and (run := shortcut.program.run_on_gpu):
+                return shortcut.pack(
+                    iter(run([arrays.get(id(each), each) for each in shortcut.inputs(tensors)]))
+                )
         args, kwargs = _gpu_calls.on_host(arguments, kinds)
         return self(*args, **kwargs)
 

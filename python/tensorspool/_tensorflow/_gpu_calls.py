@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from .. import _core
-from .._gpu_arrays import copy_to_host, is_on_gpu
+from .._gpu_arrays import borrow, copy_to_host, is_on_gpu
 from . import _arrays
 
 
@@ -26,17 +26,18 @@ def _stand_in(position: int, dtype: int, shape: tuple[int, ...]) -> tf.Tensor:
         return tf.raw_ops.Empty(shape=shape, dtype=tf.as_dtype(dtype))
 
 
-def _replace(arguments: Any, kinds: tuple[type, ...], convert: Callable[[Any], Any]) -> Any:
-    return _arrays.replace(arguments, kinds, lambda array: convert(array) if is_on_gpu(array) else array)
+def _replace(arguments: Any, kinds: tuple[type, ...], convert: Callable[[_core.ForeignArray], Any]) -> Any:
+    return _arrays.replace(
+        arguments, kinds, lambda array: convert(borrow(array)) if is_on_gpu(array) else array
+    )
 
 
-def with_stand_ins(arguments: Any, kinds: tuple[type, ...]) -> tuple[Any, dict[int, Any]]:
-    """Also gives each array by the `id` of its stand-in."""
-    arrays: dict[int, Any] = {}
+def with_stand_ins(arguments: Any, kinds: tuple[type, ...]) -> tuple[Any, dict[int, _core.ForeignArray]]:
+    """For a plain eager call only, as stand-ins are kept. Also gives each array by the `id` of its own."""
+    arrays: dict[int, _core.ForeignArray] = {}
 
-    def stand_in(array: Any) -> tf.Tensor:
-        dtype, shape = _core.type_on_gpu(array.__dlpack__())
-        tensor = _stand_in(len(arrays), dtype, tuple(shape))
+    def stand_in(array: _core.ForeignArray) -> tf.Tensor:
+        tensor = _stand_in(len(arrays), array.dtype, tuple(array.shape))
         arrays[id(tensor)] = array
         return tensor
 
@@ -44,8 +45,7 @@ def with_stand_ins(arguments: Any, kinds: tuple[type, ...]) -> tuple[Any, dict[i
 
 
 def on_host(arguments: Any, kinds: tuple[type, ...]) -> Any:
-    def copy(array: Any) -> tf.Tensor:
-        dtype, _ = _core.type_on_gpu(array.__dlpack__())
-        return tf.constant(copy_to_host(array.__dlpack__(), tf.as_dtype(dtype).as_numpy_dtype))
+    def copy(array: _core.ForeignArray) -> tf.Tensor:
+        return tf.constant(copy_to_host(array, tf.as_dtype(array.dtype).as_numpy_dtype))
 
     return _replace(arguments, kinds, copy)

@@ -35,6 +35,7 @@ class Executable:
             tapes=[TapeFacts(*tape) for tape in self._function.tapes()],
             loops=[LoopFacts(*loop) for loop in self._function.loops()],
             on_gpu=[LoopFacts(*part) for part in self._function.on_gpu()],
+            gains_from_shapes=self._function.gains_from_shapes,
         )
 
     def run(self, inputs: list[tf.Tensor], tokens: str) -> list[tf.Tensor]:

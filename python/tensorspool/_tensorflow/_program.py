@@ -19,7 +19,7 @@ from .. import _backend, _core
 from .._errors import UnsupportedError
 from .._gpu_arrays import GpuArray
 from .._settings import Settings
-from . import _embedding, _native, _portable, _tapes, _tracing, _xla_graph
+from . import _embedding, _portable, _tapes, _tracing, _xla_graph
 from ._compile import compile_source
 from ._export import Elements, Source, export
 
@@ -117,41 +117,41 @@ class Program(AtomicFunction):
         if self._is_left_to_tensorflow(self._eager_obstacle()):
             plain = self.plain
             return lambda inputs: plain.call_flat(*map(_without_token, inputs)) or []
-        source, call, tokens = self.source, self.executable().run, self._mask(self._eager_tokens)
-
-        def run(inputs: list[tf.Tensor]) -> list[tf.Tensor]:
-            try:
-                outputs = call(inputs, tokens)
-            except _core.Error as error:
-                raise source.places.translate(error) from None
-            for output, passed in source.passed_through.items():
-                outputs.insert(output, _core.alias(inputs[passed]))
-            return outputs
-
-        return run
+        return self._runner(self.executable(), self._eager_tokens)
 
     @functools.cached_property
     def run_on_gpu(self) -> Callable[[list[Any]], list[Any]] | None:
         """The same for inputs on the GPU, where the results stay. None unless they are plain tensors."""
         outputs = tf.nest.flatten(self.graph.structured_outputs)
         are_plain = all(each is None or isinstance(each, tf.Tensor) for each in outputs)
-        if not are_plain or self.source.passed_through or self._eager_obstacle():
+        if not are_plain or self.source.passed_through or self.source.joins_devices:
             return None
-        source = self.source.with_options(keeps_on_gpu=True)
-        call, tokens = _native.Executable(source).run, self._mask(())
-        dtypes = [spec.dtype for spec in source.fetch_specs]
+        try:
+            executable = compile_source(self.source.with_options(keeps_on_gpu=True), "native")
+        except (UnsupportedError, tf.errors.ResourceExhaustedError):
+            return None  # A call through the host says why, or leaves the function to TensorFlow.
+        self._warn_of_host_ops(executable.facts.host_ops)
+        run, dtypes = self._runner(executable, ()), [spec.dtype for spec in self.source.fetch_specs]
+        return lambda inputs: [
+            GpuArray(result[0], result[1], np.dtype(dtype.as_numpy_dtype))
+            if type(result) is tuple
+            else result
+            for result, dtype in zip(run(inputs), dtypes, strict=True)
+        ]
+
+    def _runner(
+        self, executable: _backend.Executable, tokens: Collection[int]
+    ) -> Callable[[list[Any]], list[Any]]:
+        source, call, mask = self.source, executable.run, self._mask(tokens)
 
         def run(inputs: list[Any]) -> list[Any]:
             try:
-                results = call([each if tf.is_tensor(each) else each.__dlpack__() for each in inputs], tokens)
+                outputs = call(inputs, mask)
             except _core.Error as error:
                 raise source.places.translate(error) from None
-            return [
-                GpuArray(result[0], result[1], np.dtype(dtype.as_numpy_dtype))
-                if type(result) is tuple
-                else result
-                for result, dtype in zip(results, dtypes, strict=True)
-            ]
+            for output, passed in source.passed_through.items():
+                outputs.insert(output, _core.alias(inputs[passed]))
+            return outputs
 
         return run
 

@@ -68,7 +68,7 @@ def _expander(kind: Any) -> Callable[[Any], Expansion | None] | None:
         return lambda value: (value._type_spec, tf.nest.flatten(value, expand_composites=True))
     if kind is OrderedDict:
         return lambda mapping: (None, dict(mapping))
-    protocols = "__tf_tracing_type__", "__tf_flatten__", "__attrs_attrs__", "__array__"
+    protocols = "__tf_tracing_type__", "__tf_flatten__", "__attrs_attrs__", "__array__", "__dlpack__"
     if any(hasattr(kind, name) for name in protocols):
         return None
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
@@ -133,14 +133,18 @@ class Shortcut:
         deferred = any(callable(capture) for capture in function._captured_inputs)
         self._captures = None if deferred else function.captured_inputs
         self.program = function._inference_function
-        self._pack = _packer(function.function_type.output)
+        self.pack = _packer(function.function_type.output)
 
-    def __call__(self, tensors: Tensors, run: Callable[[Tensors], list[Any]] | None = None) -> Any:
+    def __call__(self, tensors: Tensors) -> Any:
+        return self.pack(iter(self.program.run(self.inputs(tensors))))
+
+    def inputs(self, tensors: Tensors) -> Tensors:
+        """Those of the program. Takes over the list."""
         tensors += self._fixed
         if self._order is not None:
             tensors = [tensors[position] for position in self._order]
         tensors += self._function.captured_inputs if self._captures is None else self._captures
-        return self._pack(iter((run or self.program.run)(tensors)))
+        return tensors
 
 
 def learn(

@@ -32,7 +32,7 @@ def find(
     elif not _hooks.prefers_cpu():
         obstacle = "It runs on an accelerator. Pass jit_compile=False"
     elif not options.wait and ops.isdisjoint({"While", "StatelessWhile"}):
-        obstacle = "It has no loop. wait=True compiles it anyway"
+        obstacle = "It has no loop. wait=True or --wait compiles it anyway"
     else:
         program = Program(
             _hooks.twin_of(function),

@@ -267,6 +267,16 @@ def test_stateless_numbers_that_xla_would_draw_are_refused(tmp_path):
     assert_same(tensorspool.load(tmp_path, signature="beside")(seed=[1, 2]), {"y": draw(tf.constant([2, 4]))})
 
 
+def test_seeded_draws_go_on_when_another_shape_is_compiled(tmp_path):
+    noisy = tf.function(
+        lambda x: {"y": x + tf.random.uniform([], seed=3)}, input_signature=[tf.TensorSpec([None], name="x")]
+    )
+    tf.saved_model.save(tf.Module(), str(tmp_path), noisy)
+    ours, theirs = tensorspool.load(tmp_path), tf.saved_model.load(tmp_path).signatures["serving_default"]
+    for length in (2, 3, 2, 4):
+        assert_same(ours(x=np.zeros(length, np.float32)), theirs(x=tf.zeros(length)))
+
+
 def test_a_child_forked_during_a_call(tmp_path):
     module = tf.Module()
     module.begun, module.ended = tf.Variable(0), tf.Variable(0)

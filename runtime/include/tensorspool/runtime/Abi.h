@@ -31,7 +31,7 @@ struct Frame {
                   const std::function<void(Frame*)>& code);
 
   const Kernel* kernel(int64_t site) const { return program.kernels_[site]; }
-  SiteState& state(int64_t site) const { return program.states_[site]; }
+  SiteState& state(int64_t site) const { return *program.states_[site]; }
 };
 
 /// Tensors are described to the runtime by constant words, so that a call costs little code:
