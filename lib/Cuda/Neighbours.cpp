@@ -20,6 +20,16 @@ bool isLarge(Value value) {
   return count < 0 || count >= kLeastElements;
 }
 
+/// A variable is copied to the GPU at each call, which takes longer than the CPU needs to read it.
+bool takesLargeWeights(Operation* op) {
+  constexpr int64_t kMostWeights = 1 << 16;
+  int64_t most =
+      std::max(kMostWeights, op->getNumResults() > 0 ? elementCount(shapeOf(op->getResult(0))) : 0);
+  return llvm::any_of(op->getOperands(), [&](Value operand) {
+    return producer(operand, Op::ReadVariableOp) && elementCount(shapeOf(operand)) > most;
+  });
+}
+
 class Neighbours {
 public:
   explicit Neighbours(ArrayRef<Operation*> regions) : onGpu_(llvm::from_range, regions) {}
@@ -75,7 +85,7 @@ private:
     return is(op, Family::Elementwise, Family::Math, Family::Reduction, Family::Product, Family::Layout,
               Family::Indexing, Family::Search) &&
            !is(op, Op::Const, Trait::ReadsOnlyShape) && effectOf(op) == Effect::None &&
-           native::hasFormForTeam(op) &&
+           native::hasFormForTeam(op) && !takesLargeWeights(op) &&
            llvm::all_of(op->getResults(), [](Value result) { return shapeOf(result).hasRank(); });
   }
 

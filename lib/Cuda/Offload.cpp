@@ -32,10 +32,11 @@ void prepareLoops(func::FuncOp function, ArrayRef<Place> places) {
   for (auto [loop, place] : llvm::zip(loops, places)) {
     if (place == Place::GpuRows)
       multiplyStepByStep(loop);
-    if (place != Place::Cpu) {
+    if (place != Place::Cpu)
       spellOutCategorical(loop);
+    // Any other function is the steps of a checkpointed loop, which are repeated in other portions.
+    if (place != Place::Cpu && function.getName() == "main")
       reserveDraws(loop);
-    }
   }
 }
 

@@ -38,9 +38,10 @@ Program::Program(ProgramImage image, Entry entry, std::shared_ptr<Generators> ge
   for (const Site& site : image_.sites) {
     const auto& [op, node, function] = site.origin;
     kernels_.push_back(site.onHost ? nullptr : findKernel(op));
-    states_.push_back(site.attributes.find<int64_t>("seed2")
-                          ? &(*generators_)[{function, node, copies[{function, node}]++}]
-                          : &ownStates_[states_.size()]);
+    // The steps of a checkpointed loop are a program of their own, which may have random ops.
+    bool draws = site.attributes.find<int64_t>("seed2") || site.attributes.find<FunctionName>("steps");
+    states_.push_back(draws ? &(*generators_)[{function, node, copies[{function, node}]++}]
+                            : &ownStates_[states_.size()]);
   }
 }
 

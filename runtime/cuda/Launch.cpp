@@ -83,6 +83,11 @@ struct Launcher::State {
               const Line* line, const std::atomic<bool>* interrupt);
   /// Returns whether the kernel has asked for more.
   bool grow(const Capacities& given, const Signals& signals);
+  /// The next call may need far less than one that has failed.
+  void forgetCapacities() {
+    std::scoped_lock lock(mutex);
+    capacities = {.workspaces = image.workspaces};
+  }
 
   int device;
   KernelImage image;
@@ -249,14 +254,13 @@ bool Launcher::run(int64_t tiles, const Operands& operands, const std::atomic<bo
       state.launch(state.gridFor(tiles, context.multiprocessors), tiles, operands(given.room), given,
                    line ? &*line : nullptr, interrupt);
     } catch (const Error&) {
-      // The next call may need far less than one that has run out of memory, or would never have ended.
-      lock.lock();
-      state.capacities = {.workspaces = state.image.workspaces};
+      state.forgetCapacities();
       throw;
     }
     if (!line || !line->signals().stop)
       return true;
     if (line->signals().failed || !state.grow(given, line->signals())) {
+      state.forgetCapacities();
       ++tally.givenUp;
       return false;
     }

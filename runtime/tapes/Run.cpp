@@ -3,16 +3,13 @@
 #include "Budget.h"
 
 namespace tensorspool::runtime {
-namespace {
 
-Ref<LoopCode> codeOf(const Site& site) {
+Ref<LoopCode> Loop::codeOf(const Site& site) {
   const auto* handle = site.attributes.find<Tensor>("code");
   auto* code = handle && handle->dtype() == DType::Variant ? handle->object<LoopCode>() : nullptr;
   require(code != nullptr, "The steps of the loop have not been compiled");
   return Ref<LoopCode>::share(code);
 }
-
-} // namespace
 
 Loop::Loop(const Site& site)
     : code(codeOf(site)), program(code->image, code->entry),

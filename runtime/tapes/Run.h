@@ -19,6 +19,7 @@ struct Loop final : Object {
   };
 
   explicit Loop(const Site& site);
+  static Ref<LoopCode> codeOf(const Site& site);
 
   Ref<LoopCode> code;
   Program program;

@@ -78,3 +78,23 @@ def test_seeded_draws_go_on_from_shape_to_shape():
             assert_same(ours(normal(0, size)), theirs(normal(0, size)))
     finally:
         tf.random.set_seed(None)
+
+
+def test_so_do_those_of_a_loop_whose_steps_are_repeated():
+    def gradient(x):
+        def step(t, y):
+            return t + 1, tf.sin(y * tf.random.uniform([], 0.9, 1.1, seed=3)) + tf.reduce_mean(y) / 9
+
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            _, end = tf.while_loop(lambda t, _: t < 300, step, (0, x), parallel_iterations=1)
+        return end, tape.gradient(end, x)
+
+    tf.random.set_seed(1)
+    limited = compiled(device="cuda", gradient_memory=100_000)
+    ours, theirs = (jit(gradient, input_signature=ANY_ROWS) for jit in (limited, tf.function))
+    try:
+        for size in (300, 301, 300):
+            assert_same(ours(normal(0, size)), theirs(normal(0, size)), 1e-3)
+    finally:
+        tf.random.set_seed(None)

@@ -6,12 +6,23 @@
 namespace tensorspool::runtime {
 namespace {
 
-/// Kept by the site, so that the loop's random ops start again when the program's do.
+/// Kept by the site, so that the loop's random ops start again, or go on, when the program's do.
 Ref<Loop> loopOf(KernelCall& call) {
+  struct Versions final : Object {
+    std::map<const LoopCode*, Ref<Loop>> byCode;
+  };
   std::scoped_lock lock(call.state().mutex);
   if (!call.state().value)
-    call.state().value = make<Loop>(call.site());
-  return Ref<Loop>::share(static_cast<Loop*>(call.state().value.get()));
+    call.state().value = make<Versions>();
+  auto& loops = static_cast<Versions&>(*call.state().value).byCode;
+  const LoopCode* code = Loop::codeOf(call.site()).get();
+  if (!loops.contains(code)) {
+    Ref<Loop> loop = make<Loop>(call.site());
+    if (!loops.empty())
+      loop->program = loop->program.continuing(loops.begin()->second->program);
+    loops[code] = std::move(loop);
+  }
+  return loops[code];
 }
 
 Run& currentRun() {
