@@ -5,5 +5,5 @@
 #include "tensorspool/Cuda/CudaOps.cpp.inc"
 
 void tensorspool::cuda::CudaDialect::initialize() {
-  addOperations<LaunchOp, FirstRowsOp, ToDeviceOp, ToHostOp>();
+  addOperations<LaunchOp, FellShortOp, FirstRowsOp, ToDeviceOp, ToHostOp>();
 }

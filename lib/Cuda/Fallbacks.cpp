@@ -43,6 +43,15 @@ bool isInFallback(Operation* op) {
          (op->getBlock() == fallbackOf(op->getParentOp()) || isInFallback(op->getParentOp()));
 }
 
+void markFallbacks(func::FuncOp function) {
+  for (Operation* branch : opsWhere(function, fallbackOf)) {
+    auto launch = branch->getOperand(0).getDefiningOp()->getOperand(0).getDefiningOp<LaunchOp>();
+    OpBuilder builder = OpBuilder::atBlockTerminator(fallbackOf(branch));
+    FellShortOp::create(builder, launch.getLoc(), launch.getTiles())
+        ->setAttr(kSiteName, builder.getStringAttr("_FellShort"));
+  }
+}
+
 void bypassLists(func::FuncOp function) {
   for (Operation* op : opsIn(function, Op::TensorListStack, Op::TensorListLength)) {
     Operation* list = uncast(op->getOperand(0)).getDefiningOp();

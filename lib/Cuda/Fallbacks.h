@@ -15,5 +15,7 @@ bool isInFallback(mlir::Operation* op);
 void bypassLists(mlir::func::FuncOp function);
 /// Moves there the ops that only a fallback needs, if they cannot fail or the kernel has `repeated` them.
 void sinkIntoFallbacks(mlir::func::FuncOp function, const llvm::DenseSet<mlir::Operation*>& repeated);
+/// Ends each such block with a `cuda.fell_short`.
+void markFallbacks(mlir::func::FuncOp function);
 
 } // namespace tensorspool::cuda

@@ -12,9 +12,9 @@ namespace {
 
 class Launch final : public Delegate {
 public:
-  Launch(int gpu, CompiledKernel kernel, std::shared_ptr<std::atomic<bool>> hasGivenUp)
+  Launch(int gpu, CompiledKernel kernel)
       : gpu_(gpu), inputs_(kernel.inputs), shapes_(std::move(kernel.outputs)),
-        launcher_(gpu, std::move(kernel.image)), hasGivenUp_(std::move(hasGivenUp)) {}
+        launcher_(gpu, std::move(kernel.image)) {}
 
   void run(KernelCall& call) override {
     int next = 1;
@@ -43,8 +43,6 @@ public:
       withOutputs(0);
     bool succeeded =
         tiles > 0 && launcher_.run(tiles, withOutputs, scope ? scope->options.interrupt : nullptr);
-    if (!succeeded && tiles > 0)
-      *hasGivenUp_ = true;
     *call.output(0, {}).data<bool>() = succeeded;
   }
 
@@ -52,7 +50,6 @@ private:
   int gpu_, inputs_;
   std::vector<Shape> shapes_;
   runtime::cuda::Launcher launcher_;
-  std::shared_ptr<std::atomic<bool>> hasGivenUp_;
 };
 
 class Copy final : public Delegate {
@@ -77,13 +74,27 @@ public:
   }
 };
 
+class FellShort final : public Delegate {
+public:
+  explicit FellShort(std::shared_ptr<std::atomic<bool>> flag) : flag_(std::move(flag)) {}
+
+  void run(KernelCall& call) override {
+    if (call.input(0).integer() > 0)
+      *flag_ = true;
+  }
+
+private:
+  std::shared_ptr<std::atomic<bool>> flag_;
+};
+
 Ref<Delegate> delegateFor(const Site& site, int gpu, Offloaded& offloaded) {
+  if (site.origin.op == "_FellShort")
+    return make<FellShort>(offloaded.fallsShort);
   if (site.origin.op == "_FirstRows")
     return make<FirstRows>();
   if (site.origin.op == "_ToDevice" || site.origin.op == "_ToHost")
     return make<Copy>(site.origin.op == "_ToDevice" ? std::optional(gpu) : std::nullopt);
-  return make<Launch>(gpu, std::move(offloaded.kernels.at(site.attributes.get<int64_t>("kernel"))),
-                      offloaded.fallsShort);
+  return make<Launch>(gpu, std::move(offloaded.kernels.at(site.attributes.get<int64_t>("kernel"))));
 }
 
 } // namespace

@@ -13,11 +13,25 @@ using namespace mlir;
 namespace {
 
 /// A smaller tensor is copied in less time than a launch takes.
-constexpr int64_t kLeastElements = 1024;
+constexpr uint64_t kLeastElements = 1024;
 
-bool isLarge(Value value) {
-  int64_t count = isa<TensorType>(value.getType()) && !constantOf(value) ? elementCount(shapeOf(value)) : 0;
-  return count < 0 || count >= kLeastElements;
+/// A size that only the run knows counts as the largest.
+uint64_t elementsIn(Value value) {
+  return isa<TensorType>(value.getType()) ? elementCount(shapeOf(value)) : 0;
+}
+
+bool isLarge(Value value) { return !constantOf(value) && elementsIn(value) >= kLeastElements; }
+
+/// Whether it is a variable's value, or mostly made of one, as its transpose is.
+bool isWeights(Value value) {
+  Operation* op = value.getDefiningOp();
+  while (op && op->getNumOperands() > 0 && op->getNumRegions() == 0 && !is(op, Op::ReadVariableOp))
+    op = llvm::max_element(
+             op->getOpOperands(),
+             [](OpOperand& a, OpOperand& b) { return elementsIn(a.get()) < elementsIn(b.get()); })
+             ->get()
+             .getDefiningOp();
+  return is(op, Op::ReadVariableOp);
 }
 
 /// A variable is copied to the GPU at each call, which takes longer than the CPU needs to read it.
@@ -26,7 +40,7 @@ bool takesLargeWeights(Operation* op) {
   int64_t most =
       std::max(kMostWeights, op->getNumResults() > 0 ? elementCount(shapeOf(op->getResult(0))) : 0);
   return llvm::any_of(op->getOperands(), [&](Value operand) {
-    return producer(operand, Op::ReadVariableOp) && elementCount(shapeOf(operand)) > most;
+    return elementCount(shapeOf(operand)) > most && isWeights(operand);
   });
 }
 

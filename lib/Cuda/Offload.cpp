@@ -106,6 +106,7 @@ Offloaded offload(func::FuncOp function, const ParallelTarget& cpu, bool staysOn
                       .results = typesOf(function.front().getTerminator()->getOperands())};
   auto [plans, kernels] = placeLoops(function, cpu, offloaded);
   offloaded.plans = std::move(plans);
+  restoreDrawsInFallbacks(function);
   bypassLists(function);
   for (auto& neighbour : takeInNeighbours(function, llvm::to_vector(llvm::make_first_range(kernels))))
     kernels.push_back(std::move(neighbour));
@@ -116,6 +117,7 @@ Offloaded offload(func::FuncOp function, const ParallelTarget& cpu, bool staysOn
     offloaded.kernels.push_back(kernel.launch(std::ssize(offloaded.kernels), cache));
   }
   function.walk([](spool::RoomOp room) { room.erase(); });
+  markFallbacks(function);
   sinkIntoFallbacks(function, repeated);
   placeCopies(function, staysOnGpu, [&](OpOperand& use) {
     return isReadOnGpu(use, offloaded.kernels[cast<LaunchOp>(use.getOwner()).getKernel()]);

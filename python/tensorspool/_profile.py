@@ -17,6 +17,7 @@ from ._profile_report import Findings, Lap
 _KINDS = "", "generic kernel", "fallback"
 _ON_GPU = {
     "_Launch": "a kernel on the GPU",
+    "_FellShort": "a kernel that gave up",
     "_FirstRows": "the end of an array on the GPU",
     "_ToDevice": "a copy to the GPU",
     "_ToHost": "a copy from the GPU",

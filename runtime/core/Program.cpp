@@ -34,13 +34,13 @@ void Frame::run(const Program& program, std::span<Tensor> slots, const RunOption
 Program::Program(ProgramImage image, Entry entry, std::shared_ptr<Generators> generators)
     : image_(std::move(image)), entry_(entry), generators_(std::move(generators)),
       ownStates_(std::make_unique<SiteState[]>(image_.sites.size())) {
-  std::map<std::pair<std::string, std::string>, int> copies;
+  std::map<std::tuple<std::string, std::string, std::string>, int> copies;
   for (const Site& site : image_.sites) {
     const auto& [op, node, function] = site.origin;
     kernels_.push_back(site.onHost ? nullptr : findKernel(op));
     // The steps of a checkpointed loop are a program of their own, which may have random ops.
     bool draws = site.attributes.find<int64_t>("seed2") || site.attributes.find<FunctionName>("steps");
-    states_.push_back(draws ? &(*generators_)[{function, node, copies[{function, node}]++}]
+    states_.push_back(draws ? &(*generators_)[{function, node, copies[{function, node, op}]++}]
                             : &ownStates_[states_.size()]);
   }
 }

@@ -307,12 +307,11 @@ def test_a_product_after_a_loop_stays_on_the_gpu(rows):
     assert counts["to_host"] == 3 * 4
 
 
-def test_a_large_variable_is_not_copied_for_a_small_product():
-    weights = tf.Variable(normal(1, 600, 200) / 30)
-    counts = check(
-        lambda x: smooth(x @ weights), normal(0, 9, 600), how="a thread for each row", tolerance=1e-4
-    )
-    assert counts["to_device"] == 9 * 200 * 4
+@pytest.mark.parametrize("change", [tf.convert_to_tensor, tf.transpose, lambda weights: weights / 2])
+def test_a_large_variable_is_not_copied_for_a_small_product(change):
+    weights, x = tf.Variable(normal(1, 400, 400) / 30), normal(0, 9, 400)
+    counts = check(lambda x: smooth(x @ change(weights)), x, how="a thread for each row", tolerance=1e-4)
+    assert counts["to_device"] == 9 * 400 * 4
 
 
 def test_functions_that_a_gpu_has_no_library_for():

@@ -57,6 +57,25 @@ def test_stateful_draws_are_tensorflows_at_each_call():
     assert (counts["launches"], counts["given_up"]) == (4, 0)
 
 
+@pytest.mark.parametrize("ends", [(0, 7, 2), (5, -1, -1), (9, 0, -4)])
+def test_stateful_draws_after_an_error_go_on_as_on_the_cpu(ends):
+    def walk(x, fails_at):
+        for step in tf.range(*ends):
+            x = x / 2 + tf.random.normal(x.shape, seed=3)
+            x += tf.gather([1.0], tf.cast(step == fails_at, tf.int32))
+        return x
+
+    def calls(device):
+        function, x = compiled(walk, device=device), normal(0, 60)
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            function(x, tf.constant(ends[0] + ends[2]))
+        return function(x, tf.constant(99))
+
+    with activity() as counts:
+        assert_same(calls("cuda"), calls("cpu"))
+    assert (counts["launches"], counts["given_up"]) == (2, 1)
+
+
 def test_unseeded_draws_never_repeat():
     def noise(x):
         return tf.scan(lambda _, step: step + tf.random.uniform([200], dtype=tf.float64), x, x[0])

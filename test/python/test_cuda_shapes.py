@@ -67,6 +67,19 @@ def test_a_kernel_that_gives_up_on_unequal_sizes_does_so_once():
     assert (counts["launches"], counts["given_up"]) == (3, 1)
 
 
+def test_an_error_is_no_reason_to_compile_again():
+    def look_up(x, places):
+        for _ in tf.range(3):
+            x = tf.sin(x) + tf.gather([1.0, 2.0], places)
+        return x
+
+    signature = [tf.TensorSpec([None]), tf.TensorSpec([None], tf.int32)]
+    function, x = compiled(look_up, device="cuda", input_signature=signature), normal(0, 50)
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        function(x, tf.fill([50], 2))
+    assert "as many bytes as the run finds" in str(function.explain(x, tf.fill([50], 1)))
+
+
 def test_seeded_draws_go_on_from_shape_to_shape():
     def noisy(x):
         return centred(x) + tf.random.normal(tf.shape(x), seed=3)

@@ -65,7 +65,7 @@ def test_every_kernel_has_a_row():
     public = {name for family in _core.supported_ops().values() for name in family}
     sources = "".join(path.read_text() for path in (ROOT / "runtime/kernels").rglob("*.cpp"))
     # These are ops of ControlOps.td and CudaOps.td, which passes know by their classes.
-    by_class = {"_Cast", "_Truth", "_Branch", "_Launch", "_FirstRows", "_ToDevice", "_ToHost"}
+    by_class = {"_Cast", "_Truth", "_Branch", "_Launch", "_FellShort", "_FirstRows", "_ToDevice", "_ToHost"}
     private = set(re.findall(r'\{"(_[A-Z]\w+)",', sources)) - by_class
     assert private
     assert not (public | private) - ROWS, "add a row to lib/Dialect/TF/Ops.def"

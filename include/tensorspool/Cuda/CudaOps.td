@@ -26,6 +26,10 @@ def Cuda_LaunchOp : Cuda_Op<"launch", (ins 0DTensorOf<[I32, I64]>:$tiles, Variad
   }];
 }
 
+def Cuda_FellShortOp : Cuda_Op<"fell_short", (ins 0DTensorOf<[I32, I64]>:$tiles), (outs)> {
+  let summary = "Notes that a kernel with that many tiles has given up, though the CPU then found no error";
+}
+
 def Cuda_ToDeviceOp : Cuda_Op<"to_device", (ins AnyTensor:$tensor), (outs UnrankedTensorOf<[AnyType]>:$moved)> {
   let summary = "The tensor on the GPU. Costs nothing if it is there already";
 }

@@ -26,7 +26,7 @@ struct CompiledKernel {
 struct Offloaded {
   /// Of the loops that stay on the CPU: how they run there, and why they do.
   std::vector<LoopPlan> plans, refusals;
-  /// Set unless each loop has a kernel with a team for each row. A kernel that gives up sets it too.
+  /// Set unless each loop has a kernel with a team for each row. So does `cuda.fell_short`.
   std::shared_ptr<std::atomic<bool>> fallsShort = std::make_shared<std::atomic<bool>>(false);
   /// What runs on the GPU, and what is copied back.
   std::vector<std::pair<runtime::Origin, std::string>> notes;

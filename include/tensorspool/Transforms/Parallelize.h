@@ -44,6 +44,9 @@ std::vector<LoopPlan> parallelize(mlir::func::FuncOp function, const ParallelTar
 // For a GPU, these replace those of a loop's random ops that they can by ops which can be split by rows.
 void spellOutCategorical(mlir::scf::WhileOp loop);
 void reserveDraws(mlir::scf::WhileOp loop);
+/// Where such a loop's region fails, it returns its numbers and draws them step by step. So an error leaves
+/// the generator where TensorFlow would.
+void restoreDrawsInFallbacks(mlir::func::FuncOp function);
 
 /// For a GPU: puts a region of one tile in front of some ops without effects or lists, which then run only if
 /// it fails. Changes nothing if it throws, which is an Obstacle or whatever `accept` throws.

@@ -15,6 +15,9 @@ using runtime::Shape;
 
 namespace {
 
+/// A string attribute of a twin: the name of the op that it stands for.
+constexpr StringLiteral kStandsFor = "_stands_for";
+
 bool isAtHand(Value value, scf::WhileOp before) {
   return constantOf(value) || before.isDefinedOutsideOfLoop(value);
 }
@@ -23,12 +26,13 @@ Value fetch(SizeBuilder& builder, Value value) {
   return constantOf(value) ? builder.clone(*uncast(value).getDefiningOp())->getResult(0) : value;
 }
 
-/// Whether only counters that go up by one end the loop, and their ranges are known before `outermost`.
+/// Whether only counters end the loop, and their ranges are known before `outermost`.
 bool isCounted(scf::WhileOp loop, scf::WhileOp outermost) {
   Limits limits = limitsOf(loop);
   return limits.areAll && !limits.each.empty() && llvm::all_of(limits.each, [&](const Limits::Limit& each) {
-           return each.isUpper && strideOf(loop, each.variable) == 1 && isSigned(dtypeOf(each.limit)) &&
-                  isAtHand(each.limit, outermost) && isAtHand(loop.getInits()[each.variable], outermost);
+           return strideOf(loop, each.variable) * (each.isUpper ? 1 : -1) > 0 &&
+                  isSigned(dtypeOf(each.limit)) && isAtHand(each.limit, outermost) &&
+                  isAtHand(loop.getInits()[each.variable], outermost);
          });
 }
 
@@ -51,9 +55,10 @@ void reserve(Operation* op, ArrayRef<scf::WhileOp> loops) {
     Value steps, step;
     for (auto [variable, limit, isUpper] : limitsOf(loop).each) {
       Value first = before.asSize(fetch(before, loop.getInits()[variable]));
-      Value own = before.binary(Op::Sub, before.asSize(fetch(before, limit)), first);
+      int64_t stride = strideOf(loop, variable);
+      Value own = before.stepsBetween(first, before.asSize(fetch(before, limit)), stride);
       steps = steps ? before.binary(Op::Minimum, steps, own) : own;
-      step = step ? step : in.binary(Op::Sub, in.asSize(loop.getAfterArguments()[variable]), first);
+      step = step ? step : in.stepsBetween(first, in.asSize(loop.getAfterArguments()[variable]), stride);
     }
     steps = before.binary(Op::Maximum, steps, before.size(0));
     runs = before.times(steps, runs);
@@ -72,9 +77,28 @@ void reserve(Operation* op, ArrayRef<scf::WhileOp> loops) {
                               in.skipped(stock->getResult(1), in.times(run, stock->getResult(2))),
                               in.integer(runtime::kPhiloxAlgorithm)};
   llvm::append_range(operands, op->getOperands().drop_front());
-  op->replaceAllUsesWith(
-      in.inPlaceOf(op, traitsOf(op).stateless, operands, in.typeOf("dtype", dtypeOf(op->getResult(0)))));
+  Operation* twin = in.inPlaceOf(
+      op, traitsOf(op).stateless, operands,
+      {in.typeOf("dtype", dtypeOf(op->getResult(0))), {kStandsFor, op->getName().getIdentifier()}});
+  op->replaceAllUsesWith(twin);
   op->erase();
+}
+
+void restore(Operation* twin) {
+  Operation* stock = twin->getOperand(1).getDefiningOp();
+  auto branch = cast<scf::IfOp>(stock->getBlock()->findAncestorOpInBlock(*twin));
+  OpBuilder builder = OpBuilder::atBlockBegin(branch.elseBlock());
+  createTf(builder, stock->getLoc(), Op::ReturnDraws, {}, stock->getOperands(), stock->getAttrs())
+      ->insertOperands(stock->getNumOperands(), stock->getResult(1));
+
+  SmallVector<Value> operands(twin->getOperands());
+  operands.erase(operands.begin() + 1, operands.begin() + 4);
+  NamedAttrList attributes(stock->getAttrs());
+  attributes.set("dtype", twin->getAttr("dtype"));
+  builder.setInsertionPoint(twin);
+  twin->replaceAllUsesWith(builder.create(twin->getLoc(), twin->getAttrOfType<StringAttr>(kStandsFor),
+                                          operands, twin->getResultTypes(), attributes));
+  twin->erase();
 }
 
 } // namespace
@@ -83,8 +107,16 @@ void reserveDraws(scf::WhileOp loop) {
   for (Operation* op :
        opsWhere(loop, [](Operation* each) { return traitsOf(each).stateless != Op::Unknown; }))
     if (SmallVector<scf::WhileOp> loops = countedLoopsAround(op, loop);
-        !loops.empty() && shapeOf(op->getOperand(0)).rank() == 1 && isAtHand(op->getOperand(0), loop))
+        !loops.empty() && sizeOf(dtypeOf(op->getResult(0))) >= 4 && shapeOf(op->getOperand(0)).rank() == 1 &&
+        isAtHand(op->getOperand(0), loop))
       reserve(op, loops);
+}
+
+void restoreDrawsInFallbacks(func::FuncOp function) {
+  for (Operation* twin : opsWhere(function, [](Operation* op) {
+         return op->hasAttr(kStandsFor) && !op->getParentOfType<spool::ParallelOp>();
+       }))
+    restore(twin);
 }
 
 } // namespace tensorspool

@@ -30,6 +30,11 @@ public:
     return known(a) == 0 || known(b) == 1 ? a : binary(Op::Mul, a, b);
   }
   mlir::Value divideUp(mlir::Value a, int64_t b);
+  /// How many strides lead from `first` to `last` or past it. Not positive if they lead away.
+  mlir::Value stepsBetween(mlir::Value first, mlir::Value last, int64_t stride) {
+    return divideUp(stride > 0 ? binary(Op::Sub, last, first) : binary(Op::Sub, first, last),
+                    std::abs(stride));
+  }
   mlir::Value compare(Op op, mlir::Value a, mlir::Value b);
   mlir::Value both(mlir::Value a, mlir::Value b) { return logic(Op::LogicalAnd, a, b); }
   mlir::Value either(mlir::Value a, mlir::Value b) { return logic(Op::LogicalOr, a, b); }

@@ -10,6 +10,10 @@ using runtime::Shape;
 
 namespace {
 
+Value slotsBelow(SizeBuilder& builder, Value end) {
+  return builder.vector({builder.size(0), end}, DType::Int32);
+}
+
 /// The stack that only ops after the span can see the last of.
 Operation* finalStack(const ListFamily& family, const Span& span) {
   const auto* found = llvm::find_if(family.ops, [&](Operation* op) {
@@ -115,7 +119,7 @@ void TileProgram::makeList(Operation* op, const ListFamily& family) {
   if (unstacks) {
     spool::StoreOp::create(in_, op->getLoc(), hasSpare ? in_.cut(buffer, 0, in_.size(0), length) : buffer,
                            operandFor(list, op->getOpOperand(0)), nullptr);
-    copies_[list] = in_.vector({in_.size(0), length}, DType::Int32);
+    copies_[list] = slotsBelow(in_, length);
   } else if (is(op, Op::ZerosLike)) {
     require(in_.compare(Op::Equal, lengthOf(op->getOperand(0)), length), op);
   }
@@ -126,7 +130,7 @@ void TileProgram::makeList(Operation* op, const ListFamily& family) {
     require(knowsShape, op);
     Value rows = in_.cut(buffer, 0, in_.size(0), length);
     spool::ClaimOp::create(in_, op->getLoc(), copies_[list].getType(), rows, copies_[list], nullptr);
-    copies_[list] = in_.vector({in_.size(0), length}, DType::Int32);
+    copies_[list] = slotsBelow(in_, length);
   }
   slots_[&family].length = in_.size(0);
 }
@@ -209,7 +213,7 @@ void TileProgram::copyListOp(Operation* op) {
                      in_.compare(Op::LessEqual, length, lengthOf(list))),
             op);
     speculates = true;
-    copies_[op->getResult(0)] = in_.vector({in_.size(0), length}, DType::Int32);
+    copies_[op->getResult(0)] = slotsBelow(in_, length);
   } else if (is(op, Op::TensorListPushBack)) {
     needSlot(family, state);
     spool::StoreOp::create(in_, location, buffer, item(), state);

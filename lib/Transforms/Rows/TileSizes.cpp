@@ -160,8 +160,7 @@ Value TileProgram::stepsByLimits(scf::WhileOp loop) {
     limits.areAll &= first && last && stride > 0;
     if (!first || !last || stride <= 0)
       continue;
-    Value steps =
-        before_.divideUp(before_.binary(Op::Sub, isUpper ? last : first, isUpper ? first : last), stride);
+    Value steps = before_.stepsBetween(first, last, strideOf(loop, variable));
     least = least ? before_.binary(Op::Minimum, least, steps) : steps;
   }
   if (!least || (!limits.areAll && SizeBuilder::known(least).value_or(INT64_MAX) > kMostSpareSteps))

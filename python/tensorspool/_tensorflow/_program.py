@@ -19,7 +19,7 @@ from .. import _backend, _core
 from .._errors import UnsupportedError
 from .._gpu_arrays import GpuArray
 from .._settings import Settings
-from . import _embedding, _portable, _tapes, _tracing, _xla_graph
+from . import _embedding, _native, _portable, _tapes, _tracing, _xla_graph
 from ._compile import compile_source
 from ._export import Elements, Source, export
 

@@ -41,6 +41,7 @@ KernelTable steeringKernels() {
                                       {"_Truth", truth},
                                       {"_Branch", branch},
                                       {"_Launch", delegate},
+                                      {"_FellShort", delegate},
                                       {"_FirstRows", delegate},
                                       {"_ToDevice", delegate},
                                       {"_ToHost", delegate}};

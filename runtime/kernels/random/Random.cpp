@@ -16,14 +16,15 @@ namespace {
 
 /// The op's own generator, which moves on with each run.
 struct FromState {
+  struct Position final : Object {
+    Philox generator;
+  };
+
   static constexpr int kInputs = 0;
   static Philox generator(KernelCall& call, int first, uint64_t blocks) {
     return drawOnce(call.site(), blocks, [&] { return advance(call, blocks); });
   }
   static Philox advance(KernelCall& call, uint64_t blocks) {
-    struct Position final : Object {
-      Philox generator;
-    };
     std::lock_guard lock(call.state().mutex);
     if (!call.state().value) {
       uint64_t seed = call.attribute<int64_t>("seed"), seed2 = call.attribute<int64_t>("seed2");
@@ -147,6 +148,17 @@ void reserveDraws(KernelCall& call) {
   call.setOutput(2, integerScalar(DType::Int64, blocks));
 }
 
+void returnDraws(KernelCall& call) {
+  std::lock_guard lock(call.state().mutex);
+  auto* position = static_cast<FromState::Position*>(call.state().value.get());
+  if (!position)
+    return;
+  Philox first{position->generator.key, counterOf(call.input(2).integer(0), call.input(2).integer(1))};
+  uint64_t blocks = call.input(0).integer() * kBlocksPerSample * call.input(1).integer();
+  if (first.skipped(blocks).counter == position->generator.counter)
+    position->generator = first;
+}
+
 /// Moves on the state of a tf.random.Generator, and returns it as it was.
 Philox advanceVariable(KernelCall& call, uint64_t samples) {
   int64_t algorithm = scalarIn(call.input(1), "alg");
@@ -268,6 +280,7 @@ KernelTable randomKernels() {
       {"StatelessRandomGetKeyCounter", keyAndCounter},
       {"StatelessRandomGetKeyCounterAlg", keyAndCounter},
       {"_ReserveDraws", reserveDraws},
+      {"_ReturnDraws", returnDraws},
       {"RngSkip", onVariable<skip>},
       {"RngReadAndSkip", onVariable<skip>},
   };

@@ -46,3 +46,9 @@ def Spool_ReserveDrawsOp : Spool_KernelOp<"reserve_draws",
   let summary = "Moves a stateful random op's generator on as that many runs would, and gives it as it was";
   let description = [{ Each run starts `blocks` after the one before. }];
 }
+
+def Spool_ReturnDrawsOp : Spool_KernelOp<"return_draws",
+    (ins 0DTensorOf<[I64]>:$samples, 0DTensorOf<[I64]>:$runs, TensorOf<[UI64]>:$counter, I64Attr:$seed,
+         I64Attr:$seed2), (outs)> {
+  let summary = "Undoes the `spool.reserve_draws` that gave the counter, unless another call has drawn since";
+}

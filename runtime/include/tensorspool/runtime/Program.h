@@ -51,7 +51,7 @@ public:
   std::vector<Tensor> run(std::vector<Tensor> arguments, const RunOptions& options = {}) const;
 
 private:
-  /// By an op's function and node, and by how many copies of that node come before it.
+  /// By an op's function and node, and by how many copies of that op come before it.
   using Generators = std::map<std::tuple<std::string, std::string, int>, SiteState>;
   Program(ProgramImage image, Entry entry, std::shared_ptr<Generators> generators);
 
