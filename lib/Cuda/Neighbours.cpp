@@ -126,20 +126,28 @@ private:
     });
   }
 
+  bool tryKernel(ArrayRef<Operation*> run) {
+    try {
+      makeOneTile(run, [&](spool::ParallelOp region) {
+        kernels.emplace_back(region, RegionKernel(region, RegionKernel::Tile::Ops));
+        onGpu_.insert(region);
+      });
+      return true;
+    } catch (const runtime::Error& error) {
+      if (error.code != runtime::Code::Unimplemented)
+        throw;
+      return false;
+    } catch (const Obstacle&) { // A size that is not known in advance.
+      return false;
+    }
+  }
+
   void makeKernel(ArrayRef<Operation*> run) {
     if (llvm::all_of(run, onlyReshapes) ||
         llvm::none_of(run, [&](Operation* op) { return onGpu_.contains(op); }))
       return;
-    try {
-      return makeOneTile(run, [&](spool::ParallelOp region) {
-        kernels.emplace_back(region, RegionKernel(region, RegionKernel::Tile::Ops));
-        onGpu_.insert(region);
-      });
-    } catch (const runtime::Error& error) {
-      if (error.code != runtime::Code::Unimplemented)
-        throw;
-    } catch (const Obstacle&) { // A size that is not known in advance.
-    }
+    if (tryKernel(run))
+      return;
     // Most often, one op is at fault.
     if (run.size() == 1)
       return void(onGpu_.erase(run[0]));

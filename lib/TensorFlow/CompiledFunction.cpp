@@ -122,7 +122,8 @@ const CompiledFunction::Build& CompiledFunction::buildFor(std::span<const Tensor
 }
 
 const CompiledFunction::Build& CompiledFunction::exactBuildFor(std::span<const Tensor> arguments,
-                                                               const Build& general) const {
+                                                               Doubted hints) const {
+  const Build& general = buildFor(arguments, hints);
   if (!general.executable->report.gainsFromShapes())
     return general;
   std::scoped_lock lock(mutex_);
@@ -182,7 +183,7 @@ std::vector<Tensor> CompiledFunction::call(std::vector<Owned<TF_Tensor>> inputs,
       argument = variables.add(std::move(argument), identity, *feeds[index].variable,
                                use == ArgumentUse::WrittenVariable, habits_[index]);
   }
-  const Build& build = exactBuildFor(arguments, buildFor(arguments, Doubted::AfterEffects));
+  const Build& build = exactBuildFor(arguments, Doubted::AfterEffects);
   // An op of TensorFlow's may wait for another call, which must then not wait for this one.
   if (report().hostOps.empty())
     variables.takeTurn(interrupt);
@@ -196,7 +197,7 @@ std::vector<Tensor> CompiledFunction::call(std::vector<Owned<TF_Tensor>> inputs,
     if (build.source->hints == Doubted::All || variables.hasHadEffect())
       throw;
   }
-  return run(exactBuildFor(arguments, buildFor(arguments, Doubted::All)));
+  return run(exactBuildFor(arguments, Doubted::All));
 }
 
 } // namespace tensorspool::interop

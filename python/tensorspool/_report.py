@@ -23,7 +23,7 @@ _STORAGE = {
 
 
 def explain(program: Program, find_inputs: Callable[[], Sequence[Any] | None]) -> "Report":
-    """Given its inputs, a function that a call would compile again for their shapes is explained for those."""
+    """If a call would compile again for the shapes of its inputs, the report is of that code."""
     source, backend = program.source, program.settings.backend
     try:
         facts = program.executable().facts

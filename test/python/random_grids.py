@@ -1,7 +1,7 @@
 """Random loops whose tensors have several independent axes, with `device="cuda"`.
 
-`python -m random_grids FIRST COUNT` checks that many against `tf.function`. A value has any of the axes, in any
-order. Some loops end by a test of their values, so their arrays and tapes have no bound.
+`python -m random_grids FIRST COUNT` checks that many against `tf.function`. A value has any of the axes, in
+any order. Some loops end by a test of their values, so their arrays and tapes have no bound.
 """
 
 import random

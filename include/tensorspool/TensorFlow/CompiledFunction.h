@@ -37,8 +37,8 @@ private:
   explicit CompiledFunction(Build build);
   /// Compiles again, counting on less, if an argument is not as expected or `hints` doubts more.
   const Build& buildFor(std::span<const runtime::Tensor> arguments, Doubted hints) const;
-  /// The same code for just the shapes of these arguments, where that gains. See kMostExactShapes.
-  const Build& exactBuildFor(std::span<const runtime::Tensor> arguments, const Build& general) const;
+  /// That, or the same for just the shapes of these arguments, where that gains. See kMostExactShapes.
+  const Build& exactBuildFor(std::span<const runtime::Tensor> arguments, Doubted hints) const;
   /// Its random ops go on where those of the first build are.
   Build compileAgain(Source source) const;
 
