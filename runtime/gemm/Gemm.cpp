@@ -56,17 +56,6 @@ const Routines<T>& currentRoutines() {
 }
 
 template <class T>
-MatrixView<T> from(MatrixView<T> matrix, int64_t row, int64_t column) {
-  matrix.data += row * matrix.rowStride + column * matrix.columnStride;
-  return matrix;
-}
-
-template <class T>
-GatheredView<T> from(GatheredView<T> matrix, int64_t row, int64_t column) {
-  return {matrix.data, matrix.rows + row, matrix.columns + column};
-}
-
-template <class T>
 class Storage {
 public:
   explicit Storage(int64_t count) : bytes_(count * sizeof(T)), data_(static_cast<T*>(allocate(bytes_))) {}

@@ -43,9 +43,8 @@ Ref<Object> packAs(DType dtype, int64_t k, int64_t n, const MatrixView<float>& b
   parallelFor(weights->panels.dim(0), k * kWidth / 2, [&](int64_t begin, int64_t end) {
     for (int64_t panel = begin; panel < end; ++panel)
       for (int64_t row = 0, column = panel * kWidth; row < k && fits; row += kDepth)
-        if (!copyBlock(std::min(kDepth, k - row), std::min(kWidth, n - column),
-                       {b.data + row * b.rowStride + column * b.columnStride, b.rowStride, b.columnStride},
-                       dtype, weights->at(panel, row)))
+        if (!copyBlock(std::min(kDepth, k - row), std::min(kWidth, n - column), from(b, row, column), dtype,
+                       weights->at(panel, row)))
           fits = false;
   });
   return fits ? Ref<Object>(std::move(weights)) : Ref<Object>();
@@ -56,8 +55,7 @@ void multiplyPanel(int64_t m, MatrixView<float> a, const HalfWeights& b, int64_t
   alignas(64) float sums[kMostRowsByHalves * kWidth];
   for (int64_t row = 0; row < b.k; row += kDepth)
     for (int64_t top = 0; top < m; top += kNarrowRows)
-      gemmNarrow(std::min(kNarrowRows, m - top), kWidth, std::min(kDepth, b.k - row),
-                 {a.data + top * a.rowStride + row * a.columnStride, a.rowStride, a.columnStride},
+      gemmNarrow(std::min(kNarrowRows, m - top), kWidth, std::min(kDepth, b.k - row), from(a, top, row),
                  {b.panels.dtype(), reinterpret_cast<const std::byte*>(b.at(panel, row)), kWidth, 1},
                  sums + top * kWidth, kWidth, row > 0);
   for (int64_t i = 0, columns = std::min(kWidth, b.n - panel * kWidth); i < m; ++i) {
@@ -83,9 +81,8 @@ bool gemmByHalves(int64_t m, MatrixView<float> a, const Object& packed, float* c
   parallelFor(b.panels.dim(0), (m + 4) * b.k * kWidth / 16, [&](int64_t begin, int64_t end) {
     for (int64_t panel = begin; panel < end; ++panel)
       for (int64_t top = 0; top < m; top += kMostRowsByHalves)
-        multiplyPanel(std::min(kMostRowsByHalves, m - top),
-                      {a.data + top * a.rowStride, a.rowStride, a.columnStride}, b, panel,
-                      c + top * cRowStride, cRowStride, accumulate);
+        multiplyPanel(std::min(kMostRowsByHalves, m - top), from(a, top, 0), b, panel, c + top * cRowStride,
+                      cRowStride, accumulate);
   });
   return true;
 }

@@ -231,10 +231,9 @@ void convolveDepthwise(const Windows& windows, const Tensor& input, const Tensor
   T *inputData = numbers<T>(input), *filterData = numbers<T>(filter), *outputData = numbers<T>(output);
   // Gathering each element's terms is quicker than adding each term to memory.
   if (Sought == Unknown::Input && multiplier == 1 && !windows.hasStrides()) {
-    Tensor flipped(filter.dtype(), filter.shape());
-    for (int64_t tap = 0; tap < windows.taps(); ++tap)
-      std::copy_n(filterData + tap * channels, channels,
-                  numbers<T>(flipped) + (windows.taps() - 1 - tap) * channels);
+    Tensor flipped =
+        selected(filter, {windows.taps(), channels}, {-channels, 1}, (windows.taps() - 1) * channels)
+            .view(filter.shape());
     return convolveDepthwise<Unknown::Output, T>(windows.reversed(), output, flipped, input);
   }
   auto convolveRange = [=, &windows](int64_t begin, int64_t end, T* weights) {

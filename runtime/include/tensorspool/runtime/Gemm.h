@@ -34,6 +34,18 @@ struct GatheredView {
   const int64_t *rows, *columns;
 };
 
+/// The part of a matrix that starts at that element.
+template <class T>
+MatrixView<T> from(MatrixView<T> matrix, int64_t row, int64_t column) {
+  matrix.data += row * matrix.rowStride + column * matrix.columnStride;
+  return matrix;
+}
+
+template <class T>
+GatheredView<T> from(GatheredView<T> matrix, int64_t row, int64_t column) {
+  return {matrix.data, matrix.rows + row, matrix.columns + column};
+}
+
 /// gemm() for such an a.
 template <class T>
 void gemmGathered(int64_t m, int64_t n, int64_t k, GatheredView<T> a, MatrixView<T> b, T* c,
