@@ -311,6 +311,20 @@ def test_a_mask_may_have_another_shape_than_the_test(mask, stops_alone):
     assert ("may still change" not in str(compiled(shrink).explain(x))) == stops_alone
 
 
+def test_rows_that_draw_random_numbers_stop_alone():
+    def arrivals(t):
+        step, events = 0, tf.zeros_like(t)
+        while tf.reduce_any(t < 3):
+            events = tf.where(t < 3, events + 1, events)
+            t = tf.where(t < 3, t + tf.random.stateless_uniform(t.shape, [1, step]), t)
+            step += 1
+        return t, events, step
+
+    t = normal(0, 5000)
+    assert LANES in str(compiled(arrivals).explain(t))
+    assert_same(compiled(arrivals)(t), tf.function(arrivals)(t), 0)
+
+
 def test_ctrl_c_stops_all_tiles():
     ours, x = compiled(rows_last), normal(0, 5, 1000)
     ours(x, tf.constant(1))

@@ -247,7 +247,8 @@ bool writesList(Operation* op, const Rows& rows) {
 bool mayFailInSomeRows(Operation* op, const Rows& rows) {
   if (is(op, Op::Assert))
     return true;
-  if (!rows.factors.contains(op))
+  // A draw has no operand with rows.
+  if (!rows.factors.contains(op) || traitsOf(op).axes == Axes::Draws)
     return false;
   return is(op, Trait::FailsOnIntegers)
              ? isInteger(dtypeOf(op->getResult(0)))
