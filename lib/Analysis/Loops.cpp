@@ -107,8 +107,10 @@ Value stepCount(scf::WhileOp loop) {
   return counts ? values[0] : nullptr;
 }
 
-bool mayWriteVariables(scf::WhileOp loop) {
-  return anyOp(*loop, [](Operation* op) {
+bool mayWriteVariables(scf::WhileOp loop, bool ofFloats) {
+  return anyOp(*loop, [&](Operation* op) {
+    if (ofFloats && is(op, Op::RngReadAndSkip))
+      return false;
     bool takesVariable = llvm::any_of(op->getOperands(), isHandle) && !is(op, Family::Array);
     // A callback may, even if it claims to have no state.
     return is(op, Family::Callback) ||

@@ -247,6 +247,24 @@ def test_a_loop_sees_its_weights_change_and_loses_no_step(width, rounds):
     assert running.result(60).numpy().tolist() == [0.5, 0.25, 0.125, 0.0625]
 
 
+def test_a_loop_that_draws_from_a_generator_sees_its_weights_change():
+    matrix, generator = tf.Variable(tf.eye(2)), tf.random.Generator.from_state([0, 0, 1], "philox")
+
+    @compiled
+    def settle(x):
+        steps, noise = tf.constant(0, tf.int64), 0.0
+        while tf.reduce_sum(x) > 1:
+            x, steps, noise = x @ matrix, steps + 1, generator.normal([])
+        return steps, noise
+
+    running = in_background(lambda: settle(tf.ones([1, 2])))
+    while generator.state[0] == 0:
+        assert not running.done()
+    matrix.assign(tf.zeros([2, 2]))
+    steps, _ = running.result(60)
+    assert generator.state[0] == 256 * steps
+
+
 @pytest.mark.parametrize("mapped", [False, True])
 def test_rows_that_end_by_their_weights_see_them_change(mapped):
     matrix = tf.Variable(tf.eye(4))

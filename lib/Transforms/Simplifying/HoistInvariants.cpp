@@ -16,14 +16,16 @@ bool canMove(Operation* read) {
 }
 
 void hoistFrom(scf::WhileOp loop) {
-  bool readsMove = !mayWriteVariables(loop);
+  bool allMove = !mayWriteVariables(loop), floatsMove = !mayWriteVariables(loop, /*ofFloats=*/true);
   // A gradient may be given the one value in place of a tape of them, so all steps have to use that.
   bool hasTapes = anyOp(loop, [](Operation* op) { return is(op, Op::TensorListPushBack); });
   moveLoopInvariantCode(
       loop.getLoopRegions(), [&](Value value, Region*) { return loop.isDefinedOutsideOfLoop(value); },
       [&](Operation* op, Region*) {
         // A loop may run no step at all, and must then raise nothing.
-        return is(op, Op::ReadVariableOp) ? readsMove && canMove(op) : cannotFail(op);
+        if (!is(op, Op::ReadVariableOp))
+          return cannotFail(op);
+        return (isFloating(dtypeOf(op->getResult(0))) ? floatsMove : allMove) && canMove(op);
       },
       [&](Operation* op, Region*) {
         op->moveBefore(loop);
