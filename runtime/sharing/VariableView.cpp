@@ -210,6 +210,12 @@ Tensor VariableView::drawOnHost(uint64_t samples) {
   return {};
 }
 
+void VariableView::returnToHost(const Tensor& position, uint64_t samples) {
+  use_.samples -= std::min(use_.samples, samples);
+  leaveToHost();
+  variable_.unskip(position, samples);
+}
+
 void VariableView::send() {
   switch (std::exchange(unsent_, Unsent::Nothing)) {
   case Unsent::Nothing:

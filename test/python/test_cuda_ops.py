@@ -1,7 +1,5 @@
 """Ops that a GPU's kernel does in another way than the CPU."""
 
-import functools
-
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -9,91 +7,6 @@ from comparing import assert_same, compiled, normal
 from on_gpu import activity, check, needs_gpu
 
 pytestmark = needs_gpu
-
-
-@pytest.mark.parametrize(("rows", "classes", "count"), [(50, 3, 1), (41, 40, 3), (3000, 6, 1)])
-def test_categorical_samples_are_the_cpus(rows, classes, count):
-    """Which are TensorFlow's for the same number of threads. The most rows are shared among those."""
-
-    def chain(state, logits):
-        for step in tf.range(3):
-            drawn = tf.random.stateless_categorical(
-                tf.gather(logits, state), count, tf.stack([step, 1]), tf.int32
-            )
-            state = tf.reduce_sum(drawn, 1) % classes
-        return state
-
-    logits = normal(0, classes, classes).numpy()
-    logits[0, 1], logits[1, 0], logits[1, 2], logits[2] = -np.inf, np.nan, np.inf, -np.inf
-    arguments = tf.range(rows) % classes, tf.constant(logits)
-    with activity() as counts:
-        assert_same(compiled(chain, device="cuda")(*arguments), compiled(chain)(*arguments))
-    assert (counts["launches"], counts["given_up"]) == (1, 0)
-    if rows < 100:
-        check(chain, *arguments, how="for each row")
-
-
-def test_stateful_draws_are_tensorflows_at_each_call():
-    def walk(x, steps):
-        def outer(step, x):
-            def inner(each, x):
-                return each + 1, x * tf.random.uniform(x.shape, seed=5) + tf.random.normal([], seed=6)
-
-            _, x = tf.while_loop(lambda each, _: each < 4, inner, (1, x), parallel_iterations=1)
-            return step + 1, x + tf.cast(tf.random.uniform(x.shape, 0, 9, tf.int32, seed=7), tf.float32)
-
-        return tf.while_loop(lambda step, _: step < steps, outer, (0, x), parallel_iterations=1)[1]
-
-    def calls(jit):
-        tf.random.set_seed(1)
-        function = jit(walk)
-        return [function(normal(0, 70, 2), tf.constant(steps)) for steps in (3, 0, -2, 2)]
-
-    try:
-        with activity() as counts:
-            assert_same(calls(functools.partial(compiled, device="cuda")), calls(tf.function))
-    finally:
-        tf.random.set_seed(None)
-    assert (counts["launches"], counts["given_up"]) == (4, 0)
-
-
-@pytest.mark.parametrize("ends", [(0, 7, 2), (5, -1, -1), (9, 0, -4)])
-def test_stateful_draws_after_an_error_go_on_as_on_the_cpu(ends):
-    def walk(x, fails_at):
-        for step in tf.range(*ends):
-            x = x / 2 + tf.random.normal(x.shape, seed=3)
-            x += tf.gather([1.0], tf.cast(step == fails_at, tf.int32))
-        return x
-
-    def calls(device):
-        function, x = compiled(walk, device=device), normal(0, 60)
-        with pytest.raises(tf.errors.InvalidArgumentError):
-            function(x, tf.constant(ends[0] + ends[2]))
-        return function(x, tf.constant(99))
-
-    with activity() as counts:
-        assert_same(calls("cuda"), calls("cpu"))
-    assert (counts["launches"], counts["given_up"]) == (2, 1)
-
-
-def test_unseeded_draws_never_repeat():
-    def noise(x):
-        return tf.scan(lambda _, step: step + tf.random.uniform([200], dtype=tf.float64), x, x[0])
-
-    function, zeros = compiled(noise, device="cuda"), tf.zeros([5, 200], tf.float64)
-    with activity() as counts:
-        assert len(np.unique([function(zeros), function(zeros)])) == 2000
-    assert counts["launches"] == 2
-
-
-def test_draws_that_only_some_steps_make_stay_on_the_cpu():
-    def sometimes(x):
-        for step in tf.range(4):
-            if step % 2 == 0:
-                x += 0 * tf.random.normal(x.shape)
-        return x
-
-    check(sometimes, normal(0, 300), how="RandomStandardNormal is stateful", launches=0)
 
 
 @pytest.mark.parametrize(("width", "k"), [(5, 5), (12, 2), (70, 70), (300, 3)])

@@ -1,6 +1,6 @@
-// A stateful random op moves its generator on by the same distance at each run. So where a loop's steps can
-// be counted, it takes all its numbers from the generator before it starts, and each step finds its own among
-// them with the op's stateless twin.
+// A stateful random op moves its generator on by the same distance at each run. So a loop can take all its
+// numbers from the generator before it starts, and each step then finds its own among them without any state.
+// A loop whose steps cannot be counted takes more than it could use, and returns the rest.
 #include "SizeBuilder.h"
 #include "tensorspool/Analysis/Loops.h"
 #include "tensorspool/Dialect/TF/TFDialect.h"
@@ -15,8 +15,13 @@ using runtime::Shape;
 
 namespace {
 
-/// A string attribute of a twin: the name of the op that it stands for.
-constexpr StringLiteral kStandsFor = "_stands_for";
+/// Attributes of an op's stateless twin: the name of that op and, for a tf.random.Generator's, its samples.
+constexpr StringLiteral kStandsFor = "_stands_for", kSamples = "_samples";
+/// As many samples as leave their blocks within 63 bits.
+constexpr int64_t kPlenty = int64_t{1} << 54;
+
+/// Ops that share a generator.
+using Draws = SmallVector<Operation*>;
 
 bool isAtHand(Value value, scf::WhileOp before) {
   return constantOf(value) || before.isDefinedOutsideOfLoop(value);
@@ -36,66 +41,186 @@ bool isCounted(scf::WhileOp loop, scf::WhileOp outermost) {
          });
 }
 
-/// The loops around the op, outer ones first. Empty unless it runs once at each step of each.
-SmallVector<scf::WhileOp> countedLoopsAround(Operation* op, scf::WhileOp outermost) {
-  SmallVector<scf::WhileOp> loops;
-  for (; op != outermost; op = op->getParentOp()) {
-    auto loop = dyn_cast<scf::WhileOp>(op->getParentOp());
-    if (!loop || op->getBlock() != loop.getAfterBody() || !isCounted(loop, outermost))
-      return {};
-    loops.insert(loops.begin(), loop);
-  }
-  return loops;
+/// Whether each step of the loop runs the op equally often, and that number is known before the loop.
+bool runsEvenly(Operation* op, scf::WhileOp outermost) {
+  auto loop = dyn_cast<scf::WhileOp>(op->getParentOp());
+  return loop && op->getBlock() == loop.getAfterBody() &&
+         (loop == outermost || (isCounted(loop, outermost) && runsEvenly(loop, outermost)));
 }
 
-void reserve(Operation* op, ArrayRef<scf::WhileOp> loops) {
-  SizeBuilder before(loops[0]), in(op);
-  Value runs = before.size(1), run = in.size(0);
-  for (scf::WhileOp loop : loops) {
-    Value steps, step;
-    for (auto [variable, limit, isUpper] : limitsOf(loop).each) {
-      Value first = before.asSize(fetch(before, loop.getInits()[variable]));
-      int64_t stride = strideOf(loop, variable);
-      Value own = before.stepsBetween(first, before.asSize(fetch(before, limit)), stride);
-      steps = steps ? before.binary(Op::Minimum, steps, own) : own;
-      step = step ? step : in.stepsBetween(first, in.asSize(loop.getAfterArguments()[variable]), stride);
+bool hasTwin(Operation* op, scf::WhileOp loop) {
+  return traitsOf(op).stateless != Op::Unknown && sizeOf(dtypeOf(op->getResult(0))) >= 4 &&
+         shapeOf(op->getOperand(0)).rank() == 1 && isAtHand(op->getOperand(0), loop) && runsEvenly(op, loop);
+}
+
+/// Whether the ops all skip known distances in one Philox generator. Two handles might name the same
+/// variable.
+bool shareOneGenerator(ArrayRef<Operation*> skips, scf::WhileOp loop) {
+  Value handle = uncast(skips[0]->getOperand(0));
+  auto scalar = [](Value value) {
+    return shapeOf(value).rank() == 0 ? SizeBuilder::known(value) : std::nullopt;
+  };
+  TensorType state = tf::heldType(handle.getType());
+  return state && tf::shapeOf(state) == Shape{3} && tf::dtypeOf(state) == DType::Int64 &&
+         llvm::is_contained(loop->getParentOfType<func::FuncOp>().getArguments(), handle) &&
+         llvm::all_of(skips, [&](Operation* op) {
+           return uncast(op->getOperand(0)) == handle &&
+                  scalar(op->getOperand(1)) == runtime::kPhiloxAlgorithm && scalar(op->getOperand(2)) >= 0 &&
+                  runsEvenly(op, loop);
+         });
+}
+
+scf::WhileOp withStepNumber(scf::WhileOp loop) {
+  Value zero = SizeBuilder(loop).size(0);
+  loop = spool::withVariable(loop, zero.getType());
+  loop.getInitsMutable().append(zero);
+  SizeBuilder in(loop.getYieldOp());
+  loop.getYieldOp().getResultsMutable().append(in.add(loop.getAfterArguments().back(), in.size(1)));
+  return loop;
+}
+
+void returnRest(SizeBuilder& builder, Operation* stock, Value used) {
+  createTf(builder, stock->getLoc(), Op::ReturnDraws, {}, {stock->getResult(2), used},
+           {{tf::kStateful, builder.getUnitAttr()}});
+}
+
+/// Unless the outermost loop is counted, its last variable must be the number of the step.
+class Reservation {
+public:
+  Reservation(ArrayRef<Operation*> draws, scf::WhileOp outermost)
+      : outermost_(outermost), before_(outermost) {
+    for (Operation* op : draws)
+      for (; op != outermost; op = op->getParentOp())
+        holdDraws_.insert(op);
+    bool isExact = isCounted(outermost, outermost);
+    stock_ = reserve(draws[0], isExact ? samplesOf(outermost) : before_.size(kPlenty));
+    if (!isExact) {
+      SizeBuilder after(outermost->getNextNode());
+      returnRest(after, stock_, after.times(outermost.getResults().back(), samplesPerStep(outermost)));
     }
-    steps = before.binary(Op::Maximum, steps, before.size(0));
-    runs = before.times(steps, runs);
-    run = in.add(in.times(run, steps), step);
+    place(outermost, before_.size(0));
+    for (auto [op, position] : positions_)
+      replace(op, position);
   }
-  Value samples = before.reduced(Op::Prod, before.asSize(fetch(before, op->getOperand(0))), 1);
-  Operation* stock = createTf(before, op->getLoc(), Op::ReserveDraws,
-                              {before.typeOf(DType::UInt64, {1}), before.typeOf(DType::UInt64, {2}),
-                               before.typeOf(DType::Int64, Shape())},
-                              {samples, runs},
-                              {{"seed", before.getI64IntegerAttr(intAttribute(op, "seed"))},
-                               {"seed2", before.getI64IntegerAttr(intAttribute(op, "seed2"))},
-                               {tf::kStateful, before.getUnitAttr()}});
 
-  SmallVector<Value> operands{op->getOperand(0), stock->getResult(0),
-                              in.skipped(stock->getResult(1), in.times(run, stock->getResult(2))),
-                              in.integer(runtime::kPhiloxAlgorithm)};
-  llvm::append_range(operands, op->getOperands().drop_front());
-  Operation* twin = in.inPlaceOf(
-      op, traitsOf(op).stateless, operands,
-      {in.typeOf("dtype", dtypeOf(op->getResult(0))), {kStandsFor, op->getName().getIdentifier()}});
-  op->replaceAllUsesWith(twin);
-  op->erase();
+private:
+  Draws partsOf(scf::WhileOp loop) const {
+    return llvm::filter_to_vector(llvm::make_pointer_range(*loop.getAfterBody()),
+                                  [&](Operation* op) { return holdDraws_.contains(op); });
+  }
+
+  Value stepsOf(scf::WhileOp loop) {
+    Value steps;
+    for (auto [variable, limit, isUpper] : limitsOf(loop).each) {
+      Value own = before_.stepsBetween(sizeFrom(loop.getInits()[variable]), sizeFrom(limit),
+                                       strideOf(loop, variable));
+      steps = steps ? before_.binary(Op::Minimum, steps, own) : own;
+    }
+    return before_.binary(Op::Maximum, steps, before_.size(0));
+  }
+
+  Value stepNumber(SizeBuilder& in, scf::WhileOp loop) {
+    if (!isCounted(loop, outermost_))
+      return loop.getAfterArguments().back();
+    unsigned counter = limitsOf(loop).each[0].variable;
+    return in.stepsBetween(sizeFrom(loop.getInits()[counter]), in.asSize(loop.getAfterArguments()[counter]),
+                           strideOf(loop, counter));
+  }
+
+  Value sizeFrom(Value atHand) { return before_.asSize(fetch(before_, atHand)); }
+
+  /// Of a draw, or of a whole loop.
+  Value samplesOf(Operation* op) {
+    if (auto loop = dyn_cast<scf::WhileOp>(op))
+      return before_.times(stepsOf(loop), samplesPerStep(loop));
+    return is(op, Op::RngReadAndSkip) ? sizeFrom(op->getOperand(2))
+                                      : before_.reduced(Op::Prod, sizeFrom(op->getOperand(0)), 1);
+  }
+
+  Value samplesPerStep(scf::WhileOp loop) {
+    if (Value known = samplesPerStep_.lookup(loop))
+      return known;
+    Value samples = before_.size(0);
+    for (Operation* part : partsOf(loop))
+      samples = before_.add(samples, samplesOf(part));
+    return samplesPerStep_[loop] = samples;
+  }
+
+  Operation* reserve(Operation* draw, Value samples) {
+    Type results[] = {before_.typeOf(DType::UInt64, {1}), before_.typeOf(DType::UInt64, {2}),
+                      before_.typeOf(DType::Variant, Shape())};
+    NamedAttribute stateful(tf::kStateful, before_.getUnitAttr());
+    if (is(draw, Op::RngReadAndSkip))
+      return createTf(before_, draw->getLoc(), Op::ReserveFromVariable, results,
+                      {uncast(draw->getOperand(0)), samples}, stateful);
+    return createTf(before_, draw->getLoc(), Op::ReserveDraws, results, samples,
+                    {{"seed", before_.getI64IntegerAttr(intAttribute(draw, "seed"))},
+                     {"seed2", before_.getI64IntegerAttr(intAttribute(draw, "seed2"))},
+                     stateful});
+  }
+
+  /// Finds how many samples come before each draw of the loop, given those before its first step.
+  void place(scf::WhileOp loop, Value position) {
+    Operation* previous = nullptr;
+    for (Operation* part : partsOf(loop)) {
+      SizeBuilder in(part);
+      position = in.add(position, previous ? samplesOf(previous)
+                                           : in.times(stepNumber(in, loop), samplesPerStep(loop)));
+      if (auto inner = dyn_cast<scf::WhileOp>(part))
+        place(inner, position);
+      else
+        positions_.emplace_back(part, position);
+      previous = part;
+    }
+  }
+
+  void replace(Operation* op, Value position) {
+    SizeBuilder in(op);
+    Value key = stock_->getResult(0),
+          counter = in.skipped(stock_->getResult(1), in.times(position, runtime::kBlocksPerSample));
+    Operation* twin;
+    if (is(op, Op::RngReadAndSkip)) {
+      twin = in.vector({in.entry(counter, 0), in.entry(counter, 1), in.entry(key, 0)}).getDefiningOp();
+      twin->setAttr(kSamples, in.getI64IntegerAttr(*SizeBuilder::known(op->getOperand(2))));
+    } else {
+      SmallVector<Value> operands{op->getOperand(0), key, counter, in.integer(runtime::kPhiloxAlgorithm)};
+      llvm::append_range(operands, op->getOperands().drop_front());
+      twin =
+          in.inPlaceOf(op, traitsOf(op).stateless, operands, in.typeOf("dtype", dtypeOf(op->getResult(0))));
+    }
+    twin->setAttr(kStandsFor, op->getName().getIdentifier());
+    op->getResult(0).replaceAllUsesWith(spool::castTo(in, twin->getResult(0), op->getResult(0).getType()));
+    op->erase();
+  }
+
+  scf::WhileOp outermost_;
+  SizeBuilder before_;
+  /// The draws, and the inner loops around them.
+  DenseSet<Operation*> holdDraws_;
+  DenseMap<Operation*, Value> samplesPerStep_;
+  SmallVector<std::pair<Operation*, Value>> positions_;
+  Operation* stock_;
+};
+
+/// Follows the twin's key.
+Operation* stockOf(Operation* twin) {
+  Operation* source = twin->getOperand(twin->hasAttr(kSamples) ? 2 : 1).getDefiningOp();
+  while (!is(source, Op::ReserveDraws, Op::ReserveFromVariable))
+    source = source->getOperand(0).getDefiningOp();
+  return source;
 }
 
-void restore(Operation* twin) {
-  Operation* stock = twin->getOperand(1).getDefiningOp();
-  auto branch = cast<scf::IfOp>(stock->getBlock()->findAncestorOpInBlock(*twin));
-  OpBuilder builder = OpBuilder::atBlockBegin(branch.elseBlock());
-  createTf(builder, stock->getLoc(), Op::ReturnDraws, {}, stock->getOperands(), stock->getAttrs())
-      ->insertOperands(stock->getNumOperands(), stock->getResult(1));
-
+void restore(Operation* twin, Operation* stock) {
+  SizeBuilder builder(twin);
   SmallVector<Value> operands(twin->getOperands());
-  operands.erase(operands.begin() + 1, operands.begin() + 4);
   NamedAttrList attributes(stock->getAttrs());
-  attributes.set("dtype", twin->getAttr("dtype"));
-  builder.setInsertionPoint(twin);
+  if (twin->hasAttr(kSamples)) {
+    operands = {stock->getOperand(0), builder.integer(runtime::kPhiloxAlgorithm),
+                builder.as(DType::UInt64, builder.size(intAttribute(twin, kSamples)))};
+  } else {
+    operands.erase(operands.begin() + 1, operands.begin() + 4);
+    attributes.set("dtype", twin->getAttr("dtype"));
+  }
   twin->replaceAllUsesWith(builder.create(twin->getLoc(), twin->getAttrOfType<StringAttr>(kStandsFor),
                                           operands, twin->getResultTypes(), attributes));
   twin->erase();
@@ -104,19 +229,30 @@ void restore(Operation* twin) {
 } // namespace
 
 void reserveDraws(scf::WhileOp loop) {
-  for (Operation* op :
-       opsWhere(loop, [](Operation* each) { return traitsOf(each).stateless != Op::Unknown; }))
-    if (SmallVector<scf::WhileOp> loops = countedLoopsAround(op, loop);
-        !loops.empty() && sizeOf(dtypeOf(op->getResult(0))) >= 4 && shapeOf(op->getOperand(0)).rank() == 1 &&
-        isAtHand(op->getOperand(0), loop))
-      reserve(op, loops);
+  SmallVector<Draws> generators;
+  for (Operation* op : opsWhere(loop, [&](Operation* each) { return hasTwin(each, loop); }))
+    generators.push_back({op});
+  if (Draws skips = opsIn(loop, Op::RngReadAndSkip); !skips.empty() && shareOneGenerator(skips, loop))
+    generators.push_back(skips);
+  if (!generators.empty() && !isCounted(loop, loop))
+    loop = withStepNumber(loop);
+  for (const Draws& draws : generators)
+    Reservation(draws, loop);
 }
 
 void restoreDrawsInFallbacks(func::FuncOp function) {
+  DenseSet<Operation*> returned;
   for (Operation* twin : opsWhere(function, [](Operation* op) {
          return op->hasAttr(kStandsFor) && !op->getParentOfType<spool::ParallelOp>();
-       }))
-    restore(twin);
+       })) {
+    Operation* stock = stockOf(twin);
+    if (returned.insert(stock).second) {
+      auto branch = cast<scf::IfOp>(stock->getBlock()->findAncestorOpInBlock(*twin));
+      SizeBuilder builder(&branch.elseBlock()->front());
+      returnRest(builder, stock, builder.size(0));
+    }
+    restore(twin, stock);
+  }
 }
 
 } // namespace tensorspool

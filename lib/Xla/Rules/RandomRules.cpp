@@ -1,6 +1,7 @@
 // Random ops. XLA's versions give other numbers than TensorFlow's kernels do for the same seed, so
 // these spell out the kernels' generator, Philox-4x32-10, and their ways of turning its words into numbers.
 #include "Step.h"
+#include "tensorspool/runtime/Draws.h"
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <numbers>
@@ -187,14 +188,13 @@ Value advance(Step& at, const Twine& name, int64_t amount) {
 /// The key and the counter from which TensorFlow's kernel would draw so many numbers. Nothing for an op
 /// without a seed of its own.
 std::optional<std::pair<Value, Value>> placeInStream(Step& at, int64_t count) {
-  constexpr int64_t kBlocksPerSample = 256;
   Builder& b = at.b;
   Philox philox(b);
   int64_t stream = intAttribute(at.op, "_stream", -1);
   if (stream < 0)
     return std::nullopt;
-  Value position =
-      b.add(seedAt(at, stream + 1), advance(at, "stream " + Twine(stream), count * kBlocksPerSample));
+  Value position = b.add(seedAt(at, stream + 1),
+                         advance(at, "stream " + Twine(stream), count * runtime::kBlocksPerSample));
   return std::pair(
       philox.widen(b.reshape(b.wide(intAttribute(at.op, "seed")), {1})),
       philox.widen(b.shaped("Pack", {2}, b.getI64Type(), {position, b.wide(intAttribute(at.op, "seed2"))})));

@@ -1,6 +1,7 @@
 // Variables and assertions. None of them acts on the world: a run may be thrown away. A run goes on after an
 // error, so each update is then one that changes nothing.
 #include "Lists.h"
+#include "tensorspool/runtime/Draws.h"
 
 #include <mlir/Dialect/SCF/IR/SCF.h>
 
@@ -129,15 +130,15 @@ Outcome gatherFromVariable(Step& at) {
 
 /// Moves on the state of a tf.random.Generator, which is a counter of two words and then a key.
 Outcome skip(Step& at) {
-  constexpr int64_t kPhilox = 1, kAutomatic = 3, kBlocksPerSample = 256;
   Builder& b = at.b;
   Item state = at.pinShape(variableIn(at));
   int64_t algorithm = at.pin(at.scalar(1));
-  at.check(algorithm == kPhilox || algorithm == kAutomatic, "Unsupported algorithm id: {}", algorithm);
+  at.check(algorithm == runtime::kPhiloxAlgorithm || algorithm == runtime::kAutomaticAlgorithm,
+           "Unsupported algorithm id: {}", algorithm);
   at.check(state.rank() == 1 && state.bounds[0] >= 3 && state.dtype.isInteger(64) && at.in(2).rank() == 0,
            "For the Philox algorithm, the state must be a vector of at least 3 elements");
   Type word = b.getIntegerType(64, /*isSigned=*/false);
-  Value blocks = b.apply("Mul", {b.convert(at.in(2).data, word), b.number(kBlocksPerSample, word)});
+  Value blocks = b.apply("Mul", {b.convert(at.in(2).data, word), b.number(runtime::kBlocksPerSample, word)});
   blocks = b.choose(at.hasNoError(), blocks, b.number(0, word));
   Value low = b.add(b.convert(b.element(state.data, b.vector({0})), word), blocks);
   Value step = b.shaped("Pack", {2}, word, {blocks, b.convert(b.test("Less", {low, blocks}).value, word)});

@@ -8,9 +8,6 @@
 
 namespace tensorspool::runtime {
 
-/// How many blocks TensorFlow sets aside for each sample, however few it takes.
-inline constexpr uint64_t kBlocksPerSample = 256;
-
 /// Each value of the counter gives one block of four words.
 struct Philox {
   using Block = std::array<uint32_t, 4>;

@@ -142,46 +142,84 @@ void keyAndCounter(KernelCall& call) {
     algorithm(call);
 }
 
-void reserveDraws(KernelCall& call) {
-  uint64_t blocks = call.input(0).integer() * kBlocksPerSample;
-  giveKeyAndCounter(call, FromState::generator(call, 0, blocks * call.input(1).integer()));
-  call.setOutput(2, integerScalar(DType::Int64, blocks));
-}
-
-void returnDraws(KernelCall& call) {
-  std::lock_guard lock(call.state().mutex);
-  auto* position = static_cast<FromState::Position*>(call.state().value.get());
-  if (!position)
-    return;
-  Philox first{position->generator.key, counterOf(call.input(2).integer(0), call.input(2).integer(1))};
-  uint64_t blocks = call.input(0).integer() * kBlocksPerSample * call.input(1).integer();
-  if (first.skipped(blocks).counter == position->generator.counter)
-    position->generator = first;
-}
-
 /// Moves on the state of a tf.random.Generator, and returns it as it was.
-Philox advanceVariable(KernelCall& call, uint64_t samples) {
-  int64_t algorithm = scalarIn(call.input(1), "alg");
-  require(algorithm == kPhiloxAlgorithm || algorithm == kAutomaticAlgorithm,
-          "Unsupported algorithm id: ", algorithm);
-  if (Tensor before = drawnOnHost(call.input(0), samples); before.hasValue())
+Philox advance(const Tensor& handle, uint64_t samples) {
+  if (Tensor before = drawnOnHost(handle, samples); before.hasValue())
     return generatorIn(before.data<uint64_t>());
-  const Tensor& state = valueOfVariable(call.input(0), DType::Int64);
+  const Tensor& state = valueOfVariable(handle, DType::Int64);
   require(state.rank() == 1 && state.size() >= 3,
           "For the Philox algorithm, the state must be a vector of at least 3 elements; got shape ",
           state.shape());
-  auto* words = valueToUpdate(call.input(0), DType::Int64, state.shape()).data<uint64_t>();
+  auto* words = valueToUpdate(handle, DType::Int64, state.shape()).data<uint64_t>();
   Philox before = generatorIn(words);
   skipSamples(words, samples);
   return before;
 }
 
+Philox advanceVariable(KernelCall& call, uint64_t samples) {
+  int64_t algorithm = scalarIn(call.input(1), "alg");
+  require(algorithm == kPhiloxAlgorithm || algorithm == kAutomaticAlgorithm,
+          "Unsupported algorithm id: ", algorithm);
+  return advance(call.input(0), samples);
+}
+
+Tensor stateOf(Philox generator) {
+  int64_t words[] = {static_cast<int64_t>(generator.counter), static_cast<int64_t>(generator.counter >> 64),
+                     static_cast<int64_t>(generator.key)};
+  return integerVector(DType::Int64, words);
+}
+
 void skip(KernelCall& call) {
   Philox before = advanceVariable(call, scalarIn(call.input(2), "delta"));
-  int64_t words[] = {static_cast<int64_t>(before.counter), static_cast<int64_t>(before.counter >> 64),
-                     static_cast<int64_t>(before.key)};
   if (call.outputCount() > 0)
-    call.setOutput(0, integerVector(DType::Int64, words));
+    call.setOutput(0, stateOf(before));
+}
+
+/// Samples that a loop has taken in advance, from an op's own generator or from a variable.
+struct Reservation final : Object {
+  Reservation(Philox first, uint64_t samples, SiteState* site, Tensor handle)
+      : first(first), samples(samples), site(site), handle(std::move(handle)) {}
+
+  Philox first;
+  uint64_t samples;
+  SiteState* site;
+  Tensor handle;
+  bool isReturned = false;
+};
+
+void give(KernelCall& call, Ref<Reservation> reservation) {
+  giveKeyAndCounter(call, reservation->first);
+  call.setOutput(2, Tensor::ofObject(DType::Variant, std::move(reservation)));
+}
+
+void reserveDraws(KernelCall& call) {
+  uint64_t samples = call.input(0).integer();
+  give(call, make<Reservation>(FromState::generator(call, 0, samples * kBlocksPerSample), samples,
+                               &call.state(), Tensor()));
+}
+
+void reserveFromVariable(KernelCall& call) {
+  uint64_t samples = call.input(1).integer();
+  give(call, make<Reservation>(advance(call.input(0), samples), samples, nullptr, call.input(0)));
+}
+
+void returnDraws(KernelCall& call) {
+  auto& held = static_cast<Reservation&>(*firstObjectIn(call.input(0)));
+  uint64_t used = call.input(1).integer();
+  if (std::exchange(held.isReturned, true))
+    return;
+  Philox next = held.first.skipped(used * kBlocksPerSample);
+  if (held.site) {
+    std::lock_guard lock(held.site->mutex);
+    Philox& generator = static_cast<FromState::Position&>(*held.site->value).generator;
+    if (generator.counter == held.first.skipped(held.samples * kBlocksPerSample).counter)
+      generator = next;
+  } else if (VariableView* view = viewOf(held.handle)) {
+    view->begin();
+    view->returnToHost(stateOf(next), held.samples - used);
+  } else { // Nobody else sees a call's own variable.
+    valueToUpdate(held.handle, DType::Int64, {3}) = stateOf(next);
+  }
 }
 
 /// The last `Count` inputs, broadcast to one shape, which that of the samples must end in.
@@ -280,6 +318,7 @@ KernelTable randomKernels() {
       {"StatelessRandomGetKeyCounter", keyAndCounter},
       {"StatelessRandomGetKeyCounterAlg", keyAndCounter},
       {"_ReserveDraws", reserveDraws},
+      {"_ReserveFromVariable", onVariable<reserveFromVariable>},
       {"_ReturnDraws", returnDraws},
       {"RngSkip", onVariable<skip>},
       {"RngReadAndSkip", onVariable<skip>},

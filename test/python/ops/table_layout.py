@@ -36,6 +36,10 @@ SHAPES = [
     row(op("DeepCopy"), CUBE),
     *(row(op("Bitcast", type=dtype), floats(3, 2)) for dtype in (tf.int32, tf.uint8, tf.int64)),
     row(lambda x: tf.bitcast(x[1:513], tf.int32), integers(514, 4, dtype=np.uint8)),
+    *(
+        row(op("Bitcast", type=to), np.array([np.iinfo(dtype).min, 1, np.iinfo(dtype).max], dtype))
+        for dtype, to in [(np.int64, tf.uint64), (np.uint32, tf.int32), (np.int8, tf.uint8)]
+    ),
     fails(op("Bitcast", type=tf.int64), floats(3)),
     *(
         row(op(name), ints(*x), ints(*y))

@@ -40,15 +40,20 @@ def Spool_RaggedFromListOp : Spool_VerifiedOp<"ragged_from_list",
   let description = [{ Copies every item. Fails on an unset slot, a scalar, and items with unlike rows. }];
 }
 
+defvar Spool_Reserved = (outs TensorOf<[UI64]>:$key, TensorOf<[UI64]>:$counter, AnyTensor:$reservation);
+
 def Spool_ReserveDrawsOp : Spool_KernelOp<"reserve_draws",
-    (ins 0DTensorOf<[I64]>:$samples, 0DTensorOf<[I64]>:$runs, I64Attr:$seed, I64Attr:$seed2),
-    (outs TensorOf<[UI64]>:$key, TensorOf<[UI64]>:$counter, 0DTensorOf<[I64]>:$blocks)> {
-  let summary = "Moves a stateful random op's generator on as that many runs would, and gives it as it was";
-  let description = [{ Each run starts `blocks` after the one before. }];
+    (ins 0DTensorOf<[I64]>:$samples, I64Attr:$seed, I64Attr:$seed2), Spool_Reserved> {
+  let summary = "Moves a stateful random op's generator on as that many samples would, and gives it as it was";
+}
+
+def Spool_ReserveFromVariableOp : Spool_KernelOp<"reserve_from_variable",
+    (ins AnyTensor:$handle, 0DTensorOf<[I64]>:$samples), Spool_Reserved> {
+  let summary = "The same for a `tf.random.Generator`";
 }
 
 def Spool_ReturnDrawsOp : Spool_KernelOp<"return_draws",
-    (ins 0DTensorOf<[I64]>:$samples, 0DTensorOf<[I64]>:$runs, TensorOf<[UI64]>:$counter, I64Attr:$seed,
-         I64Attr:$seed2), (outs)> {
-  let summary = "Undoes the `spool.reserve_draws` that gave the counter, unless another call has drawn since";
+    (ins AnyTensor:$reservation, 0DTensorOf<[I64]>:$used), (outs)> {
+  let summary = "Moves the generator back to the end of the samples that were used, unless others have drawn since";
+  let description = [{ Only the first return of a reservation does anything. }];
 }

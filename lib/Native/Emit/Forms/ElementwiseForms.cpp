@@ -324,6 +324,12 @@ bool cast(Emitter& emitter) {
   return emitter.define(converted(emitter, input, to));
 }
 
+/// Between integers of one width, as for the state of a tf.random.Generator, it is a cast.
+bool bitcast(Emitter& emitter) {
+  DType from = emitter.in(0).dtype, to = dtypeOf(emitter.op->getResult(0));
+  return isInteger(from) && isInteger(to) && sizeOf(from) == sizeOf(to) && cast(emitter);
+}
+
 bool addN(Emitter& emitter) {
   auto inputs = operandsOf(emitter);
   checkSameShapes(emitter, inputs);
@@ -388,6 +394,7 @@ void addElementwiseForms(InlineForms& forms) {
   for (const Row& row : kRows)
     forms[row.name] = elementwise;
   forms["Cast"] = cast;
+  forms["Bitcast"] = bitcast;
   forms["AddN"] = addN;
   forms["BiasAdd"] = biasAdd;
   forms["Select"] = forms["ClipByValue"] = selectOrClip;

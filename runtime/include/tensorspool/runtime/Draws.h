@@ -7,6 +7,8 @@ namespace tensorspool::runtime {
 
 /// TensorFlow's numbers for the algorithms that mean Philox.
 inline constexpr int64_t kPhiloxAlgorithm = 1, kAutomaticAlgorithm = 3;
+/// How many blocks TensorFlow sets aside for each sample, however few it takes.
+inline constexpr uint64_t kBlocksPerSample = 256;
 
 /// Where TensorFlow's categorical samples lie in a generator's stream of float64 numbers. That depends on how
 /// it shares the rows among its threads.

@@ -57,6 +57,8 @@ public:
   /// Returns the state that a generator had before. If it has no value, the kernel draws from the local one,
   /// which nobody else will.
   Tensor drawOnHost(uint64_t samples);
+  /// Takes back the last `samples` of a draw, which start at `position`, unless others have drawn since.
+  void returnToHost(const Tensor& position, uint64_t samples);
 
 private:
   friend class SharedVariables;
