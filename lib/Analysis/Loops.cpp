@@ -107,9 +107,9 @@ Value stepCount(scf::WhileOp loop) {
   return counts ? values[0] : nullptr;
 }
 
-bool mayWriteVariables(scf::WhileOp loop, bool ofFloats) {
+bool mayWriteVariables(scf::WhileOp loop, bool apartFromDraws) {
   return anyOp(*loop, [&](Operation* op) {
-    if (ofFloats && is(op, Op::RngReadAndSkip))
+    if (apartFromDraws && is(op, Family::Random))
       return false;
     bool takesVariable = llvm::any_of(op->getOperands(), isHandle) && !is(op, Family::Array);
     // A callback may, even if it claims to have no state.

@@ -163,4 +163,8 @@ Effect effectOf(Operation* op) {
                                      : Effect::ChangesState;
 }
 
+bool isBlindToDraws(Operation* op) {
+  return is(op, Op::VariableShape) || (is(op, Op::ReadVariableOp) && isFloating(dtypeOf(op->getResult(0))));
+}
+
 } // namespace tensorspool

@@ -254,6 +254,62 @@ def test_threads_that_share_a_generator_never_get_the_same_numbers():
     assert len(np.unique(drawn)) == 4 * 30 * 40
 
 
+def test_threads_do_not_push_an_op_into_the_numbers_of_the_next_seed():
+    def draw(seed):
+        return tf.random.uniform([40], dtype=tf.float64, seed=seed)
+
+    @on_gpu
+    def both(x, end):
+        _, x = tf.while_loop(lambda time, _: time < end, lambda time, x: (time + 1, draw(1)), (0.0, x))
+        return x, draw(2)
+
+    def call():
+        drawn.extend([both(tf.zeros(40, tf.float64), tf.constant(1.0)) for _ in range(500)])
+
+    drawn, threads = [], [threading.Thread(target=call) for _ in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert len(np.unique(drawn)) == 4 * 500 * 2 * 40
+
+
+def test_long_skips_carry_into_the_high_word():
+    def calls(jit):
+        generator = tf.random.Generator.from_seed(1)
+
+        @jit
+        def walk(x):
+            for _ in tf.range(5):
+                x = x / 2 + tf.cast(generator.skip(2**54)[1], tf.float32) + generator.uniform(x.shape)
+            return x
+
+        return walk(normal(0, 70)), generator.state.numpy()
+
+    assert_same(calls(on_gpu), calls(tf.function))
+
+
+@pytest.mark.parametrize("reads_state", [False, True])
+def test_the_gradient_of_a_weight_in_a_loop_that_draws(reads_state):
+    def calls(jit):
+        generator, scale = tf.random.Generator.from_seed(1), tf.Variable(0.5)
+
+        @jit
+        def fit(x, end):
+            with tf.GradientTape() as tape:
+                time = 0.0
+                while time < end:
+                    x, time = tf.sin(x) + scale * generator.uniform(x.shape), time + 0.75
+                state = tf.identity(generator.state) if reads_state else 0
+            return tape.gradient(x, scale), state
+
+        return fit(normal(0, 350), tf.constant(3.0))
+
+    with activity() as counts:
+        assert_same(calls(on_gpu), calls(tf.function))
+    assert reads_state or counts["launches"] > 0
+
+
 def test_a_loaded_model_keeps_its_generator(tmp_path):
     module = tf.Module()
     module.generator = tf.random.Generator.from_seed(3)

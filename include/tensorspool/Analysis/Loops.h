@@ -37,9 +37,8 @@ llvm::SmallVector<mlir::Value> stepLimits(mlir::scf::WhileOp loop);
 /// for it. Null for any other.
 mlir::Value stepCount(mlir::scf::WhileOp loop);
 
-/// Two handles may name one variable, so a write to any of them counts. But a generator's state has no
-/// floats.
-bool mayWriteVariables(mlir::scf::WhileOp loop, bool ofFloats = false);
+/// Two handles may name one variable, so a write to any of them counts.
+bool mayWriteVariables(mlir::scf::WhileOp loop, bool apartFromDraws = false);
 
 // The rest needs a function without casts.
 

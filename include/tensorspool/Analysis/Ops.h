@@ -85,5 +85,7 @@ enum class Effect {
 };
 /// Of the op itself, whatever its regions hold.
 Effect effectOf(mlir::Operation* op);
+/// Whether the op reads of a variable what no random op changes: its shape, or floats.
+bool isBlindToDraws(mlir::Operation* op);
 
 } // namespace tensorspool

@@ -43,7 +43,7 @@ std::vector<LoopPlan> parallelize(mlir::func::FuncOp function, const ParallelTar
 
 // For a GPU, these replace those of a loop's random ops that they can by ops which can be split by rows.
 void spellOutCategorical(mlir::scf::WhileOp loop);
-/// This one may replace the loop too.
+/// May put a loop with one more variable in its place, and so leave `loop` dangling.
 void reserveDraws(mlir::scf::WhileOp loop);
 /// Where such a loop's region fails, it returns its numbers and draws them step by step. So an error leaves
 /// the generator where TensorFlow would.

@@ -247,7 +247,7 @@ bool writesList(Operation* op, const Rows& rows) {
 bool mayFailInSomeRows(Operation* op, const Rows& rows) {
   if (is(op, Op::Assert))
     return true;
-  // A draw has no operand with rows.
+  // A draw has no operand with rows, so it fails in all of them or in none.
   if (!rows.factors.contains(op) || traitsOf(op).axes == Axes::Draws)
     return false;
   return is(op, Trait::FailsOnIntegers)

@@ -212,7 +212,7 @@ void Span::addOpsBetween() {
   llvm::sort(ops, std::mem_fn(&Operation::isBeforeInBlock));
   DenseSet<Operation*> waiting(ops.begin(), ops.end());
   followers.clear();
-  bool loopHasRun = false, effectWaits = false;
+  bool loopHasRun = false, effectWaits = false, drawWaits = false;
   for (Operation* op = ops.front(); op != ops.back(); op = op->getNextNode()) {
     auto has = [&](Effect effect) {
       return anyOp(*op, [&](Operation* each) { return effectOf(each) == effect; });
@@ -223,8 +223,9 @@ void Span::addOpsBetween() {
     }
     // An effect stays after a loop that may fail, and after other effects.
     bool changes = has(Effect::ChangesState), reads = has(Effect::ReadsState);
-    if (usesAny(op, waiting) || (changes && loopHasRun) || ((changes || reads) && effectWaits)) {
-      effectWaits |= changes || reads;
+    bool followsEffect = effectWaits || (drawWaits && !isBlindToDraws(op));
+    if (usesAny(op, waiting) || (changes && loopHasRun) || ((changes || reads) && followsEffect)) {
+      (is(op, Family::Random) ? drawWaits : effectWaits) |= changes || reads;
       waiting.insert(op);
       followers.push_back(op);
     }

@@ -17,8 +17,12 @@ namespace {
 
 /// Attributes of an op's stateless twin: the name of that op and, for a tf.random.Generator's, its samples.
 constexpr StringLiteral kStandsFor = "_stands_for", kSamples = "_samples";
-/// As many samples as leave their blocks within 63 bits.
-constexpr int64_t kPlenty = int64_t{1} << 54;
+/// More samples than a loop has time to draw, whose blocks fit in 63 bits. Reservations that cannot be
+/// returned add up and carry into the counter's high word, which is another op's seed. With the golden
+/// ratio's digits, they land far from the numbers that that op draws.
+constexpr int64_t kPlenty = 0x9E3779B97F4A7C15 >> 9;
+/// A longer skip takes no more time, and could soon pass kPlenty.
+constexpr int64_t kLongestSkip = 1 << 28;
 
 /// Ops that share a generator.
 using Draws = SmallVector<Operation*>;
@@ -53,20 +57,24 @@ bool hasTwin(Operation* op, scf::WhileOp loop) {
          shapeOf(op->getOperand(0)).rank() == 1 && isAtHand(op->getOperand(0), loop) && runsEvenly(op, loop);
 }
 
-/// Whether the ops all skip known distances in one Philox generator. Two handles might name the same
-/// variable.
-bool shareOneGenerator(ArrayRef<Operation*> skips, scf::WhileOp loop) {
-  Value handle = uncast(skips[0]->getOperand(0));
-  auto scalar = [](Value value) {
+/// Whether the op starts a draw of a known size from a Philox generator.
+bool startsDraw(Operation* skip) {
+  auto scalar = [&](int operand) {
+    Value value = skip->getOperand(operand);
     return shapeOf(value).rank() == 0 ? SizeBuilder::known(value) : std::nullopt;
   };
+  return !skip->use_empty() && scalar(1) == runtime::kPhiloxAlgorithm && scalar(2) >= 0 &&
+         scalar(2) <= kLongestSkip;
+}
+
+/// Two handles might name the same variable, so the ops must all have one.
+bool shareOneGenerator(ArrayRef<Operation*> skips, scf::WhileOp loop) {
+  Value handle = uncast(skips[0]->getOperand(0));
   TensorType state = tf::heldType(handle.getType());
   return state && tf::shapeOf(state) == Shape{3} && tf::dtypeOf(state) == DType::Int64 &&
          llvm::is_contained(loop->getParentOfType<func::FuncOp>().getArguments(), handle) &&
          llvm::all_of(skips, [&](Operation* op) {
-           return uncast(op->getOperand(0)) == handle &&
-                  scalar(op->getOperand(1)) == runtime::kPhiloxAlgorithm && scalar(op->getOperand(2)) >= 0 &&
-                  runsEvenly(op, loop);
+           return uncast(op->getOperand(0)) == handle && startsDraw(op) && runsEvenly(op, loop);
          });
 }
 

@@ -16,7 +16,7 @@ bool canMove(Operation* read) {
 }
 
 void hoistFrom(scf::WhileOp loop) {
-  bool allMove = !mayWriteVariables(loop), floatsMove = !mayWriteVariables(loop, /*ofFloats=*/true);
+  bool writes = mayWriteVariables(loop), onlyDraws = !mayWriteVariables(loop, /*apartFromDraws=*/true);
   // A gradient may be given the one value in place of a tape of them, so all steps have to use that.
   bool hasTapes = anyOp(loop, [](Operation* op) { return is(op, Op::TensorListPushBack); });
   moveLoopInvariantCode(
@@ -25,7 +25,7 @@ void hoistFrom(scf::WhileOp loop) {
         // A loop may run no step at all, and must then raise nothing.
         if (!is(op, Op::ReadVariableOp))
           return cannotFail(op);
-        return (isFloating(dtypeOf(op->getResult(0))) ? floatsMove : allMove) && canMove(op);
+        return (!writes || (onlyDraws && isBlindToDraws(op))) && canMove(op);
       },
       [&](Operation* op, Region*) {
         op->moveBefore(loop);

@@ -11,8 +11,6 @@ using namespace mlir;
 namespace tensorspool::xla {
 namespace {
 
-enum Algorithm { kPhilox = 1, kThreeFry, kAutomatic };
-
 class Philox {
 public:
   /// Tensors of uint64 that each hold 32 bits.
@@ -109,7 +107,8 @@ Value seedIn(Step& at, size_t operand) {
 
 Outcome keyAndCounter(Step& at) {
   auto [key, counter] = Philox(at.b).scramble(seedIn(at, 0));
-  Items results{Item::tensor(key), Item::tensor(counter), Item::tensor(at.b.scalar(kPhilox))};
+  Items results{Item::tensor(key), Item::tensor(counter),
+                Item::tensor(at.b.scalar(runtime::kPhiloxAlgorithm))};
   results.resize(at.op->getNumResults());
   return results;
 }
@@ -157,10 +156,11 @@ Outcome draw(Step& at) {
   Value key, counter;
   if (!name.ends_with("V2")) {
     std::tie(key, counter) = philox.scramble(seedIn(at, 1));
-  } else if (int64_t algorithm = at.pin(at.scalar(3)); algorithm == kThreeFry) {
+  } else if (int64_t algorithm = at.pin(at.scalar(3)); algorithm == runtime::kThreeFryAlgorithm) {
     return {}; // Only XLA has this generator.
   } else {
-    at.check(algorithm == kPhilox || algorithm == kAutomatic, "Unsupported algorithm id: {}", algorithm);
+    at.check(algorithm == runtime::kPhiloxAlgorithm || algorithm == runtime::kAutomaticAlgorithm,
+             "Unsupported algorithm id: {}", algorithm);
     key = at.pinShape(at.in(1)).data, counter = at.pinShape(at.in(2)).data;
     at.check(dimsOf(key) == Dims{1} && at.in(2).rank() == 1 && dimsOf(counter)[0] >= 2,
              "The key must have shape [1], and the counter shape [2]");
@@ -288,7 +288,9 @@ void addRandomRules(Rules& rules) {
   rules["ParameterizedTruncatedNormal"] = drawTruncated;
   rules["RandomShuffle"] = shuffle;
   rules["StatelessRandomGetKeyCounter"] = rules["StatelessRandomGetKeyCounterAlg"] = keyAndCounter;
-  rules["StatelessRandomGetAlg"] = [](Step& at) { return give(Item::tensor(at.b.scalar(kPhilox))); };
+  rules["StatelessRandomGetAlg"] = [](Step& at) {
+    return give(Item::tensor(at.b.scalar(runtime::kPhiloxAlgorithm)));
+  };
   for (const char* name :
        {"StatelessTruncatedNormal", "StatelessTruncatedNormalV2", "StatelessParameterizedTruncatedNormal",
         "StatelessMultinomial", "StatelessShuffle", "StatelessRandomGammaV2", "StatelessRandomGammaV3",

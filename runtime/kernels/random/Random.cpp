@@ -170,6 +170,8 @@ Tensor stateOf(Philox generator) {
 }
 
 void skip(KernelCall& call) {
+  if (scalarIn(call.input(1), "alg") == kThreeFryAlgorithm)
+    fail(Code::Unimplemented, "Non-XLA devices don't support the ThreeFry algorithm.");
   Philox before = advanceVariable(call, scalarIn(call.input(2), "delta"));
   if (call.outputCount() > 0)
     call.setOutput(0, stateOf(before));

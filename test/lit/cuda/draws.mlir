@@ -1,8 +1,8 @@
 // RUN: tensorspool-opt %s -spool-offload | FileCheck %s
 
-// The steps cannot be counted, so the loop reserves 2^54 samples and returns those that it has not used.
+// The steps cannot be counted, so the loop reserves plenty of samples and returns those that it has not used.
 // CHECK: .entry kernel_0
-// CHECK: %[[PLENTY:.*]] = "tf.Const"(){{.*}}dense<18014398509481984>
+// CHECK: %[[PLENTY:.*]] = "tf.Const"(){{.*}}dense<22267021131490622>
 // CHECK: %[[HELD:[a-z_0-9]*]] = spool.reserve_draws %[[PLENTY]]
 // CHECK: cuda.launch
 

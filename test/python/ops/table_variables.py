@@ -126,7 +126,7 @@ OPTIMIZERS = [
 GENERATORS = [
     row(on_handles(name), Variable(np.array([-300, 7, 9], np.int64)), algorithm, count)
     for name, algorithm, count in [("RngReadAndSkip", 1, np.uint64(5)), ("RngSkip", np.int64(1), np.int64(1))]
-]
+] + [fails(on_handles("RngReadAndSkip"), Variable(np.array([1, 2, 3], np.int64)), 2, np.uint64(5))]
 
 
 def draws(state):

@@ -7,6 +7,8 @@ namespace tensorspool::runtime {
 
 /// TensorFlow's numbers for the algorithms that mean Philox.
 inline constexpr int64_t kPhiloxAlgorithm = 1, kAutomaticAlgorithm = 3;
+/// Only XLA has this one.
+inline constexpr int64_t kThreeFryAlgorithm = 2;
 /// How many blocks TensorFlow sets aside for each sample, however few it takes.
 inline constexpr uint64_t kBlocksPerSample = 256;
 
